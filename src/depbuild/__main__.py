@@ -1,0 +1,3 @@
+from depbuild.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,92 @@
+"""The `depbuild` command. Each command is a module here with `add_arguments` and `run`."""
+
+import argparse
+import errno
+import os
+import signal
+import sys
+from collections.abc import Callable, Sequence
+from importlib import import_module
+from pathlib import Path
+from types import FrameType
+
+from depbuild import __version__, console
+from depbuild.errors import DepbuildError, explained
+
+COMMANDS = {
+    "build": "build recipes into the channel in dist/",
+    "nightly": "build every nightly recipe, keep going, and report",
+    "plan": "say what would run, and why",
+    "render": "print a recipe's rendered patches",
+    "archs": "resolve a list of GPU targets",
+    "inspect": "show the GPU code in an object, library, conda package or wheel",
+    "init": "start a project",
+    "new": "add a library, or a CUDA version of one",
+    "bump": "move a library to another upstream version",
+    "lock": "solve a recipe's toolchain again",
+    "patch": "save the edits in a work tree as a patch",
+    "rebuild": "build a package again from what it recorded, and compare",
+    "prune": "remove old builds from the channel",
+    "cache": "show or prune the caches",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    parser = argparse.ArgumentParser(
+        prog="depbuild",
+        description="Build CUDA libraries into conda packages.",
+        epilog="commands:\n" + console.table([("", *row) for row in COMMANDS.items()]),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--version", action="version", version=f"depbuild {__version__}")
+    parser.add_argument("-C", dest="project", type=Path, default=Path(), help="the project folder")
+    parser.add_argument("command", choices=COMMANDS, metavar="COMMAND")
+    parser.add_argument("words", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
+    chosen = parser.parse_args(words or ["--help"])
+
+    # Only the chosen command is imported, which keeps start-up short.
+    command = import_module(f"depbuild.cli.{chosen.command}")
+    parser = argparse.ArgumentParser(
+        prog=f"depbuild {chosen.command}", description=COMMANDS[chosen.command]
+    )
+    command.add_arguments(parser)
+    args = parser.parse_intermixed_args(chosen.words, argparse.Namespace(project=chosen.project))
+    return guarded(lambda: command.run(args))
+
+
+class _Stopped(KeyboardInterrupt):
+    def __init__(self, signal_number: int) -> None:
+        self.signal_number = signal_number
+
+
+def guarded(job: Callable[[], int]) -> int:
+    """Run a command, turning errors and signals into a message and an exit status."""
+
+    def stop(signal_number: int, frame: FrameType | None) -> None:
+        from depbuild.process import stop_children
+
+        for number in before:
+            signal.signal(number, signal.SIG_IGN)
+        stop_children()
+        raise _Stopped(signal_number)
+
+    wanted = [signal.SIGINT, signal.SIGTERM]
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # ignored under nohup
+        wanted.append(signal.SIGHUP)
+    before = {number: signal.signal(number, stop) for number in wanted}
+    try:
+        return job()
+    except _Stopped as stopped:
+        console.say("stopped; the next run goes on from here")
+        return 128 + stopped.signal_number
+    except (DepbuildError, OSError) as error:
+        if isinstance(error, OSError) and error.errno == errno.EPIPE:  # as in `| head`
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return 128 + signal.SIGPIPE
+        failure = explained(error)
+        console.say(f"error: {failure}")
+        return failure.exit_status
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

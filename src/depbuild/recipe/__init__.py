@@ -1,0 +1,1 @@
+"""Recipes and their locks: the model, reading and writing."""

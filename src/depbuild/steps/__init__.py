@@ -1,0 +1,1 @@
+"""The steps of a build. They know nothing of doit or the command line."""
