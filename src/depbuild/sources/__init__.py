@@ -1,0 +1,1 @@
+"""Getting sources: downloads, sdists, archives and git repositories."""

@@ -1,0 +1,36 @@
+"""URLs as they may be shown and recorded."""
+
+import re
+from urllib.parse import unquote
+
+_URL = re.compile(r"(?P<scheme>[a-z][a-z0-9+.-]*://)(?P<rest>.*)", re.IGNORECASE | re.DOTALL)
+_HOST = re.compile(r"(\[[^\]]*\]|[^:]*)(:\d*)?")
+_CONDA_TOKEN = re.compile(r"^([^/]*(?:/conda)?)/t/[\w-]{20,}(?=/)")
+
+
+def without_credentials(url: str) -> str:
+    """`url` less its user, password, query and fragment. Any text is accepted.
+
+    An ssh login name is no secret, and the URL would not work without it, so it stays.
+    """
+    match = _URL.search(url)
+    if not match:
+        return url
+    scheme, rest = url[: match.end("scheme")], match["rest"]
+    user_info, _, host = re.split(r"[/?#]", rest)[0].rpartition("@")
+    if not _HOST.fullmatch(host):  # a password with a / ? or # that should have been escaped
+        user_info = rest.rpartition("@")[0]
+    place = rest[len(user_info) :].removeprefix("@")
+    login = f"{user_info.partition(':')[0]}@" if user_info and "ssh" in scheme.lower() else ""
+    return scheme + login + _CONDA_TOKEN.sub(r"\1", re.split(r"[?#]", place)[0])
+
+
+def scrubbed(text: str) -> str:
+    """Another program's message, with credentials taken out of every URL in it."""
+    return re.sub(r"\w+://[^\s'\"]+", lambda url: without_credentials(url[0]), text)
+
+
+def file_name(url: str) -> str:
+    """The URL's last segment, made safe for use as the name of a visible file."""
+    segment = without_credentials(url).rstrip("/").rpartition("/")[2].partition(";")[0]
+    return re.sub(r"[^\w.+!=-]", "_", unquote(segment), flags=re.A)[-200:].lstrip(".") or "file"
