@@ -1,0 +1,60 @@
+"""Which GPUs a set of targets runs on."""
+
+from collections.abc import Iterable
+
+from depbuild.arch.known import Gpu, chip_of, gpus, release
+from depbuild.arch.target import Target
+
+# How a GPU can be served, worst first.
+SERVICE = ("none", "jit", "cubin")
+
+
+def coverage(
+    cubins: Iterable[Target], ptx: Iterable[Target], cuda: str | None = None
+) -> dict[str, str]:
+    """For every known GPU: "cubin" (machine code), "jit" (compiles PTX on first use) or "none".
+
+    `cuda` is the toolkit that made the code; without it, the answer holds for all toolkits.
+    """
+    cubins, ptx = list(cubins), list(ptx)
+
+    def service(gpu: Gpu) -> str:
+        if any(_cubin_runs(target, gpu, cuda) for target in cubins):
+            return "cubin"
+        return "jit" if any(_ptx_runs(target, gpu) for target in ptx) else "none"
+
+    return {str(gpu.capability): service(gpu) for gpu in gpus()}
+
+
+def covered_by_others(cubins: Iterable[Target], cuda: str) -> dict[Target, Target]:
+    """Each plain cubin that adds no GPU, with the lower cubin that serves the same ones.
+
+    Suffixed targets are never listed: they are there for their instructions, not for cover.
+    """
+    served = {
+        target: {gpu for gpu in gpus() if _cubin_runs(target, gpu, cuda)}
+        for target in sorted(cubins)
+    }
+    covered: dict[Target, Target] = {}
+    for target, its_gpus in served.items():
+        for lower in served:
+            if its_gpus and not target.suffix and lower < target and its_gpus <= served[lower]:
+                covered.setdefault(target, lower)
+    return covered
+
+
+def _cubin_runs(target: Target, gpu: Gpu, cuda: str | None) -> bool:
+    if gpu.own_cubin_before and not (cuda and release(cuda) >= release(gpu.own_cubin_before)):
+        return chip_of(target) == gpu.capability
+    return _within_family(target, gpu)
+
+
+def _ptx_runs(target: Target, gpu: Gpu) -> bool:
+    return _within_family(target, gpu) if target.suffix else chip_of(target) <= gpu.capability
+
+
+def _within_family(target: Target, gpu: Gpu) -> bool:
+    chip = chip_of(target)
+    if target.suffix == "a":
+        return chip == gpu.capability
+    return chip.major == gpu.capability.major and chip.minor <= gpu.capability.minor

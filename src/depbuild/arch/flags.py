@@ -1,0 +1,83 @@
+"""What nvcc makes of its flags -gencode, -arch and -code."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from depbuild.arch.target import Code, Target, parse_target
+
+_SHORT = {"--generate-code": "-gencode", "--gpu-architecture": "-arch", "--gpu-code": "-code"}
+# The word after one of these is for another tool, even if it looks like one of our flags.
+_FORWARDING = re.compile(r"-X[a-z]+|--[a-z]+-options")
+_NAME = re.compile(r"(sm|compute)_([1-9][0-9]{1,2}[af]?)")
+_QUOTING = str.maketrans("", "", "[]\"'\\ ")
+
+
+def code_of_command(argv: Sequence[str]) -> Code | None:
+    """The code that an nvcc command embeds.
+
+    It is empty if the command names no target, and None if the flags alone do not tell:
+    -arch=native, link-time optimisation, or flags that nvcc would refuse.
+    """
+    flags = list(_gpu_flags(argv))
+    parts = [code_of_gencode(value) for flag, value in flags if flag == "-gencode"]
+    archs = [value for flag, value in flags if flag == "-arch"]
+    codes = [value for flag, value in flags if flag == "-code"]
+    if archs and codes:
+        parts.append(_assembled(archs[-1], ",".join(codes)))
+    elif archs:  # nvcc takes the last
+        parts.append(_shorthand(archs[-1]))
+    elif codes:
+        return None
+    code = Code()
+    for part in parts:
+        if part is None:
+            return None
+        code |= part
+    return code
+
+
+def code_of_gencode(value: str) -> Code | None:
+    """The code for a value such as arch=compute_80,code=[sm_80,compute_80]."""
+    value = value.translate(_QUOTING)
+    match = re.fullmatch(r"arch=(?P<arch>\w+),code=(?P<codes>[\w,]+)", value) or re.fullmatch(
+        r"code=(?P<codes>[\w,]+),arch=(?P<arch>\w+)", value
+    )
+    return _assembled(match["arch"], match["codes"]) if match else None
+
+
+def _gpu_flags(argv: Sequence[str]) -> Iterator[tuple[str, str]]:
+    words = iter(argv)
+    for word in words:
+        flag, joined, value = word.partition("=")
+        flag = _SHORT.get(flag, flag)
+        if _FORWARDING.fullmatch(word):
+            next(words, None)
+        elif flag in _SHORT.values():
+            yield flag, (value if joined else next(words, "")).translate(_QUOTING)
+
+
+def _assembled(arch: str, codes: str) -> Code | None:
+    virtual = _NAME.fullmatch(arch)
+    if not virtual or virtual[1] != "compute":
+        return None
+    from_family = parse_target(arch).suffix == "f"
+    code = Code()
+    for name in codes.split(","):
+        if not _NAME.fullmatch(name):
+            return None
+        target = parse_target(name)
+        if name.startswith("compute"):
+            code |= Code.of(ptx=[target])
+        elif from_family and not target.suffix:  # compute_100f with sm_103 gives 103f
+            code |= Code.of([Target(target.capability, "f")])
+        else:
+            code |= Code.of([target])
+    return code
+
+
+def _shorthand(arch: str) -> Code | None:
+    if not _NAME.fullmatch(arch):
+        return None
+    target = parse_target(arch)
+    # -arch=sm_90a adds plain PTX for 90 as well.
+    return Code.of([target] if arch.startswith("sm") else [], [target, target.plain])

@@ -1,0 +1,61 @@
+"""Words that stand for several targets."""
+
+from depbuild.arch.cover import covered_by_others
+from depbuild.arch.known import Toolkit, data, gpu_of, release
+from depbuild.arch.parse import code_of_list
+from depbuild.arch.target import ArchError, Code, parse_target
+from depbuild.errors import BuildError
+
+
+def code_of_name(word: str) -> Code | None:
+    """PyTorch's list for a name such as Ampere, or None if the word is no such name."""
+    for name, spec in data()["names"].items():
+        if name.lower() == word.lower():
+            return code_of_list(spec)
+    return None
+
+
+def code_of_preset(word: str, kit: Toolkit, platform: str) -> Code | None:
+    """What a preset means for this toolkit, or None if the word is no preset."""
+    plain = [target for target in kit.targets if not target.suffix]
+    majors = [target for target in plain if target.capability.minor == 0]
+    match word.lower():
+        case "all":
+            return Code.of(plain, majors[-1:])
+        case "all-major":
+            return Code.of([plain[0], *majors], majors[-1:])
+        case "portable":
+            needed = [t for t in plain if (gpu := gpu_of(t.capability)) and not gpu.embedded]
+            fewest = set(needed) - covered_by_others(needed, kit.version).keys()
+            return Code.of(fewest, [max(fewest)])
+        case "pytorch":
+            return _pytorch(kit, platform)
+        case "native":
+            return _native()
+    return None
+
+
+def _pytorch(kit: Toolkit, platform: str) -> Code:
+    lists = data()["pytorch"][platform]
+    earlier = [version for version in lists if release(version) <= release(kit.version)]
+    if not earlier:
+        raise ArchError(
+            f"the preset pytorch has no list for CUDA {kit.version} on {platform}",
+            f"Its lists start at CUDA {next(iter(lists))}. Write the targets out, or use portable.",
+        )
+    return code_of_list(lists[earlier[-1]])
+
+
+def _native() -> Code:
+    from depbuild.process import output_of
+
+    cause = "native means this machine's GPUs, and nvidia-smi reports none"
+    fix = "Write the targets out, such as 8.0;9.0, or use portable."
+    try:
+        answer = output_of(["nvidia-smi", "--query-gpu=compute_cap", "--format=csv,noheader"])
+        code = Code.of(map(parse_target, answer.split()))
+    except (BuildError, ArchError) as error:
+        raise ArchError(f"{cause} ({error.cause})", fix) from error
+    if not code:
+        raise ArchError(cause, fix)
+    return code

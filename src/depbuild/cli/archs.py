@@ -1,0 +1,56 @@
+"""`depbuild archs`: resolve a list of GPU targets."""
+
+import argparse
+import json
+
+from depbuild import arch, console
+from depbuild.arch.report import coverage_table
+from depbuild.arch.resolver import PLATFORMS
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "spec", nargs="+", metavar="SPEC", help="targets, names or presets: '8.0;9.0a', pytorch"
+    )
+    parser.add_argument("--cuda", required=True, metavar="VERSION", help="such as 13.0")
+    parser.add_argument("--platform", choices=PLATFORMS, default=PLATFORMS[0])
+    parser.add_argument(
+        "--skip-unsupported", action="store_true", help="drop targets that this toolkit lacks"
+    )
+    parser.add_argument(
+        "--share-ptx", action="store_true", help="assemble several targets from one PTX"
+    )
+    parser.add_argument(
+        "--share-ptx-from", metavar="LIST", help="the same with your own thresholds: '7.5;10.0'"
+    )
+    parser.add_argument("--json", action="store_true", help="print the answer as JSON")
+
+
+def run(args: argparse.Namespace) -> int:
+    answer = arch.resolve(
+        args.spec,
+        args.cuda,
+        platform=args.platform,
+        skip_unsupported=args.skip_unsupported,
+        share_ptx=[args.share_ptx_from] if args.share_ptx_from else args.share_ptx,
+    )
+    print(json.dumps(answer.as_json(), indent=2) if args.json else _text(answer), flush=True)
+    for warning in answer.warnings:
+        console.warn(warning)
+    return 0
+
+
+def _text(answer: arch.Resolution) -> str:
+    rows = [
+        ("cubins", " ".join(map(str, answer.cubins)) or "none"),
+        ("ptx", " ".join(map(str, answer.ptx)) or "none"),
+        ("cmake", answer.cmake),
+        ("torch", answer.torch),
+        *(("" if index else "nv_sm", flag) for index, flag in enumerate(answer.nv_sm)),
+    ]
+    notes = [
+        f"{by.dotted} already covers {target.dotted}, which can only add speed"
+        for target, by in answer.covered_by.items()
+    ]
+    rows += [("note", note) for note in (*notes, *answer.notes)]
+    return f"{console.table(rows)}\n\n{coverage_table(answer.runs_on)}"
