@@ -1,0 +1,18 @@
+"""One thing wrong with a recipe, before it is known which file to blame."""
+
+from dataclasses import dataclass
+
+from depbuild.sources.urls import without_credentials
+
+
+@dataclass(frozen=True)
+class Mistake:
+    key: str  # dotted
+    cause: str
+    fix: str
+
+
+def quoted(value: str) -> str:
+    """A user's value as a message shows it: on one line, short, and with no password."""
+    text = without_credentials(value) if "://" in value else value
+    return repr(text if len(text) <= 100 else f"{text[:100]}...")

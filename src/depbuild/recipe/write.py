@@ -1,0 +1,122 @@
+"""Writing recipes: a whole one for the record, or a few keys of a user's file."""
+
+from collections.abc import Mapping
+from dataclasses import MISSING, fields, is_dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import tomlkit
+from tomlkit.exceptions import TOMLKitError
+
+from depbuild.errors import InputError
+from depbuild.recipe.document import parse, read_text
+from depbuild.recipe.model import Recipe
+from depbuild.sources.urls import without_credentials
+
+BOM = "\ufeff"
+
+
+def dump_recipe(recipe: Recipe) -> str:
+    """One self-contained file with the defaults left out: equal recipes give equal text.
+
+    It goes into packages, so URLs lose their credentials. All else loads back unchanged.
+    """
+    source = recipe.source
+    public = replace(
+        source,
+        url=source.url and without_credentials(source.url),
+        git=source.git and without_credentials(source.git),
+        mirrors=tuple(map(without_credentials, source.mirrors)),
+    )
+    canonical = replace(recipe, source=public, memory_per_job=float(recipe.memory_per_job))
+    return "\n".join(_lines(_plain(canonical), "")) + "\n"
+
+
+def _plain(value: Any) -> Any:
+    if is_dataclass(value):
+        defaults = {
+            key.name: key.default if key.default_factory is MISSING else key.default_factory()
+            for key in fields(value)
+        }
+        return {
+            name: _plain(getattr(value, name))
+            for name, default in defaults.items()
+            if getattr(value, name) != default
+        }
+    if isinstance(value, dict):
+        return dict(sorted(value.items()))
+    return [_plain(item) for item in value] if isinstance(value, tuple) else value
+
+
+def _lines(table: dict[str, Any], name: str) -> list[str]:
+    """The layout is ours, so that a package's bytes do not change with tomlkit's."""
+    inner = {key: value for key, value in table.items() if isinstance(value, dict)}
+    lines = [_pair(key, value) for key, value in table.items() if key not in inner]
+    if name and (lines or not inner):
+        lines = ["", f"[{name}]", *lines]
+    for key, value in inner.items():
+        lines += _lines(value, f"{name}.{key}".lstrip("."))
+    return lines
+
+
+def _pair(key: str, value: Any) -> str:
+    text = _inline(value)
+    if isinstance(value, list) and len(text) > 80:
+        text = "".join(["[\n", *(f"    {_inline(item)},\n" for item in value), "]"])
+    return f"{tomlkit.key(key).as_string()} = {text}"
+
+
+def _inline(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{ " + ", ".join(f"{key} = {_inline(item)}" for key, item in value.items()) + " }"
+    if isinstance(value, list):
+        return "[" + ", ".join(map(_inline, value)) + "]"
+    if isinstance(value, str):
+        # tomlkit would write ESC as \e, which TOML 1.0 and so tomllib lack.
+        parts = (tomlkit.string(part).as_string()[1:-1] for part in value.split("\x1b"))
+        return '"' + "\\u001b".join(parts) + '"'
+    return str(tomlkit.item(value).as_string())
+
+
+def edited(path: Path, changes: Mapping[str, object]) -> bytes:
+    """The file's content with these dotted keys set, or removed where the value is None.
+
+    Comments, layout, BOM and line endings stay. A file that is not there counts as empty.
+    """
+    text = read_text(path, str(path)) if path.exists() else ""
+    parse(text, str(path))  # for its messages, which are those of loading
+    all_crlf = 0 < text.count("\r\n") == text.count("\n")
+    plain = text.removeprefix(BOM).replace("\r\n", "\n") if all_crlf else text.removeprefix(BOM)
+    try:
+        document = tomlkit.parse(plain)
+        for key, value in changes.items():
+            _set(document, key.split(".", 2), value)
+    except (TOMLKitError, TypeError) as error:
+        raise InputError(f"{path}: cannot be edited: {error}", "Edit it by hand.") from None
+    result = tomlkit.dumps(document)
+    if all_crlf:
+        result = result.replace("\n", "\r\n")
+    return ((BOM if text.startswith(BOM) else "") + result).encode()
+
+
+def _set(table: Any, names: list[str], value: object) -> None:
+    name, *rest = names
+    if not isinstance(table, dict):
+        raise TypeError(f"what should hold {name} is not a table")
+    if rest and name in table:
+        _set(table[name], rest, value)
+    elif value is None:
+        table.pop(name, None)
+    elif rest:
+        nested = value
+        for inner in reversed(rest):
+            nested = {inner: nested}
+        table[name] = nested
+    elif isinstance(value, list | tuple) and _begins_with(value, table.get(name)):
+        table[name].extend(value[len(table[name]) :])  # the comments between its items stay
+    else:
+        table[name] = value
+
+
+def _begins_with(items: list[object] | tuple[object, ...], start: object) -> bool:
+    return isinstance(start, list) and list(items[: len(start)]) == start
