@@ -1,0 +1,37 @@
+"""Reading a patch or a patch template from disk."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from depbuild.errors import InputError
+from depbuild.patching import limits
+from depbuild.patching.parse import NO_CHANGE, parse
+from depbuild.patching.patch import Patch
+
+
+def load_patch(path: Path, *, name: str, origin: str, variables: Mapping[str, object]) -> Patch:
+    """Every mistake that shows without the source is an InputError here."""
+    is_template = path.suffix == ".j2"
+    content = _read(path, origin, limits.TEMPLATE_BYTES if is_template else limits.PATCH_BYTES)
+    if is_template:
+        from depbuild.patching.template import render
+
+        rendered = render(content, origin, variables)
+        content = NO_CHANGE if b"{%" in content and not rendered.strip() else rendered
+    return Patch(name, origin, parse(content, origin, recount=is_template).content)
+
+
+def _read(path: Path, origin: str, limit: int) -> bytes:
+    try:
+        if not path.is_file():
+            raise InputError(f"{origin}: no such file", "Check its name in the recipe's `patches`.")
+        with path.open("rb") as file:
+            content = file.read(limit + 1)
+    except OSError as error:
+        raise InputError(f"{origin}: {error.strerror}", "Check that it can be read.") from None
+    if len(content) > limit:
+        raise InputError(
+            f"{origin}: is over the limit of {limit // limits.MIB} MiB",
+            "Split it, or leave generated files to a `prepare` command in the recipe.",
+        )
+    return content

@@ -1,0 +1,16 @@
+"""The values that the rest of depbuild exchanges with this package."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Patch:
+    name: str  # relative to patches/<lib>/, without .j2
+    origin: str  # how messages name it
+    content: bytes  # rendered and normalised; read again as a plain patch, it stays the same
+
+
+@dataclass(frozen=True)
+class FileContent:
+    data: bytes
+    executable: bool
