@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from depbuild.arch.known import Gpu, chip_of, gpus, release
-from depbuild.arch.target import Target
+from depbuild.arch.target import Capability, Code, Target
 
 # How a GPU can be served, worst first.
 SERVICE = ("none", "jit", "cubin")
@@ -21,7 +21,7 @@ def coverage(
     def service(gpu: Gpu) -> str:
         if any(_cubin_runs(target, gpu, cuda) for target in cubins):
             return "cubin"
-        return "jit" if any(_ptx_runs(target, gpu) for target in ptx) else "none"
+        return "jit" if any(_ptx_runs(target, gpu.capability) for target in ptx) else "none"
 
     return {str(gpu.capability): service(gpu) for gpu in gpus()}
 
@@ -43,18 +43,26 @@ def covered_by_others(cubins: Iterable[Target], cuda: str) -> dict[Target, Targe
     return covered
 
 
+def linkable(relocatable: Code, target: Target) -> bool:
+    """Whether the device linker can make machine code for `target` from relocatable code."""
+    chip = chip_of(target)
+    return any(_within_family(cubin, chip) for cubin in relocatable.cubins) or any(
+        _ptx_runs(ptx, chip) for ptx in relocatable.ptx
+    )
+
+
 def _cubin_runs(target: Target, gpu: Gpu, cuda: str | None) -> bool:
     if gpu.own_cubin_before and not (cuda and release(cuda) >= release(gpu.own_cubin_before)):
         return chip_of(target) == gpu.capability
-    return _within_family(target, gpu)
+    return _within_family(target, gpu.capability)
 
 
-def _ptx_runs(target: Target, gpu: Gpu) -> bool:
-    return _within_family(target, gpu) if target.suffix else chip_of(target) <= gpu.capability
+def _ptx_runs(target: Target, capability: Capability) -> bool:
+    return _within_family(target, capability) if target.suffix else chip_of(target) <= capability
 
 
-def _within_family(target: Target, gpu: Gpu) -> bool:
+def _within_family(target: Target, capability: Capability) -> bool:
     chip = chip_of(target)
     if target.suffix == "a":
-        return chip == gpu.capability
-    return chip.major == gpu.capability.major and chip.minor <= gpu.capability.minor
+        return chip == capability
+    return chip.major == capability.major and chip.minor <= capability.minor

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
-from depbuild.arch.target import ArchError, Capability, Target, parse_target, quoted
+from depbuild.arch.target import ArchError, Capability, Code, Target, parse_target, quoted
 
 _VERSION = re.compile(r"([1-9][0-9]?)\.(0|[1-9][0-9]?)(?:\.[0-9]+)?")
 
@@ -72,6 +72,16 @@ def chip_of(target: Target) -> Capability:
     """The target's capability in today's numbering."""
     gpu = gpu_of(target.capability)
     return gpu.capability if gpu else target.capability
+
+
+def difference(code: Code, other: Code) -> Code:
+    """What `code` has and `other` lacks, taking a renumbered GPU's two numbers as one."""
+
+    def lacking(ours: frozenset[Target], theirs: frozenset[Target]) -> list[Target]:
+        present = {(chip_of(target), target.suffix) for target in theirs}
+        return [target for target in ours if (chip_of(target), target.suffix) not in present]
+
+    return Code.of(lacking(code.cubins, other.cubins), lacking(code.ptx, other.ptx))
 
 
 @cache

@@ -15,7 +15,7 @@ from depbuild.arch.known import (
     toolkits,
     toolkits_with,
 )
-from depbuild.arch.parse import code_of_word, words_of
+from depbuild.arch.parse import PRESETS, code_of_word, words_of
 from depbuild.arch.presets import code_of_name, code_of_preset
 from depbuild.arch.resolution import Resolution
 from depbuild.arch.target import ArchError, Code, Target, parse_target, quoted
@@ -53,6 +53,20 @@ def resolve(
     )
 
 
+def as_written(spec: str) -> Code:
+    """The targets that a list names, when no toolkit is given to check or trim it."""
+    any_toolkit = toolkits()[-1]
+    asked = Code()
+    for word in words_of(spec):
+        if word.lower() in PRESETS:
+            raise ArchError(f"{word} depends on the CUDA version", "Add --cuda, as in --cuda 13.0.")
+        code = code_of_name(word) or code_of_word(word)
+        for target in code.targets:
+            _refuse_unknown(target, word, any_toolkit)
+        asked |= code
+    return _not_empty(asked)
+
+
 def _asked(spec: str | Sequence[str], kit: Toolkit, platform: str, skip_unsupported: bool) -> Code:
     asked = Code()
     for word in words_of(spec):
@@ -67,6 +81,10 @@ def _asked(spec: str | Sequence[str], kit: Toolkit, platform: str, skip_unsuppor
             for target in code.targets:
                 _refuse_unknown(target, word, kit)
             asked |= code
+    return _not_empty(asked)
+
+
+def _not_empty(asked: Code) -> Code:
     if not asked:
         raise ArchError("the list of GPU targets is empty", "Write some, such as 8.0, or portable.")
     return asked

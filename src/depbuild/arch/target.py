@@ -65,9 +65,6 @@ class Code:
     def __and__(self, other: "Code") -> "Code":
         return Code(self.cubins & other.cubins, self.ptx & other.ptx)
 
-    def __sub__(self, other: "Code") -> "Code":
-        return Code(self.cubins - other.cubins, self.ptx - other.ptx)
-
     def __str__(self) -> str:
         """In nvcc's names, which say exactly what is meant."""
         names = [f"sm_{target}" for target in sorted(self.cubins)]

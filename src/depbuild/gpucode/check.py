@@ -1,0 +1,161 @@
+"""Comparing compile commands and binaries with the plan."""
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from itertools import pairwise
+
+from depbuild import console
+from depbuild.arch import Resolution, coverage, gpus
+from depbuild.arch.flags import code_of_command
+from depbuild.arch.known import difference
+from depbuild.arch.target import Code
+from depbuild.errors import BuildError
+from depbuild.gpucode.code import GpuCode
+
+_MOST_FAULTS_SHOWN = 4
+_SEPARABLE = "If it uses separable compilation, linking drops all PTX: give a list without PTX."
+_COMPILES = {"-c", "--compile", "-dc", "--device-c", "-dw", "--device-w"}
+# With one of these, the command makes no object, or more of its flags are somewhere else.
+_UNJUDGED = {
+    *("-E", "--preprocess", "-M", "--generate-dependencies", "-MM"),
+    *("-ptx", "--ptx", "-cubin", "--cubin", "-fatbin", "--fatbin", "-optix-ir", "--optix-ir"),
+    *("-dlto", "--dlink-time-opt", "-lto", "--lto", "-ltoir", "--ltoir"),
+    *("-optf", "--options-file"),
+}
+
+
+@dataclass(frozen=True)
+class Expectation:
+    """The code that every object must have. The first exception whose globs match overrides it."""
+
+    code: Code
+    exceptions: tuple[tuple[tuple[str, ...], Code], ...] = ()
+    cuda: str | None = None
+
+    def exception_for(self, names: Iterable[str]) -> Code | None:
+        forms = {form for name in names for form in (name, name.removesuffix(".o"))}
+        for globs, code in self.exceptions:
+            if any(fnmatchcase(form, glob) for form in forms for glob in globs):
+                return code
+        return None
+
+    def exception_of(self, found: GpuCode) -> Code | None:
+        """An object with no name to match is known by having exactly an exception's code."""
+        named = self.exception_for(found.names)
+        if named or not found.anonymous or found.code == self.code:
+            return named
+        return next((code for _, code in self.exceptions if code == found.code), None)
+
+
+@dataclass(frozen=True)
+class _Fault:
+    has: Code
+    wanted: Code
+
+
+def expectation(
+    resolution: Resolution,
+    exceptions: Sequence[tuple[Sequence[str], Resolution]] = (),
+    cuda: str | None = None,
+) -> Expectation:
+    return Expectation(
+        resolution.code,
+        tuple((tuple(globs), other.code) for globs, other in exceptions),
+        cuda or resolution.cuda,
+    )
+
+
+def check_code(found: Sequence[GpuCode], expected: Expectation) -> None:
+    """Raise BuildError unless every object has exactly the code that is expected of it."""
+    if not found:
+        raise BuildError(
+            f"found no GPU code, but expected {expected.code}",
+            f"No kernel would run on {_failing(_Fault(Code(), expected.code), expected.cuda)}.\n"
+            "Check that the library is built with CUDA, and that it is installed.",
+        )
+    # Or else a stripped library that forgot a target in every file could pass as an exception.
+    has_the_rule = any(one.code == expected.code for one in found)
+    faults: dict[_Fault, list[str]] = {}
+    for one in found:
+        exception = expected.exception_of(one) if has_the_rule else None
+        wanted = exception or expected.exception_for(one.names) or expected.code
+        has = one.code
+        if one.linked_away:  # the linked image answers for PTX and for unasked targets
+            wanted = Code(wanted.cubins)
+            has = Code(has.cubins & wanted.cubins)
+        if difference(has, wanted) or difference(wanted, has):
+            faults.setdefault(_Fault(has, wanted), []).append(one.member)
+    if faults:
+        lost_ptx = any(fault.wanted.ptx and not fault.has.ptx for fault in faults)
+        advice = [_SEPARABLE] if lost_ptx else []
+        raise _error(faults, f"of {len(found)} objects with GPU code", expected.cuda, advice)
+
+
+def check_commands(commands: Iterable[tuple[str, Sequence[str]]], expected: Expectation) -> None:
+    """Raise BuildError if a (source, nvcc argv) pair is sure to compile for other targets."""
+    judged = 0
+    faults: dict[_Fault, list[str]] = {}
+    for source, argv in commands:
+        has = code_of_command(argv) if _makes_gpu_object(source, argv) else None
+        if has is None:
+            continue
+        judged += 1
+        wanted = expected.exception_for([os.path.basename(source)]) or expected.code
+        if has != wanted:
+            faults.setdefault(_Fault(has, wanted), []).append(source)
+    if faults:
+        advice = ["The library sets its own targets, or a patch did not take effect."]
+        raise _error(faults, f"of {judged} nvcc commands", expected.cuda, advice)
+
+
+def _makes_gpu_object(source: str, argv: Sequence[str]) -> bool:
+    words = [part for word in argv for part in word.split("=", 1)]
+    pairs = set(pairwise(words))
+    return (
+        bool(source.endswith(".cu") or pairs & {("-x", "cu"), ("--x", "cu")})
+        and not _COMPILES.isdisjoint(words)
+        and _UNJUDGED.isdisjoint(words)
+        and not any(word.startswith("@") for word in argv)
+    )
+
+
+def _error(
+    faults: dict[_Fault, list[str]], among: str, cuda: str | None, advice: list[str]
+) -> BuildError:
+    lines = []
+    for fault, names in list(faults.items())[:_MOST_FAULTS_SHOWN]:
+        lines.append(f"{console.some(names)}:")
+        if missing := difference(fault.wanted, fault.has):
+            lines.append(f"  missing: {_spelt(missing)}")
+        if unasked := difference(fault.has, fault.wanted):
+            lines.append(f"  not asked for: {_spelt(unasked)}")
+        if failing := _failing(fault, cuda):
+            lines.append(f"  would fail on: {failing}")
+        if slowed := _changed(fault, cuda, before=("cubin",), after="jit"):
+            lines.append(f"  would compile PTX on first use on: {slowed}")
+    if others := [name for names in list(faults.values())[_MOST_FAULTS_SHOWN:] for name in names]:
+        lines.append(f"and with other differences: {console.some(others)}")
+    count = sum(map(len, faults.values()))
+    return BuildError(f"wrong GPU targets in {count} {among}", "\n".join(lines + advice))
+
+
+def _spelt(code: Code) -> str:
+    cubins = [f"{target.dotted} (sm_{target})" for target in sorted(code.cubins)]
+    ptx = [f"PTX for {target.dotted} (compute_{target})" for target in sorted(code.ptx)]
+    return ", ".join(cubins + ptx)
+
+
+def _failing(fault: _Fault, cuda: str | None) -> str:
+    return _changed(fault, cuda, before=("cubin", "jit"), after="none")
+
+
+def _changed(fault: _Fault, cuda: str | None, before: tuple[str, ...], after: str) -> str:
+    planned = coverage(fault.wanted.cubins, fault.wanted.ptx, cuda)
+    actual = coverage(fault.has.cubins, fault.has.ptx, cuda)
+    return ", ".join(
+        gpu.label
+        for gpu in gpus()
+        if planned[str(gpu.capability)] in before and actual[str(gpu.capability)] == after
+    )

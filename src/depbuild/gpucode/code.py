@@ -1,0 +1,27 @@
+"""The GPU code of one object."""
+
+from dataclasses import dataclass
+
+from depbuild.arch.target import Code, Target
+
+
+@dataclass(frozen=True)
+class GpuCode:
+    """An object file, an archive's member, or one source file's part of a linked file.
+
+    `names` are the base names that an exception's globs are tried on. A stripped library
+    does not say where its parts came from; those are `anonymous`. `linked_away` marks
+    relocatable code in a linked file: its cubins are those that the device linker could
+    make from it.
+    """
+
+    member: str
+    cubins: frozenset[Target]
+    ptx: frozenset[Target]
+    names: tuple[str, ...] = ()
+    anonymous: bool = False
+    linked_away: bool = False
+
+    @property
+    def code(self) -> Code:
+        return Code(self.cubins, self.ptx)

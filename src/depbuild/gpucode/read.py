@@ -1,0 +1,141 @@
+"""Reading the GPU code in files, folders and packages."""
+
+import os
+import shutil
+import tempfile
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import IO
+
+from depbuild.arch.cover import linkable
+from depbuild.arch.target import Code
+from depbuild.errors import BuildError, InputError
+from depbuild.gpucode import containers, packages
+from depbuild.gpucode.code import GpuCode
+from depbuild.gpucode.containers import ARCHIVE, ELF, FATBIN, THIN_ARCHIVE, Damaged, Span
+from depbuild.gpucode.dump import dump
+
+_BINARIES = (ELF, ARCHIVE, THIN_ARCHIVE, FATBIN)
+# The symbols give a source file's name without its extension.
+_SOURCE_EXTENSIONS = (".cu", ".cpp", ".cc", ".cxx", ".c")
+# Far above any library; it stops a small package that unpacks without end.
+LARGEST_MEMBER = 16 << 30
+
+
+def read_tree(folder: Path, cuobjdump: Path) -> list[GpuCode]:
+    """The GPU code of every binary under a folder, whatever its name. Links are skipped."""
+    found = []
+    for path in sorted(folder.rglob("*")):
+        if path.is_file() and not path.is_symlink():
+            with path.open("rb") as file:
+                try:
+                    found += _read_binary(file, str(path.relative_to(folder)), cuobjdump)
+                except Damaged as error:
+                    raise BuildError(str(error), "Build it again.") from error
+    return _told_apart(found)
+
+
+def read_file(path: Path, cuobjdump: Path) -> list[GpuCode]:
+    """The GPU code of an object, library, program, conda package or wheel."""
+    require_readable(path)
+    with path.open("rb") as file:
+        try:
+            if file.peek(8).startswith(_BINARIES):
+                return _told_apart(_read_binary(file, path.name, cuobjdump))
+            return _told_apart(list(_read_package(path, cuobjdump)))
+        except Damaged as error:
+            raise InputError(str(error), "Download or build it again.") from error
+
+
+def require_readable(path: Path) -> None:
+    """Refuse what `read_file` cannot read, without the need for cuobjdump."""
+    fix = "Name an object, library, program, conda package or wheel."
+    if not path.is_file():
+        raise InputError(f"{path}: {'not a file' if path.exists() else 'no such file'}", fix)
+    with path.open("rb") as file:
+        if not file.read(8).startswith((*_BINARIES, *packages.MAGICS)):
+            raise InputError(f"{path}: not a binary or a package", fix)
+
+
+def _read_package(path: Path, cuobjdump: Path) -> Iterator[GpuCode]:
+    """One binary at a time is on disk, under a name of ours; none is ever in memory."""
+    with packages.files_of(path) as files:
+        for name, size, stream in files:
+            head = stream.read(8)
+            if not head.startswith(_BINARIES):
+                continue
+            if size > LARGEST_MEMBER:
+                raise InputError(
+                    f"{path}: {name} is larger than {LARGEST_MEMBER >> 30} GiB",
+                    "Unpack the package and inspect the folder.",
+                )
+            with tempfile.TemporaryFile(prefix="depbuild-") as copy:
+                copy.write(head)
+                shutil.copyfileobj(stream, copy, 1 << 20)
+                copy.flush()
+                yield from _read_binary(copy, name, cuobjdump)
+
+
+def _read_binary(file: IO[bytes], name: str, cuobjdump: Path) -> list[GpuCode]:
+    content = Span.whole(file)
+    names = (os.path.basename(name),)
+    try:
+        if content.starts_with(THIN_ARCHIVE):
+            raise Damaged("a thin archive holds only the paths of its members")
+        if not content.starts_with(ARCHIVE):
+            return list(_read_object(content, name, names, cuobjdump))
+        return [
+            code
+            for member, part in containers.members(content)
+            for code in _read_object(
+                part, f"{name}({member})", (*names, os.path.basename(member)), cuobjdump
+            )
+        ]
+    except Damaged as error:
+        raise Damaged(f"{name}: cannot read its GPU code: {error}") from error
+
+
+def _read_object(
+    content: Span, name: str, names: tuple[str, ...], cuobjdump: Path
+) -> Iterator[GpuCode]:
+    dumps = [(fatbin, dump(fatbin.span, cuobjdump)) for fatbin in containers.fat_binaries(content)]
+    is_linked = containers.is_linked(content)
+    has_parts = is_linked or len(dumps) > 1
+    loadable = {
+        target
+        for fatbin, dumped in dumps
+        if not (fatbin.linked_away or dumped.is_empty)
+        for target in dumped.code.cubins
+    }
+    for number, (fatbin, dumped) in enumerate(dumps, 1):
+        code = dumped.code
+        # What link-time optimisation leaves in a linked file is neither cubin nor PTX.
+        if dumped.is_empty or (is_linked and not code):
+            continue
+        if fatbin.linked_away:
+            # nvlink only warns when a file lacks a target, and links without that file.
+            code = Code.of(target for target in loadable if linkable(dumped.code, target))
+        sources = [fatbin.stem + end for end in _SOURCE_EXTENSIONS] if fatbin.stem else []
+        if not sources and dumped.identifier:
+            sources = [os.path.basename(dumped.identifier)]
+        part = sources[0] if sources else f"fat binary {number}"
+        yield GpuCode(
+            f"{name}({part})" if has_parts else name,
+            code.cubins,
+            code.ptx,
+            names=(*names, *sources),
+            anonymous=has_parts and not sources,
+            linked_away=fatbin.linked_away,
+        )
+
+
+def _told_apart(found: list[GpuCode]) -> list[GpuCode]:
+    seen: Counter[str] = Counter()
+    renamed = []
+    for code in found:
+        seen[code.member] += 1
+        count = seen[code.member]
+        renamed.append(replace(code, member=f"{code.member} #{count}") if count > 1 else code)
+    return renamed
