@@ -3,9 +3,7 @@
 The text of requests' exceptions holds URLs with their tokens, so none is shown or chained.
 """
 
-import math
 import os
-import re
 import shutil
 import socket
 import ssl
@@ -20,15 +18,15 @@ import requests
 import urllib3
 
 from depbuild import __version__, console
-from depbuild.errors import BuildError, InputError
-from depbuild.sources.urls import file_name, without_credentials
+from depbuild.errors import BuildError
+from depbuild.sources.timeout import pause_after, timeout_seconds
+from depbuild.sources.urls import file_name, local_path, without_credentials
 
 MAX_BYTES = 16 * 2**30
 MAX_TRIES = 5  # in a row that bring nothing new
 MAX_REQUESTS = 100
 MAX_RETRY_AFTER = 120
 MIN_BYTES_PER_TIMEOUT = 1024
-DEFAULT_TIMEOUT = 30.0
 PASSING_STATUSES = {408, 425, 429, 500, 502, 503, 504, *range(520, 525)}
 
 
@@ -65,20 +63,6 @@ class Received:
     resumed: bool = False
 
 
-def timeout_seconds() -> float:
-    text = os.environ.get("DEPBUILD_HTTP_TIMEOUT", "").strip()
-    try:
-        seconds = float(text or DEFAULT_TIMEOUT)
-    except ValueError:
-        seconds = math.nan
-    if not 0 < seconds <= 86_400:
-        raise InputError(
-            f"DEPBUILD_HTTP_TIMEOUT: {text!r} is not a time-out",
-            "Set it to a number of seconds above 0 and up to 86400, or unset it.",
-        )
-    return seconds
-
-
 def transfer(url: str, file: Path, options: Options, *, resume: bool = False) -> Received:
     """Write the bytes at `url`, as sent, to `file`. With `resume`, go on from what it holds."""
     if url.lower().startswith("file:"):
@@ -95,14 +79,9 @@ def transfer(url: str, file: Path, options: Options, *, resume: bool = False) ->
             requests_left -= 1
             if not (error.passing or restarting) or tries == MAX_TRIES or not requests_left:
                 raise
-            wait = max(error.wait, min(timeout, DEFAULT_TIMEOUT) / 60 * 2 ** (tries - 1))
+            wait = max(error.wait, pause_after(tries))
             console.say(f"{without_credentials(url)}: {error.cause}; trying again in {wait:.3g} s")
         time.sleep(wait)
-
-
-def local_path(url: str) -> Path:
-    """The file that a file: URL names."""
-    return Path(unquote(re.sub(r"(?i)^file:(//(localhost)?)?|#.*", "", url)))
 
 
 def _copy(url: str, file: Path, options: Options) -> Received:
@@ -117,7 +96,8 @@ def _copy(url: str, file: Path, options: Options) -> Received:
 class _Session(requests.Session):
     def rebuild_proxies(self, prepared_request: Any, proxies: Any) -> Any:
         # requests would carry the first host's proxy along a redirect to a host in NO_PROXY.
-        return super().rebuild_proxies(prepared_request, dict(self.proxies))  # type: ignore[no-untyped-call, unused-ignore]
+        session: Any = super()  # typed in some versions of requests only
+        return session.rebuild_proxies(prepared_request, dict(self.proxies))
 
     def get_redirect_target(self, resp: requests.Response) -> str | None:
         if resp.is_redirect:  # requests would read its body, of any size, into memory
@@ -139,14 +119,13 @@ def _try_once(url: str, file: Path, options: Options, timeout: float, resume: bo
         length = response.raw.length_remaining
         _check_size(start + (length or 0), options)
         with (
-            file.open("ab" if start else "wb", buffering=0) as out,
+            file.open("ab" if start else "wb") as out,
             console.progress(file_name(url), length and start + length, "B") as bar,
         ):
             bar.update(start)
             for chunk in _body(response, timeout):
-                rest = memoryview(chunk)
-                while rest:
-                    rest = rest[out.write(rest) :]
+                out.write(chunk)
+                out.flush()  # what came before a kill need not come again
                 bar.update(len(chunk))
                 _check_size(out.tell(), options)
         whole = headers.get("Content-Range", "").rpartition("/")[2]

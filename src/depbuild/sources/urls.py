@@ -1,6 +1,7 @@
 """URLs as they may be shown and recorded."""
 
 import re
+from pathlib import Path
 from urllib.parse import unquote
 
 _URL = re.compile(r"(?P<scheme>[a-z][a-z0-9+.-]*://)(?P<rest>.*)", re.IGNORECASE | re.DOTALL)
@@ -34,3 +35,8 @@ def file_name(url: str) -> str:
     """The URL's last segment, made safe for use as the name of a visible file."""
     segment = without_credentials(url).rstrip("/").rpartition("/")[2].partition(";")[0]
     return re.sub(r"[^\w.+!=-]", "_", unquote(segment), flags=re.A)[-200:].lstrip(".") or "file"
+
+
+def local_path(url: str) -> Path:
+    """The file that a file: URL names."""
+    return Path(unquote(re.sub(r"(?i)^file:(//(localhost)?)?|#.*", "", url)))

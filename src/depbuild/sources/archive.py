@@ -1,0 +1,169 @@
+"""Unpacking tar and zip files."""
+
+import bz2
+import gzip
+import lzma
+import stat
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import IO, Any, Self, cast
+
+from depbuild.errors import InputError, explained
+from depbuild.sources import tree
+from depbuild.sources.tree import Member
+
+# Source code shrinks 5 to 20 times. Far beyond that, we need not wait for tree.MAX_BYTES.
+MAX_RATIO = 200
+ANY_RATIO_UP_TO = 512 * 2**20
+MAX_TAR_HEADER = 256 * 2**10
+MAX_ZIP_DIRECTORY = 64 * 2**20
+
+_CHUNK = 2**16
+_DECOMPRESSORS: dict[bytes, Callable[..., Any]] = {
+    b"\x1f\x8b": gzip.open,
+    b"BZh": bz2.open,
+    b"\xfd7zXZ\0": lzma.open,
+}
+_DAMAGE = (
+    *(tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, OSError, EOFError),
+    *(ValueError, IndexError, OverflowError, RuntimeError),  # from the parsing of headers
+)
+
+
+def unpack(archive: Path, into: Path) -> None:
+    """Make the folder `into` from a tar or zip file, less its top folder if it has only one."""
+    origin = str(archive)
+    try:
+        file = archive.open("rb")
+    except OSError as error:
+        raise explained(error) from None
+    limit = min(tree.MAX_BYTES, max(ANY_RATIO_UP_TO, MAX_RATIO * archive.stat().st_size))
+    try:
+        with file, ExitStack() as stack:
+            read = _zip_members if file.peek(4).startswith(b"PK\3\4") else _tar_members
+            members = tree.listed(read(file, origin, stack), origin, limit)
+            members = [member for member in members if not _is_finder_data(member.path)]
+            if all(member.kind == "folder" for member in members):
+                raise tree.refusal(origin, "holds no files")
+            tree.write(_without_top_folder(members), into, origin)
+    except _DAMAGE as error:
+        raise InputError(
+            f"{origin}: not a tar (plain, gz, bz2, xz) or zip file, or a damaged one: {error}",
+            "Check that the source's URL names a source archive.",
+        ) from None
+
+
+def _is_finder_data(path: str) -> bool:
+    """What macOS adds to archives would hide the top folder and match `*.cu`."""
+    return any(
+        part.startswith("._") or part in ("__MACOSX", ".DS_Store") for part in path.split("/")
+    )
+
+
+def _without_top_folder(members: list[Member]) -> list[Member]:
+    top = members[0].path.partition("/")[0]
+    inner = [member for member in members if (member.path, member.kind) != (top, "folder")]
+    if not all(member.path.startswith(f"{top}/") for member in inner):
+        return members
+    return [
+        replace(
+            member,
+            path=member.path.partition("/")[2],
+            target=member.target.partition("/")[2] if member.kind == "hard link" else member.target,
+        )
+        for member in inner
+    ]
+
+
+class _Guarded:
+    """A file that refuses huge reads: tarfile and zipfile read a header of any stated size."""
+
+    def __init__(self, file: IO[bytes], origin: str, most: int) -> None:
+        self.file, self.origin, self.most = file, origin, most
+        self.seek, self.tell, self.seekable = file.seek, file.tell, file.seekable
+
+    def read(self, size: int = -1) -> bytes:
+        data = self.file.read(size if 0 <= size <= self.most else self.most + 1)
+        if len(data) > self.most:
+            raise tree.refusal(self.origin, f"has a header over the limit of {self.most >> 10} KiB")
+        if data.count(b"PK\1\2") > tree.MAX_MEMBERS:  # a zip's directory, before it is parsed
+            raise tree.too_many_members(self.origin)
+        return data
+
+
+class _StrictTarInfo(tarfile.TarInfo):
+    @classmethod
+    def fromtarfile(cls, tar: tarfile.TarFile) -> Self:
+        try:
+            return super().fromtarfile(tar)
+        except tarfile.HeaderError as error:  # tarfile would take any of these for the end
+            if type(error).__name__ in ("InvalidHeaderError", "TruncatedHeaderError"):
+                raise tarfile.ReadError(str(error)) from None
+            raise
+
+
+def _tar_members(file: IO[bytes], origin: str, stack: ExitStack) -> Iterator[Member]:
+    start = file.read(6)
+    file.seek(0)
+    for magic, decompressor in _DECOMPRESSORS.items():
+        if start.startswith(magic):
+            file = stack.enter_context(decompressor(file))
+    guarded = cast(IO[bytes], _Guarded(file, origin, MAX_TAR_HEADER))
+    tar = tarfile.TarFile(fileobj=guarded, tarinfo=_StrictTarInfo, encoding="utf-8")
+    for info in tar:
+        info.pax_headers = {}  # applied already, and tarfile keeps every member in memory
+        if info.isdir():
+            yield Member(info.name, "folder")
+        elif info.issym() or info.islnk():
+            yield Member(info.name, "link" if info.issym() else "hard link", target=info.linkname)
+        elif info.isreg():
+            executable = bool(info.mode & stat.S_IXUSR)
+            content = partial(_tar_content, tar, info, origin)
+            yield Member(info.name, "file", info.size, executable, content=content)
+        else:
+            raise tree.refusal(origin, f"{info.name!r} is a device, pipe or other special file")
+    file.read(2**20)  # a decompressor checks its checksum only at the end, after tar's padding
+
+
+def _tar_content(tar: tarfile.TarFile, info: tarfile.TarInfo, origin: str) -> Iterator[bytes]:
+    # A second opinion. Alone it would not do: it makes absolute paths relative, and before
+    # Python 3.11.13 a chain of links gets past it.
+    tarfile.data_filter(info, origin)
+    return _chunks(cast(IO[bytes], tar.extractfile(info)))
+
+
+def _zip_members(file: IO[bytes], origin: str, stack: ExitStack) -> Iterator[Member]:
+    guarded = cast(IO[bytes], _Guarded(file, origin, MAX_ZIP_DIRECTORY))
+    zipped = stack.enter_context(zipfile.ZipFile(guarded))
+    for info in zipped.infolist():
+        from_windows = info.create_system == 0
+        name = info.filename.replace("\\", "/") if from_windows else info.filename
+        mode = info.external_attr >> 16
+        if info.flag_bits & 1:
+            raise tree.refusal(origin, f"{name!r} is encrypted")
+        if info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            # zipfile sets no bound on the memory that the other methods take.
+            raise tree.refusal(origin, f"{name!r} is compressed with another method than deflate")
+        if name.endswith("/") or stat.S_ISDIR(mode):
+            yield Member(name, "folder")
+        elif stat.S_ISLNK(mode):
+            with zipped.open(info) as link:
+                yield Member(name, "link", target=link.read(tree.MAX_PATH + 1).decode())
+        else:
+            content = partial(_zip_content, zipped, info)
+            yield Member(name, "file", info.file_size, bool(mode & stat.S_IXUSR), content=content)
+
+
+def _zip_content(zipped: zipfile.ZipFile, info: zipfile.ZipInfo) -> Iterator[bytes]:
+    return _chunks(zipped.open(info))
+
+
+def _chunks(file: IO[bytes]) -> Iterator[bytes]:
+    with file:
+        yield from iter(partial(file.read, _CHUNK), b"")

@@ -1,0 +1,177 @@
+"""Sources from git: a revision to its commit, and a commit to its files."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+
+from depbuild.errors import BuildError, InputError, did_you_mean
+from depbuild.sources import git_command, tree
+from depbuild.sources.git_command import FetchError
+from depbuild.sources.git_mirror import DamagedMirrorError, Mirror, blob
+from depbuild.sources.tree import Member
+
+_FULL_COMMIT = re.compile(r"[0-9a-fA-F]{40}")
+_NOT_IN_A_REF = re.compile(r"^[-+/]|[\0- \x7f~^:?*\[\\]|\.\.|@\{|//|(^|/)\.|(\.lock|[./])$|^@?$")
+_REMOTE_HEAD = "refs/depbuild/HEAD"
+
+
+def resolve(url: str, rev: str | None, *, offline: bool = False) -> str:
+    """The full commit of a branch, tag or commit; of the default branch if `rev` is None."""
+    mirror, rev = Mirror(url), "HEAD" if rev is None else rev
+    if _NOT_IN_A_REF.search(rev):
+        raise InputError(
+            f"source.rev: {rev!r} is not a branch, tag or commit", "Give one of those by its name."
+        )
+    name, commit = _look_up(mirror, rev)
+    if commit and (offline or name.startswith("refs/tags/") or (name == rev and _is_commit(rev))):
+        return commit
+    _fetch(mirror, rev, offline)
+    if commit := _look_up(mirror, rev)[1]:
+        return commit
+    known = mirror.ask("for-each-ref", "--format=%(refname:strip=2)", "refs/heads", "refs/tags")
+    fix = did_you_mean(rev.removeprefix("origin/"), (known or "").split())
+    raise InputError(
+        f"source.rev: {mirror} has no branch, tag or single commit {rev!r}",
+        fix or "Check it with `git ls-remote`, or give a commit in full.",
+    )
+
+
+def export(url: str, commit: str, into: Path, *, offline: bool = False) -> None:
+    """Make the folder `into`, with the files of `commit` and its submodules as committed.
+
+    Objects are read directly, since a checkout or `git archive` applies the user's autocrlf,
+    filters and attributes.
+    """
+    if not _FULL_COMMIT.fullmatch(commit):
+        raise InputError(f"{commit!r} is not a full commit", "Give its 40 digits.")
+    top = Mirror(url)
+    origin, repaired = f"{top} at {commit[:12]}", set()
+    while True:
+        try:
+            with ExitStack() as readers:
+                members = tree.listed(_members(top, commit, "", offline, readers), origin)
+                return tree.write(members, into, origin)
+        except DamagedMirrorError as error:
+            if error.mirror in repaired or (offline and not error.mirror.is_local):
+                raise
+            repaired.add(error.mirror)
+            error.mirror.update(anew=True)
+
+
+def _is_commit(rev: str) -> bool:
+    """Fewer digits, such as 2024, may well be the name of a branch that we have not seen yet."""
+    return bool(re.fullmatch(r"[0-9a-fA-F]{7,40}", rev))
+
+
+def _look_up(mirror: Mirror, rev: str) -> tuple[str, str | None]:
+    """The full name under which the mirror knows `rev`, and its commit. A tag wins, as in git."""
+    if rev == "HEAD":
+        names = [_REMOTE_HEAD]
+    elif rev.startswith("refs/") or _FULL_COMMIT.fullmatch(rev):
+        names = [rev]
+    else:
+        names = [f"refs/tags/{rev}", f"refs/heads/{rev}"]
+        names += [rev] if re.fullmatch(r"[0-9a-fA-F]{4,}", rev) else []
+    for name in names:
+        if commit := mirror.commit_of(name):
+            return name, commit
+    return rev, None
+
+
+def _fetch(mirror: Mirror, rev: str, offline: bool) -> None:
+    if offline and not mirror.is_local:
+        raise BuildError(
+            f"--offline: {rev} of {mirror} is not in the cache", "Run once without --offline."
+        )
+    try:
+        if rev == "HEAD":
+            mirror.update(f"+HEAD:{_REMOTE_HEAD}")
+        elif rev.startswith("refs/") and not rev.startswith(("refs/heads/", "refs/tags/")):
+            mirror.update(f"+{rev}:{rev}")
+        else:
+            mirror.update()
+            if _FULL_COMMIT.fullmatch(rev) and not mirror.commit_of(rev):  # on no branch or tag
+                mirror.update(f"+{rev}:refs/depbuild/commits/{rev}")
+    except FetchError as error:
+        if not error.no_such_ref:
+            raise
+        raise InputError(
+            f"source.rev: {mirror} has no {rev}",
+            "Check that it was pushed, or set source.rev to a branch, tag or commit that is there.",
+        ) from None
+
+
+def _members(
+    mirror: Mirror, commit: str, prefix: str, offline: bool, readers: ExitStack
+) -> Iterator[Member]:
+    if not mirror.commit_of(commit):
+        _fetch(mirror, commit, offline)
+    reader = readers.enter_context(git_command.start(mirror.folder, "cat-file", "--batch"))
+    submodules, gitmodules = {}, None
+    for mode, name, size, path in _entries(mirror, commit):
+        content = partial(blob, mirror, reader, name)
+        if path == ".gitmodules":
+            gitmodules = content
+        if mode == "160000":
+            submodules[path] = name
+            yield Member(prefix + path, "folder")
+        elif not size.isdecimal():
+            raise DamagedMirrorError(mirror)
+        elif mode == "120000":
+            target = b"".join(content()) if int(size) <= tree.MAX_PATH else b""
+            yield Member(prefix + path, "link", target=os.fsdecode(target))
+        else:
+            yield Member(prefix + path, "file", int(size), mode == "100755", content=content)
+    if submodules and gitmodules:
+        for _ in gitmodules():  # so that damage is repaired, and not blamed on the file's author
+            pass
+        for path, url in _submodule_urls(mirror, commit).items():
+            if path in submodules:
+                inner = _submodule(mirror, url)
+                yield from _members(inner, submodules[path], f"{prefix}{path}/", offline, readers)
+
+
+def _entries(mirror: Mirror, commit: str) -> Iterator[tuple[str, str, str, str]]:
+    """Mode, object, size and path, read as they come so that a limit can stop the listing."""
+    with git_command.start(mirror.folder, "ls-tree", "-rzl", "--full-tree", commit) as git:
+        assert git.stdout
+        rest = b""
+        while chunk := git.stdout.read(2**16):
+            *records, rest = (rest + chunk).split(b"\0")
+            for record in records:
+                about, _, path = os.fsdecode(record).partition("\t")
+                mode, _, name, size = about.split()
+                yield mode, name, size, path
+    if git.returncode:
+        raise DamagedMirrorError(mirror)
+
+
+def _submodule_urls(mirror: Mirror, commit: str) -> dict[str, str]:
+    """By path. Like `git clone --recursive`, this leaves out those with `update = none`."""
+    listing = mirror.ask("config", "--null", "--list", f"--blob={commit}:.gitmodules")
+    if listing is None:
+        raise tree.refusal(f"{mirror} at {commit[:12]}", "git cannot read its .gitmodules")
+    values = dict(entry.partition("\n")[::2] for entry in listing.split("\0"))
+    sections = [key.removesuffix(".path") for key in values if key.endswith(".path")]
+    return {
+        values[f"{section}.path"].rstrip("/"): values.get(f"{section}.url", "")
+        for section in sections
+        if values.get(f"{section}.update") != "none"
+    }
+
+
+def _submodule(parent: Mirror, url: str) -> Mirror:
+    if url.startswith(("./", "../")):
+        base = parent.url.rstrip("/")
+        while url.startswith(("./", "../")):
+            step, _, url = url.partition("/")
+            if step == "..":  # the last step up from host:name leaves host:
+                base = re.sub(r"/[^/]*$" if "/" in base else r"[^:]*$", "", base)
+        url = base + url if base.endswith(":") else f"{base}/{url}"
+    inner = Mirror(url)
+    if inner.is_local and not parent.is_local:
+        raise tree.refusal(str(parent), f"its submodule {inner} names a folder of this machine")
+    return inner

@@ -1,0 +1,140 @@
+"""Running git so that it never prompts, never hangs and is not led astray by the user's shell.
+
+The user's configuration still supplies credentials, proxies, certificates and `insteadOf`.
+"""
+
+import os
+import re
+import subprocess
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from depbuild import console
+from depbuild.errors import BuildError
+from depbuild.sources.timeout import pause_after, timeout_seconds
+from depbuild.sources.urls import scrubbed, without_credentials
+
+MAX_TRIES = 3
+SILENT_TIMEOUTS = 4  # a server may think for a while before it sends a large pack
+
+_CONFIGURATION = (
+    f"core.hooksPath={os.devnull}",
+    "core.logAllRefUpdates=false",  # a reflog quotes the command line, and so the URL
+    "fetch.unpackLimit=1",  # one pack a fetch, so its objects appear together
+    "fetch.recurseSubmodules=false",
+    "gc.auto=0",  # a commit that a recipe pins must outlive its branch
+    "maintenance.auto=false",
+)
+_ENVIRONMENT = {
+    "LC_ALL": "C",
+    "GIT_ALLOW_PROTOCOL": "file:git:http:https:ssh",
+    "GIT_DEFAULT_HASH": "sha1",
+    "GIT_NO_REPLACE_OBJECTS": "1",
+    "GIT_TERMINAL_PROMPT": "0",
+    "GIT_ASKPASS": "",
+    "GCM_INTERACTIVE": "never",
+    "SSH_ASKPASS": "false",
+    "SSH_ASKPASS_REQUIRE": "force",
+}
+# Set inside a hook of the user's own repository, or a cause of URLs on standard error.
+_UNWANTED = re.compile(
+    r"GIT_(DIR|WORK_TREE|COMMON_DIR|INDEX_FILE|NAMESPACE|(ALTERNATE_)?OBJECT_DIRECTOR.*|CONFIG"
+    r"|SHALLOW_FILE|GRAFT_FILE|QUARANTINE_PATH|TRACE.*|CURL_VERBOSE)"
+)
+_PASSING = re.compile(
+    r"error: (408|429|5\d\d)|RPC failed|early EOF|reset by peer|Empty reply|^no answer", re.M
+)
+_NOT_OUR_FAULT = re.compile(
+    r"unable to (access|connect|look up)|[Cc]ould not read (from remote|Username|Password)"
+    r"|Authentication failed|repository '.*' not found|is this a git repository|not allowed"
+    r"|couldn't find remote ref|not our ref|unadvertised|No space left|quota exceeded"
+)
+
+
+class FetchError(BuildError):
+    def __init__(self, url: str, said: str) -> None:
+        shown = without_credentials(url)
+        lines = scrubbed(said.replace(url, shown)).splitlines()
+        told = [line for line in lines if line.strip() and not re.search(r"\d+% \(\d", line)]
+        fix = "Check source.git and your access to it. --offline builds what was last fetched."
+        if re.search("No space left|quota exceeded", said):
+            fix = "Free some space in the cache, then run again."
+        super().__init__(f"cannot fetch {shown}", "\n".join([*told[-6:], fix]))
+        self.passing = bool(_PASSING.search(said))
+        self.no_such_ref = bool(re.search("find remote ref|not our ref|unadvertised", said))
+        self.may_be_damage = not (self.passing or _NOT_OUR_FAULT.search(said))
+
+
+def start(folder: Path, *words: str, stderr: int = subprocess.DEVNULL) -> subprocess.Popen[bytes]:
+    options = [word for setting in _CONFIGURATION for word in ("-c", setting)]
+    kept = {name: value for name, value in os.environ.items() if not _UNWANTED.fullmatch(name)}
+    try:
+        return subprocess.Popen(
+            ["git", f"--git-dir={folder}", *options, *words],
+            env=kept | _ENVIRONMENT,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=stderr,
+        )
+    except OSError as error:
+        raise BuildError(
+            f"cannot run git: {error.strerror}",
+            "A source from git needs git 2.29 or newer on PATH.",
+        ) from None
+
+
+def answer(folder: Path, *words: str) -> str | None:
+    """What a local command prints, or None if it fails."""
+    with start(folder, *words) as git:
+        output, _ = git.communicate()
+    return None if git.returncode else os.fsdecode(output)
+
+
+def create(folder: Path) -> None:
+    with start(folder, "init", "--bare", "--quiet", "--template=", stderr=subprocess.PIPE) as git:
+        _, said = git.communicate()
+    if git.returncode:
+        raise BuildError(f"{folder}: cannot make a git repository", said.decode(errors="replace"))
+
+
+def fetch(folder: Path, url: str, refspecs: list[str]) -> None:
+    """The URL is given on each call, and so is stored nowhere."""
+    options = ["--progress", "--prune", "--no-tags", "--update-shallow", "--no-write-fetch-head"]
+    for tries in range(1, MAX_TRIES + 1):
+        said = _failure_of(folder, "fetch", *options, "--", url, *refspecs)
+        if said is None:
+            return
+        error = FetchError(url, said)
+        if not error.passing or tries == MAX_TRIES:
+            raise error
+        console.say(f"{error.cause}; trying again")
+        time.sleep(pause_after(tries))
+
+
+def _failure_of(folder: Path, *words: str) -> str | None:
+    """git has no time-out for ssh: or git:, so it is stopped when its progress stands still."""
+    patience, heard = SILENT_TIMEOUTS * timeout_seconds(), 0
+    with start(folder, *words, stderr=subprocess.PIPE) as git:
+        try:
+            while True:
+                try:
+                    _, said = git.communicate(timeout=patience)
+                except subprocess.TimeoutExpired as waiting:
+                    if len(waiting.stderr or b"") == heard:
+                        return f"no answer in {patience:g} s"
+                    heard = len(waiting.stderr or b"")
+                else:
+                    return said.decode(errors="replace") if git.returncode else None
+        finally:
+            if git.poll() is None:
+                _kill_with_helpers(git.pid)
+
+
+def _kill_with_helpers(pid: int) -> None:
+    import psutil
+
+    git = psutil.Process(pid)
+    for process in [git, *git.children(recursive=True)]:
+        with suppress(psutil.Error):
+            process.kill()
