@@ -1,0 +1,3 @@
+#include "demo.h"
+
+const char *demo_version(void) { return DEMO_VERSION; }

@@ -1,0 +1,11 @@
+cmake_minimum_required(VERSION 3.18)
+project(demo_test CXX)
+find_package(demo CONFIG REQUIRED)
+enable_testing()
+
+foreach(name IN ITEMS loads kernels)
+  add_executable(${name} ${name}.cpp)
+  target_link_libraries(${name} PRIVATE demo::demo)
+  add_test(NAME ${name} COMMAND ${name})
+endforeach()
+set_tests_properties(kernels PROPERTIES LABELS gpu)
