@@ -43,7 +43,7 @@ def saved(root, own="", shared=SHARED, library="x", variant="cuda130"):
     """A recipe on disk. `cuda` is added unless the text sets it."""
     files = RecipeFiles(root, library, variant)
     files.folder.mkdir(parents=True, exist_ok=True)
-    files.own.write_text(own if "cuda =" in own else f'cuda = "13.0"\n{own}')
+    files.own.write_text(own if "cuda =" in own else f'cuda = "13.0"\n{own}', "utf-8")
     if shared is not None:
         files.shared.write_bytes(shared.encode() if isinstance(shared, str) else shared)
     return files
