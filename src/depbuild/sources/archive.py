@@ -22,6 +22,7 @@ from depbuild.sources.tree import Member
 MAX_RATIO = 200
 ANY_RATIO_UP_TO = 512 * 2**20
 MAX_TAR_HEADER = 256 * 2**10
+MAX_TAR_HEADERS = 512 * 2**20
 MAX_ZIP_DIRECTORY = 64 * 2**20
 
 _CHUNK = 2**16
@@ -47,8 +48,7 @@ def unpack(archive: Path, into: Path) -> None:
     try:
         with file, ExitStack() as stack:
             read = _zip_members if file.peek(4).startswith(b"PK\3\4") else _tar_members
-            members = tree.listed(read(file, origin, stack), origin, limit)
-            members = [member for member in members if not _is_finder_data(member.path)]
+            members = tree.listed(read(file, origin, stack), origin, limit, skip=_is_finder_data)
             if all(member.kind == "folder" for member in members):
                 raise tree.refusal(origin, "holds no files")
             tree.write(_without_top_folder(members), into, origin)
@@ -87,9 +87,11 @@ class _Guarded:
     def __init__(self, file: IO[bytes], origin: str, most: int) -> None:
         self.file, self.origin, self.most = file, origin, most
         self.seek, self.tell, self.seekable = file.seek, file.tell, file.seekable
+        self.total = 0
 
     def read(self, size: int = -1) -> bytes:
         data = self.file.read(size if 0 <= size <= self.most else self.most + 1)
+        self.total += len(data)
         if len(data) > self.most:
             raise tree.refusal(self.origin, f"has a header over the limit of {self.most >> 10} KiB")
         if data.count(b"PK\1\2") > tree.MAX_MEMBERS:  # a zip's directory, before it is parsed
@@ -114,9 +116,13 @@ def _tar_members(file: IO[bytes], origin: str, stack: ExitStack) -> Iterator[Mem
     for magic, decompressor in _DECOMPRESSORS.items():
         if start.startswith(magic):
             file = stack.enter_context(decompressor(file))
-    guarded = cast(IO[bytes], _Guarded(file, origin, MAX_TAR_HEADER))
-    tar = tarfile.TarFile(fileobj=guarded, tarinfo=_StrictTarInfo, encoding="utf-8")
+    guarded = _Guarded(file, origin, MAX_TAR_HEADER)
+    tar = tarfile.TarFile(
+        fileobj=cast(IO[bytes], guarded), tarinfo=_StrictTarInfo, encoding="utf-8"
+    )
     for info in tar:
+        if guarded.total > MAX_TAR_HEADERS:
+            raise tree.refusal(origin, f"has headers over the limit of {MAX_TAR_HEADERS >> 20} MiB")
         info.pax_headers = {}  # applied already, and tarfile keeps every member in memory
         if info.isdir():
             yield Member(info.name, "folder")

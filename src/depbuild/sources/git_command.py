@@ -48,7 +48,7 @@ _PASSING = re.compile(
 _NOT_OUR_FAULT = re.compile(
     r"unable to (access|connect|look up)|[Cc]ould not read (from remote|Username|Password)"
     r"|Authentication failed|repository '.*' not found|is this a git repository|not allowed"
-    r"|couldn't find remote ref|not our ref|unadvertised|No space left|quota exceeded"
+    r"|couldn't find remote ref|not our ref|unadvertised|remote error|No space left|quota exceeded"
 )
 
 

@@ -9,6 +9,7 @@ import json
 import os
 import re
 import tempfile
+import zlib
 from dataclasses import dataclass, field, replace
 from html.parser import HTMLParser
 from pathlib import Path
@@ -25,7 +26,8 @@ if TYPE_CHECKING:
     from depbuild.sources.transfer import Options
 
 MAX_PAGE_BYTES = 64 * 2**20
-_ACCEPT = "application/vnd.pypi.simple.v1+json, application/vnd.pypi.simple.v1+html;q=0.2, text/html;q=0.1"  # noqa: E501
+_SIMPLE_API = "application/vnd.pypi.simple.v1"
+_ACCEPT = f"{_SIMPLE_API}+json, {_SIMPLE_API}+html;q=0.2, text/html;q=0.1"
 _SDIST = re.compile(r"(.+)\.(?:tar\.gz|tgz|tar\.bz2|tar\.xz|zip)", re.IGNORECASE)
 
 
@@ -117,14 +119,17 @@ def _links(page: str, options: Options) -> list[_Link]:
     with tempfile.TemporaryDirectory() as scratch:
         file = Path(scratch, "page")
         received = transfer(page, file, replace(options, accept=_ACCEPT, max_bytes=MAX_PAGE_BYTES))
-        text = file.read_text("utf-8-sig", errors="replace")
+        body = file.read_bytes()
     try:
+        if received.gzip_encoded:
+            body = zlib.decompressobj(wbits=31).decompress(body, MAX_PAGE_BYTES)
+        text = body.decode("utf-8-sig", errors="replace")
         links = _json_links(text) if "json" in received.content_type else _Anchors(text).links
         return [
             replace(link, url=_with_login_of(page, urljoin(received.url, link.url)))
             for link in links
         ]
-    except (ValueError, LookupError, TypeError, AttributeError, AssertionError, RecursionError):
+    except (ValueError, LookupError, TypeError, AttributeError, AssertionError, zlib.error):
         raise TransferError("not a page of a package index", "Check the index's URL.") from None
 
 

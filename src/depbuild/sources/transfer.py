@@ -88,7 +88,7 @@ def _copy(url: str, file: Path, options: Options) -> Received:
     source = local_path(url)
     if not (os.path.isfile(source) and os.access(source, os.R_OK)):
         raise TransferError("no such readable file", "Check the path.", status=404)
-    _check_size(source.stat().st_size, options)
+    _check_size(source.stat().st_size, file, options)
     shutil.copyfile(source, file)
     return Received(url)
 
@@ -117,7 +117,7 @@ def _try_once(url: str, file: Path, options: Options, timeout: float, resume: bo
             raise _refusal(response)
         start = have if continues else 0
         length = response.raw.length_remaining
-        _check_size(start + (length or 0), options)
+        _check_size(start + (length or 0), file, options)
         with (
             file.open("ab" if start else "wb") as out,
             console.progress(file_name(url), length and start + length, "B") as bar,
@@ -127,7 +127,7 @@ def _try_once(url: str, file: Path, options: Options, timeout: float, resume: bo
                 out.write(chunk)
                 out.flush()  # what came before a kill need not come again
                 bar.update(len(chunk))
-                _check_size(out.tell(), options)
+                _check_size(out.tell(), file, options)
         whole = headers.get("Content-Range", "").rpartition("/")[2]
         if continues and whole.isdecimal() and _size(file) < int(whole):
             raise TransferError("the server sent only a part", passing=True)
@@ -242,8 +242,9 @@ def _explained(error: BaseException, timeout: float) -> TransferError:
     return TransferError("the connection broke", network, passing=True)
 
 
-def _check_size(size: int, options: Options) -> None:
+def _check_size(size: int, file: Path, options: Options) -> None:
     if size > options.max_bytes:
+        file.unlink(missing_ok=True)
         limit = f"{options.max_bytes / 2**20:,.0f} MiB"
         raise TransferError(f"larger than the limit of {limit}", "Check the URL.")
 

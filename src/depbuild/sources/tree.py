@@ -3,6 +3,7 @@
 The whole list is checked before the first byte is written, and nothing is written below a link.
 """
 
+import errno
 import os
 import shutil
 from collections.abc import Callable, Iterable, Sequence
@@ -17,6 +18,7 @@ MAX_BYTES = 16 * 2**30
 MAX_MEMBERS = 200_000
 MAX_DEPTH = 100
 MAX_PATH = 2048
+MAX_NAME = 255
 MAX_LINK_HOPS = 40  # as in Linux
 
 Kind = Literal["file", "folder", "link", "hard link"]
@@ -44,7 +46,12 @@ def too_many_members(origin: str) -> InputError:
     return refusal(origin, f"holds more than the limit of {MAX_MEMBERS:,} files and folders")
 
 
-def listed(members: Iterable[Member], origin: str, max_bytes: int = MAX_BYTES) -> list[Member]:
+def listed(
+    members: Iterable[Member],
+    origin: str,
+    max_bytes: int = MAX_BYTES,
+    skip: Callable[[str], bool] = lambda path: False,
+) -> list[Member]:
     """The members with plain relative paths. Reading stops at the first that passes a limit."""
     kept: list[Member] = []
     sizes: dict[str, int] = {}
@@ -53,12 +60,13 @@ def listed(members: Iterable[Member], origin: str, max_bytes: int = MAX_BYTES) -
         member = replace(member, path=_plain(member.path, origin))
         if len(member.target) > MAX_PATH or "\0" in member.target:
             raise refusal(origin, f"the link {member.path!r} has no usable target")
-        if member.kind == "hard link":
+        skipped = skip(member.path)
+        if member.kind == "hard link" and not skipped:
             target = _plain(member.target, origin)
             if target not in sizes:
                 raise refusal(origin, f"{member.path!r} is a hard link to no file before it")
             member = replace(member, target=target, size=sizes[target])
-        if member.kind in ("file", "hard link"):
+        if member.kind in ("file", "hard link") and not skipped:
             sizes[member.path] = member.size
         total += abs(member.size)
         if total > max_bytes:
@@ -66,7 +74,7 @@ def listed(members: Iterable[Member], origin: str, max_bytes: int = MAX_BYTES) -
         if count > MAX_MEMBERS:
             raise too_many_members(origin)
         # The top folder may be listed as ".", and tar links a file given twice to itself.
-        if member.kind == "hard link" and member.path == member.target:
+        if skipped or (member.kind == "hard link" and member.path == member.target):
             continue
         if member.path or member.kind != "folder":
             kept.append(member)
@@ -92,7 +100,7 @@ def write(members: Sequence[Member], into: Path, origin: str) -> None:
             os.symlink(target, scratch / path)
         scratch.rename(into)
     except OSError as error:
-        if error.errno is None:  # a decompressor's complaint, not the file system's
+        if error.errno in (None, errno.EINVAL):  # bad data or a bad offset in what is being read
             raise
         error.filename = error.filename or into
         raise explained(error) from None
@@ -115,8 +123,10 @@ def _plain(path: str, origin: str) -> str:
     parts = [part for part in path.split("/") if part not in ("", ".")]
     if path.startswith("/") or ".." in parts:
         raise refusal(origin, f"{path[:200]!r} would land outside the source folder")
-    if len(parts) > MAX_DEPTH or len(path) > MAX_PATH or "\0" in path:
-        limits = f"{MAX_PATH:,} characters and {MAX_DEPTH} levels"
+    encoded = os.fsencode(path)
+    longest = max(map(len, encoded.split(b"/")))
+    if len(parts) > MAX_DEPTH or len(encoded) > MAX_PATH or longest > MAX_NAME or "\0" in path:
+        limits = f"{MAX_PATH:,} bytes, {MAX_DEPTH} levels and {MAX_NAME} bytes a name"
         raise refusal(origin, f"{path[:60]!r} is no usable path; the limits are {limits}")
     return "/".join(parts)
 

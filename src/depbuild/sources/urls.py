@@ -15,12 +15,15 @@ def without_credentials(url: str) -> str:
     An ssh login name is no secret, and the URL would not work without it, so it stays.
     """
     match = _URL.search(url)
-    if not match:
-        return url
+    if not match:  # a path, git's user@host:path, or a URL with a mistyped scheme
+        is_path = url.startswith(("/", ".", "~"))
+        return url if is_path else re.sub(r"^[^@/]*:.*@|\?.*", "", url)
     scheme, rest = url[: match.end("scheme")], match["rest"]
     user_info, _, host = re.split(r"[/?#]", rest)[0].rpartition("@")
-    if not _HOST.fullmatch(host):  # a password with a / ? or # that should have been escaped
-        user_info = rest.rpartition("@")[0]
+    if ":" in user_info or not _HOST.fullmatch(host):
+        # A password may hold a / ? or # that should have been escaped.
+        is_sure = "." in host and _HOST.fullmatch(host)
+        user_info = user_info if is_sure else rest.rpartition("@")[0]
     place = rest[len(user_info) :].removeprefix("@")
     login = f"{user_info.partition(':')[0]}@" if user_info and "ssh" in scheme.lower() else ""
     return scheme + login + _CONDA_TOKEN.sub(r"\1", re.split(r"[?#]", place)[0])
