@@ -64,7 +64,7 @@ class _Commit:
         self.before = tree.copy()
         self.renamed_away = {change.names[0] for change in changes if change.action == "rename"}
         self.taken_over: set[str] = set()
-        self.written: dict[str, FileChange] = {}
+        self.created: dict[str, FileChange] = {}
 
     def apply(self) -> None:
         for change in self.changes:
@@ -77,9 +77,8 @@ class _Commit:
                 place = place_in(self.origin, change.patch_line)
                 raise InputError(f"{place}: {error.cause}", error.fix) from None
         # Only now, since git lists a new file before the deletions that make room for it.
-        for path, change in self.written.items():
-            if self.tree.has(path) and (obstacle := self.tree.obstacle_to(path)):
-                raise self._error(change, f"cannot create {printable(path)}: {obstacle}")
+        for path, obstacle in self.tree.obstacles_to(list(filter(self.tree.has, self.created))):
+            raise self._error(self.created[path], f"cannot create {printable(path)}: {obstacle}")
 
     def _change_in_place(self, change: FileChange) -> None:
         path = self.tree.real_path(_choose_name(self.tree, change))
@@ -121,8 +120,9 @@ class _Commit:
         self._write(change, new_path, self._patched(change, old_path, old))
 
     def _write(self, change: FileChange, path: str, content: FileContent) -> None:
+        if not self.tree.has(path):
+            self.created[path] = change
         self.tree.write(path, content)
-        self.written[path] = change
 
     def _patched(self, change: FileChange, path: str, old: FileContent) -> FileContent:
         executable = old.executable if change.executable is None else change.executable

@@ -11,6 +11,7 @@ _HEADER = re.compile(rb"@@ -(\d{1,9})(?:,(\w{1,9}))? \+(\d{1,9})(?:,(\w{1,9}))? 
 _MARKS = (b" ", b"+", b"-", b"\\", b"\t")
 _AFTER_A_HUNK = (b"@@", b"diff ", b"Index: ", b"From ", b"Only in ", b"Binary files ")
 _USUAL_CONTEXT = 3
+_UNCOUNTED = -1
 _RECOUNT = "Make the patch again, or correct the counts. In a .j2 template they are set for you."
 
 
@@ -53,14 +54,15 @@ def read_hunk(
     """
     patch_line = reader.line_number
     header = _HEADER.fullmatch(reader.peek())
-    if not header or not (recount or (header[2] or b"1").isdigit() & (header[4] or b"1").isdigit()):
+    if not header or (not recount and _UNCOUNTED in (_count(header[2]), _count(header[4]))):
         raise reader.error(
             f"{shown(reader.peek())} is not a hunk's header", "It should read like @@ -7,6 +7,8 @@."
         )
     reader.take()
     old_count, new_count = (_count(header[2]), _count(header[4]))
     if recount:
-        body = _body_by_shape(reader, saved_with_crlf, old_count)
+        # `@@ -0 +1 @@` and the like must not turn spacing into context.
+        body = _body_by_shape(reader, saved_with_crlf, old_count if int(header[1]) else 0)
     else:
         body = _body_by_counts(reader, saved_with_crlf, old_count, new_count)
 
@@ -84,7 +86,7 @@ def read_hunk(
 def _count(written: bytes | None) -> int:
     if written is None:
         return 1
-    return int(written) if written.isdigit() else -1
+    return int(written) if written.isdigit() else _UNCOUNTED
 
 
 def _counts(body: list[bytes]) -> tuple[int, int]:
@@ -136,19 +138,22 @@ def _body_by_counts(
 
 def _body_by_shape(reader: PatchReader, saved_with_crlf: bool, old_count: int) -> list[bytes]:
     body: list[bytes] = []
-    empty = 0  # lines at the body's end that are wholly empty
     while not reader.at_end and not _starts_something_else(reader, 0):
-        empty = 0 if reader.peek() else empty + 1
         body.append(_take_line(reader, saved_with_crlf))
-    del body[len(body) - empty :]
+    blanks: list[bytes] = []
+    while body and not body[-1].strip():
+        blanks.append(body.pop())
+    blanks.reverse()
+    first_is_marked = bool(blanks) and reader.peek(-len(blanks)) == b" "
 
-    # Those are either spacing or context that lost its space. The written count decides where it
-    # can; otherwise they are context as far as that makes both ends of the hunk equal.
+    # Blank lines at the end are context, or spacing, and an editor may have dropped some. The
+    # written count decides where it can; otherwise they are context until both ends are equal.
     uncounted = old_count - _counts(body)[0]
     lopsided = max(_context_at_start(body) - _context_at_start(body[::-1]), 0)
-    if 0 <= uncounted <= min(empty, lopsided) or (reader.at_end and uncounted == lopsided):
-        return body + [b" "] * uncounted
-    return body + [b" "] * min(empty, lopsided)
+    count_fits = 0 <= uncounted <= len(blanks) or (reader.at_end and uncounted == lopsided)
+    if count_fits and (uncounted or not first_is_marked):
+        return body + (blanks + [b" "] * uncounted)[:uncounted]
+    return body + blanks[:lopsided]
 
 
 def _starts_something_else(reader: PatchReader, ahead: int) -> bool:

@@ -21,7 +21,7 @@ def shown(line: bytes) -> str:
 
 
 def place_in(origin: str, line: int) -> str:
-    return f"{origin}: line {line}" + (" as rendered" if origin.endswith(".j2") else "")
+    return f"{origin}: line {line}" + (" as rendered" if origin.lower().endswith(".j2") else "")
 
 
 class PatchReader:
@@ -42,7 +42,7 @@ class PatchReader:
         return self.taken + 1
 
     def peek(self, ahead: int = 0) -> bytes:
-        """A coming line, less any CR at its end; empty past the last."""
+        """A line near the next one, less any CR at its end; empty past the last."""
         index = self.taken + ahead
         return self.lines[index].rstrip(b"\r") if index < len(self.lines) else b""
 

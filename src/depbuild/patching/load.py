@@ -1,5 +1,6 @@
 """Reading a patch or a patch template from disk."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -8,16 +9,19 @@ from depbuild.patching import limits
 from depbuild.patching.parse import NO_CHANGE, parse
 from depbuild.patching.patch import Patch
 
+_CHANGE = re.compile(rb"@@ -|diff --git ")
+
 
 def load_patch(path: Path, *, name: str, origin: str, variables: Mapping[str, object]) -> Patch:
     """Every mistake that shows without the source is an InputError here."""
-    is_template = path.suffix == ".j2"
+    is_template = path.suffix.lower() == ".j2"
     content = _read(path, origin, limits.TEMPLATE_BYTES if is_template else limits.PATCH_BYTES)
     if is_template:
         from depbuild.patching.template import render
 
         rendered = render(content, origin, variables)
-        content = NO_CHANGE if b"{%" in content and not rendered.strip() else rendered
+        all_left_out = _CHANGE.search(content) and not _CHANGE.search(rendered)
+        content = NO_CHANGE if all_left_out else rendered
     return Patch(name, origin, parse(content, origin, recount=is_template).content)
 
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from depbuild.errors import InputError
+from depbuild.patching import limits
 from depbuild.patching.hunk import Hunk, read_hunk
 from depbuild.patching.lines import PatchReader, shown
 from depbuild.patching.names import (
@@ -51,10 +52,13 @@ class ParsedPatch:
 
 
 def parse(content: bytes, origin: str, *, recount: bool = False) -> ParsedPatch:
+    _check_size(content, origin)
     reader = PatchReader(content, origin)
     commits: list[list[FileChange]] = [[]]
     clean: list[bytes] = []
+    blank_at_end = 0
     while not reader.at_end:
+        blank_at_end = 0 if reader.peek().strip() else blank_at_end + 1
         if reader.peek().startswith(b"diff --git ") or reader.at_file_names():
             commits[-1].append(_read_change(reader, clean, recount))
             continue
@@ -62,8 +66,7 @@ def parse(content: bytes, origin: str, *, recount: bool = False) -> ParsedPatch:
         if commits[-1] and reader.peek().startswith((b"From ", b"commit ")):
             commits.append([])
         clean.append(reader.take().rstrip(b"\r"))
-    while clean and not clean[-1]:
-        clean.pop()
+    del clean[len(clean) - blank_at_end :]
     normalised = b"\n".join([*clean, b""])
     if not commits[0] and normalised != NO_CHANGE:
         raise InputError(
@@ -71,6 +74,16 @@ def parse(content: bytes, origin: str, *, recount: bool = False) -> ParsedPatch:
             f"{_UNIFIED}, and save it as UTF-8 (not UTF-16) with LF or CRLF line ends.",
         )
     return ParsedPatch(commits, normalised)
+
+
+def _check_size(content: bytes, origin: str) -> None:
+    files = max(content.count(b"\n+++ "), content.count(b"diff --git "))
+    for count, limit, unit in (
+        (content.count(b"\n"), limits.PATCH_LINES, "lines"),
+        (files, limits.FILES_IN_A_PATCH, "files"),
+    ):
+        if count > limit:
+            raise InputError(f"{origin}: is over the limit of {limit:,} {unit}", "Split it.")
 
 
 def _refuse_if_not_prose(reader: PatchReader) -> None:

@@ -36,6 +36,7 @@ _ENDLESS = "Look for a loop or an expression that grows without end."
 def render(template: bytes, origin: str, variables: Mapping[str, object]) -> bytes:
     # Bytes that are not UTF-8 pass through, since a patch has to quote its source exactly.
     source = re.sub(r"(?<!\r)\r++\n", "\n", template.decode("utf-8-sig", "surrogateescape"))
+    source = source.replace("\r", "\n")  # as Jinja would, but before we look for lines of tags
     if len(template) <= _SMALL_TEMPLATE_BYTES and _is_cheap(source):
         text = _render_here(source, origin, variables)
     else:
@@ -75,9 +76,12 @@ def _without_lines_of_tags(source: str) -> str:
 
     Jinja's trim_blocks would also join a line that merely ends in a tag to the next one.
     """
-    return _LINE_OF_TAGS.sub(
-        lambda line: line[0] if line[1][-3] in "-+" else f"{line[1][:-2]}\n{line[1][-2:]}", source
-    )
+
+    def tags_alone(line: re.Match[str]) -> str:
+        tags = re.sub(r"(?<=[%#]\})[ \t]+", "", line[1])
+        return line[0] if tags[-3] in "-+" else f"{tags[:-2]}\n{tags[-2:]}"
+
+    return _LINE_OF_TAGS.sub(tags_alone, source)
 
 
 def _render_here(source: str, origin: str, variables: Mapping[str, object]) -> str:

@@ -2,6 +2,7 @@
 
 import os
 import stat
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 
@@ -72,14 +73,15 @@ class Tree:
             )
         self.changes[path] = content
 
-    def obstacle_to(self, path: str) -> str:
-        """What keeps a file from being at `path`, or nothing."""
-        for parent in map(str, PurePosixPath(path).parents):
-            if self.has(parent):
-                return f"{printable(parent)} is a file, not a folder"
-        if self.has_folder(path) and any(
-            self.has(inner.relative_to(self.root).as_posix())
-            for inner in (self.root / path).rglob("*")
-        ):
-            return "a folder has that name"
-        return ""
+    def obstacles_to(self, paths: list[str]) -> Iterator[tuple[str, str]]:
+        """Each of these paths at which no file can be, with the reason."""
+        if not paths:
+            return
+        in_use = {os.path.dirname(path) for path, content in self.changes.items() if content}
+        folders = in_use | {str(up) for folder in in_use for up in PurePosixPath(folder).parents}
+        for path in paths:
+            for parent in filter(self.has, map(str, PurePosixPath(path).parents)):
+                yield path, f"{printable(parent)} is a file, not a folder"
+            inside = (self.root / path).rglob("*") if self.has_folder(path) else ()
+            if path in folders or any(self.has(str(x.relative_to(self.root))) for x in inside):
+                yield path, "a folder has that name"
