@@ -30,7 +30,7 @@ class Damaged(Exception):
 
 @dataclass(frozen=True)
 class Span:
-    """A stretch of an open file."""
+    """A stretch of an open file, which several threads may read at once."""
 
     file: IO[bytes]
     start: int
@@ -46,8 +46,7 @@ class Span:
         return Span(self.file, self.start + offset, size)
 
     def read(self) -> bytes:
-        self.file.seek(self.start)
-        return self.file.read(self.size)
+        return os.pread(self.file.fileno(), self.size, self.start)
 
     def starts_with(self, magic: bytes) -> bool:
         return self.size >= len(magic) and self.part(0, len(magic)).read() == magic

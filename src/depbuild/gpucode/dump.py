@@ -1,19 +1,22 @@
 """Asking cuobjdump what one fat binary holds."""
 
 import re
+import struct
 import tempfile
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from depbuild.arch.target import Code, Target, parse_target
 from depbuild.errors import BuildError
-from depbuild.gpucode.containers import Damaged, Span
+from depbuild.gpucode.containers import FATBIN, Damaged, Span
 from depbuild.process import output_of
 
 _KINDS = {1: "ptx", 2: "elf"}
 _FAMILY_FLAG = 1 << 21
-_CHUNK = 1 << 22
+# cuobjdump needs about five times its input in memory, so it gets this much, or one image.
+_BATCH = 16 << 20
+_CHUNK = 1 << 20
 # Above this size there is surely a kernel, and printing the code would be slow.
 _MAY_BE_EMPTY = 1 << 17
 _IMAGE = re.compile(r"^Fatbin (elf|ptx) code:\n=+\narch = (sm_[1-9]\d{1,2}[af]?)$", re.M)
@@ -36,23 +39,33 @@ class Dump:
     is_empty: bool
 
 
+@dataclass(frozen=True)
+class _Image:
+    """One cubin or PTX text, with its header."""
+
+    span: Span
+    kind: str | None
+    is_family: bool
+
+
 def dump(fatbin: Span, cuobjdump: Path) -> Dump:
-    headers = list(_image_headers(fatbin))
-    if not headers:
-        return Dump(Code(), None, is_empty=True)
+    images = list(_images(fatbin))
     is_small = fatbin.size <= _MAY_BE_EMPTY
-    text = _printed(fatbin, cuobjdump, ["--dump-elf-symbols", "--dump-ptx"] if is_small else [])
-    images = _IMAGE.findall(text)
+    command: list[str | Path] = [cuobjdump]
+    if is_small:
+        command += ["--dump-elf-symbols", "--dump-ptx"]
+    text = "".join(_printed(command, batch) for batch in _batches(images))
+    listed = _IMAGE.findall(text)
 
     def targets(kind: str) -> Iterator[Target]:
-        names = [name for its_kind, name in images if its_kind == kind]
-        families = [is_family for its_kind, is_family in headers if its_kind == kind]
-        if len(names) != len(families):
-            raise Damaged(f"cuobjdump lists {len(names)} of its {len(families)} {kind} images")
+        names = [name for its_kind, name in listed if its_kind == kind]
+        held = [image for image in images if image.kind == kind]
+        if len(names) != len(held):
+            raise Damaged(f"cuobjdump lists {len(names)} of its {len(held)} {kind} images")
         # Before CUDA 12.9, cuobjdump prints 100f as 100.
-        for name, is_family in zip(names, families, strict=True):
+        for name, image in zip(names, held, strict=True):
             target = parse_target(name)
-            yield Target(target.capability, target.suffix or ("f" if is_family else ""))
+            yield Target(target.capability, target.suffix or ("f" if image.is_family else ""))
 
     identifier = _IDENTIFIER.search(text)
     return Dump(
@@ -62,24 +75,35 @@ def dump(fatbin: Span, cuobjdump: Path) -> Dump:
     )
 
 
-def _image_headers(fatbin: Span) -> Iterator[tuple[str | None, bool]]:
-    """Each image's kind, and whether it is for a family."""
+def _images(fatbin: Span) -> Iterator[_Image]:
     (offset,) = fatbin.unpack("<H", 6)
     while offset < fatbin.size:
         kind, header_size, size, flags = fatbin.unpack("<H2xIQ24xQ", offset)
         if header_size < 48:
             raise Damaged("an image's header is not valid")
-        offset += fatbin.part(offset, header_size + size).size
-        yield _KINDS.get(kind), bool(flags & _FAMILY_FLAG)
+        span = fatbin.part(offset, header_size + size)
+        yield _Image(span, _KINDS.get(kind), bool(flags & _FAMILY_FLAG))
+        offset += span.size
 
 
-def _printed(fatbin: Span, cuobjdump: Path, options: list[str]) -> str:
+def _batches(images: list[_Image]) -> list[Span]:
+    batches: list[Span] = []
+    for image in images:
+        if batches and (size := batches[-1].size + image.span.size) <= _BATCH:
+            batches[-1] = replace(batches[-1], size=size)
+        else:
+            batches.append(image.span)
+    return batches
+
+
+def _printed(command: list[str | Path], images: Span) -> str:
     with tempfile.NamedTemporaryFile(prefix="depbuild-", suffix=".fatbin") as copy:
-        for offset in range(0, fatbin.size, _CHUNK):
-            copy.write(fatbin.part(offset, min(_CHUNK, fatbin.size - offset)).read())
+        copy.write(struct.pack("<4sHHQ", FATBIN, 1, 16, images.size))
+        for offset in range(0, images.size, _CHUNK):
+            copy.write(images.part(offset, min(_CHUNK, images.size - offset)).read())
         copy.flush()
         try:
-            return output_of([cuobjdump, *options, copy.name])
+            return output_of([*command, copy.name])
         except BuildError as error:
             if isinstance(error.__cause__, OSError):  # the tool is at fault, not the file
                 raise

@@ -1,5 +1,6 @@
 """The files of a conda package or wheel, as streams."""
 
+import errno
 import tarfile
 import zipfile
 import zlib
@@ -34,12 +35,14 @@ def files_of(path: Path) -> Iterator[Files]:
             OSError,
             EOFError,
             RuntimeError,  # a zip file with a password, or an unknown compression
+            UnicodeDecodeError,
             tarfile.TarError,
             zipfile.BadZipFile,
             zlib.error,
             zstd.ZstdError,
         ) as error:
-            if isinstance(error, OSError) and error.errno:  # such as a full disk; bz2's has none
+            # A full disk is not damage. bz2 gives no number, and a bad zip offset gives EINVAL.
+            if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
                 raise
             raise Damaged(f"{path}: cannot unpack it: {error}") from error
 

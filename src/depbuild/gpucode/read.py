@@ -5,6 +5,7 @@ import shutil
 import tempfile
 from collections import Counter
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 from typing import IO
@@ -20,6 +21,7 @@ from depbuild.gpucode.dump import dump
 _BINARIES = (ELF, ARCHIVE, THIN_ARCHIVE, FATBIN)
 # The symbols give a source file's name without its extension.
 _SOURCE_EXTENSIONS = (".cu", ".cpp", ".cc", ".cxx", ".c")
+_DUMPS_AT_ONCE = 3
 # Far above any library; it stops a small package that unpacks without end.
 LARGEST_MEMBER = 16 << 30
 
@@ -100,7 +102,9 @@ def _read_binary(file: IO[bytes], name: str, cuobjdump: Path) -> list[GpuCode]:
 def _read_object(
     content: Span, name: str, names: tuple[str, ...], cuobjdump: Path
 ) -> Iterator[GpuCode]:
-    dumps = [(fatbin, dump(fatbin.span, cuobjdump)) for fatbin in containers.fat_binaries(content)]
+    fatbins = containers.fat_binaries(content)
+    with ThreadPoolExecutor(_DUMPS_AT_ONCE) as pool:
+        dumps = list(pool.map(lambda fatbin: (fatbin, dump(fatbin.span, cuobjdump)), fatbins))
     is_linked = containers.is_linked(content)
     has_parts = is_linked or len(dumps) > 1
     loadable = {

@@ -1,0 +1,71 @@
+"""What the resolver says of nvcc, against real nvcc."""
+
+import re
+import shlex
+import subprocess
+
+import pytest
+
+from depbuild import arch, gpucode
+from depbuild.arch.flags import code_of_command
+from depbuild.arch.target import Code
+
+TOOLKITS = ["12.6", pytest.param("12.8", marks=pytest.mark.slow), "13.0"]
+
+
+def nvcc(prefix, folder, *flags):
+    (folder / "k.cu").write_text("__global__ void k(float *x) { *x = 1; }\n")
+    host = next(prefix.glob("bin/*-conda-linux-gnu-g++"))
+    command = [prefix / "bin/nvcc", "-ccbin", host, "k.cu", *flags]
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout + done.stderr
+
+
+def planned_by_nvcc(prefix, folder, flags):
+    images = re.findall(r"kind=(elf|ptx),sm=(\w+)", nvcc(prefix, folder, "-c", "--dryrun", *flags))
+    return Code.of(
+        *([arch.parse_target(sm) for its, sm in images if its == kind] for kind in ("elf", "ptx"))
+    )
+
+
+@pytest.mark.parametrize("cuda", TOOLKITS)
+@pytest.mark.parametrize("share", [True, pytest.param(False, marks=pytest.mark.slow)])
+def test_nvcc_compiles_every_target_and_offers_no_other(cuda, share, toolchain, tmp_path):
+    prefix, targets = toolchain(cuda), arch.toolkit(cuda).targets
+    offered = re.findall(r"'sm_(\w+)'", nvcc(prefix, tmp_path, "--help"))
+    assert set(offered) == set(map(str, targets))
+    families = [target for target in targets if target.suffix == "f"]
+    thresholds = [targets[0].dotted] if share else []
+    # Two groups, as nvcc cannot hold 100 beside 100f.
+    for group in filter(None, [set(targets) - set(families), families]):
+        answer = arch.resolve([t.dotted for t in group], cuda, share_ptx=thresholds)
+        nvcc(prefix, tmp_path, "-fatbin", *answer.nv_sm)
+        [found] = gpucode.read_file(tmp_path / "k.fatbin", prefix / "bin/cuobjdump")
+        assert found.code == Code.of(group)
+
+
+@pytest.mark.parametrize("cuda", TOOLKITS)
+@pytest.mark.parametrize("preset", ["all", "all-major"])
+def test_preset_means_what_it_means_to_nvcc(cuda, preset, toolchain, tmp_path):
+    planned = planned_by_nvcc(toolchain(cuda), tmp_path, [f"-arch={preset}"])
+    assert arch.resolve(preset, cuda).code == planned
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "-arch=sm_80",
+        "-arch sm_90a",
+        "--gpu-architecture=compute_100f",
+        "-arch=sm_80 -arch=sm_90",
+        "-arch compute_80 -code sm_80 --gpu-code=sm_86,compute_80",
+        "-arch=sm_80 -gencode arch=compute_90,code=sm_90",
+        "--generate-code 'arch=compute_80,code=\"sm_80,compute_80\"'",
+        "-gencode=code=[sm_80,sm_86],arch=compute_80",
+        "-gencode=arch=compute_100f,code=sm_103 -gencode=arch=compute_100f,code=sm_100a",
+    ],
+)
+def test_flags_are_read_as_nvcc_reads_them(flags, toolchain, tmp_path):
+    words = shlex.split(flags)
+    assert code_of_command(words) == planned_by_nvcc(toolchain("13.0"), tmp_path, words)
