@@ -2,6 +2,8 @@
 
 import errno
 
+DISK_FULL_FIX = "Free some space (`depbuild cache --prune`, `depbuild prune`), then run again."
+
 
 class DepbuildError(Exception):
     """`cause` is one line that names the file and what is wrong; `fix` says what to do."""
@@ -44,7 +46,7 @@ def explained(error: DepbuildError | OSError) -> DepbuildError:
         return error
     fix = ""
     if error.errno in (errno.ENOSPC, errno.EDQUOT):
-        fix = "Free some space (`depbuild cache --prune`, `depbuild prune`), then run again."
+        fix = DISK_FULL_FIX
     elif error.errno in (errno.EACCES, errno.EPERM, errno.EROFS):
         fix = "Check its permissions. If it is in the cache, set DEPBUILD_CACHE to another folder."
     where = f"{error.filename}: " if error.filename else ""

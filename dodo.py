@@ -1,0 +1,5 @@
+"""doit's tasks: one for each recipe in recipes/. Try `doit list` and `doit build NAME`."""
+
+from depbuild.tasks import DOIT_CONFIG, task_recipes
+
+__all__ = ["DOIT_CONFIG", "task_recipes"]

@@ -1,0 +1,50 @@
+"""`depbuild build`, which is also `doit build`."""
+
+import argparse
+import json
+
+from depbuild import console
+from depbuild.cli import building
+from depbuild.errors import InputError, InputErrors
+from depbuild.outcome import Outcome
+from depbuild.plan import Request, plan_for
+from depbuild.runner import run_builds
+from depbuild.steps.build import Build
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("names", nargs="+", metavar="NAME", help="a recipe, or a glob")
+    building.add_trial_arguments(parser)
+    building.add_build_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    requests = building.requests_of(args, args.names)
+    outcomes = [] if args.keep_going else _mistakes_in(requests)
+    if not outcomes:
+        with building.options_of(args) as options:
+            builds = [Build(request, options) for request in requests]
+            outcomes = run_builds(builds, building.policy_of(args))
+    if args.json:
+        print(json.dumps({"recipes": [outcome.as_json() for outcome in outcomes]}, indent=2))
+    else:
+        print("".join(f"{path}\n" for outcome in outcomes for path in outcome.artifacts), end="")
+    return max((outcome.error.exit_status for outcome in outcomes if outcome.error), default=0)
+
+
+def _mistakes_in(requests: list[Request]) -> list[Outcome]:
+    """Plan all first: a mistake in the last recipe must not wait for hours of the first."""
+    outcomes = []
+    mistakes: dict[str, None] = {}
+    for request in requests:
+        outcome = Outcome(request.files.name, "skipped", note="another recipe has a mistake")
+        try:
+            plan_for(request, remember=True)
+        except InputError as error:
+            outcome = Outcome(request.files.name, "failed", error=error)
+            each = error.errors if isinstance(error, InputErrors) else [error]
+            mistakes |= dict.fromkeys(map(str, each))  # recipes share a file, and its mistakes
+        outcomes.append(outcome)
+    for mistake in mistakes:
+        console.say(f"error: {mistake}")
+    return outcomes if mistakes else []

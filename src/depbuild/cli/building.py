@@ -1,0 +1,63 @@
+"""What the commands that build have in common."""
+
+import argparse
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from depbuild.plan import Request
+from depbuild.project import Project
+from depbuild.runner import Policy
+from depbuild.steps.build import Options
+
+
+def positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of 1 or more")
+    return int(text)
+
+
+def add_trial_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--archs", metavar="SPEC", help="other GPU targets; goes to dist/trial/")
+    parser.add_argument(
+        "--source", metavar="DIR", type=Path, help="a local source tree; goes to dist/trial/"
+    )
+
+
+def add_build_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("-j", "--jobs", type=positive, metavar="N", help="compilers at once, on this machine")
+    add("-n", "--process", type=positive, default=1, metavar="N", help="recipes at once")
+    add("-c", "--continue", dest="keep_going", action="store_true", help="go on after a failure")
+    add("-a", "--always-execute", action="store_true", help="run up-to-date steps too")
+    add("--offline", action="store_true", help="use only what is in the cache")
+    add("--cluster", metavar="ADDRESS", help="compile on the Dask cluster at tcp://HOST:PORT")
+    add("--discard-edits", action="store_true", help="drop unsaved edits in the work tree")
+    add("--json", action="store_true", help="print the result as JSON")
+
+
+def requests_of(args: argparse.Namespace, names: list[str]) -> list[Request]:
+    source = args.source and args.source.expanduser().resolve()
+    return [Request(files, args.archs, source) for files in Project.at(args.project).select(names)]
+
+
+def policy_of(args: argparse.Namespace) -> Policy:
+    return Policy(at_once=args.process, keep_going=args.keep_going, always=args.always_execute)
+
+
+@contextmanager
+def options_of(args: argparse.Namespace) -> Iterator[Options]:
+    from dataclasses import replace
+
+    from depbuild.compiling.cache import CompilerCache
+
+    cache = CompilerCache.from_environment()
+    options = Options(args.jobs, args.offline, args.discard_edits, compiler_cache=cache)
+    if args.cluster is None:
+        yield options
+        return
+
+    from depbuild.cluster.client import connected
+
+    with connected(args.cluster) as cluster:
+        yield replace(options, cluster=cluster)

@@ -1,0 +1,1 @@
+"""Driving CMake, Ninja and ccache. `depbuild.steps.compile` puts these together."""

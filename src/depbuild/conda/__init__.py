@@ -1,0 +1,1 @@
+"""Conda environments from conda-forge, with no conda installed."""

@@ -1,0 +1,1 @@
+"""From installed files to the bytes of a conda package."""

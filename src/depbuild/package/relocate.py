@@ -1,0 +1,125 @@
+"""Taking every path of the build out of the installed files."""
+
+import os
+import re
+from pathlib import Path
+
+from depbuild import console
+from depbuild.compiling.tools import Tools
+from depbuild.errors import BuildError
+from depbuild.nvcc.replay import FIXED_ROOT
+from depbuild.package.archive import settle
+from depbuild.package.elf import dynamically_linked
+from depbuild.process import output_of
+
+# The install prefix. conda overwrites it with the real one, in a binary too, so it is long.
+PLACEHOLDER = ("/depbuild" + "_placehold" * 25)[:255]
+
+_CHUNK = 2**22
+_PREFIX, _BUILD = b"\0prefix\0", b"\0build\0"  # marks with no blank in them, unlike the paths
+_PATH_REST = rb"""[^\s;"')>]*"""
+_COMPILERS_OWN_LIBRARY = re.compile(
+    re.escape(_PREFIX) + rb"/(?:[\w-]+-linux-gnu|lib/gcc)/%s/lib([\w+-]+)\.(?:so|a)\b" % _PATH_REST
+)
+_FLAG_INTO_BUILD = re.compile(rb"""[ \t]*(?:-isystem[ \t]+)?[^\s=:]*%s\S*""" % re.escape(_BUILD))
+
+
+def relocate(tools: Tools) -> dict[str, str]:
+    """Returns the files that conda must write its prefix into, each with "text" or "binary"."""
+    stage = tools.work.stage
+    if (stage / "info").exists():
+        raise BuildError(
+            "the library installs into info/, which conda keeps for itself",
+            "Patch it to install those files elsewhere, such as share/info.",
+        )
+    paths = sorted(
+        Path(place, name) for place, inner, names in os.walk(stage) for name in inner + names
+    )
+    files = [path for path in paths if path.is_file() and not path.is_symlink()]
+    for path in filter(Path.is_symlink, paths):
+        _make_relative(path, stage)
+    for path in files:
+        settle(path, tools.epoch)  # which also makes it writable
+    _set_rpaths(files, tools)
+
+    marks = {
+        str(tools.work.toolchain): _PREFIX,
+        str(tools.prefix): _PREFIX,
+        PLACEHOLDER: _PREFIX,
+        str(tools.work.root): _BUILD,
+    }
+    placeholders, leaking = {}, []
+    for path in files:
+        found, is_binary = _search(path, [os.fsencode(text) for text in marks])
+        name = str(path.relative_to(stage))
+        if found and not is_binary:
+            found = {os.fsencode(PLACEHOLDER)} if _rewrite(path, stage, marks) else set()
+        if os.fsencode(PLACEHOLDER) in found:
+            placeholders[name] = "binary" if is_binary else "text"
+        if found - {os.fsencode(PLACEHOLDER)}:
+            leaking.append(name)
+        settle(path, tools.epoch)
+    if leaking:
+        console.warn(
+            f"{console.some(leaking)}: holds a path of this build, probably from a compile "
+            "definition, so a build in another folder will give other bytes"
+        )
+    return placeholders
+
+
+def _make_relative(link: Path, stage: Path) -> None:
+    target = os.readlink(link)
+    if target.startswith(PLACEHOLDER + "/"):
+        target = os.path.relpath(f"{stage}{target.removeprefix(PLACEHOLDER)}", link.parent)
+        link.unlink()
+        link.symlink_to(target)
+    if os.path.isabs(target) or not link.resolve().is_relative_to(stage):
+        raise BuildError(
+            f"{link.relative_to(stage)} is installed as a link to {target}, outside the package",
+            "Patch it to install the file itself.",
+        )
+
+
+def _set_rpaths(files: list[Path], tools: Tools) -> None:
+    stage, patchelf = tools.work.stage, tools.program("patchelf")
+    for binary in dynamically_linked(files, patchelf):
+        wanted = []
+        for entry in (*binary.rpath, f"{PLACEHOLDER}/lib"):
+            if entry.startswith(PLACEHOLDER):
+                folder = f"{stage}{entry.removeprefix(PLACEHOLDER)}"
+                entry = f"$ORIGIN/{os.path.relpath(folder, binary.path.parent)}".removesuffix("/.")
+            if entry.startswith(("$ORIGIN", "${ORIGIN}")):
+                wanted.append(entry)
+        rpath = ":".join(dict.fromkeys(wanted))
+        output_of([patchelf, "--force-rpath", "--set-rpath", rpath, binary.path])
+
+
+def _search(path: Path, needles: list[bytes]) -> tuple[set[bytes], bool]:
+    """Which needles a file holds, and whether it is binary. An archive may be gigabytes."""
+    found: set[bytes] = set()
+    is_binary, window, overlap = False, b"", max(map(len, needles))
+    with path.open("rb") as file:
+        while chunk := file.read(_CHUNK):
+            window = window[-overlap:] + chunk
+            is_binary = is_binary or b"\0" in chunk
+            found.update(needle for needle in needles if needle in window)
+    return found, is_binary
+
+
+def _rewrite(path: Path, stage: Path, marks: dict[str, bytes]) -> bool:
+    """Rewrite a text file, and say whether it still needs conda to fill in the prefix."""
+    text = path.read_bytes()
+    for absolute, mark in marks.items():
+        text = text.replace(os.fsencode(absolute), mark)
+    # These two kinds can find the prefix from their own place, so they work unpacked anywhere.
+    up = os.path.relpath(stage, path.parent)
+    prefix = {".pc": f"${{pcfiledir}}/{up}", ".cmake": f"${{CMAKE_CURRENT_LIST_DIR}}/{up}"}
+    if path.suffix in prefix:
+        text = _COMPILERS_OWN_LIBRARY.sub(rb"-l\1", text)
+    if path.suffix == ".pc":
+        text = re.sub(rb'"([^"\s]*\0[^"\s]*)"', rb"\1", text)  # quoted only for the paths' blanks
+        text = _FLAG_INTO_BUILD.sub(b"", text)
+    needs_conda = _PREFIX in text and path.suffix not in prefix
+    text = text.replace(_PREFIX, os.fsencode(prefix.get(path.suffix, PLACEHOLDER)))
+    path.write_bytes(text.replace(_BUILD, os.fsencode(FIXED_ROOT)))
+    return needs_conda

@@ -1,0 +1,169 @@
+"""Lock files: the exact conda packages of a recipe's toolchain, for each platform."""
+
+import json
+import re
+import tomllib
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, fields
+from typing import Any
+
+from depbuild.errors import InputError
+from depbuild.project import RecipeFiles
+from depbuild.recipe.model import Recipe
+
+FORMAT = 1
+MAX_LOCK_BYTES = 4 * 2**20
+_WORD = r"\w[\w.+!-]*"
+_PATTERNS = {
+    "name": _WORD,
+    "version": _WORD,
+    "build": _WORD,
+    "sha256": "[0-9a-f]{64}",
+    "subdir": _WORD,
+    "archive": r"conda|tar\.bz2",
+}
+
+
+@dataclass(frozen=True, order=True)
+class Package:
+    name: str
+    version: str
+    build: str
+    sha256: str
+    subdir: str
+    archive: str = "conda"
+
+    @property
+    def file_name(self) -> str:
+        return f"{self.name}-{self.version}-{self.build}.{self.archive}"
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What a recipe asks of its toolchain. A lock fits while this stays the same."""
+
+    cuda: str
+    toolchain: str
+    requires: tuple[str, ...]
+
+    @classmethod
+    def of(cls, recipe: Recipe, cuda: str) -> "Needs":
+        # Run dependencies are locked too, so that the test's fresh install needs no solver.
+        building = recipe.requires if recipe.toolchain == "conda" else ()
+        return cls(cuda, recipe.toolchain, tuple(sorted({*building, *recipe.run_requires})))
+
+
+@dataclass(frozen=True)
+class Section:
+    needs: Needs
+    packages: tuple[Package, ...]
+
+
+Lock = dict[str, Section]  # by platform
+
+
+def read_lock(files: RecipeFiles) -> Lock:
+    """The recipe's lock, empty if there is none yet."""
+
+    def mistake(cause: str) -> InputError:
+        return InputError(
+            f"{files.shown(files.lock)}: {cause}",
+            f"Restore the file, or write it anew with `depbuild lock {files.name}`.",
+        )
+
+    if not files.lock.exists():
+        return {}
+    if files.lock.stat().st_size > MAX_LOCK_BYTES:
+        raise mistake(f"larger than the limit of {MAX_LOCK_BYTES // 2**20} MiB")
+    try:
+        document = tomllib.loads(files.lock.read_text("utf-8-sig"))
+    except (ValueError, RecursionError) as error:
+        raise mistake(f"not a lock file: {error}") from None
+    version = document.pop("format", None)
+    if isinstance(version, int) and version > FORMAT:
+        raise NewerLock(
+            f"{files.shown(files.lock)}: format: {version} is from a newer depbuild",
+            "Upgrade depbuild.",
+        )
+    if version != FORMAT:
+        raise mistake(f"format: must be {FORMAT}")
+    try:
+        return {platform: _section(platform, table) for platform, table in document.items()}
+    except ValueError as error:
+        raise mistake(str(error)) from None
+
+
+class NewerLock(InputError):
+    """A lock that is sound, but not ours to read or replace."""
+
+
+def fitting_section(files: RecipeFiles, platform: str, needs: Needs) -> Section | None:
+    """The platform's part of the lock, or None if it has yet to be solved."""
+    section = read_lock(files).get(platform)
+    if section and section.needs != needs:
+        was, now = asdict(section.needs), asdict(needs)
+        changes = "; ".join(
+            f"{key} was {json.dumps(was[key])} and is now {json.dumps(now[key])}"
+            for key in now
+            if was[key] != now[key]
+        )
+        raise InputError(
+            f"{files.shown(files.lock)}: no longer fits its recipe: {changes}",
+            f"Run `depbuild lock {files.name}`.",
+        )
+    return section
+
+
+def dump_lock(lock: Lock) -> str:
+    """One package a line, so that a diff shows what moved."""
+    lines = ["# Written by `depbuild lock`.", f"format = {FORMAT}"]
+    for platform, section in sorted(lock.items()):
+        lines += ["", f"[{platform}]"]
+        for key, value in asdict(section.needs).items():
+            lines.append(f"{key} = {json.dumps(value, ensure_ascii=False)}")
+        lines.append("packages = [")
+        for package in sorted(section.packages):
+            pairs = [
+                f'{key} = "{value}"'
+                for key, value in asdict(package).items()
+                if (key, value) != ("archive", "conda")
+            ]
+            lines.append(f"  {{ {', '.join(pairs)} }},")
+        lines.append("]")
+    return "\n".join(lines) + "\n"
+
+
+def moves(before: Iterable[Package], after: Iterable[Package]) -> list[tuple[str, str, str]]:
+    """Name, old and new of every package that differs; "-" stands for none."""
+    old, new = ({package.name: package for package in side} for side in (before, after))
+
+    def shown(package: Package | None) -> str:
+        return f"{package.version} {package.build}" if package else "-"
+
+    return [
+        (name, shown(old.get(name)), shown(new.get(name)))
+        for name in sorted(old | new)
+        if old.get(name) != new.get(name)
+    ]
+
+
+def _section(platform: str, table: Any) -> Section:
+    kinds = {"cuda": str, "toolchain": str, "requires": list, "packages": list}
+    for key, kind in kinds.items():
+        if not isinstance(table, dict) or not isinstance(table.get(key), kind):
+            raise ValueError(f"{platform}.{key}: missing, or of the wrong type")
+    if not table["packages"]:
+        raise ValueError(f"{platform}.packages: is empty")
+    packages = []
+    for number, row in enumerate(table["packages"], 1):
+        values = {"archive": "conda", **(row if isinstance(row, dict) else {})}
+        for key, pattern in _PATTERNS.items():
+            if not re.fullmatch(
+                pattern, value if isinstance(value := values.get(key), str) else ""
+            ):
+                raise ValueError(
+                    f"{platform}.packages, entry {number}: {key}: missing or malformed"
+                )
+        packages.append(Package(*(values[field.name] for field in fields(Package))))
+    needs = Needs(table["cuda"], table["toolchain"], tuple(map(str, table["requires"])))
+    return Section(needs, tuple(sorted(packages)))

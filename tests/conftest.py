@@ -1,0 +1,66 @@
+"""Real toolchains come from conda-forge into the usual cache, so only the first run downloads."""
+
+import os
+from functools import cache
+
+import pytest
+from support.projects import REPOSITORY, TestProject
+
+from depbuild import settings
+from depbuild.conda import client
+from depbuild.conda.environment import Environment
+from depbuild.conda.locking import solve_section
+from depbuild.project import RecipeFiles
+from depbuild.recipe.lock import Needs, read_lock
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _no_settings_from_the_shell():
+    with pytest.MonkeyPatch.context() as patch:
+        for name in list(os.environ):
+            if name.startswith(("DEPBUILD_COMPILER_CACHE", "SOURCE_DATE_EPOCH", "GITHUB_STEP")):
+                patch.delenv(name)
+        yield
+
+
+@pytest.fixture(scope="session")
+def toolchain():
+    """`toolchain("13.0")` is a conda prefix with that nvcc."""
+
+    @cache
+    def prefix(cuda):
+        platform = settings.host_platform()
+        locked = read_lock(RecipeFiles(REPOSITORY, "demo", f"cuda{cuda.replace('.', '')}"))
+        section = locked.get(platform) or solve_section(Needs(cuda, "conda", ()), platform)
+        return Environment(section.packages).ensure()
+
+    return prefix
+
+
+@pytest.fixture(scope="session")
+def conda_forge():
+    """`conda_forge("redis-server")` is that package's program of the same name."""
+
+    @cache
+    def program(name):
+        packages = client.solve([name], settings.host_platform())
+        return Environment(packages).ensure() / "bin" / name
+
+    return program
+
+
+@pytest.fixture(scope="session")
+def shared_compiler_cache(tmp_path_factory):
+    return tmp_path_factory.mktemp("compiler-cache")
+
+
+@pytest.fixture
+def project(tmp_path, shared_compiler_cache):
+    """The recipe tiny-cuda130. Tests share its compiler cache, so most compile nothing."""
+    return TestProject(tmp_path / "project", shared_compiler_cache).add_tiny()
+
+
+@pytest.fixture
+def cold(tmp_path):
+    """The same with an empty compiler cache, for tests that count compiles."""
+    return TestProject(tmp_path / "cold", tmp_path / "compiler-cache").add_tiny()
