@@ -2,13 +2,13 @@
 
 import argparse
 
-from depbuild import arch, console, settings
-from depbuild.conda.locking import solve_section
-from depbuild.errors import InputError
+from depbuild import console, settings
+from depbuild.errors import BuildError, InputError
 from depbuild.files import write_whole
 from depbuild.project import Project, RecipeFiles
 from depbuild.recipe.load import load_recipe
-from depbuild.recipe.lock import Lock, Needs, NewerLock, dump_lock, moves, read_lock
+from depbuild.recipe.lock import Lock, NewerLock, Section, dump_lock, moves, read_lock
+from depbuild.scaffold.solving import solved
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,28 +22,48 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    recipes = {
-        files: load_recipe(files, check_files=False).recipe
+    # Bad input stops everything before the first write. Targets play no part in a lock.
+    chosen = [
+        (files, load_recipe(files, check_files=False, archs="portable").recipe, _readable(files))
         for files in Project.at(args.project).select(args.names)
-    }
-    for files, recipe in recipes.items():
-        lock = _readable_lock(files)
+    ]
+    status = 0
+    for files, recipe, lock in chosen:
+        shown = files.shown(files.lock)
+        try:
+            after = solved(
+                recipe, args.platform, to_use_system=f'set toolchain = "system" in {files.own.name}'
+            )
+        except BuildError as error:
+            console.say(f"error: {shown}: {error}")
+            status = error.exit_status
+            continue
         before = lock.get(args.platform)
-        after = solve_section(Needs.of(recipe, arch.toolkit(recipe.cuda).version), args.platform)
         if after != before:
             write_whole(files.lock, dump_lock(lock | {args.platform: after}))
-        head = f"{files.shown(files.lock)} ({args.platform})"
-        if not before:
-            print(f"{head}: locked {len(after.packages)} packages")
-        elif moved := moves(before.packages, after.packages):
-            rows = [("", name, old, "->", new) for name, old, new in moved]
-            print(f"{head}: {len(moved)} moved\n{console.table(rows)}")
-        else:
-            print(f"{head}: nothing moved")
-    return 0
+        print(f"{shown} ({args.platform}): {_what_moved(before, after)}", flush=True)
+        for platform, section in lock.items():
+            if platform != args.platform and section.needs != after.needs:
+                console.warn(
+                    f"{shown}: the {platform} section no longer fits; "
+                    f"run `depbuild lock {files.name} --platform {platform}`"
+                )
+    return status
 
 
-def _readable_lock(files: RecipeFiles) -> Lock:
+def _what_moved(before: Section | None, after: Section) -> str:
+    if not before:
+        return f"locked {len(after.packages)} packages"
+    rows = [
+        ("", name, old, "->", new if new != old else "the same, with another sha256")
+        for name, old, new in moves(before.packages, after.packages)
+    ]
+    if rows:
+        return f"{len(rows)} moved\n{console.table(rows)}"
+    return "nothing moved" + ("" if before.needs == after.needs else "; it fits its recipe again")
+
+
+def _readable(files: RecipeFiles) -> Lock:
     try:
         return read_lock(files)
     except NewerLock:

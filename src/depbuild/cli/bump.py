@@ -1,0 +1,42 @@
+"""`depbuild bump`."""
+
+import argparse
+import re
+
+from depbuild import console
+from depbuild.project import Project
+from depbuild.scaffold.bump import prepare_bump
+from depbuild.scaffold.draft import replace_all
+from depbuild.scaffold.patch_check import verdicts_on
+from depbuild.scaffold.upstream import plain_version
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("library", metavar="LIB", help="a library, or one recipe of it")
+    parser.add_argument("version", metavar="VERSION")
+    parser.add_argument("--rev", help="for a git source: the new tag, branch or commit")
+
+
+def run(args: argparse.Namespace) -> int:
+    version = plain_version(args.version)
+    library = re.sub(r"^recipes/|/$", "", args.library)  # as the shell completes it
+    bump = prepare_bump(Project.at(args.project), library, version, args.rev)
+    verdicts = verdicts_on(bump)
+    replace_all(bump.contents)
+
+    for path in bump.contents:
+        print(f"changed {bump.moving[0].files.shown(path)}")
+    for member in bump.moving:
+        old = member.recipe.version
+        move = f"already at {old}" if old == version else f"{old} -> {version}"
+        print(f"{member.files.name}: {move}")
+    for member in bump.staying:
+        files = member.files
+        print(f"{files.name}: stays at {member.recipe.version}, as {files.own.name} pins it")
+    for verdict, names in verdicts.items():
+        scope = f" for {', '.join(names)}" if len(names) < len(bump.moving) else ""
+        result = f"FAILS{scope}\n  {verdict.failure}" if verdict.failure else f"applies{scope}"
+        print(f"{verdict.patch}: {result}")
+    if failed := sorted({verdict.patch for verdict in verdicts if verdict.failure}):
+        console.warn(f"before building {version}, mend or remove {console.some(failed)}")
+    return 0

@@ -1,0 +1,1 @@
+"""Writing a project's own files: what `init`, `new`, `bump` and `lock` do."""

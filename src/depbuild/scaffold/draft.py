@@ -1,0 +1,86 @@
+"""Changes to a project: tried out first, then written all together or not at all."""
+
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from depbuild.errors import InputError, did_you_mean
+from depbuild.files import write_whole
+from depbuild.project import Project, RecipeFiles
+from depbuild.sources.urls import without_credentials
+
+Contents = Mapping[Path, bytes]
+
+
+@dataclass(frozen=True)
+class _Draft(RecipeFiles):
+    """A recipe with no lock, whose files are read from `scratch` if they are there."""
+
+    scratch: Path
+
+    @property
+    def shared(self) -> Path:
+        return self._drafted(super().shared)
+
+    @property
+    def own(self) -> Path:
+        return self._drafted(super().own)
+
+    @property
+    def lock(self) -> Path:
+        return self.scratch / super().lock.name
+
+    def shown(self, path: Path) -> str:
+        return super().shown(self.folder / path.name if path.parent == self.scratch else path)
+
+    def _drafted(self, path: Path) -> Path:
+        return draft if (draft := self.scratch / path.name).exists() else path
+
+
+@contextmanager
+def drafted(files: RecipeFiles, contents: Contents) -> Iterator[RecipeFiles]:
+    """The recipe as it would be with these contents, while the project stays as it is."""
+    with tempfile.TemporaryDirectory() as scratch:
+        for path, content in contents.items():
+            Path(scratch, path.name).write_bytes(content)
+        yield _Draft(files.root, files.library, files.variant, Path(scratch))
+
+
+def create_all(contents: Contents) -> None:
+    """Make new files and their folders. One that has appeared meanwhile is an error."""
+    with ExitStack() as undo:
+        for path, content in contents.items():
+            for folder in reversed(path.parents):
+                if not folder.exists():
+                    undo.callback(_remove_if_empty, folder)
+                    folder.mkdir()
+            with path.open("xb") as file:
+                undo.callback(path.unlink)
+                file.write(content)
+        undo.pop_all()
+
+
+def replace_all(contents: Contents) -> None:
+    """Change files that exist, keeping their modes and any links to them."""
+    with ExitStack() as undo:
+        for path, content in contents.items():
+            real = path.resolve()
+            before, mode = real.read_bytes(), real.stat().st_mode
+            undo.callback(real.chmod, mode)
+            undo.callback(write_whole, real, before)
+            write_whole(real, content)
+            real.chmod(mode)
+        undo.pop_all()
+
+
+def no_such_library(project: Project, library: str, fix: str) -> InputError:
+    guess = did_you_mean(library, [files.library for files in project.recipes()])
+    cause = f"recipes/ has no library {without_credentials(library)!r}"
+    return InputError(cause, f"{guess} {fix}".strip())
+
+
+def _remove_if_empty(folder: Path) -> None:
+    with suppress(OSError):
+        folder.rmdir()

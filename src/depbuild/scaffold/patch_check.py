@@ -1,0 +1,48 @@
+"""Whether a library's patches fit the source that a bump would give it."""
+
+import tempfile
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+
+from depbuild import console
+from depbuild.patching.apply import check_patches
+from depbuild.patching.patch import Patch
+from depbuild.plan import Request
+from depbuild.planner import make_plan
+from depbuild.recipe.model import Source
+from depbuild.scaffold.bump import Bump
+from depbuild.scaffold.draft import drafted
+from depbuild.steps.fetch import fetch_into
+
+
+@dataclass(frozen=True)
+class Verdict:
+    patch: str
+    failure: str | None
+
+
+def verdicts_on(bump: Bump) -> dict[Verdict, list[str]]:
+    """Each verdict with the recipes that it holds for: a template can fit one and not another."""
+    found: dict[Verdict, list[str]] = defaultdict(list)
+    folders: dict[Source, Path] = {}
+    checked: dict[tuple[Source, tuple[Patch, ...]], list[Verdict]] = {}
+    with tempfile.TemporaryDirectory() as scratch:
+        for member in bump.moving:
+            with drafted(member.files, bump.contents) as draft:
+                plan = make_plan(Request(draft))
+            recipe, source = plan.recipe, plan.recipe.source
+            if source not in folders:
+                folders[source] = plan.source_folder or Path(scratch, str(len(folders)))
+                if not plan.source_folder:
+                    fetch_into(folders[source], source, recipe.version, root=member.files.root)
+                if recipe.license_file and not (folders[source] / recipe.license_file).is_file():
+                    console.warn(f"license_file: {recipe.version} has no {recipe.license_file}")
+            if (source, plan.patches) not in checked:
+                checked[source, plan.patches] = [
+                    Verdict(patch.origin, error.cause if error else None)
+                    for patch, error in check_patches(folders[source], plan.patches)
+                ]
+            for verdict in checked[source, plan.patches]:
+                found[verdict].append(member.files.name)
+    return found

@@ -1,0 +1,29 @@
+"""Solving a recipe's toolchain, with advice where the channel has none for its CUDA version."""
+
+import re
+
+from depbuild import arch
+from depbuild.conda.locking import solve_section
+from depbuild.errors import BuildError
+from depbuild.recipe.lock import Needs, Section
+from depbuild.recipe.model import Recipe
+
+_NO_NVCC = re.compile(r"No candidates were found for cuda-(nvcc|version) ")
+
+
+def needs_of(recipe: Recipe) -> Needs:
+    return Needs.of(recipe, arch.toolkit(recipe.cuda).version)
+
+
+def solved(recipe: Recipe, platform: str, *, to_use_system: str) -> Section:
+    """`to_use_system` is how this command's user asks for the system's toolkit."""
+    needs = needs_of(recipe)
+    try:
+        return solve_section(needs, platform)
+    except BuildError as error:
+        if needs.toolchain == "conda" and _NO_NVCC.search(error.fix):
+            raise BuildError(
+                f"the conda channel has no nvcc {needs.cuda} for {platform}",
+                f"To build with a toolkit of your own, in CUDA_HOME or on PATH, {to_use_system}.",
+            ) from None
+        raise
