@@ -6,6 +6,7 @@ requests is imported only when something has to be downloaded.
 from __future__ import annotations
 
 import gzip
+import os
 import re
 import tempfile
 import zlib
@@ -31,6 +32,8 @@ def cached(sha256: str) -> Path | None:
     for file in _visible_files(_entry(sha256)):
         with suppress(OSError):
             if files.sha256_of(file) == sha256.lower():
+                with suppress(OSError):
+                    os.utime(file)  # pruning goes by last use
                 return file
     return None
 

@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -44,6 +45,8 @@ class Mirror:
         return git_command.answer(self.folder, *words) if self.folder.exists() else None
 
     def commit_of(self, name: str) -> str | None:
+        with suppress(OSError):
+            os.utime(self.folder)  # pruning goes by last use
         commit = self.ask("rev-parse", "--verify", "--quiet", f"{name}^{{commit}}")
         return commit and commit.strip()
 
