@@ -4,11 +4,13 @@ We write repodata.json ourselves. An indexer takes each `timestamp` from the pac
 hold a fixed one, and the order of builds must appear in the same atomic write as the build.
 """
 
+import bz2
 import hashlib
 import json
 import os
 import shutil
 import time
+import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -22,6 +24,7 @@ from depbuild.files import locked, read_state, replacing, sha256_of, write_whole
 Records = dict[str, dict[str, Any]]  # by file name
 _SECTIONS = {".tar.bz2": "packages", ".conda": "packages.conda"}
 _SOLVER_RESOLUTION_MS = 1000  # libsolv compares whole seconds
+_NEEDED = {"name": str, "version": str, "build": str, "sha256": str, "size": int, "timestamp": int}
 
 
 @dataclass(frozen=True)
@@ -34,15 +37,15 @@ class Channel:
         return self.root / self.platform
 
     def records(self) -> Records:
-        repodata = read_state(self.folder / "repodata.json")
-        return {
-            name: row for key in _SECTIONS.values() for name, row in repodata.get(key, {}).items()
-        }
+        return _read(self.folder) or {}
 
     def is_indexed(self) -> bool:
-        return all(
-            read_state(self.root / sub / "repodata.json") for sub in (self.platform, "noarch")
-        )
+        return all(_read(self.root / sub) is not None for sub in (self.platform, "noarch"))
+
+    def holds(self, name: str) -> bool:
+        """Whether a file is there, with the bytes that the index promises."""
+        path, row = self.folder / name, self.records().get(name)
+        return row is not None and path.is_file() and sha256_of(path) == row["sha256"]
 
     def publish(self, packages: Sequence[Path]) -> bool:
         """Make the files of one build the current ones, and say whether the channel changed."""
@@ -71,26 +74,21 @@ class Channel:
                     os.utime(self.folder / package.name, ns=(now * 10**6, now * 10**6))
         return changed
 
-    def prune(self, keep: int) -> list[Path]:
+    def prune(self, keep: int, *, dry_run: bool = False) -> list[Path]:
         """Keep the `keep` builds of each package that were current last; return what went."""
         if not self.folder.is_dir():
             return []
+        if dry_run:
+            return [self.folder / name for name in _beyond(keep, self._present(self.records()))]
         with self._changing() as records:
-            kept: dict[str, list[tuple[str, str]]] = {}
-            old = []
-            for name, row in sorted(records.items(), key=lambda item: -item[1]["timestamp"]):
-                builds = kept.setdefault(row["name"], [])
-                if (row["version"], row["build"]) not in builds:
-                    if len(builds) < keep:
-                        builds.append((row["version"], row["build"]))
-                    else:
-                        old.append(name)
+            old = _beyond(keep, records)
             for name in old:
                 del records[name]
-            self._write(records)  # first, so that the index never names a missing file
+            if old:
+                self._write(records)  # first, so that the index never names a missing file
             for name in old:
                 (self.folder / name).unlink()
-        return [self.folder / name for name in sorted(old)]
+        return [self.folder / name for name in old]
 
     @contextmanager
     def _changing(self) -> Iterator[Records]:
@@ -99,20 +97,25 @@ class Channel:
             self.folder.mkdir(exist_ok=True)
             for leftover in self.folder.glob(".*.partial"):
                 leftover.unlink()
-            known, records = self.records(), {}
-            for path in sorted(self.folder.iterdir()):
-                if path.name.endswith(tuple(_SECTIONS)):
-                    try:
-                        same_size = known.get(path.name, {}).get("size") == path.stat().st_size
-                        records[path.name] = known[path.name] if same_size else _record_of(path)
-                    except (InputError, OSError):
-                        console.warn(f"{path} is damaged, and is left out of the index")
+            known = self.records()
+            records = self._present(known)
             yield records
             if records != known or not self.is_indexed():
                 self._write(records)
 
+    def _present(self, known: Records) -> Records:
+        records = {}
+        for path in sorted(self.folder.iterdir()):
+            if path.name.endswith(tuple(_SECTIONS)):
+                row = known.get(path.name) or _record_if_whole(path)
+                if row and path.is_file() and row["size"] == path.stat().st_size:
+                    records[path.name] = dict(row)
+                else:
+                    console.warn(f"{path} is damaged, and is left out of the index")
+        return records
+
     def _write(self, records: Records) -> None:
-        if not read_state(self.root / "noarch/repodata.json"):
+        if _read(self.root / "noarch") is None:
             write_whole(self.root / "noarch/repodata.json", _repodata("noarch", {}))
         write_whole(self.folder / "repodata.json", _repodata(self.platform, records))
 
@@ -121,11 +124,52 @@ def is_current(name: str, records: Records) -> bool:
     """Whether a file is listed, and was made current after every other build of its package."""
     own = records.get(name)
     return own is not None and all(
-        row["timestamp"] < own["timestamp"]
+        row["timestamp"] // _SOLVER_RESOLUTION_MS < own["timestamp"] // _SOLVER_RESOLUTION_MS
         for row in records.values()
         if row["name"] == own["name"]
         and (row["version"], row["build"]) != (own["version"], own["build"])
     )
+
+
+def _beyond(keep: int, records: Records) -> list[str]:
+    """The files of all but the newest `keep` builds of each package."""
+    kept: dict[str, list[tuple[str, str]]] = {}
+    old = []
+    for name, row in sorted(records.items(), key=lambda item: -item[1]["timestamp"]):
+        builds = kept.setdefault(row["name"], [])
+        if (row["version"], row["build"]) not in builds:
+            if len(builds) < keep:
+                builds.append((row["version"], row["build"]))
+            else:
+                old.append(name)
+    return sorted(old)
+
+
+def _read(folder: Path) -> Records | None:
+    """The records in a folder's repodata.json; None if it is missing or damaged."""
+    repodata = read_state(folder / "repodata.json")
+    try:
+        records = {name: row for key in _SECTIONS.values() for name, row in repodata[key].items()}
+        sound = all(type(row[key]) is _NEEDED[key] for row in records.values() for key in _NEEDED)
+    except (AttributeError, KeyError, TypeError):
+        return None
+    return records if sound else None
+
+
+def _record_if_whole(package: Path) -> dict[str, Any] | None:
+    """With no hash to go by, the archive's own checksums tell. Its info/ alone would not."""
+    try:
+        if package.suffix == ".conda":
+            with zipfile.ZipFile(package) as archive:
+                if archive.testzip():
+                    return None
+        else:
+            with bz2.open(package) as stream:
+                while stream.read(2**20):
+                    pass
+        return _record_of(package)
+    except (InputError, OSError, EOFError, ValueError, RuntimeError, zipfile.BadZipFile):
+        return None
 
 
 def _record_of(package: Path) -> dict[str, Any]:

@@ -1,0 +1,25 @@
+"""`depbuild prune`."""
+
+import argparse
+
+from depbuild import console
+from depbuild.channel import Channel
+from depbuild.cli import building
+from depbuild.project import Project
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--keep", type=building.positive, required=True, metavar="N", help="builds of each recipe")
+    add("--dry-run", action="store_true", help="list the files, and remove none")
+
+
+def run(args: argparse.Namespace) -> int:
+    root = Project.at(args.project).root
+    count = 0
+    for folder in [*sorted(root.glob("dist/linux-*")), *sorted(root.glob("dist/trial/linux-*"))]:
+        for path in Channel(folder.parent, folder.name).prune(args.keep, dry_run=args.dry_run):
+            print(path.relative_to(root))
+            count += 1
+    console.say(f"files {'to remove' if args.dry_run else 'removed'}: {count}")
+    return 0
