@@ -1,0 +1,86 @@
+"""`depbuild nightly`, which is also `doit nightly`."""
+
+import argparse
+import sys
+from contextlib import suppress
+from datetime import UTC, datetime
+from multiprocessing.pool import ThreadPool
+from pathlib import Path
+
+from depbuild import console
+from depbuild.cli import building
+from depbuild.errors import BuildError, DepbuildError, InputError, explained
+from depbuild.files import write_whole
+from depbuild.outcome import Outcome
+from depbuild.plan import Request, plan_for
+from depbuild.project import Project
+from depbuild.report import page, text
+from depbuild.report.merge import merged
+from depbuild.report.night import Night
+from depbuild.runner import run_build
+from depbuild.steps.build import Build
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("names", nargs="*", metavar="NAME", help="a recipe, or a glob; default: all that are on")
+    add("--report", type=Path, metavar="DIR", help="where the reports go; default: build/report")
+    add("--merge", type=Path, metavar="DIR", help="build nothing: publish what CI jobs left in DIR")
+    building.add_build_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    project = Project.at(args.project)
+    requests = [Request(files) for files in project.select(args.names or ["*"])]
+    if args.merge and not args.merge.is_dir():
+        raise InputError(f"--merge: {args.merge} is not a folder", "Put the jobs' results there.")
+    folder = args.report.expanduser() if args.report else project.root / "build/report"
+    folder.mkdir(parents=True, exist_ok=True)  # a wrong path must not show only after hours
+
+    off = [request for request in requests if _is_off(request, args.names)]
+    due = [request for request in requests if request not in off]
+    done = {r.files.name: Outcome(r.files.name, "skipped", note="nightly = false") for r in off}
+    unfinished: DepbuildError = BuildError(
+        "the run was stopped before this recipe was done", "The next run goes on from there."
+    )
+    try:
+        if args.merge:
+            done |= {request.files.name: merged(request, args.merge) for request in due}
+        else:
+            _build(due, args, done)
+    except (DepbuildError, OSError) as error:  # such as a cluster that does not answer
+        unfinished = explained(error)
+        raise
+    finally:
+        names = [request.files.name for request in requests]
+        outcomes = [done.get(name) or Outcome(name, "failed", error=unfinished) for name in names]
+        _report(Night.of(project.root, outcomes, datetime.now(UTC)), folder, args.json)
+    return int(any(outcome.status == "failed" for outcome in outcomes))
+
+
+def _is_off(request: Request, names: list[str]) -> bool:
+    """A recipe that is asked for by its very name is on."""
+    with suppress(Exception):  # its build meets the same error, and reports it
+        return (
+            request.files.name not in names and not plan_for(request, remember=True).recipe.nightly
+        )
+    return False
+
+
+def _build(requests: list[Request], args: argparse.Namespace, done: dict[str, Outcome]) -> None:
+    """Outcomes go into `done` as they come, so that a run that is stopped still reports them."""
+    policy = building.policy_of(args)
+    with building.options_of(args) as options, ThreadPool(policy.at_once) as pool:
+        builds = [Build(request, options) for request in requests]
+        for outcome in pool.imap_unordered(lambda build: run_build(build, policy), builds):
+            done[outcome.name] = outcome
+
+
+def _report(night: Night, folder: Path, as_json: bool) -> None:
+    reports = {"json": night.as_json(), "md": text.markdown(night), "html": page.html(night)}
+    for ending, content in reports.items():
+        write_whole(folder / f"report.{ending}", content.encode(errors="backslashreplace"))
+    shown = reports["json"] if as_json else text.terminal(night)
+    sys.stdout.buffer.write(shown.encode(errors="backslashreplace"))
+    sys.stdout.flush()
+    console.say(f"the report is in {folder / 'report.html'}")

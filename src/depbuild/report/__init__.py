@@ -1,0 +1,1 @@
+"""The report of a nightly run: for the terminal, as JSON, as Markdown and as a page."""

@@ -1,0 +1,91 @@
+"""What every form of the report says."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+
+from depbuild.arch import Gpu, gpus
+from depbuild.outcome import Outcome
+from depbuild.report.reasons import why_rebuilt
+
+# In the order that they need attention.
+STATUS_MARKS = {"failed": "✗", "built": "✓", "up-to-date": "=", "skipped": "⊘"}
+SERVICE_MARKS = {"cubin": "●", "jit": "○", "none": "·"}
+SERVICE_WORDS = {
+    "cubin": "machine code",
+    "jit": "PTX, compiled on first use",
+    "none": "does not run",
+}
+
+
+@dataclass(frozen=True)
+class Row:
+    outcome: Outcome
+    why: tuple[str, ...] = ()
+
+    @property
+    def remark(self) -> str:
+        """One line on why it has its status."""
+        error = self.outcome.error
+        return " ".join(
+            (error.cause if error else self.outcome.note or "; ".join(self.why)).split()
+        )
+
+    @property
+    def files(self) -> str:
+        counts = self.outcome.compiled
+        if not counts.local + counts.remote + counts.cached:
+            return ""
+        remote = f" ({counts.remote} on the cluster)" if counts.remote else ""
+        return f"{counts.local + counts.remote} compiled{remote}, {counts.cached} reused"
+
+    @property
+    def time(self) -> str:
+        return duration(self.outcome.seconds) if self.outcome.seconds else ""
+
+
+@dataclass(frozen=True)
+class Night:
+    rows: tuple[Row, ...]
+    ended: datetime
+
+    @classmethod
+    def of(cls, root: Path, outcomes: Sequence[Outcome], ended: datetime) -> "Night":
+        return cls(tuple(Row(one, tuple(why_rebuilt(one, root))) for one in outcomes), ended)
+
+    @property
+    def headline(self) -> str:
+        counts = [
+            f"{len(rows)} {status}" for status in STATUS_MARKS if (rows := self.having(status))
+        ]
+        published = sum(row.outcome.published for row in self.rows)
+        return f"{', '.join(counts)}; {published or 'nothing'} published"
+
+    @property
+    def gpus(self) -> list[Gpu]:
+        """Those that some package runs on. Embedded ones exist only on aarch64."""
+        on_arm = any("/linux-aarch64/" in path for r in self.rows for path in r.outcome.artifacts)
+        covers = [row.outcome.runs_on for row in self.rows]
+        return [
+            gpu
+            for gpu in gpus()
+            if (on_arm or not gpu.embedded)
+            and any(cover.get(str(gpu.capability), "none") != "none" for cover in covers)
+        ]
+
+    def having(self, status: str) -> list[Row]:
+        return [row for row in self.rows if row.outcome.status == status]
+
+    def as_json(self) -> str:
+        recipes = [{**row.outcome.as_json(), "why": row.why} for row in self.rows]
+        ended = self.ended.isoformat(timespec="seconds")
+        return json.dumps({"recipes": recipes, "ended": ended}, indent=2) + "\n"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 59.95:
+        return f"{seconds:.1f} s"
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes} min {rest} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"

@@ -1,0 +1,66 @@
+"""Why a recipe was rebuilt."""
+
+import json
+import re
+import tomllib
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from depbuild.channel import Channel
+from depbuild.errors import InputError
+from depbuild.outcome import Outcome
+
+_FIRST_TIME = "not done yet"
+_FOLLOWS = "the result of "  # says only that an earlier step ran
+
+
+def why_rebuilt(outcome: Outcome, root: Path) -> list[str]:
+    reasons = list(dict.fromkeys(reason for step in outcome.steps for reason in step.reasons))
+    own = [why for why in reasons if why != _FIRST_TIME and not why.startswith(_FOLLOWS)]
+    if not own and outcome.status == "built":
+        # A fresh work folder, as in CI, remembers nothing. The channel does.
+        if not outcome.published:
+            return ["nothing changed: the same package as before"]
+        with suppress(InputError, OSError, LookupError, ValueError):
+            own = _since_the_last_build(root / outcome.artifacts[0])
+    return [re.sub(r"\b([0-9a-f]{12})[0-9a-f]{28}\b", r"\1", why) for why in own]
+
+
+def _since_the_last_build(package: Path) -> list[str]:
+    records = Channel(package.parent.parent, package.parent.name).records()
+    own = records[package.name]
+    earlier = [
+        (row["timestamp"], name.endswith(".conda"), name)  # a .conda is quicker to read
+        for name, row in records.items()
+        if row["name"] == own["name"] and row["build"] != own["build"]
+    ]
+    if not earlier:
+        return ["first build in the channel"]
+    before, now = _inputs(package.with_name(max(earlier)[-1])), _inputs(package)
+    changes = [
+        f"{label} changed from {old} to {new}"
+        if isinstance(old, str) and isinstance(new, str)
+        else f"{label} changed"
+        for label in now | before
+        if (old := before.get(label)) != (new := now.get(label))
+    ]
+    return changes or ["the same inputs gave other files"]
+
+
+def _inputs(package: Path) -> dict[str, Any]:
+    """What a package records that it was built from, by label."""
+    from depbuild.conda.info import read_info
+
+    info = read_info(package, "recipe/", "depbuild.json")
+    facts = json.loads(info.pop("depbuild.json"))
+    recipe = tomllib.loads(info.pop("recipe/recipe.toml").decode())
+    recipe["source"].pop("rev", None)  # the commit, which has its own label
+    commit = facts["source"].get("commit")
+    return {
+        **({"the source's commit": commit} if commit else {"the source": facts["source"]}),
+        **{f"the recipe's {key}": value for key, value in recipe.items()},
+        "the toolchain": [info.pop("recipe/recipe.lock"), facts["compilers"]],
+        "SOURCE_DATE_EPOCH": facts["source_date_epoch"],
+        **{name.removeprefix("recipe/"): content for name, content in info.items()},
+    }
