@@ -90,7 +90,6 @@ def test_a_solver_installs_the_current_build(
         "PATH": os.environ["PATH"],
         "HOME": str(tmp_path),
         "MAMBA_ROOT_PREFIX": str(tmp_path / "root"),
-        "MAMBA_LOCAL_REPODATA_TTL": "0",  # or it believes its copy of a served index for a while
         "CONDA_PKGS_DIRS": str(tmp_path / "packages"),
         "CONDA_NUMBER_CHANNEL_NOTICES": "0",
         "CONDA_NOTIFY_OUTDATED_CONDA": "false",
@@ -112,6 +111,8 @@ def test_a_solver_installs_the_current_build(
                 *channels,
                 NAME,
             ]
+            if tool == "micromamba":  # or it does not ask the server for the index again so soon
+                command += ["--repodata-ttl", "0"]
             done = subprocess.run(command, env=env, capture_output=True, text=True)
             assert done.returncode == 0, done.stdout + done.stderr
             assert (prefix / "include/tiny.h").read_text().endswith(f"// {stage.note}\n")
