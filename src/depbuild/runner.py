@@ -17,7 +17,6 @@ from doit.runner import Runner
 from depbuild import console
 from depbuild.errors import BuildError, DepbuildError, explained
 from depbuild.outcome import Outcome, StepRun
-from depbuild.plan import plan_for
 from depbuild.steps.build import Build
 from depbuild.tasks import STATE_FILE, ContentChecker, State, StepFailed, task_name, tasks_of
 
@@ -58,8 +57,6 @@ def run_build(build: Build, policy: Policy) -> Outcome:
     outcome, started = Outcome(build.name, "failed", compiled=build.compiled), time.monotonic()
     try:
         with build.exclusive():
-            # Planned again under the lock, since the wait for it may have been long.
-            build.plan = plan_for(build.request, remember=True)
             outcome.version, outcome.cuda = build.plan.recipe.version, build.plan.cuda
             _run_tasks(build, policy, outcome)
             if not outcome.error:

@@ -20,6 +20,7 @@ from depbuild.steps.build import Build, Options, Step
 
 STATE_FILE = "build/doit.db"
 Task = dict[str, Any]
+_NO_CAPTURE = {"capture": False}  # doit would swap sys.stderr, for all threads
 
 
 class ContentChecker(FileChangedChecker):  # type: ignore[misc]
@@ -125,6 +126,7 @@ def tasks_of(build: Build) -> Iterator[Task]:
         "doc": doc,
         "uptodate": [UpToDate(build, steps)],
         "clean": [_Clean(clean)],
+        "io": _NO_CAPTURE,
     }
     for before, step in zip([None, *steps], steps, strict=False):
         yield {
@@ -136,7 +138,7 @@ def tasks_of(build: Build) -> Iterator[Task]:
             "file_dep": [build.result_file(other) for other in used.get(step.NAME, ())],
             "targets": [build.result_file(step.NAME)],
             "uptodate": [UpToDate(build, [step])],
-            "io": {"capture": False},  # doit would swap sys.stderr, for all threads
+            "io": _NO_CAPTURE,
         }
 
 

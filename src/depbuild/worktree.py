@@ -105,6 +105,13 @@ class WorkTree:
             self._certain = True
             self._save()
 
+    def accept(self, paths: list[str], current: Tree) -> None:
+        """These edits are now in a patch, so they count as laid by us."""
+        for path in paths:
+            self.laid.pop(path, None)
+        self.laid |= {path: current[path] for path in paths if path in current}
+        self._save()
+
     def refusal(self, edits: list[str], name: str) -> InputError:
         return InputError(
             f"{self._work.src} has edits that are in no patch: {console.some(edits)}",

@@ -32,8 +32,9 @@ class TestProject:
     def __init__(self, root, compiler_cache):
         """`env` holds the variables that its commands get on top of ours."""
         self.root = root
-        self.env = {"DEPBUILD_COMPILER_CACHE": str(compiler_cache)}
-        root.mkdir(parents=True, exist_ok=True)
+        # With a TMPDIR of its own it has its own job slots, and waits for no other build.
+        self.env = {"DEPBUILD_COMPILER_CACHE": str(compiler_cache), "TMPDIR": str(root / ".tmp")}
+        (root / ".tmp").mkdir(parents=True, exist_ok=True)
         self.source = root / "tiny"
         self.work = root / "build" / NAME
         self.channel = root / "dist/linux-64"

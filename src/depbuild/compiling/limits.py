@@ -18,9 +18,7 @@ def job_count(memory_per_job: float, root: Path = Path("/")) -> int:
 
 def slots_folder() -> Path:
     """Where this user's builds share the machine's job slots. The cache may be on another one."""
-    folder = Path(tempfile.gettempdir(), f"depbuild-slots-{os.getuid()}")
-    folder.mkdir(mode=0o700, exist_ok=True)
-    return folder
+    return Path(tempfile.gettempdir(), f"depbuild-slots-{os.getuid()}")
 
 
 def _core_limits(root: Path) -> Iterator[int]:

@@ -12,21 +12,32 @@ POLL_SECONDS = 0.02
 
 def take_slot(folder: str, count: int) -> None:
     """Wait for a slot, and hold it until this process ends."""
-
-    def opened(name: str) -> int:
-        return os.open(os.path.join(folder, name), os.O_CREAT | os.O_RDWR, 0o666)
-
     # Only the first in the queue polls, so a build cannot take back the slot that it just freed.
-    queue = opened(f"queue-{count}")
+    queue = _opened(folder, f"queue-{count}")
     fcntl.flock(queue, fcntl.LOCK_EX)
-    while True:
-        for number in range(count):
-            slot = opened(f"slot-{number}")
-            try:
-                fcntl.flock(slot, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                os.close(slot)
-            else:
-                os.close(queue)
-                return
+    while all(_try_slot(folder, number) is None for number in range(count)):
         time.sleep(POLL_SECONDS)
+    os.close(queue)
+
+
+def any_slot_is_taken(folder: str, count: int) -> bool:
+    for number in range(count):
+        if (slot := _try_slot(folder, number)) is None:
+            return True
+        os.close(slot)
+    return False
+
+
+def _try_slot(folder: str, number: int) -> int | None:
+    slot = _opened(folder, f"slot-{number}")
+    try:
+        fcntl.flock(slot, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        os.close(slot)
+        return None
+    return slot
+
+
+def _opened(folder: str, name: str) -> int:
+    os.makedirs(folder, 0o700, exist_ok=True)  # a cleaner of /tmp may come by in a long build
+    return os.open(os.path.join(folder, name), os.O_CREAT | os.O_RDWR, 0o600)

@@ -40,6 +40,7 @@ def relocate(tools: Tools) -> dict[str, str]:
         _make_relative(path, stage)
     for path in files:
         settle(path, tools.epoch)  # which also makes it writable
+        _undate_archive(path)
     _set_rpaths(files, tools)
 
     marks = {
@@ -78,6 +79,19 @@ def _make_relative(link: Path, stage: Path) -> None:
             f"{link.relative_to(stage)} is installed as a link to {target}, outside the package",
             "Patch it to install the file itself.",
         )
+
+
+def _undate_archive(path: Path) -> None:
+    """`ar` and `ranlib` write the time, the user and the umask into a static library's headers."""
+    with path.open("r+b") as file:
+        if file.read(8) != b"!<arch>\n":
+            return
+        while (header := file.read(60)).endswith(b"`\n") and header[48:58].strip().isdigit():
+            if not header.startswith(b"// "):  # the table of long names has none of these
+                file.seek(-44, os.SEEK_CUR)
+                file.write(b"%-12d%-6d%-6d%-8d" % (0, 0, 0, 644) + header[48:])
+            size = int(header[48:58])
+            file.seek(size + size % 2, os.SEEK_CUR)
 
 
 def _set_rpaths(files: list[Path], tools: Tools) -> None:

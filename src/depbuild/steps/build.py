@@ -64,12 +64,15 @@ class Compiled:
 
 
 class Build:
-    def __init__(self, request: Request, options: Options) -> None:
+    def __init__(self, request: Request, options: Options, plan: Plan | None = None) -> None:
+        """With `plan`, the build follows that one and not what the recipe's files say."""
+        self._given_plan = plan
         self.request = request
         self.options = options
         self.files = request.files
         self.name = request.files.name
         self.work = request.work
+        self.source_root = request.files.root  # what a relative source is relative to
         self.compiled = Compiled()
         self.published = False
         # What steps worked out in this run, such as a scan, so that they do it once.
@@ -78,7 +81,8 @@ class Build:
 
     @cached_property
     def plan(self) -> Plan:
-        return plan_for(self.request)
+        # Remembered only under the lock: a command that just looks writes no plan.
+        return self._given_plan or plan_for(self.request, remember=self._is_held)
 
     @contextmanager
     def exclusive(self) -> Iterator[None]:

@@ -15,6 +15,7 @@ from depbuild.compiling.tools import Tools
 from depbuild.errors import BuildError, InputError
 from depbuild.files import digest_of, read_state, remove, write_state
 from depbuild.nvcc import LAUNCHER_FORMAT
+from depbuild.nvcc.slots import any_slot_is_taken
 from depbuild.package.relocate import PLACEHOLDER
 from depbuild.steps import toolchain, verify
 from depbuild.steps.build import Build
@@ -113,6 +114,9 @@ class Compilation:
             "DEPBUILD_SLOTS": str(limits.slots_folder()),
             "DEPBUILD_JOBS": str(self._jobs),
         }
+
+        if any_slot_is_taken(env["DEPBUILD_SLOTS"], self._jobs):
+            console.say(f"{self._build.name}: sharing {self._jobs} jobs with another build")
 
         def build(*targets: str, jobs: int = self._jobs, **more: str) -> None:
             self._ninja.build(targets, jobs=jobs, env=env | more, on_progress=ccache.watch)

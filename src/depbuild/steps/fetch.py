@@ -26,7 +26,7 @@ def inputs(build: Build) -> Inputs:
 
 
 def faults(build: Build, result: Result) -> list[str]:
-    if digest_of(tree(build)) == result["tree"]:
+    if digest(build) == result["tree"]:
         return []
     if not build.plan.source_folder:
         return ["the pristine source is missing or was changed"]
@@ -43,14 +43,14 @@ def run(build: Build) -> Result:
             build.work.pristine,
             build.plan.recipe.source,
             build.plan.recipe.version,
-            root=build.files.root,
+            root=build.source_root,
             commit=commit,
             offline=build.options.offline,
         )
         build.notes.pop("source", None)
         result = {"commit": commit} if commit else {}
     write_state(build.work.state("source.json"), tree(build))
-    return {**result, "tree": digest_of(tree(build))}
+    return {**result, "tree": digest(build)}
 
 
 def fetch_into(
@@ -90,7 +90,7 @@ def folder(build: Build) -> Path:
 def tree(build: Build) -> Tree:
     if "source" not in build.notes:
         # The project, and so our own output, may lie inside the source folder.
-        ours = (build.files.root / "build", build.files.root / "dist", settings.cache_folder())
+        ours = (build.source_root / "build", build.source_root / "dist", settings.cache_folder())
         local = build.plan.source_folder is not None
         build.notes["source"] = scan(
             folder(build),
@@ -102,12 +102,16 @@ def tree(build: Build) -> Tree:
     return found
 
 
+def digest(build: Build) -> str:
+    return digest_of(tree(build))
+
+
 def _commit(build: Build) -> str:
     if "commit" not in build.notes:
         from depbuild.sources import git
 
         source = build.plan.recipe.source
-        url = _git_url(source.git or "", build.files.root)
+        url = _git_url(source.git or "", build.source_root)
         build.notes["commit"] = git.resolve(url, source.rev, offline=build.options.offline)
     return str(build.notes["commit"])
 

@@ -32,7 +32,9 @@ def write_info(build: Build) -> dict[str, Any]:
     _write_json(info / "paths.json", {"paths": _paths(build, stage), "paths_version": 1})
     write_whole(info / "files", os.fsencode("".join(f"{path}\n" for path in sorted(stage))))
     about = {"license": recipe.license, "extra": {"gpu_targets": targets}}
-    _write_json(info / "about.json", about | ({"summary": recipe.summary} if recipe.summary else {}))
+    _write_json(
+        info / "about.json", about | ({"summary": recipe.summary} if recipe.summary else {})
+    )
     if recipe.license_file:
         licence = build.work.src / recipe.license_file
         write_whole(info / "licenses" / licence.name, licence.read_bytes())
@@ -100,7 +102,10 @@ def _paths(build: Build, stage: Tree) -> list[dict[str, Any]]:
     for name, entry in sorted(stage.items()):
         path = build.work.stage / name
         kind, _, digest = entry.partition(":")
-        row: dict[str, Any] = {"_path": name, "path_type": "softlink" if kind == "link" else "hardlink"}
+        row: dict[str, Any] = {
+            "_path": name,
+            "path_type": "softlink" if kind == "link" else "hardlink",
+        }
         if path.is_file():  # conda describes a link by what it points to
             row["sha256"] = sha256_of(path) if kind == "link" else digest
             row["size_in_bytes"] = path.stat().st_size

@@ -38,7 +38,7 @@ def inputs(build: Build) -> Inputs:
 def faults(build: Build, result: Result) -> list[str]:
     tree = WorkTree(build.work)
     if digest_of(tree.laid) != result["tree"]:
-        return ["the work tree is missing or incomplete"]
+        return ["the work tree is missing or not as it was laid out"]
     edits = tree.edits(tree.scan())
     return [f"the work tree was edited: {console.some(edits)}"] if edits else []
 

@@ -1,0 +1,150 @@
+"""The libraries that the benchmarks build, each as a depbuild project."""
+
+import shutil
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+REPOSITORY = Path(__file__).parents[1]
+
+CMAKE = """\
+cmake_minimum_required(VERSION 3.24)
+project(bench C CXX CUDA)
+file(GLOB_RECURSE sources src/*.cu src/*.cpp src/*.c)
+add_library(bench STATIC ${sources})
+target_include_directories(bench PRIVATE include)
+install(TARGETS bench)
+"""
+# Like a BLAS: one tiled kernel, instantiated for many precisions and tile sizes.
+KERNEL = """\
+#pragma once
+template <class T> struct Complex {
+  T re, im;
+  __device__ Complex operator*(Complex o) const { return {re * o.re - im * o.im, re * o.im + im * o.re}; }
+  __device__ void operator+=(Complex o) { re += o.re; im += o.im; }
+};
+template <int N> struct Unrolled {
+  template <class F> __device__ static void each(F f) { Unrolled<N - 1>::each(f); f(N - 1); }
+};
+template <> struct Unrolled<0> { template <class F> __device__ static void each(F) {} };
+
+template <class T, int M, int N, int K, int Id>
+__global__ void gemm(const T* a, const T* b, T* c, int depth, int stride) {
+  __shared__ T left[K][16 * M], right[K][16 * N];
+  T sum[M][N] = {};
+  for (int at = 0; at < depth; at += K) {
+    Unrolled<K>::each([&](int k) {
+      Unrolled<M>::each([&](int m) { left[k][16 * m + threadIdx.x] = a[(at + k) * stride + 16 * m + Id]; });
+      Unrolled<N>::each([&](int n) { right[k][16 * n + threadIdx.y] = b[(at + k) * stride + 16 * n]; });
+    });
+    __syncthreads();
+    Unrolled<K>::each([&](int k) { Unrolled<M>::each([&](int m) { Unrolled<N>::each([&](int n) {
+      sum[m][n] += left[k][16 * m + threadIdx.x] * right[k][16 * n + threadIdx.y];
+    }); }); });
+    __syncthreads();
+  }
+  Unrolled<M>::each([&](int m) { Unrolled<N>::each([&](int n) {
+    c[(16 * m + threadIdx.x) * stride + 16 * n + threadIdx.y] = sum[m][n];
+  }); });
+}
+"""
+HOST = """\
+#include <algorithm>
+#include <vector>
+int median_{0}(std::vector<int> values) {{
+  std::sort(values.begin(), values.end());
+  return values[values.size() / 2] + {0};
+}}
+"""
+PRECISIONS = ("float", "double", "Complex<float>", "Complex<double>")
+KERNELS_PER_FILE = (4, 8, 8, 12, 12, 16, 16, 20, 24, 32)  # uneven, as real files are
+RECIPE = """\
+version = "1.0"
+license = "MIT"
+archs = "8.0"
+patches = ["targets.patch.j2"]
+
+[source]
+path = "source"
+"""
+PATCH = """\
+--- a/CMakeLists.txt
++++ b/CMakeLists.txt
+@@ -0,0 +1,2 @@
++set(CMAKE_CUDA_ARCHITECTURES OFF)
++set(CMAKE_CUDA_FLAGS_INIT "{{ nv_sm | join(' ') }}")
+"""
+
+
+@dataclass(frozen=True)
+class Library:
+    name: str
+    lay_out: Callable[[Path], None]  # writes a project into a folder
+    archs: str
+    one_more: str
+    cpp_file: str  # the one that a patch changes
+    requires: tuple[str, ...] = ()
+    defines: dict[str, str] = field(default_factory=dict)
+
+
+def write(path: Path, text: str) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text)
+
+
+def _project(root: Path) -> None:
+    write(root / "source/CMakeLists.txt", CMAKE)
+    write(root / "recipes/bench/recipe.toml", RECIPE)
+    write(root / "recipes/bench/cuda130.toml", 'cuda = "13.0"\n')
+    write(root / "patches/bench/targets.patch.j2", PATCH)
+    shutil.copy(REPOSITORY / "recipes/demo/cuda130.lock", root / "recipes/bench")
+
+
+def _templates(root: Path) -> None:
+    _project(root)
+    write(root / "source/include/gemm.cuh", KERNEL)
+    for number, count in enumerate(KERNELS_PER_FILE):
+        lines = ['#include "gemm.cuh"', f"void launch_{number}(void* p, int n) {{"]
+        for index in range(count):
+            kind = PRECISIONS[index % 4]
+            shape = f"{3 + index // 4 % 3}, {3 + index // 12}, 8, {number}"
+            pointers = ", ".join([f"({kind}*)p"] * 3)
+            lines.append(f"  gemm<{kind}, {shape}><<<1, dim3(16, 16)>>>({pointers}, n, n);")
+        write(root / f"source/src/gemm_{number}.cu", "\n".join([*lines, "}\n"]))
+        write(root / f"source/src/host_{number}.cpp", HOST.format(number))
+
+
+def _lightgbm(root: Path) -> None:
+    for folder in ("recipes/lightgbm", "patches/lightgbm"):
+        shutil.copytree(REPOSITORY / folder, root / folder)
+
+
+def many_files(root: Path, files: int, archive_bytes: int) -> None:
+    """A library whose files compile at once, and whose archive is of the given size."""
+    _project(root)
+    write(root / "source/src/kernel.cu", "__global__ void kernel(int* x) { *x = 1; }\n")
+    size = archive_bytes // files
+    for number in range(files - 1):
+        text = f"const char data_{number}[{size}] = {{{number % 127 + 1}}};\n"
+        write(root / f"source/src/part_{number // 100}/data_{number}.c", text)
+
+
+LIBRARIES = {
+    "generated": Library(
+        "bench",
+        _templates,
+        archs="7.5;8.0;9.0;10.0;12.0",
+        one_more="7.5;8.0;8.6;9.0;10.0;12.0",
+        cpp_file="src/host_3.cpp",
+    ),
+    # With five targets its plain build takes most of an hour on two cores.
+    "lightgbm": Library(
+        "lightgbm",
+        _lightgbm,
+        archs="8.0",
+        one_more="8.0;9.0",
+        cpp_file="src/io/parser.cpp",
+        requires=("nccl",),
+        defines={"USE_CUDA": "ON", "BUILD_WITH_SHARED_NCCL": "ON", "BUILD_CLI": "OFF"},
+    ),
+}

@@ -1,0 +1,37 @@
+"""`depbuild rebuild`."""
+
+import argparse
+import json
+from pathlib import Path
+
+from depbuild.cli.building import positive
+from depbuild.rebuild import rebuild
+from depbuild.steps.build import Options
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("package", type=Path, metavar="PACKAGE", help="a .conda or .tar.bz2")
+    parser.add_argument("--source", type=Path, metavar="DIR", help="its source, if a local folder")
+    parser.add_argument("--cached", action="store_true", help="trust the compiler cache")
+    parser.add_argument("--keep", type=Path, metavar="DIR", help="build in this new folder")
+    parser.add_argument("-j", "--jobs", type=positive, metavar="N", help="compilers at once")
+    parser.add_argument("--offline", action="store_true", help="use only what is in the cache")
+    parser.add_argument("--json", action="store_true", help="print the result as JSON")
+
+
+def run(args: argparse.Namespace) -> int:
+    from depbuild.compiling.cache import CompilerCache
+
+    cache = CompilerCache.from_environment() if args.cached else CompilerCache(None)
+    options = Options(jobs=args.jobs, offline=args.offline, compiler_cache=cache)
+    verdict = rebuild(args.package, options, near=args.project, source=args.source, keep=args.keep)
+    if args.json:
+        print(json.dumps({"identical": verdict.identical, "files": verdict.files}, indent=2))
+    elif verdict.identical:
+        print(f"{args.package.name}: identical, byte for byte")
+    elif not verdict.files:
+        print(f"{args.package.name}: every file is identical; only the packing differs")
+    else:
+        print(f"{args.package.name}: differs in {len(verdict.files)} of its files")
+        print("\n".join(f"  {state:8}{name}" for name, state in verdict.files.items()))
+    return 1 if verdict.files else 0

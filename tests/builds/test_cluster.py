@@ -1,0 +1,124 @@
+"""Compiling on a real Dask scheduler and worker processes."""
+
+import json
+import shutil
+from pathlib import Path
+
+import psutil
+import pytest
+import trustme
+from support.dask_cluster import DaskCluster
+from support.projects import NAME, finish, outcome, wait_for
+from support.servers import free_port
+
+import depbuild
+
+GENERATED_HEADER = """
+add_custom_command(OUTPUT made.h COMMAND "${CMAKE_COMMAND}" -E copy
+  "${CMAKE_SOURCE_DIR}/include/factor.cuh" made.h)
+target_sources(tiny PRIVATE "${CMAKE_BINARY_DIR}/made.h")
+"""
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    with DaskCluster(tmp_path / "cluster") as started:
+        yield started
+
+
+def is_compiling(worker):
+    return bool(psutil.Process(worker.pid).children())
+
+
+def package_of(project, built):
+    return (project.root / built["artifacts"][0]).read_bytes()
+
+
+def test_workers_compile_the_same_bytes_and_get_no_cached_file(cluster, cold, project):
+    workers = [cluster.add_worker(), cluster.add_worker()]
+    for one in (cold, project):
+        with (one.source / "CMakeLists.txt").open("a") as file:
+            file.write(GENERATED_HEADER)
+        one.patch_top("src/shift.cu", '#include "made.h"\n#warning seen on the caller')
+    built = cold.build("--cluster", cluster.address)
+    assert built["compiled"] == {"local": 0, "remote": 3, "cached": 0}
+    assert package_of(cold, built) == package_of(project, project.build())
+    assert "seen on the caller" in (cold.work / "logs/compile.log").read_text()
+    assert any(any(worker.folder.glob("cache/targets/*")) for worker in workers)
+    assert not any(any(worker.folder.glob("**/depbuild-*")) for worker in workers)
+
+    shutil.rmtree(cold.work)
+    cold.replace("tiny/src/answer.cpp", "42", "43")
+    cold.add_tiny("other")
+    night = json.loads(
+        cold.run("nightly", "--json", "-n", "2", "--cluster", cluster.address).stdout
+    )
+    counts = {recipe["name"]: recipe["compiled"] for recipe in night["recipes"]}
+    assert counts[NAME]["cached"] >= 2
+    assert counts["other-cuda130"]["remote"] >= 1
+    assert [count["local"] for count in counts.values()] == [0, 0]
+
+    cold.replace("tiny/src/scale.cu", "*= FACTOR", "*= no_such_name")
+    remote = cold.build("--cluster", cluster.address, status=1)["error"]
+    assert 'identifier "no_such_name" is undefined' in remote
+    assert remote == cold.build(status=1)["error"]
+
+
+def test_a_build_survives_a_killed_worker(cluster, cold, project):
+    workers = [cluster.add_worker(), cluster.add_worker()]
+    running = cold.start("build", NAME, "--json", "--cluster", cluster.address)
+    cluster.kill(wait_for(lambda: next(filter(is_compiling, workers), None)))
+    built = outcome(finish(running))
+    assert built["compiled"] == {"local": 0, "remote": 3, "cached": 0}
+    assert package_of(cold, built) == package_of(project, project.build())
+
+
+@pytest.mark.parametrize("lost", ["worker", "scheduler"])
+def test_a_cluster_that_is_lost_leaves_the_rest_to_this_machine(cluster, cold, lost):
+    worker = cluster.add_worker()
+    cold.env["DEPBUILD_CLUSTER_TIMEOUT"] = "3"
+    running = cold.start("build", NAME, "--json", "--cluster", cluster.address)
+    wait_for(lambda: is_compiling(worker))
+    cluster.kill(worker if lost == "worker" else cluster.scheduler)
+    built = outcome(finish(running))
+    assert built["compiled"]["local"] >= 1
+    assert built["stderr"].count("warning: compiling here") == 1
+
+
+def test_a_cluster_that_cannot_serve_is_refused_at_once(cluster, project, tmp_path):
+    project.env["DEPBUILD_CLUSTER_TIMEOUT"] = "2"
+
+    def refusal(address, status=1):
+        return project.run("build", NAME, "--cluster", address, status=status).stderr
+
+    assert "is not a scheduler's address" in refusal("http://127.0.0.1", status=2)
+    assert "cannot reach a Dask scheduler" in refusal(f"tcp://127.0.0.1:{free_port()}")
+    assert "has no workers" in refusal(cluster.address)
+    older = shutil.copytree(Path(depbuild.__file__).parent, tmp_path / "older/depbuild")
+    (older / "__init__.py").write_text('__version__ = "0.0.1"\n')
+    cluster.add_worker(PYTHONPATH=str(older.parent))
+    assert "has 0.0.1" in refusal(cluster.address)
+    assert not project.channel.exists()
+
+
+@pytest.mark.slow
+def test_tls_by_dasks_own_settings(tmp_path, cold):
+    authority = trustme.CA()
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(
+        tmp_path / "own.pem"
+    )
+    tls = "DASK_DISTRIBUTED__COMM__TLS__"
+    env = {f"{tls}CA_FILE": str(tmp_path / "ca.pem")}
+    env |= {
+        f"{tls}{role}__CERT": str(tmp_path / "own.pem")
+        for role in ("SCHEDULER", "WORKER", "CLIENT")
+    }
+    with DaskCluster(tmp_path / "cluster", "tls", env) as cluster:
+        cluster.add_worker()
+        cold.env["DEPBUILD_CLUSTER_TIMEOUT"] = "3"
+        assert (
+            "cannot reach" in cold.run("build", NAME, "--cluster", cluster.address, status=1).stderr
+        )
+        cold.env |= env
+        assert cold.build("--cluster", cluster.address)["compiled"]["remote"] == 3

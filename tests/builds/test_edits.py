@@ -1,0 +1,75 @@
+"""Edits made in the work tree: never lost, and saved by `depbuild patch`."""
+
+from support.projects import NAME
+
+SRC = f"build/{NAME}/src"
+
+
+def test_edits_stop_a_build_until_they_are_saved(project):
+    project.add_doit()
+    project.replace("recipes/tiny/recipe.toml", 'archs = "8.0"', 'archs = "8.0"  # why')
+    project.build()
+    project.replace(f"{SRC}/src/answer.cpp", "42", "43")
+    project.write(f"{SRC}/src/new file.cpp", "int added() { return 1; }\n")
+    project.write(f"{SRC}/src/.answer.cpp.swp", b"\0an editor's")
+    (project.root / SRC / "src/shift.cu").unlink()
+
+    refused = project.build(status=2)["error"]
+    assert "src/answer.cpp, src/new file.cpp, src/shift.cu" in refused
+    assert f"depbuild patch {NAME}" in refused
+    assert "keeping" in project.doit("clean").stderr
+    assert "43" in (project.root / SRC / "src/answer.cpp").read_text()
+
+    assert project.run("patch", NAME).stdout == "patches/tiny/edits-1.patch\n"
+    recipe = (project.root / "recipes/tiny/recipe.toml").read_text()
+    assert 'patches = ["edits-1.patch"]' in recipe
+    assert "# why" in recipe
+    assert "no edits" in project.run("patch", NAME).stderr
+    saved = project.build()
+    assert b"added" in project.files(saved)["lib/libtiny.a"]
+
+    project.doit("clean")
+    assert not project.work.exists()
+    assert project.build()["artifacts"] == saved["artifacts"]
+    assert "42" in (project.source / "src/answer.cpp").read_text()
+
+
+def test_edits_are_dropped_when_asked(project):
+    before = project.build()
+    project.replace(f"{SRC}/src/answer.cpp", "42", "43")
+    project.write(f"{SRC}/src/extra.cpp", "not C++")
+    after = project.build("--discard-edits")
+    assert after["artifacts"] == before["artifacts"]
+    assert not (project.root / SRC / "src/extra.cpp").exists()
+
+
+def test_an_edit_is_not_saved_against_a_source_that_moved(project):
+    project.add_doit().doit(f"{NAME}:patch")
+    project.replace(f"{SRC}/src/answer.cpp", "42", "43")
+    project.replace("tiny/src/answer.cpp", "int tiny", "long tiny")
+    assert "src/answer.cpp: made by" in project.run("patch", NAME, status=2).stderr
+    assert not (project.root / "patches").exists()
+
+
+def test_what_the_library_writes_into_its_source_is_no_edit(project):
+    project.patch_top(
+        "CMakeLists.txt",
+        'set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY "${CMAKE_SOURCE_DIR}")\n'
+        'file(WRITE "${CMAKE_SOURCE_DIR}/LICENSE" "rewritten")',
+    )
+    project.build()
+    assert (project.root / SRC / "libtiny.a").exists()
+    assert project.build()["status"] == "up-to-date"
+    assert "no edits" in project.run("patch", NAME).stderr
+
+
+def test_a_patch_that_does_not_apply_changes_nothing(project):
+    project.add_doit().doit(f"{NAME}:patch")
+    project.patch_top("src/answer.cpp", "// first")
+    hunk = "--- a/src/shift.cu\n+++ b/src/shift.cu\n@@ -3 +3 @@\n-not there\n+instead\n"
+    project.write("patches/tiny/bad.patch", hunk)
+    project.set({"patches": ["top.patch", "bad.patch"]})
+    error = project.build(status=1)["error"]
+    assert "patches/tiny/bad.patch" in error
+    assert "src/shift.cu" in error
+    assert "// first" not in (project.root / SRC / "src/answer.cpp").read_text()

@@ -1,0 +1,55 @@
+"""The same inputs give the same bytes, and `depbuild rebuild` shows whether they did."""
+
+import json
+import time
+
+from support.projects import TestProject
+
+SEPARABLE = {"BUILD_SHARED_LIBS": True, "CMAKE_CUDA_SEPARABLE_COMPILATION": True}
+
+
+def packages_of(project, built):
+    return {name: (project.root / name).read_bytes() for name in built["artifacts"]}
+
+
+def test_the_demo_is_the_same_in_any_folder_and_setting(tmp_path, shared_compiler_cache):
+    here = TestProject(tmp_path / "a", shared_compiler_cache).add_shipped("demo")
+    there = TestProject(tmp_path / "another folder/é", "off").add_shipped("demo")
+    here.env |= {"TZ": "UTC", "PYTHONHASHSEED": "1"}
+    there.env |= {"TZ": "Pacific/Kiritimati", "PYTHONHASHSEED": "2"}
+    for text in (*there.root.glob("recipes/demo/*.*"), *there.root.glob("patches/demo/*")):
+        text.write_bytes(b"\xef\xbb\xbf" + text.read_bytes().replace(b"\n", b"\r\n"))
+    one = packages_of(here, here.build(name="demo-cuda130", umask=0o022))
+    other = packages_of(there, there.build(name="demo-cuda130", umask=0o077))
+    assert len(one) == 2
+    assert one == other
+
+
+def test_a_device_linked_library_rebuilds_to_the_same_bytes(project):
+    project.set({"cmake.defines": SEPARABLE, "formats": ["conda", "tar.bz2"]})
+    project.patch_top("src/answer.cpp", "// for {{ torch_archs }}", "top.patch.j2")
+    project.env["SOURCE_DATE_EPOCH"] = "1700000000"
+    built = project.build()
+    conda, tarball = built["artifacts"]
+    assert json.loads(project.files(built)["info/index.json"])["timestamp"] == 1700000000_000
+    del project.env["SOURCE_DATE_EPOCH"]
+    project.set({"archs": "9.0", "patches": None})  # the project has moved on
+    assert "identical, byte for byte" in project.run("rebuild", conda).stdout
+    assert "identical, byte for byte" in project.run("rebuild", tarball, "--cached").stdout
+
+
+def test_a_static_library_does_not_record_when_it_was_made(project):
+    built = project.build()
+    (project.work / "cmake/libtiny.a").unlink()
+    time.sleep(1)  # the archive's clock counts seconds
+    assert project.build("--always-execute", umask=0o077)["artifacts"] == built["artifacts"]
+
+
+def test_rebuild_names_the_files_that_differ(project):
+    (package,) = project.build("--source", project.source)["artifacts"]
+    assert "--source DIR" in project.run("rebuild", package, status=2).stderr
+    project.replace("tiny/src/answer.cpp", "42", "43")
+    done = project.run("rebuild", package, "--source", "tiny", "--cached", "--json", status=1)
+    assert "is not the source" in done.stderr
+    changed = json.loads(done.stdout)["files"]
+    assert [name for name in changed if not name.startswith("info/")] == ["lib/libtiny.a"]

@@ -1,0 +1,83 @@
+"""Mistakes on the command line or in the environment: status 2, at once, with the fix."""
+
+import subprocess
+import sys
+
+import pytest
+from support.projects import NAME, TestProject
+
+
+@pytest.mark.parametrize(
+    ("words", "env", "told"),
+    [
+        (["build", "tiny-cuda13"], {}, "Did you mean tiny-cuda130?"),
+        (["build"], {}, "NAME"),
+        (["biuld", NAME], {}, "invalid choice"),
+        (["-C", "tiny", "build", NAME], {}, "has no recipes/"),
+        (["build", NAME, "--jobs", "0"], {}, "--jobs: '0' is not a whole number"),
+        (["build", NAME, "--archs", "7.0"], {}, "--archs: CUDA 13.0 cannot build for 7.0"),
+        (["build", NAME, "--archs", ""], {}, "--archs: "),
+        (["build", NAME, "--source", "nowhere"], {}, "nowhere is not a folder"),
+        (["build", NAME, "--source", "recipes"], {}, "--source: the source has no CMakeLists.txt"),
+        (["build", NAME], {"SOURCE_DATE_EPOCH": "today"}, "SOURCE_DATE_EPOCH: 'today'"),
+        (["build", NAME], {"DEPBUILD_CACHE": "/a:b"}, "Set DEPBUILD_CACHE"),
+        (["build", NAME], {"DEPBUILD_COMPILER_CACHE": "s3://me:pw@x"}, "cannot use s3://x"),
+        (["build", NAME], {"DEPBUILD_COMPILER_CACHE_SIZE": "big"}, "Write it like 500M"),
+        (["patch", NAME], {}, "there is no work tree yet"),
+        (["rebuild", "nothing.conda"], {}, "nothing.conda: no such file"),
+        (["rebuild", "tiny/LICENSE"], {}, "not a readable conda package"),
+    ],
+)
+def test_a_mistake(project, words, env, told):
+    project.env |= env
+    assert told in project.run(*words, status=2).stderr
+
+
+def test_every_recipes_mistakes_come_before_any_step(project):
+    project.add_tiny("zebra").set({"patches": ["gone.patch"], "licence": "MIT"}, "zebra")
+    project.write("recipes/zebra/cuda130.lock", "nonsense")
+    told = project.run("build", "*", status=2).stderr
+    for mistake in ("gone.patch", "Did you mean license?", "cuda130.lock"):
+        assert mistake in told
+    assert "fetch" not in told
+
+
+def test_a_missing_licence_file_is_found_before_the_toolchain(project):
+    project.set({"license_file": "LICENCE"})
+    failed = project.build(status=2)
+    assert failed["error"].startswith("recipes/tiny/recipe.toml: license_file: ")
+    assert "Did you mean LICENSE?" in failed["error"]
+    assert failed["ran"] == ["fetch", "patch"]
+
+
+def test_a_recipe_may_list_targets_for_each_platform(project):
+    project.set({"archs": {"linux-64": "9.0", "linux-aarch64": "9.0"}})
+    assert "tiny-cuda130 1.0 for 9.0" in project.run("plan").stdout
+
+
+def test_a_broken_recipe_does_not_break_doit(project):
+    project.add_doit().add_tiny("broken").set({"version": None}, "broken")
+    listed = project.doit("list").stdout
+    assert "cannot be built: recipes/broken/recipe.toml: version" in listed
+    assert "tiny 1.0" in listed
+
+
+def test_a_path_that_cmake_cannot_use_is_refused(tmp_path):
+    project = TestProject(tmp_path / "a;b", "off").add_tiny()
+    assert "cannot work in a path with ';'" in project.build(status=2)["error"]
+
+
+def test_a_remembered_plan_needs_no_heavy_import(project):
+    code = (
+        "import sys; from depbuild import plan, project, runner; import pathlib\n"
+        "plan.plan_for(plan.Request(project.Project.at(pathlib.Path()).recipes()[0]), remember=True)\n"
+        "print(sorted({'pydantic', 'jinja2', 'requests', 'rattler'} & sys.modules.keys()))"
+    )
+
+    def imported():
+        return subprocess.check_output([sys.executable, "-c", code], cwd=project.root, text=True)
+
+    assert "pydantic" in imported()
+    assert imported() == "[]\n"
+    project.set({"archs": "9.0"})
+    assert "pydantic" in imported()
