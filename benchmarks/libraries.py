@@ -20,7 +20,9 @@ KERNEL = """\
 #pragma once
 template <class T> struct Complex {
   T re, im;
-  __device__ Complex operator*(Complex o) const { return {re * o.re - im * o.im, re * o.im + im * o.re}; }
+  __device__ Complex operator*(Complex o) const {
+    return {re * o.re - im * o.im, re * o.im + im * o.re};
+  }
   __device__ void operator+=(Complex o) { re += o.re; im += o.im; }
 };
 template <int N> struct Unrolled {
@@ -34,8 +36,9 @@ __global__ void gemm(const T* a, const T* b, T* c, int depth, int stride) {
   T sum[M][N] = {};
   for (int at = 0; at < depth; at += K) {
     Unrolled<K>::each([&](int k) {
-      Unrolled<M>::each([&](int m) { left[k][16 * m + threadIdx.x] = a[(at + k) * stride + 16 * m + Id]; });
-      Unrolled<N>::each([&](int n) { right[k][16 * n + threadIdx.y] = b[(at + k) * stride + 16 * n]; });
+      int row = (at + k) * stride + Id;
+      Unrolled<M>::each([&](int m) { left[k][16 * m + threadIdx.x] = a[row + 16 * m]; });
+      Unrolled<N>::each([&](int n) { right[k][16 * n + threadIdx.y] = b[row + 16 * n]; });
     });
     __syncthreads();
     Unrolled<K>::each([&](int k) { Unrolled<M>::each([&](int m) { Unrolled<N>::each([&](int n) {

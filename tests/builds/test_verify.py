@@ -15,7 +15,8 @@ set_target_properties(part PROPERTIES CUDA_ARCHITECTURES 80-real)
 target_sources(tiny PRIVATE $<TARGET_OBJECTS:part>)
 """
 CUSTOM_COMMAND = f"""{ONE_FILE_FOR}
-add_custom_command(OUTPUT shift.o COMMAND "${{CMAKE_CUDA_COMPILER}}" -ccbin "${{CMAKE_CXX_COMPILER}}"
+add_custom_command(OUTPUT shift.o
+  COMMAND "${{CMAKE_CUDA_COMPILER}}" -ccbin "${{CMAKE_CXX_COMPILER}}"
   -gencode arch=compute_80,code=sm_80 -c "${{CMAKE_SOURCE_DIR}}/src/shift.cu" -o shift.o)
 target_sources(tiny PRIVATE "${{CMAKE_BINARY_DIR}}/shift.o")
 """

@@ -70,7 +70,8 @@ def test_a_path_that_cmake_cannot_use_is_refused(tmp_path):
 def test_a_remembered_plan_needs_no_heavy_import(project):
     code = (
         "import sys; from depbuild import plan, project, runner; import pathlib\n"
-        "plan.plan_for(plan.Request(project.Project.at(pathlib.Path()).recipes()[0]), remember=True)\n"
+        "(files,) = project.Project.at(pathlib.Path()).recipes()\n"
+        "plan.plan_for(plan.Request(files), remember=True)\n"
         "print(sorted({'pydantic', 'jinja2', 'requests', 'rattler'} & sys.modules.keys()))"
     )
 

@@ -1,5 +1,6 @@
 import os
 import random
+from contextlib import suppress
 
 import pytest
 
@@ -46,10 +47,8 @@ def random_contents(chance):
 def test_any_tree_becomes_any_other_even_after_a_kill(tmp_path):
     work, chance = Work(tmp_path), random.Random(1)
     for _ in range(60):
-        try:
+        with suppress(Killed):
             sync(work, random_contents(chance), die_after=chance.choice([0, 1, None]))
-        except Killed:
-            pass
         contents = random_contents(chance)
         sync(work, contents)
         assert work.scan(work.src) == entries(contents)

@@ -21,7 +21,7 @@ _COMPILE = re.compile(
     rf"(?m)^build ({_PATH})[^\n]*?: (?:C|CXX|CUDA)_COMPILER__\S+ ({_PATH})"
     r"[^\n]*?(?:\|\| ([^\n]*))?$"
 )
-_DEVICE_LINK = re.compile(r"(?m)^(?:build [^\n]*: |rule )CUDA_\w*DEVICE_LINKER__")
+_DEVICE_LINK = re.compile(r"(?m)^(?:build [^\n]*: |rule )\w+_DEVICE_LINKER__")
 _COMPILE_RULE = re.compile(r"(?m)^rule (?:C|CXX|CUDA)_COMPILER__")
 # DEFINES stay as they are: a path in one is the library's own text.
 _FLAG_LINES = re.compile(r"(?m)^  (?:command|FLAGS|INCLUDES|LINK_\w+|\w*LANGUAGE_\w+) = .*")
