@@ -50,6 +50,7 @@ class Checkout:
         self.root, self.library = root, library
         self.files = RecipeFiles(root, library.name, "cuda130")
         self.env = {**os.environ, **env}
+        self.env.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed depbuild has its bytecode
         library.lay_out(root)
         for name in ("dodo.py", "pyproject.toml"):
             write(root / name, (REPOSITORY / name).read_text())

@@ -60,7 +60,7 @@ int median_{0}(std::vector<int> values) {{
 }}
 """
 PRECISIONS = ("float", "double", "Complex<float>", "Complex<double>")
-KERNELS_PER_FILE = (4, 8, 8, 12, 12, 16, 16, 20, 24, 32)  # uneven, as real files are
+KERNELS_PER_FILE = (8, 4, 16, 4, 12, 4, 8, 4)  # uneven, as real files are
 RECIPE = """\
 version = "1.0"
 license = "MIT"
