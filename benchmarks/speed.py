@@ -14,6 +14,8 @@ from harness import Checkout, new_machine, print_table, program
 from libraries import LIBRARIES, REPOSITORY, Library
 from rivals import RattlerBuild, plain_build
 
+from depbuild.files import remove
+
 sys.path.append(str(REPOSITORY / "tests"))
 from support.dask_cluster import DaskCluster
 from support.projects import wait_for
@@ -35,12 +37,27 @@ def one_fewer(library: Library) -> str:
     return (library.archs if ";" in library.archs else library.one_more).partition(";")[2]
 
 
+def cold_pairs(scratch: Path, ours: Checkout, source: Path, repeats: int) -> tuple[float, float]:
+    """Medians of plain and cold builds in turn: single runs differ by more than the two do."""
+    pairs = []
+    for _ in range(repeats):
+        for name in ("plain", "cache/compiler", "cache/times", "cache/toolchains/detected"):
+            remove(scratch / name)
+        for name in ("build", "dist"):
+            remove(ours.root / name)
+        pairs.append((plain_build(ours, source, scratch / "plain"), ours.build()[0]))
+    shown = "; ".join(f"{plain:.1f} and {cold:.1f}" for plain, cold in pairs)
+    print(f"Plain CMake and Ninja, and depbuild cold, in seconds: {shown}.\n", flush=True)
+    plain, cold = map(statistics.median, zip(*pairs, strict=True))
+    return plain, cold
+
+
 def depbuild_cases(
     scratch: Path, ours: Checkout, machine: dict[str, str], share_ptx: bool
 ) -> dict[str, float]:
-    library = ours.library
-    seconds = {}
-    seconds[COLD], built = ours.build()
+    """Goes on from a cold build."""
+    library, seconds = ours.library, {}
+    _, built = ours.build()
     shutil.copytree(scratch / "cache/times", scratch / "times")
     shutil.copy(ours.root / built["artifacts"][0], scratch / "cold.conda")
     seconds[NOTHING] = statistics.median(ours.build("--offline")[0] for _ in range(7))
@@ -124,6 +141,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--library", choices=LIBRARIES, default="generated")
     parser.add_argument("--skip", choices=PARTS, nargs="+", default=[])
+    parser.add_argument("--repeats", type=int, default=3, help="of the plain and the cold build")
     parser.add_argument("--keep", type=Path, metavar="DIR", help="work in this new folder")
     parser.add_argument(
         "--estimate", type=Path, metavar="TIMES", help="only estimate, from this file"
@@ -143,10 +161,10 @@ def main() -> None:
         if not source.exists():
             source = warm_up.root / "build" / warm_up.files.name / "pristine"
 
-        plain = plain_build(warm_up, source, scratch / "plain")
-        print(f"Plain CMake and Ninja: {plain:.1f} s.\n", flush=True)
         ours = Checkout(scratch / "ours", library, machine)
-        columns = {"depbuild": depbuild_cases(scratch, ours, machine, "share-ptx" not in args.skip)}
+        plain, cold = cold_pairs(scratch, ours, source, args.repeats)
+        warm = depbuild_cases(scratch, ours, machine, "share-ptx" not in args.skip)
+        columns = {"depbuild": {COLD: cold, **warm}}
         if "rattler-build" not in args.skip:
             columns["rattler-build"] = rattler_cases(scratch, ours, source, ccache=False)
             columns["rattler-build with ccache"] = rattler_cases(scratch, ours, source, ccache=True)
@@ -158,7 +176,7 @@ def main() -> None:
         print_table([["case", *columns], *rows])
         estimate(json.loads((scratch / "times" / f"{library.name}.json").read_text()))
         if "cluster" not in args.skip:
-            cluster_cases(scratch, library, columns["depbuild"][COLD])
+            cluster_cases(scratch, library, cold)
     return None
 
 

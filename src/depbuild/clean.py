@@ -22,7 +22,8 @@ def clean_recipe(files: RecipeFiles, *, dry_run: bool = False) -> None:
             doomed = [work.root / part for part in (*PARTS, "state")]
             if edits := tree.edits(tree.scan()):
                 console.warn(f"keeping {work.src}: {console.some(edits)} may hold your edits")
-                doomed = [path for path in doomed if path not in (work.src, work.state(""))]
+                kept = (work.src, work.pristine, work.state(""))  # what `depbuild patch` needs
+                doomed = [path for path in doomed if path not in kept]
                 doomed += work.state("").glob("*.inputs.json")
             console.say(f"{'would clean' if dry_run else 'cleaning'} {files.shown(work.root)}")
             if not dry_run:

@@ -4,6 +4,8 @@ import os
 import shlex
 import signal
 import subprocess
+import threading
+import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -17,11 +19,20 @@ if TYPE_CHECKING:
 Command = Sequence[str | Path]
 # Every process that works in a work folder carries its path in this variable.
 WORK_MARKER = "DEPBUILD_WORK"
+# Set by a signal, which only the main thread hears.
+stopping = threading.Event()
+
+
+def end_if_stopping() -> None:
+    """End this thread, so that it neither starts more work nor believes work that was cut short."""
+    if stopping.is_set():
+        raise SystemExit(1)
 
 
 def _start(
     command: Command, cwd: Path | None, env: Mapping[str, str] | None, stderr: int
 ) -> subprocess.Popen[str]:
+    end_if_stopping()
     try:
         return subprocess.Popen(
             command,
@@ -45,6 +56,7 @@ def output_of(
     """Run a short command and return what it prints; a failure is a BuildError."""
     with _start(command, cwd, env, subprocess.PIPE) as child:
         output, errors = child.communicate()
+    end_if_stopping()
     if child.returncode:
         raise BuildError(
             f"{Path(command[0]).name} failed with exit status {child.returncode}",
@@ -74,6 +86,7 @@ def run_logged(
             except BaseException:
                 child.terminate()
                 raise
+    end_if_stopping()
     return child.returncode
 
 
@@ -81,6 +94,7 @@ def stop_children() -> None:
     """Stop everything that this process started, however deep."""
     import psutil
 
+    stopping.set()
     _stop(psutil.Process().children(recursive=True))
 
 
@@ -103,9 +117,17 @@ def stop_leftovers(work: Path) -> int:
 def _stop(processes: Iterable["psutil.Process"]) -> None:
     import psutil
 
+    def is_alive(process: psutil.Process) -> bool:
+        with suppress(psutil.Error):
+            return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+        return False
+
     alive = list(processes)
     for signal_number in (signal.SIGTERM, signal.SIGKILL):
         for process in alive:
             with suppress(psutil.Error):
                 process.send_signal(signal_number)
-        _, alive = psutil.wait_procs(alive, timeout=1)
+        # Not psutil.wait_procs: it reaps, and the Popen that owns the child then reports success.
+        deadline = time.monotonic() + 1
+        while (alive := list(filter(is_alive, alive))) and time.monotonic() < deadline:
+            time.sleep(0.01)

@@ -64,6 +64,11 @@ class Work:
         return self.root / "tmp"
 
     @property
+    def rescued(self) -> Path:
+        """Files taken from the work tree that may be a user's. Nothing ever cleans it."""
+        return self.root / "rescued"
+
+    @property
     def lock(self) -> Path:
         # Beside the folder, so that cleaning the folder does not let a second build in.
         return self.root.with_name(f".{self.root.name}.lock")

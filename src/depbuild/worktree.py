@@ -59,7 +59,7 @@ class WorkTree:
         if edits and not discard_edits:
             if self._certain:
                 raise self.refusal(edits, name)
-            self._rescue([path for path in edits if path in current])
+            self.rescue(edits, "changed during or after a build that was killed")
 
         ours = self.laid.keys() | self._pending.keys() | wanted.keys() | {*edits}
         stale = [path for path in differences(current, wanted) if path in ours]
@@ -118,20 +118,19 @@ class WorkTree:
             f"Keep them with `depbuild patch {name}`, or drop them with --discard-edits.",
         )
 
-    def _save(self) -> None:
-        ledger = {"laid": self.laid, "pending": self._pending, "products": self._products}
-        write_state(self._path, {**ledger, "certain": self._certain})
-
-    def _rescue(self, paths: list[str]) -> None:
-        folder = self._work.root / "rescued" / str(time.time_ns())
+    def rescue(self, paths: list[str], why: str) -> None:
+        """Keep copies of files that may be the build's or the user's."""
+        folder = self._work.rescued / str(time.time_ns())
+        paths = [path for path in paths if os.path.lexists(self._work.src / path)]
         for path in paths:
             (folder / path).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy2(self._work.src / path, folder / path, follow_symlinks=False)
         if paths:
-            console.warn(
-                f"after a killed build, {console.some(paths)} in the work tree may be the "
-                f"build's or yours; they are kept in {folder}"
-            )
+            console.warn(f"{console.some(paths)}: {why}; in case that was you, see {folder}")
+
+    def _save(self) -> None:
+        ledger = {"laid": self.laid, "pending": self._pending, "products": self._products}
+        write_state(self._path, {**ledger, "certain": self._certain})
 
     def _delete(self, path: str, entry: str) -> None:
         target = self._work.src / path

@@ -73,6 +73,19 @@ def test_a_build_survives_a_killed_worker(cluster, cold, project):
     assert package_of(cold, built) == package_of(project, project.build())
 
 
+def test_an_edit_during_the_build_does_not_poison_the_cache(cluster, cold, project):
+    worker = cluster.add_worker()
+    running = cold.start("build", NAME, "--json", "--cluster", cluster.address)
+    wait_for(lambda: is_compiling(worker))
+    cold.replace(f"build/{NAME}/src/src/answer.cpp", "42", "43")  # the quickest, so the last
+    assert "has edits" in outcome(finish(running, 2))["error"]
+    cold.run("patch", NAME)
+    project.replace("tiny/src/answer.cpp", "42", "43")
+    assert (
+        cold.files(cold.build())["lib/libtiny.a"] == project.files(project.build())["lib/libtiny.a"]
+    )
+
+
 @pytest.mark.parametrize("lost", ["worker", "scheduler"])
 def test_a_cluster_that_is_lost_leaves_the_rest_to_this_machine(cluster, cold, lost):
     worker = cluster.add_worker()

@@ -57,10 +57,19 @@ def test_what_the_library_writes_into_its_source_is_no_edit(project):
         'set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY "${CMAKE_SOURCE_DIR}")\n'
         'file(WRITE "${CMAKE_SOURCE_DIR}/LICENSE" "rewritten")',
     )
-    project.build()
+    assert "LICENSE: changed while configuring" in project.build()["stderr"]
     assert (project.root / SRC / "libtiny.a").exists()
     assert project.build()["status"] == "up-to-date"
     assert "no edits" in project.run("patch", NAME).stderr
+
+
+def test_a_file_that_changes_while_compiling_must_be_declared(project):
+    stamp = "add_custom_target(stamp ALL cp ../src/src/shift.cu ../src/LICENSE)"
+    project.replace("tiny/CMakeLists.txt", "install(TARGETS", f"{stamp}\ninstall(TARGETS")
+    assert "`rewrites`" in project.build(status=2)["error"]
+    project.set({"rewrites": ["LIC*"]})
+    assert project.build("--discard-edits")["status"] == "built"
+    assert project.build()["status"] == "up-to-date"
 
 
 def test_a_patch_that_does_not_apply_changes_nothing(project):

@@ -153,3 +153,43 @@ def test_a_new_header_that_hides_another_is_noticed(project, tmp_path):
     before = project.files(project.build())["lib/libtiny.a"]
     EDITS["hiding header"](project, True)
     assert project.files(project.build())["lib/libtiny.a"] != before
+
+
+def test_nothing_stale_is_left_to_install(project):
+    """From a custom command, from configuring into the source, or from a dropped target."""
+    more = """
+add_custom_command(OUTPUT copy.cuh COMMAND cp "${CMAKE_SOURCE_DIR}/include/factor.cuh" copy.cuh
+  COMMAND sh -c "c++ -dumpmachine > machine" VERBATIM)
+add_library(second src/answer.cpp copy.cuh)
+target_include_directories(second PRIVATE include "${CMAKE_BINARY_DIR}")
+if(TINY_EXTRA)
+  file(WRITE "${CMAKE_SOURCE_DIR}/include/extra.h" "")
+endif()
+install(DIRECTORY include/ DESTINATION all)
+install(FILES "${CMAKE_BINARY_DIR}/copy.cuh" "${CMAKE_BINARY_DIR}/machine" DESTINATION all)
+install(TARGETS second OPTIONAL)
+"""
+    project.replace("tiny/CMakeLists.txt", "install(TARGETS", f"{more}install(TARGETS")
+    project.set({"cmake.defines": {"TINY_EXTRA": True}})
+    files = project.files(project.build())
+    assert {"all/extra.h", "lib/libsecond.a"} <= files.keys()
+    assert b"-conda-" in files["all/machine"]
+
+    project.set({"cmake.defines": None})
+    project.replace("tiny/include/factor.cuh", "3", "11")
+    files = project.files(project.build())
+    assert files["all/copy.cuh"] == b"#define FACTOR 11\n"
+    assert "all/extra.h" not in files
+
+    project.set({"cmake.targets": ["tiny"]})
+    assert "lib/libsecond.a" not in project.files(project.build())
+
+
+def test_a_recipes_flags_are_added_to_ours_and_true_is_not_1(project):
+    project.write("tiny/src/uses_toolchain.cpp", "#include <zstd.h>\nint set = FROM_RECIPE;\n")
+    defines = {"CMAKE_CXX_FLAGS": "-DFROM_RECIPE=1", "TINY_NOTE": True}
+    project.set({"cmake.defines": defines})
+    assert project.files(project.build())["include/tiny_config.h"].endswith(b"// ON\n")
+    project.set({"cmake.defines": None})
+    project.set({"cmake.defines": {**defines, "TINY_NOTE": 1}})
+    assert project.files(project.build())["include/tiny_config.h"].endswith(b"// 1\n")

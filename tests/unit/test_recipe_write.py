@@ -41,6 +41,7 @@ RECIPES = st.builds(
     build_number=st.integers(0, 9),
     requires=tuples(NAME),
     run_requires=tuples(NAME),
+    rewrites=tuples(NAME),
     patches=tuples(NAME, unique=True),
     prepare=tuples(st.tuples(NAME, LINE)),
     cmake=st.builds(

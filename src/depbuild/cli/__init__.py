@@ -10,7 +10,7 @@ from importlib import import_module
 from pathlib import Path
 from types import FrameType
 
-from depbuild import __version__, console
+from depbuild import __version__, console, process
 from depbuild.errors import DepbuildError, explained
 
 COMMANDS = {
@@ -64,17 +64,16 @@ def guarded(job: Callable[[], int]) -> int:
     """Run a command, turning errors and signals into a message and an exit status."""
 
     def stop(signal_number: int, frame: FrameType | None) -> None:
-        from depbuild.process import stop_children
-
         for number in before:
             signal.signal(number, signal.SIG_IGN)
-        stop_children()
+        process.stop_children()
         raise _Stopped(signal_number)
 
     wanted = [signal.SIGINT, signal.SIGTERM]
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # ignored under nohup
         wanted.append(signal.SIGHUP)
     before = {number: signal.signal(number, stop) for number in wanted}
+    process.stopping.clear()
     try:
         return job()
     except _Stopped as stopped:

@@ -24,10 +24,14 @@ from depbuild.cluster.client import MAX_JOBS, Cluster
 from depbuild.compiling.tools import Tools
 from depbuild.conda.environment import Environment
 from depbuild.files import write_whole
+from depbuild.nvcc.command import option_value
+from depbuild.nvcc.replay import prerequisites
 
 _POLL_SECONDS = 1
-# These write files beside the object, which would stay on the worker.
-_SIDE_OUTPUTS = re.compile(r"-gsplit-dwarf|-coverage|-save-temps|^--?keep|-fstack-usage")
+# These ask about the machine, or write files beside the object, which would stay on the worker.
+_LOCAL_ONLY = re.compile(
+    r"(^|=)native\b|-gsplit-dwarf|-coverage|-save-temps|^--?keep|-fstack-usage"
+)
 _NOT_AN_INPUT = re.compile(r"/\.toolchain$|/\.ninja_\w+$|\.ninja$|\.o\.steps/")
 
 Answer = tuple[float, bytes, bytes] | None
@@ -51,7 +55,7 @@ class Broker:
         self._seconds = seconds
         self._cached = cached
         self._name = f"depbuild-{uuid.uuid4().hex}"
-        self._inputs = [path for path in self._files() if path not in leave_out]
+        self._inputs = {path: _stamp(path) for path in self._files() if path not in leave_out}
         self._lock = threading.Lock()
         self._snapshot: Any = None
         self._has_warned = False
@@ -95,7 +99,7 @@ class Broker:
         outputs = worker.outputs_of(command)
         here = (str(self._tools.work.root), str(self._tools.prefix))
         tied_to_here = any(
-            _SIDE_OUTPUTS.search(word) or any(path in word for path in here) for word in command
+            _LOCAL_ONLY.search(word) or any(path in word for path in here) for word in command
         )
         if not outputs or tied_to_here:
             return None
@@ -108,11 +112,21 @@ class Broker:
                     cause = (str(error) or type(error).__name__).splitlines()[0]
                     console.warn(f"compiling here what {self._cluster.address} cannot: {cause}")
             return None
-        if not compiled:
+        if not compiled or self._read_a_changed_file(command, compiled):
             return None
         for path in outputs:
             write_whole(self._tools.work.cmake / path, compiled.files[path])
         return compiled.seconds, compiled.output, compiled.errors
+
+    def _read_a_changed_file(self, command: list[str], compiled: worker.Compiled) -> bool:
+        """ccache would file the snapshot's object under the content that is here now."""
+        listed = compiled.files.get(option_value(command, "-MF") or "", b"")
+        for word in prerequisites(listed):
+            name = re.sub(r"\\([ #])", r"\1", os.fsdecode(word))
+            path = Path(os.path.normpath(self._tools.work.cmake / name))
+            if path in self._inputs and _stamp(path) != self._inputs[path]:
+                return True
+        return False
 
     def _on_cluster(self, command: list[str], seconds: float) -> worker.Compiled | None:
         future = None
@@ -158,3 +172,10 @@ class Broker:
             for place, inner, names in os.walk(top):
                 paths = (os.path.join(place, name) for name in inner + names)
                 yield from (Path(path) for path in paths if not _NOT_AN_INPUT.search(path))
+
+
+def _stamp(path: Path) -> tuple[int, int] | None:
+    with suppress(OSError):
+        status = path.stat()
+        return status.st_ino, status.st_ctime_ns
+    return None

@@ -19,6 +19,10 @@ from depbuild.files import digest_of, read_state, remove, write_state, write_who
 Defines = Mapping[str, bool | int | str | Path]
 
 _WORK_FOLDER = "@DEPBUILD_WORK@"
+_FLAGS_FROM = {
+    **{f"CMAKE_{language}_FLAGS": f"{language}FLAGS" for language in ("C", "CXX", "CUDA")},
+    **{f"CMAKE_{kind}_LINKER_FLAGS": "LDFLAGS" for kind in ("EXE", "SHARED", "MODULE")},
+}
 _DETECTED = re.compile(
     r"(?m)^CMAKE_(?:ADDR2LINE|AR|DLLTOOL|LINKER|NM|OBJCOPY|OBJDUMP|RANLIB|READELF|STRIP|TAPI|UNAME"
     r"|EXECUTABLE_FORMAT|PLATFORM_INFO_INITIALIZED|\w+_COMPILER_(?:AR|RANLIB|CLANG_SCAN_DEPS))"
@@ -65,6 +69,7 @@ def _toolchain_defines(tools: Tools, prefixes: tuple[Path, ...]) -> Defines:
         "CMAKE_PREFIX_PATH": ";".join(map(str, searched)),
         "CMAKE_FIND_USE_PACKAGE_REGISTRY": False,
         "CMAKE_CXX_SCAN_FOR_MODULES": False,
+        "CMAKE_DISABLE_PRECOMPILE_HEADERS": True,  # ccache cannot cache what uses them
         "CMAKE_SUPPRESS_REGENERATION": True,
     }
     if not tools.system:
@@ -88,8 +93,13 @@ def _run(
 ) -> None:
     command: list[str | Path] = [tools.program("cmake"), "-G", "Ninja", "-S", source, "-B", binary]
     command += [f"-D{entry}" for entry in entries]
-    command += [define_argument(name, value) for name, value in defines.items()]
-    run_or_explain(doing, command, log=log, cwd=tools.work.root, env=tools.environment())
+    env = tools.environment()
+    for name, value in defines.items():
+        # CMake would take the recipe's flags in place of those that find the toolchain.
+        if ours := env.get(_FLAGS_FROM.get(name, "")):
+            value = f"{ours} {value}"
+        command.append(define_argument(name, value))
+    run_or_explain(doing, command, log=log, cwd=tools.work.root, env=env)
 
 
 def _detected(tools: Tools, defines: Defines, log: Path) -> dict[str, dict[str, str]]:

@@ -3,7 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from depbuild.compiling.tools import Tools
@@ -16,32 +16,40 @@ _FETCHED = "_deps"  # FetchContent keeps its own stamps there
 
 
 @contextmanager
-def regenerating(work: Work) -> Iterator[None]:
+def regenerating(work: Work, laid: Tree) -> Iterator[None]:
     """Around a configure. Files that it no longer writes go; unchanged ones keep their time."""
-    ledger = work.state("configured.json")
-    before = read_state(ledger)
+    ledger, aside = work.state("configured.json"), work.rescued / "configured"
+    before = {n: was for n, was in read_state(ledger).items() if n.removeprefix("src/") not in laid}
     for name in before:
-        (work.cmake / name).unlink(missing_ok=True)
-    others = set(_files(work.cmake))
+        if name.startswith("src/") and (work.root / name).is_file():
+            (aside / name).parent.mkdir(parents=True, exist_ok=True)
+            (work.root / name).replace(aside / name)  # a user may have saved it just then
+        (work.root / name).unlink(missing_ok=True)
+    others = set(_files(work))
     written = {}
     try:
         yield
     finally:
-        for name in set(_files(work.cmake)) - others:
-            path = work.cmake / name
+        for name in set(_files(work)) - others:
+            path = work.root / name
             digest = sha256_of(path)
             if name in before and before[name][0] == digest:
                 os.utime(path, ns=(before[name][1], before[name][1]))
             written[name] = [digest, path.stat().st_mtime_ns]
+            with suppress(OSError):
+                (aside / name).unlink()
+                os.removedirs((aside / name).parent)
         write_state(ledger, before | written)
 
 
-def _files(folder: Path) -> Iterator[str]:
-    for place, inner, names in os.walk(folder):
-        inner[:] = [name for name in inner if name != _FETCHED]
-        for name in names:
-            if not name.startswith(".ninja_") and not os.path.islink(os.path.join(place, name)):
-                yield os.path.relpath(os.path.join(place, name), folder)
+def _files(work: Work) -> Iterator[str]:
+    for top in (work.cmake, work.src):
+        for place, inner, names in os.walk(top):
+            inner[:] = [name for name in inner if name != _FETCHED]
+            folder = os.path.relpath(place, work.root)
+            for name in names:
+                if not name.startswith(".ninja_") and not os.path.islink(f"{place}/{name}"):
+                    yield f"{folder}/{name}"
 
 
 def shadowing_headers(tree: Tree, tools: Tools) -> str:

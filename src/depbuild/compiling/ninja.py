@@ -1,6 +1,7 @@
 """Running Ninja on our manifest, and reading what it and the launcher did."""
 
 import json
+import os
 import re
 import shlex
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -12,6 +13,7 @@ from depbuild.compiling import manifest
 from depbuild.compiling.failure import run_or_explain
 from depbuild.compiling.tools import Tools
 from depbuild.errors import InputError, did_you_mean
+from depbuild.files import write_whole
 from depbuild.process import output_of
 
 
@@ -64,13 +66,21 @@ class Ninja:
         names = [fields[3] for line in lines if len(fields := line.split("\t")) == 5]
         return {(self._folder / name).resolve() for name in names}
 
-    def linked(self) -> set[Path]:
-        """The objects and libraries that this build makes."""
+    def made_by(self, rules: str) -> set[Path]:
+        """The outputs of the rules whose names match a regular expression."""
         listed = self._tool(manifest.NAME, "targets", "all").splitlines()
         rows = (line.rpartition(": ") for line in listed)
-        return {
-            self._folder / name for name, _, rule in rows if re.search("(COMPIL|LINK)ER__", rule)
-        }
+        return {self._folder / name for name, _, rule in rows if re.search(rules, rule)}
+
+    def forget(self, outputs: set[Path]) -> None:
+        """Have Ninja make these again, without deleting them."""
+        log = self._folder / ".ninja_log"
+        if outputs and log.exists():
+            rows = [line.split(b"\t") for line in log.read_bytes().splitlines(keepends=True)]
+            kept = [
+                r for r in rows if len(r) != 5 or self._folder / os.fsdecode(r[3]) not in outputs
+            ]
+            write_whole(log, b"".join(map(b"\t".join, kept)))
 
     def forget_everything(self) -> None:
         (self._folder / ".ninja_log").unlink(missing_ok=True)

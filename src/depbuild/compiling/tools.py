@@ -15,6 +15,7 @@ LAUNCHER = "depbuild-launcher"
 SYSTEM_PATH = ("/usr/local/bin", "/usr/bin", "/bin")
 _TRIPLES = {"linux-64": "x86_64-conda-linux-gnu", "linux-aarch64": "aarch64-conda-linux-gnu"}
 _CUDA_TARGETS = {"linux-64": "x86_64-linux", "linux-aarch64": "sbsa-linux"}
+_BINUTILS = ("ar", "as", "ld", "nm", "objcopy", "ranlib", "strip")
 _COMPILER_RUNTIMES = ("libstdc++.so.6", "libgcc_s.so.1", "libgomp.so.1")
 
 
@@ -75,9 +76,14 @@ class Tools:
             remove(scratch)
             scratch.mkdir()
         launcher = Path(nvcc.__file__).with_name("__main__.py")
-        scripts = {LAUNCHER: ["-I", "-S", str(launcher)], "python": [], "python3": []}
+        scripts: dict[str, list[str | Path]] = {LAUNCHER: [sys.executable, "-I", "-S", launcher]}
+        scripts |= {name: [sys.executable] for name in ("python", "python3")}
+        # Sub-builds and custom commands ask for these, and must not get the machine's.
+        scripts |= {"cc": [self.cc], "gcc": [self.cc], "c++": [self.cxx], "g++": [self.cxx]}
+        for name in () if self.system else _BINUTILS:
+            scripts[name] = [self.program(f"{self._triple}-{name}")]
         for name, words in scripts.items():
-            script = f'#!/bin/sh\nexec {shlex.join([sys.executable, *words])} "$@"\n'
+            script = f'#!/bin/sh\nexec {shlex.join(map(str, words))} "$@"\n'
             write_whole(work.bin / name, os.fsencode(script))
             (work.bin / name).chmod(0o755)
         if not self.system:

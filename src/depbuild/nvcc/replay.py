@@ -163,13 +163,15 @@ class Replay:
         return sha256(ascii(parts).encode()).hexdigest(), outputs
 
     def _merge_dependencies(self, lists: list[str], depfile: str) -> None:
-        paths: dict[bytes, None] = {}
-        for path in lists:
-            listed = _read(path).removeprefix(b"x:").replace(b"\\\n", b" ")
-            paths |= dict.fromkeys(re.findall(rb"(?:\\.|\S)+", listed))
+        paths = dict.fromkeys(path for one in lists for path in prerequisites(_read(one)))
         target = option_value(self._command, "-MT") or option_value(self._command, "-o") or ""
         head = os.fsencode(target).replace(b" ", b"\\ ") + b":"
         _write(depfile, b" \\\n ".join([head, *paths]) + b"\n")
+
+
+def prerequisites(depfile: bytes) -> list[bytes]:
+    """The paths in a dependency file, still escaped as Make wants them."""
+    return re.findall(rb"(?:\\.|\S)+", depfile.partition(b":")[2].replace(b"\\\n", b" "))
 
 
 def _read(path: str) -> bytes:

@@ -59,6 +59,7 @@ class Recipe:
     run_requires: tuple[str, ...] = ()
     patches: tuple[str, ...] = ()
     prepare: tuple[tuple[str, ...], ...] = ()
+    rewrites: tuple[str, ...] = ()
     cmake: CMake = field(default_factory=CMake)
     verify: Verify = field(default_factory=Verify)
     formats: tuple[Format, ...] = ("conda",)

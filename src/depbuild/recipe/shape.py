@@ -44,6 +44,7 @@ EXPECTED = {  # by key: what it must be, and an example
     "formats": ("conda or tar.bz2", '["conda", "tar.bz2"]'),
     "nightly": _SWITCH,
     "toolchain": ("conda or system", '"system"'),
+    "rewrites": ("a list of paths or globs", '["include/version.h"]'),
     "memory_per_job": ("a number of gigabytes", "2.5"),
     "test": ("a folder's name", '"test"'),
 }

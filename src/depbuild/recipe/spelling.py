@@ -69,6 +69,7 @@ RESPELL: dict[str, Callable[[Any], Any]] = {
     "share_ptx": _texts,
     "requires": _texts,
     "run_requires": _texts,
+    "rewrites": _texts,
     "patches": _texts,
     "prepare": _commands,
     "formats": _formats,

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 from depbuild import console
 from depbuild.files import digest_of, locked, read_state, write_state
 from depbuild.plan import Plan, Request, plan_for
+from depbuild.process import end_if_stopping, stop_leftovers
 
 if TYPE_CHECKING:
     from depbuild.cluster.client import Cluster
@@ -95,8 +96,6 @@ class Build:
             busy = self.work.state("busy")
             try:
                 if busy.exists():
-                    from depbuild.process import stop_leftovers
-
                     if count := stop_leftovers(self.work.root):
                         console.say(f"{self.name}: stopped {count} processes of a killed build")
                     busy.unlink()
@@ -119,7 +118,7 @@ class Build:
         changed = [
             _change(label, before.get(label), now.get(label))
             for label in now | before
-            if before.get(label) != now.get(label)
+            if digest_of(before.get(label)) != digest_of(now.get(label))  # in Python, True == 1
         ]
         return changed or step.faults(self, result)
 
@@ -131,7 +130,9 @@ class Build:
             self._record_file(step).unlink(missing_ok=True)
             self.work.log(step.NAME).unlink(missing_ok=True)
             write_state(self.work.state("busy"), {})
+            end_if_stopping()
             result = step.run(self)
+            end_if_stopping()
             inputs |= result.pop("inputs", {})  # those that only the run could know
             write_state(self.result_file(step.NAME), result)
             write_state(self._record_file(step), {"inputs": inputs, "result": digest_of(result)})

@@ -2,6 +2,7 @@
 
 import subprocess
 from contextlib import ExitStack
+from fnmatch import fnmatchcase
 
 from depbuild import console
 from depbuild.compiling import cmake, limits, manifest
@@ -37,19 +38,31 @@ class Compilation:
 
     def run(self) -> None:
         self._ask_nvcc()
-        with self._tree.building(may_rewrite=lambda path: True), regenerating(self._work):
+        tree = self._tree
+
+        def is_declared(path: str) -> bool:
+            return any(fnmatchcase(path, glob) for glob in self._build.plan.recipe.rewrites)
+
+        def is_configured(path: str) -> bool:
+            """Configuring takes seconds, so a change in that time is most likely its own."""
+            if not is_declared(path):
+                tree.rescue([path], "changed while configuring, and is not in `rewrites`")
+            return True
+
+        def is_built(path: str) -> bool:
+            return is_declared(path) or self._work.src / path in self._ninja.outputs()
+
+        with tree.building(may_rewrite=is_configured), regenerating(self._work, tree.laid):
             self._configure()
         compiles = self._write_manifest()
         verify.check_commands(self._build, self._ninja.cuda_commands({c.output for c in compiles}))
-
-        def is_output(path: str) -> bool:
-            return self._work.src / path in self._ninja.outputs()
-
-        with self._tree.building(may_rewrite=is_output):
+        with tree.building(may_rewrite=is_built):
             self._compile(compiles)
             self._install()
-        if edits := self._tree.edits(self._tree.scan()):  # made while we compiled
-            raise self._tree.refusal(edits, self._build.name)
+        if edits := tree.edits(tree.scan()):  # made while we compiled
+            refusal = tree.refusal(edits, self._build.name)
+            hint = "If the library's own build changes them, list them in the recipe's `rewrites`."
+            raise InputError(refusal.cause, f"{refusal.fix}\n{hint}")
 
     def _ask_nvcc(self) -> None:
         """Our data may be older than the toolkit, so the real nvcc has the last word."""
@@ -90,8 +103,21 @@ class Compilation:
         ours = Manifest(self._tools)
         compiles = [compile for compile in ours.compiles if compile.output in needed]
         ours.write(compiles, lambda compile: self._times.expected(compile.source))
-        self._ninja.remove_dead_outputs()
+        self._drop_stale_outputs(needed)
         return compiles
+
+    def _drop_stale_outputs(self, needed: set[str]) -> None:
+        """What Ninja would leave standing, though a clean build would not have it."""
+        ninja, plan = self._ninja, self._build.plan
+        ninja.remove_dead_outputs()
+        wanted = {self._work.cmake / name for name in (*needed, *self._targets)}
+        for library in ninja.made_by("LINKER__") - wanted:  # or it would still be installed
+            library.unlink(missing_ok=True)
+        # Custom commands and external projects seldom declare all that they read.
+        inputs = {"key": digest_of([self._tree.laid, plan.recipe.cmake.defines, plan.targets.spec])}
+        if read_state(self._work.state("custom-commands.json")) != inputs:
+            ninja.forget(ninja.made_by("^CUSTOM_COMMAND$"))
+            write_state(self._work.state("custom-commands.json"), inputs)
 
     def _cache_key(self) -> str:
         """What objects depend on that Ninja and ccache cannot see for themselves."""
@@ -132,7 +158,7 @@ class Compilation:
                         self._tools,
                         toolchain.environment(self._build),
                         seconds={c.output: self._times.expected(c.source) for c in compiles},
-                        leave_out=self._ninja.linked(),
+                        leave_out=self._ninja.made_by("COMPILER__|LINKER__"),
                         cached=self._cache.folder is not None,
                     )
                     socket = stack.enter_context(broker.serving())

@@ -1,0 +1,27 @@
+import subprocess
+import sys
+
+STOPPED_IN_A_THREAD = """
+import threading, time, psutil
+from depbuild import process
+
+def work():
+    process.output_of(["sleep", "60"])
+    print("believed")
+
+threads = [threading.Thread(target=work) for _ in range(4)]
+for thread in threads:
+    thread.start()
+while len(psutil.Process().children()) < 4:
+    time.sleep(0.01)
+process.stop_children()
+for thread in threads:
+    thread.join()
+"""
+
+
+def test_a_child_that_we_stopped_never_counts_as_a_success():
+    done = subprocess.run(
+        [sys.executable, "-c", STOPPED_IN_A_THREAD], capture_output=True, timeout=30
+    )
+    assert (done.returncode, done.stdout, done.stderr) == (0, b"", b"")
