@@ -1,13 +1,16 @@
-"""doit's `build`, `nightly` and `run` commands, registered in a project's pyproject.toml."""
+"""doit's commands as depbuild adds or mends them, registered in a project's pyproject.toml."""
 
 import os
 import sys
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
+from doit import cmd_clean, cmd_forget, cmd_info
 from doit.cmd_run import Run
 
 from depbuild import cli, console
+from depbuild.errors import InputError, did_you_mean
 from depbuild.project import Project
 
 
@@ -18,7 +21,7 @@ class _Depbuild(Run):  # type: ignore[misc]
         return _forward(self.get_name(), self.opt_vals)
 
     def help(self) -> str:
-        return f"{self.doc_purpose}; `doit {self.get_name()} --help` lists its options"
+        return cli.parser_of(self.get_name()).format_help()
 
 
 class Build(_Depbuild):
@@ -29,7 +32,43 @@ class Nightly(_Depbuild):
     doc_purpose = cli.COMMANDS["nightly"]
 
 
-class RunOrBuild(Run):  # type: ignore[misc]
+class _NamesChecked:
+    """doit passes over a glob that matches nothing, and `info` crashes on an unknown name."""
+
+    loader: Any
+
+    def execute(self, params: Any, args: list[str]) -> int:
+        def checked() -> int:
+            self.loader.setup(params)
+            tasks = [task.name for task in self.loader.load_tasks(cmd=self, pos_args=args)]
+            for name in self._names_in(args):
+                if not any(fnmatchcase(task, name) for task in tasks):
+                    hint = did_you_mean(name, tasks) or "`doit list` shows them all."
+                    raise InputError(f"no recipe or task matches {name!r}", hint)
+            return int(run(params, args) or 0)
+
+        run = super().execute  # type: ignore[misc]
+        return cli.guarded(checked)
+
+    def _names_in(self, args: list[str]) -> list[str]:
+        return args
+
+
+class Info(_NamesChecked, cmd_info.Info):  # type: ignore[misc]
+    pass
+
+
+class Clean(_NamesChecked, cmd_clean.Clean):  # type: ignore[misc]
+    pass
+
+
+class Forget(_NamesChecked, cmd_forget.Forget):  # type: ignore[misc]
+    def execute(self, params: Any, args: list[str]) -> int:
+        params["forget_all"] |= not args  # with no default tasks, doit's own crashes
+        return super().execute(params, args)
+
+
+class RunOrBuild(_NamesChecked, Run):  # type: ignore[misc]
     """doit takes `doit -n 2 build X` for a run of tasks named `build` and `X`."""
 
     name = "run"
@@ -43,10 +82,12 @@ class RunOrBuild(Run):  # type: ignore[misc]
             console.say("Name a recipe, as in `doit build NAME`. `doit list` shows them all.")
             return 2
         recipes = [files.name for files in Project(_project(params)).recipes()]
-        if all(name in recipes for name in names):
+        if all(any(fnmatchcase(recipe, name) for recipe in recipes) for name in names):
             return cli.main(["-C", str(_project(params)), "build", *_options(params), *names])
-        # Single steps, and tasks of the user's own.
-        return cli.guarded(lambda: int(super(RunOrBuild, self).parse_execute(in_args)))
+        return int(super().parse_execute(in_args))  # single steps, and tasks of the user's own
+
+    def _names_in(self, args: list[str]) -> list[str]:
+        return args[:1]  # the rest may be that task's own arguments
 
 
 def _forward(command: str, params: Any) -> int:

@@ -11,7 +11,7 @@ from depbuild.errors import InputError, did_you_mean
 
 @dataclass(frozen=True)
 class RecipeFiles:
-    """The files of one recipe, such as `magma-cuda130`."""
+    """The files of one recipe, such as `demo-cuda130`."""
 
     root: Path
     library: str

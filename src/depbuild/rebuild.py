@@ -16,14 +16,15 @@ from depbuild import console
 from depbuild.conda.info import read_info
 from depbuild.errors import BuildError, InputError
 from depbuild.files import sha256_of, write_whole
-from depbuild.plan import Request, plan_for
+from depbuild.plan import Request
+from depbuild.plan_memo import plan_for
 from depbuild.project import RecipeFiles
 from depbuild.recipe.checks import stays_inside
 from depbuild.recipe.load import load_recipe
 from depbuild.runner import Policy, run_build
 from depbuild.steps import fetch
 from depbuild.steps.build import Build, Options
-from depbuild.steps.package import PACKAGE_FORMAT
+from depbuild.steps.recorded import PACKAGE_FORMAT
 
 
 @dataclass(frozen=True)

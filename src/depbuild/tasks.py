@@ -7,11 +7,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from doit import get_initial_workdir
 from doit.action import PythonAction
 from doit.dependency import DatabaseException, FileChangedChecker, SqliteDB
 from doit.exceptions import TaskFailed
 
-from depbuild.errors import DepbuildError, explained
+from depbuild import console
+from depbuild.errors import DepbuildError, InputError, explained
 from depbuild.files import sha256_of
 from depbuild.plan import Request
 from depbuild.project import Project
@@ -86,7 +88,13 @@ class UpToDate:
         return "; ".join(self.reasons)
 
 
-DOIT_CONFIG = {"dep_file": STATE_FILE, "backend": "depbuild", "check_file_uptodate": ContentChecker}
+def doit_config() -> dict[str, Any]:
+    """For a project's dodo.py."""
+    if not Path(get_initial_workdir() or ".").samefile("."):
+        console.say(f"error: doit finds depbuild's commands only when run in {Path.cwd()}")
+        console.say("  Run it there, or use `depbuild -C FOLDER`.")
+        raise SystemExit(InputError.exit_status)
+    return {"dep_file": STATE_FILE, "backend": "depbuild", "check_file_uptodate": ContentChecker}
 
 
 def steps_of(build: Build) -> list[Step]:

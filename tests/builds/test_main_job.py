@@ -114,6 +114,15 @@ def test_magma_builds_from_a_stand_in(tmp_path, shared_compiler_cache, toolchain
     assert not re.search(r"(^|[\s=]|-[IL])/\w", pkg_config), pkg_config
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("cuda", ["126", "128", "129", "132"])
+def test_the_other_magma_recipes_build_from_the_stand_in(tmp_path, shared_compiler_cache, cuda):
+    project = TestProject(tmp_path, shared_compiler_cache).add_shipped("magma")
+    stand_in = REPOSITORY / "tests/data/magma-stand-in"
+    built = project.build("--source", stand_in, name=f"magma-cuda{cuda}")
+    assert (len(built["artifacts"]), built["runs_on"]["9.0"]) == (2, "cubin")
+
+
 def test_a_downloaded_source_is_fetched_once_and_its_password_kept_out(project, tmp_path):
     archive = tmp_path / "served/tiny-1.0.tar.gz"
     archive.parent.mkdir()

@@ -1,5 +1,7 @@
 """Mistakes on the command line or in the environment: status 2, at once, with the fix."""
 
+import os
+import resource
 import subprocess
 import sys
 
@@ -69,9 +71,9 @@ def test_a_path_that_cmake_cannot_use_is_refused(tmp_path):
 
 def test_a_remembered_plan_needs_no_heavy_import(project):
     code = (
-        "import sys; from depbuild import plan, project, runner; import pathlib\n"
+        "import sys; from depbuild import plan, plan_memo, project, runner; import pathlib\n"
         "(files,) = project.Project.at(pathlib.Path()).recipes()\n"
-        "plan.plan_for(plan.Request(files), remember=True)\n"
+        "plan_memo.plan_for(plan.Request(files), remember=True)\n"
         "print(sorted({'pydantic', 'jinja2', 'requests', 'rattler'} & sys.modules.keys()))"
     )
 
@@ -82,3 +84,39 @@ def test_a_remembered_plan_needs_no_heavy_import(project):
     assert imported() == "[]\n"
     project.set({"archs": "9.0"})
     assert "pydantic" in imported()
+
+
+@pytest.mark.parametrize("words", [["nope-*"], ["clean", "nope-*"], ["info", "tiny"]])
+def test_doit_refuses_a_name_that_matches_nothing(project, words):
+    assert "no recipe or task matches" in project.add_doit().doit(*words, status=2).stderr
+
+
+def test_doits_usual_habits(project):
+    project.add_doit()
+    assert "--archs" in project.doit("help", "build").stdout
+    assert "forgetting all" in project.doit("forget").stdout
+    assert "no recipe matches" in project.doit("build", "-v", "2", "nope", status=2).stderr
+    elsewhere = TestProject(project.root / "elsewhere", "off")
+    assert "depbuild -C" in elsewhere.doit("-f", "../dodo.py", "list", status=2).stderr
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "recipes/tiny/recipe.toml",
+        "recipes/tiny/cuda130.lock",
+        "patches/tiny/a.patch",
+        "patches/tiny/a.j2",
+    ],
+)
+def test_a_huge_file_is_refused_under_a_cap_on_memory_and_time(project, name):
+    def cap():
+        resource.setrlimit(resource.RLIMIT_AS, (2**29, 2**29))
+        resource.setrlimit(resource.RLIMIT_CPU, (10, 10))
+
+    if name.startswith("patches"):
+        project.set({"patches": [name.rpartition("/")[2]]})
+    os.truncate(project.write(name, ""), 2**33)  # sparse
+    told = project.run("build", NAME, status=2, preexec_fn=cap).stderr
+    assert name in told
+    assert "MiB" in told or "KiB" in told

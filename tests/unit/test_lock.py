@@ -5,7 +5,8 @@ import pytest
 from support.projects import REPOSITORY
 
 from depbuild.errors import InputError
-from depbuild.plan import Request, plan_for
+from depbuild.plan import Request
+from depbuild.plan_memo import plan_for
 from depbuild.project import Project, RecipeFiles
 from depbuild.recipe.lock import dump_lock, fitting_section, read_lock
 

@@ -45,14 +45,18 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument("words", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
     chosen = parser.parse_args(words or ["--help"])
 
-    # Only the chosen command is imported, which keeps start-up short.
-    command = import_module(f"depbuild.cli.{chosen.command}")
-    parser = argparse.ArgumentParser(
-        prog=f"depbuild {chosen.command}", description=COMMANDS[chosen.command]
-    )
+    namespace = argparse.Namespace(project=chosen.project)
+    args = parser_of(chosen.command).parse_intermixed_args(chosen.words, namespace)
+    return guarded(lambda: args.run(args))
+
+
+def parser_of(name: str) -> argparse.ArgumentParser:
+    """Only the chosen command is imported, which keeps start-up short."""
+    command = import_module(f"depbuild.cli.{name}")
+    parser = argparse.ArgumentParser(prog=f"depbuild {name}", description=COMMANDS[name])
     command.add_arguments(parser)
-    args = parser.parse_intermixed_args(chosen.words, argparse.Namespace(project=chosen.project))
-    return guarded(lambda: command.run(args))
+    parser.set_defaults(run=command.run)
+    return parser
 
 
 class _Stopped(KeyboardInterrupt):

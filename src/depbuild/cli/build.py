@@ -7,7 +7,8 @@ from depbuild import console
 from depbuild.cli import building
 from depbuild.errors import InputError, InputErrors
 from depbuild.outcome import Outcome
-from depbuild.plan import Request, plan_for
+from depbuild.plan import Request
+from depbuild.plan_memo import plan_for
 from depbuild.runner import run_builds
 from depbuild.steps.build import Build
 
@@ -20,8 +21,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     requests = building.requests_of(args, args.names)
-    outcomes = [] if args.keep_going else _mistakes_in(requests)
-    if not outcomes:
+    outcomes = _mistakes_in(requests)
+    if not outcomes or args.keep_going:
         with building.options_of(args) as options:
             builds = [Build(request, options) for request in requests]
             outcomes = run_builds(builds, building.policy_of(args))

@@ -30,6 +30,7 @@ def add_build_arguments(parser: argparse.ArgumentParser) -> None:
     add("-n", "--process", type=positive, default=1, metavar="N", help="recipes at once")
     add("-c", "--continue", dest="keep_going", action="store_true", help="go on after a failure")
     add("-a", "--always-execute", action="store_true", help="run up-to-date steps too")
+    add("-v", "--verbosity", choices="012", help=argparse.SUPPRESS)  # doit's users type it
     add("--offline", action="store_true", help="use only what is in the cache")
     add("--cluster", metavar="ADDRESS", help="compile on the Dask cluster at tcp://HOST:PORT")
     add("--discard-edits", action="store_true", help="drop unsaved edits in the work tree")

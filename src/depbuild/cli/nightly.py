@@ -12,7 +12,8 @@ from depbuild.cli import building
 from depbuild.errors import BuildError, DepbuildError, InputError, explained
 from depbuild.files import write_whole
 from depbuild.outcome import Outcome
-from depbuild.plan import Request, plan_for
+from depbuild.plan import Request
+from depbuild.plan_memo import plan_for
 from depbuild.project import Project
 from depbuild.report import page, text
 from depbuild.report.merge import merged

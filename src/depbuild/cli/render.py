@@ -5,7 +5,7 @@ import sys
 
 from depbuild import console
 from depbuild.cli import building
-from depbuild.plan import plan_for
+from depbuild.plan_memo import plan_for
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -14,7 +14,7 @@ from urllib.parse import quote
 from depbuild import console, settings
 from depbuild.errors import InputError
 from depbuild.files import write_whole
-from depbuild.sources.urls import without_credentials
+from depbuild.urls import without_credentials
 from depbuild.work import Work
 
 DEFAULT_SIZE = "20G"

@@ -15,7 +15,7 @@ from depbuild.files import remove
 from depbuild.process import output_of
 from depbuild.recipe.lock import Package
 from depbuild.sources.download import cached, download
-from depbuild.sources.urls import scrubbed
+from depbuild.urls import scrubbed
 
 PARALLEL_DOWNLOADS = 4
 

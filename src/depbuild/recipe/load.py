@@ -16,7 +16,7 @@ from depbuild.recipe.model import Recipe
 from depbuild.recipe.shape import validate
 from depbuild.recipe.spelling import Respelled
 from depbuild.recipe.template import fill
-from depbuild.sources.urls import scrubbed
+from depbuild.urls import scrubbed
 
 __all__ = ["LoadedRecipe", "fill", "load_recipe"]
 

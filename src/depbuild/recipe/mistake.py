@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from depbuild.sources.urls import without_credentials
+from depbuild.urls import without_credentials
 
 
 @dataclass(frozen=True)

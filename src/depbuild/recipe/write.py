@@ -11,7 +11,7 @@ from tomlkit.exceptions import TOMLKitError
 from depbuild.errors import InputError
 from depbuild.recipe.document import parse, read_text
 from depbuild.recipe.model import Recipe
-from depbuild.sources.urls import without_credentials
+from depbuild.urls import without_credentials
 
 BOM = "\ufeff"
 

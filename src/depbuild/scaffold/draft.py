@@ -9,7 +9,7 @@ from pathlib import Path
 from depbuild.errors import InputError, did_you_mean
 from depbuild.files import write_whole
 from depbuild.project import Project, RecipeFiles
-from depbuild.sources.urls import without_credentials
+from depbuild.urls import without_credentials
 
 Contents = Mapping[Path, bytes]
 

@@ -18,7 +18,7 @@ from depbuild.scaffold.draft import Contents
 from depbuild.scaffold.new_version import Added, checked, files_for, write_with_lock
 from depbuild.sources.archive import unpack
 from depbuild.sources.download import download_unpinned
-from depbuild.sources.urls import file_name, without_credentials
+from depbuild.urls import file_name, without_credentials
 
 UNKNOWN_LICENSE = "LicenseRef-unknown"
 

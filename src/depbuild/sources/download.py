@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING
 
 from depbuild import console, files, settings
 from depbuild.errors import BuildError, InputError, explained
-from depbuild.sources.urls import file_name, without_credentials
+from depbuild.urls import file_name, without_credentials
 
 if TYPE_CHECKING:
     from depbuild.sources.transfer import Options

@@ -13,7 +13,7 @@ from pathlib import Path
 from depbuild import console
 from depbuild.errors import BuildError
 from depbuild.sources.timeout import pause_after, timeout_seconds
-from depbuild.sources.urls import scrubbed, without_credentials
+from depbuild.urls import scrubbed, without_credentials
 
 MAX_TRIES = 3
 SILENT_TIMEOUTS = 4  # a server may think for a while before it sends a large pack

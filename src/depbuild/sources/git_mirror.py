@@ -12,7 +12,7 @@ from pathlib import Path
 from depbuild import console, files, settings
 from depbuild.errors import BuildError, InputError, explained
 from depbuild.sources import git_command
-from depbuild.sources.urls import file_name, without_credentials
+from depbuild.urls import file_name, without_credentials
 
 _BRANCHES_AND_TAGS = ["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"]
 

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from depbuild.errors import BuildError, InputError
 from depbuild.process import output_of
-from depbuild.sources.urls import scrubbed
+from depbuild.urls import scrubbed
 
 _SECTIONS = ("global", "install", "download")  # a later one wins, and the environment over all
 

@@ -20,7 +20,7 @@ from depbuild import console, settings
 from depbuild.errors import BuildError, InputError
 from depbuild.sources.download import cached, download, download_unpinned
 from depbuild.sources.pip_settings import pip_settings
-from depbuild.sources.urls import file_name, local_path, without_credentials
+from depbuild.urls import file_name, local_path, without_credentials
 
 if TYPE_CHECKING:
     from depbuild.sources.transfer import Options

@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from depbuild import console
 from depbuild.files import digest_of, locked, read_state, write_state
-from depbuild.plan import Plan, Request, plan_for
+from depbuild.plan import Plan, Request
+from depbuild.plan_memo import plan_for
 from depbuild.process import end_if_stopping, stop_leftovers
 
 if TYPE_CHECKING:

@@ -11,7 +11,7 @@ from depbuild.files import digest_of, remove, sha256_of, write_whole
 from depbuild.package.relocate import PLACEHOLDER
 from depbuild.recipe.lock import dump_lock
 from depbuild.recipe.write import dump_recipe
-from depbuild.steps import package, toolchain
+from depbuild.steps import recorded, toolchain
 from depbuild.steps.build import Build
 from depbuild.tree import EMPTY_FOLDER, Tree, scan
 from depbuild.worktree import place
@@ -22,7 +22,7 @@ BUILD_HASH_DIGITS = 10
 def write_info(build: Build) -> dict[str, Any]:
     """Write `info/` into the stage, and return its index.json."""
     plan, info = build.plan, build.work.stage / "info"
-    recipe = package.recorded_recipe(build)
+    recipe = recorded.recorded_recipe(build)
     locked = toolchain.section(build)
     assert locked
     remove(info)
@@ -43,11 +43,11 @@ def write_info(build: Build) -> dict[str, Any]:
     write_whole(info / "recipe/recipe.lock", dump_lock({plan.platform: locked}))
     for patch in plan.patches:
         write_whole(info / "recipe/patches" / patch.name, patch.content)
-    _copy_test(build, info / "recipe" / package.TEST_FOLDER)
+    _copy_test(build, info / "recipe" / recorded.TEST_FOLDER)
     _write_json(
         info / "depbuild.json",
         {
-            "format": package.PACKAGE_FORMAT,
+            "format": recorded.PACKAGE_FORMAT,
             "library": build.files.library,
             "variant": build.files.variant,
             "source": build.result("fetch"),
@@ -120,7 +120,7 @@ def _copy_test(build: Build, into: Path) -> None:
         assert build.plan.test_folder
         shutil.copyfile(build.plan.test_folder / path, file)
 
-    for path, entry in package.test_files(build).items():
+    for path, entry in recorded.test_files(build).items():
         if entry != EMPTY_FOLDER:
             place(into, path, entry, copy, scratch=build.work.state("incoming"))
 

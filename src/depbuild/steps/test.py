@@ -88,7 +88,7 @@ def _check_libraries(build: Build, tools: Tools, prefix: Path) -> None:
 def _run_tests(build: Build, tools: Tools, prefix: Path) -> None:
     from depbuild.compiling import cmake
     from depbuild.compiling.failure import run_or_explain
-    from depbuild.steps.package import TEST_FOLDER
+    from depbuild.steps.recorded import TEST_FOLDER
 
     source = build.work.stage / "info/recipe" / TEST_FOLDER
     binary, log = build.work.test / "cmake", build.work.log(NAME)
