@@ -11,6 +11,8 @@ from depbuild import settings
 from depbuild.files import digest_of, sha256_of, write_whole
 from depbuild.plan import Plan, Request
 
+_REFUSED_ANYWAY = 64 * 2**20  # bytes; above the limits for recipes, locks and patches
+
 
 def plan_for(request: Request, *, remember: bool = False) -> Plan:
     """The plan for a request.
@@ -53,7 +55,7 @@ def _key(request: Request) -> str:
             settings.source_date_epoch(),
             _own_code(),
             {
-                str(path): sha256_of(path)
+                str(path): path.stat().st_size > _REFUSED_ANYWAY or sha256_of(path)
                 for path in read
                 if os.access(path, os.R_OK) and path.is_file()
             },
