@@ -119,4 +119,4 @@ def test_a_huge_file_is_refused_under_a_cap_on_memory_and_time(project, name):
     os.truncate(project.write(name, ""), 2**33)  # sparse
     told = project.run("build", NAME, status=2, preexec_fn=cap).stderr
     assert name in told
-    assert "MiB" in told or "KiB" in told
+    assert "MiB" in told or "100,000 bytes" in told
