@@ -123,13 +123,22 @@ def _lightgbm(root: Path) -> None:
 
 
 def many_files(root: Path, files: int, archive_bytes: int) -> None:
-    """A library whose files compile at once, and whose archive is of the given size."""
+    """A library whose files compile at once, and whose archive is of the given size.
+
+    Files beyond the first 2,000 belong to a target that is configured but not built, as MAGMA's
+    testers do. Compiling them would only make the set-up longer.
+    """
     _project(root)
+    built = min(files, 2_000)
+    if files > built:
+        extra = "file(GLOB_RECURSE extra extra/*.c)\nadd_library(extra EXCLUDE_FROM_ALL ${extra})\n"
+        write(root / "source/CMakeLists.txt", CMAKE + extra)
     write(root / "source/src/kernel.cu", "__global__ void kernel(int* x) { *x = 1; }\n")
-    size = archive_bytes // files
+    size = archive_bytes // built
     for number in range(files - 1):
         text = f"const char data_{number}[{size}] = {{{number % 127 + 1}}};\n"
-        write(root / f"source/src/part_{number // 100}/data_{number}.c", text)
+        folder = "src" if number < built - 1 else "extra"
+        write(root / f"source/{folder}/part_{number // 100}/data_{number}.c", text)
 
 
 LIBRARIES = {
