@@ -104,6 +104,8 @@ def test_machine_code_equals_plain_nvccs(tmp_path, toolchain, cuda):
 def test_objects_are_the_same_in_any_folder_cached_or_not(tmp_path, toolchain, cuda, source, flags):
     places = [("a", tmp_path / "cache"), ("b é/deeper", None), ("c", tmp_path / "cache")]
     folders = [Folder(tmp_path / name, toolchain(cuda), cache, source) for name, cache in places]
+    for seconds, one in enumerate(folders, 10**9):
+        os.utime(one.src / "k.cu", (seconds, seconds))
     objects, reused = zip(
         *(folder.compile(*gencode(80), *flags) for folder in folders), strict=True
     )

@@ -4,4 +4,6 @@ It starts once for every file, so it imports only the standard library, and litt
 """
 
 # Raise this when the launcher would give other bytes for the same command. It is in every key.
-LAUNCHER_FORMAT = 1
+LAUNCHER_FORMAT = 2
+# GCC and cicc write $PWD into debug information, and this one is the same in every folder.
+ANY_CWD = "/proc/self/cwd"

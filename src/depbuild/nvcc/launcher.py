@@ -14,13 +14,13 @@ import os
 import sys
 import time
 
+from depbuild.nvcc import ANY_CWD
 from depbuild.nvcc.command import option_value, run
 from depbuild.nvcc.slots import take_slot
 
 
 def main(command: list[str]) -> int:
-    # GCC writes $PWD into debug information, and this one is the same in every folder.
-    os.environ["PWD"] = "/proc/self/cwd"
+    os.environ["PWD"] = ANY_CWD
     command = _with_paths_kept_relative(command)
 
     if broker := os.environ.get("DEPBUILD_BROKER"):

@@ -9,7 +9,7 @@ import sys
 import time
 from hashlib import sha256
 
-from depbuild.nvcc import LAUNCHER_FORMAT
+from depbuild.nvcc import ANY_CWD, LAUNCHER_FORMAT
 from depbuild.nvcc.command import option_value, reported
 from depbuild.nvcc.dryrun import Step, steps_of
 from depbuild.nvcc.store import Store
@@ -114,13 +114,17 @@ class Replay:
         return bool(random)
 
     def _fix_line_information(self, step: Step) -> None:
+        """ptxas records the time of each source that the PTX names, if it can find the file."""
+
+        def fixed(directive: re.Match[bytes]) -> bytes:
+            source = os.path.abspath(os.fsdecode(directive[2]).removeprefix(ANY_CWD + "/"))
+            if not source.startswith(self._root + "/"):
+                return directive[0]
+            return directive[1] + os.fsencode(FIXED_ROOT + source.removeprefix(self._root))
+
         path = option_value(step.words, "-o") or ""
-        if os.path.isfile(path):
-            real = re.escape(os.fsencode(self._root))
-            pattern = rb'(?m)^(\s*\.file\s+\d+\s+")%s/' % real
-            ptx = _read(path)
-            if b".file" in ptx:
-                _write(path, re.sub(pattern, rb"\1%s/" % FIXED_ROOT.encode(), ptx))
+        if os.path.isfile(path) and b".file" in (ptx := _read(path)):
+            _write(path, re.sub(rb'(?m)^([ \t]*\.file\s+\d+\s+")([^"]*)', fixed, ptx))
 
     def _cached(self, step: Step) -> tuple[int, bytes, bytes]:
         if not self._store:
