@@ -129,9 +129,7 @@ def test_tls_by_dasks_own_settings(tmp_path, cold):
     }
     with DaskCluster(tmp_path / "cluster", "tls", env) as cluster:
         cluster.add_worker()
-        cold.env["DEPBUILD_CLUSTER_TIMEOUT"] = "3"
-        assert (
-            "cannot reach" in cold.run("build", NAME, "--cluster", cluster.address, status=1).stderr
-        )
+        refused = cold.run("build", NAME, "--cluster", cluster.address, status=2)
+        assert "needs a CA" in refused.stderr
         cold.env |= env
         assert cold.build("--cluster", cluster.address)["compiled"]["remote"] == 3

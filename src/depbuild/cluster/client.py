@@ -71,6 +71,12 @@ def connected(address: str) -> Iterator[Cluster]:
     logging.getLogger("distributed").setLevel(logging.CRITICAL)  # we report, once
     warnings.filterwarnings("ignore", "Sending large graph")  # that is the source
 
+    security: Any = distributed.Security
+    if address.startswith("tls://") and not (security().tls_ca_file and security().tls_client_cert):
+        raise InputError(
+            f"--cluster: {address} needs a CA and a client certificate",
+            "Set DASK_DISTRIBUTED__COMM__TLS__CA_FILE and ..._TLS__CLIENT__CERT.",
+        )
     timeout = _timeout()
     try:
         client = distributed.Client(address, timeout=timeout, set_as_default=False)  # type: ignore[no-untyped-call]
