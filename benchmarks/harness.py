@@ -11,12 +11,12 @@ from typing import Any
 
 from libraries import REPOSITORY, Library, write
 
-from depbuild import settings
-from depbuild.conda import client
-from depbuild.conda.environment import Environment
-from depbuild.project import RecipeFiles
+from depbuild.base import settings
 from depbuild.recipe.load import load_recipe
+from depbuild.recipe.project import RecipeFiles
 from depbuild.recipe.write import edited
+from depbuild.toolchain import conda
+from depbuild.toolchain.environment import Environment
 
 JOBS = len(os.sched_getaffinity(0))
 
@@ -32,7 +32,7 @@ def timed(command: Sequence[str | Path], cwd: Path, env: Mapping[str, str]) -> t
 
 def program(name: str) -> Path:
     """A program from conda-forge."""
-    return Environment(client.solve([name], settings.host_platform())).ensure() / "bin" / name
+    return Environment(conda.solve([name], settings.host_platform())).ensure() / "bin" / name
 
 
 def new_machine(folder: Path) -> dict[str, str]:

@@ -10,8 +10,8 @@ from harness import JOBS, Checkout, program, timed
 from libraries import Library, write
 
 from depbuild import arch
-from depbuild.conda.environment import Environment
 from depbuild.recipe.lock import read_lock
+from depbuild.toolchain.environment import Environment
 
 TRIPLE = "x86_64-conda-linux-gnu"
 SAME_VERSION = ("cuda-nvcc", "cuda-version", "gxx_linux-64", "sysroot_linux-64", "cmake", "ninja")

@@ -14,7 +14,7 @@ from harness import Checkout, new_machine, print_table, program
 from libraries import LIBRARIES, REPOSITORY, Library
 from rivals import RattlerBuild, plain_build
 
-from depbuild.files import remove
+from depbuild.base.files import remove
 
 sys.path.append(str(REPOSITORY / "tests"))
 from support.dask_cluster import DaskCluster

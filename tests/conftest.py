@@ -6,12 +6,12 @@ from functools import cache
 import pytest
 from support.projects import REPOSITORY, TestProject
 
-from depbuild import settings
-from depbuild.conda import client
-from depbuild.conda.environment import Environment
-from depbuild.conda.locking import solve_section
-from depbuild.project import RecipeFiles
+from depbuild.base import settings
 from depbuild.recipe.lock import Needs, read_lock
+from depbuild.recipe.project import RecipeFiles
+from depbuild.toolchain import conda
+from depbuild.toolchain.environment import Environment
+from depbuild.toolchain.locking import solve_section
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -43,7 +43,7 @@ def conda_forge():
 
     @cache
     def program(name):
-        packages = client.solve([name], settings.host_platform())
+        packages = conda.solve([name], settings.host_platform())
         return Environment(packages).ensure() / "bin" / name
 
     return program

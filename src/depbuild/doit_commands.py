@@ -9,9 +9,10 @@ from typing import Any
 from doit import cmd_clean, cmd_forget, cmd_info
 from doit.cmd_run import Run
 
-from depbuild import cli, console
-from depbuild.errors import InputError, did_you_mean
-from depbuild.project import Project
+from depbuild import cli
+from depbuild.base import console
+from depbuild.base.errors import InputError, did_you_mean
+from depbuild.recipe.project import Project
 
 
 class _Depbuild(Run):  # type: ignore[misc]

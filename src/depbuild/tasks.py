@@ -12,11 +12,11 @@ from doit.action import PythonAction
 from doit.dependency import DatabaseException, FileChangedChecker, SqliteDB
 from doit.exceptions import TaskFailed
 
-from depbuild import console
-from depbuild.errors import DepbuildError, InputError, explained
-from depbuild.files import sha256_of
-from depbuild.plan import Request
-from depbuild.project import Project
+from depbuild.base import console
+from depbuild.base.errors import DepbuildError, InputError, explained
+from depbuild.base.files import sha256_of
+from depbuild.plan.model import Request
+from depbuild.recipe.project import Project
 from depbuild.steps import channel, compile, fetch, package, patch, test, toolchain, verify
 from depbuild.steps.build import Build, Options, Step
 
@@ -124,7 +124,7 @@ def tasks_of(build: Build) -> Iterator[Task]:
         doc, used = f"cannot be built: {error.cause}", {}
 
     def clean(dryrun: bool) -> None:
-        from depbuild.clean import clean_recipe
+        from depbuild.engine.clean import clean_recipe
 
         clean_recipe(build.files, dry_run=dryrun)
 

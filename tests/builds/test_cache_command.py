@@ -7,7 +7,7 @@ import time
 import pytest
 from support.projects import TestProject, finish
 
-from depbuild.files import locked
+from depbuild.base.files import locked
 from depbuild.sources import git
 from depbuild.sources.download import download
 from depbuild.sources.git_mirror import Mirror

@@ -12,12 +12,12 @@ import pytest
 from support.http_server import Server
 from support.projects import NAME, TestProject, package_files
 
-from depbuild.channel import Channel, is_current
-from depbuild.conda import client
-from depbuild.conda.environment import Environment, closure
-from depbuild.files import remove
-from depbuild.project import RecipeFiles
+from depbuild.base.files import remove
+from depbuild.package.channel import Channel, is_current
 from depbuild.recipe.lock import read_lock
+from depbuild.recipe.project import RecipeFiles
+from depbuild.toolchain import conda
+from depbuild.toolchain.environment import Environment, closure
 
 RATTLER_INDEX = """
 import asyncio, os, sys
@@ -60,7 +60,7 @@ def dependencies(history, tmp_path_factory):
     names = closure(record["depends"], Environment(locked).facts())
     packages = [package for package in locked if package.name in names]
     folder = tmp_path_factory.mktemp("dependencies")
-    for package, archive in zip(packages, client.archives_of(packages, offline=False), strict=True):
+    for package, archive in zip(packages, conda.archives_of(packages, offline=False), strict=True):
         (folder / package.subdir).mkdir(exist_ok=True)
         shutil.copy(archive, folder / package.subdir / package.file_name)
     index_with_rattler(folder)

@@ -16,8 +16,8 @@ import psutil
 import pytest
 from support.projects import NAME, TestProject, finish, outcome, wait_for
 
-from depbuild import settings
-from depbuild.process import WORK_MARKER
+from depbuild.base import settings
+from depbuild.base.process import WORK_MARKER
 
 STEPS = ["fetch", "patch", "toolchain", "compile", "verify", "package", "test", "channel"]
 # Seconds of work for cicc, so that a test can catch it running.

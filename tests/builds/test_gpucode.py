@@ -12,8 +12,8 @@ from conda_package_handling.api import create
 
 from depbuild import gpucode
 from depbuild.arch import resolve
+from depbuild.base.errors import BuildError, InputError
 from depbuild.cli import main
-from depbuild.errors import BuildError, InputError
 from depbuild.gpucode import dump, read
 
 SOURCES = {

@@ -81,7 +81,7 @@ def test_a_failed_build_shows_its_first_error_and_resumes(tmp_path):
 
 
 def test_the_slowest_file_starts_first(project):
-    from depbuild.compiling.times import Times
+    from depbuild.builders.times import Times
 
     project.add_tiny("ordered")
     seconds = {"src/shift.cu": 1.0, "src/answer.cpp": 9.0, "src/scale.cu": 0.5}

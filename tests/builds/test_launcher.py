@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from depbuild import nvcc
-from depbuild.compiling.ninja import read_events
+from depbuild import launcher as nvcc
+from depbuild.builders.ninja import read_events
 
 KERNELS = """\
 #include "chosen.cuh"

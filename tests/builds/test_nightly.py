@@ -8,7 +8,7 @@ import tomllib
 import pytest
 from support.projects import NAME, REPOSITORY, finish, wait_for
 
-from depbuild.files import remove
+from depbuild.base.files import remove
 
 OTHER, OFF = "other-cuda130", "off-cuda130"
 

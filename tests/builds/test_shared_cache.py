@@ -9,7 +9,7 @@ import pytest
 from support.projects import TestProject, wait_for
 from support.servers import free_port, is_listening
 
-from depbuild import settings
+from depbuild.base import settings
 
 ALL_COMPILED = {"local": 3, "remote": 0, "cached": 0}
 ALL_CACHED = {"local": 0, "remote": 0, "cached": 3}

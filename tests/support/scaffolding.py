@@ -8,8 +8,8 @@ import tarfile
 from support.projects import TestProject
 
 from depbuild.cli import main
-from depbuild.project import Project
 from depbuild.recipe.load import load_recipe
+from depbuild.recipe.project import Project
 
 PACKAGES = {
     "cmake": ["4.1.0"],

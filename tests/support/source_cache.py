@@ -11,7 +11,7 @@ from support.http_server import Server
 REPORTING = """
 import sys
 from pathlib import Path
-from depbuild.errors import DepbuildError
+from depbuild.base.errors import DepbuildError
 try:
     {code}
 except DepbuildError as error:

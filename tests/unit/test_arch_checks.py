@@ -6,7 +6,7 @@ import pytest
 
 from depbuild.arch import resolve
 from depbuild.arch.resolver import as_written
-from depbuild.errors import BuildError
+from depbuild.base.errors import BuildError
 from depbuild.gpucode import GpuCode, check_code, check_commands, expectation, summary
 
 PLAN = expectation(resolve("8.0 9.0", "13.0"), [(["hopper_*.cu"], resolve("9.0a", "13.0"))])

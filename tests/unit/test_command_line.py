@@ -71,7 +71,8 @@ def test_a_path_that_cmake_cannot_use_is_refused(tmp_path):
 
 def test_a_remembered_plan_needs_no_heavy_import(project):
     code = (
-        "import sys; from depbuild import plan, plan_memo, project, runner; import pathlib\n"
+        "import sys; from depbuild.plan import model as plan, memo as plan_memo\n"
+        "from depbuild.recipe import project; import depbuild.engine.run, pathlib\n"
         "(files,) = project.Project.at(pathlib.Path()).recipes()\n"
         "plan_memo.plan_for(plan.Request(files), remember=True)\n"
         "print(sorted({'pydantic', 'jinja2', 'requests', 'rattler'} & sys.modules.keys()))"

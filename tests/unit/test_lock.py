@@ -4,11 +4,11 @@ from dataclasses import replace
 import pytest
 from support.projects import REPOSITORY
 
-from depbuild.errors import InputError
-from depbuild.plan import Request
-from depbuild.plan_memo import plan_for
-from depbuild.project import Project, RecipeFiles
+from depbuild.base.errors import InputError
+from depbuild.plan.memo import plan_for
+from depbuild.plan.model import Request
 from depbuild.recipe.lock import dump_lock, fitting_section, read_lock
+from depbuild.recipe.project import Project, RecipeFiles
 
 SHIPPED = Project(REPOSITORY).recipes()
 DEMO = RecipeFiles(REPOSITORY, "demo", "cuda130")

@@ -3,7 +3,7 @@
 import pytest
 from support.patching import load, numbered, plain, read_tree, write_tree
 
-from depbuild.errors import InputError
+from depbuild.base.errors import InputError
 from depbuild.patching import limits
 from depbuild.patching.apply import PatchError, apply_patches, check_patches
 

@@ -18,7 +18,7 @@ from support.patching import (
     write_tree,
 )
 
-from depbuild.errors import InputError
+from depbuild.base.errors import InputError
 from depbuild.patching.apply import PatchError
 from depbuild.patching.diff import make_patch
 from depbuild.patching.patch import FileContent

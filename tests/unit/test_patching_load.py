@@ -17,7 +17,7 @@ from support.patching import (
     write_tree,
 )
 
-from depbuild.errors import InputError
+from depbuild.base.errors import InputError
 from depbuild.patching import limits
 from depbuild.patching.apply import PatchError, apply_patches
 from depbuild.patching.load import load_patch

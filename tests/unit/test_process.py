@@ -3,7 +3,7 @@ import sys
 
 STOPPED_IN_A_THREAD = """
 import threading, time, psutil
-from depbuild import process
+from depbuild.base import process
 
 def work():
     process.output_of(["sleep", "60"])

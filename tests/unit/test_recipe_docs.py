@@ -1,9 +1,9 @@
 import re
 from pathlib import Path
 
-from depbuild.project import RecipeFiles
 from depbuild.recipe.document import MAX_BYTES, MAX_DOTS_IN_A_LINE
 from depbuild.recipe.load import load_recipe
+from depbuild.recipe.project import RecipeFiles
 from depbuild.recipe.spelling import KEYS
 
 PAGE = (Path(__file__).parents[2] / "docs/recipes.md").read_text("utf-8")

@@ -6,12 +6,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from depbuild.errors import InputError, InputErrors
-from depbuild.project import RecipeFiles
+from depbuild.base.errors import InputError, InputErrors
+from depbuild.base.settings import host_platform
 from depbuild.recipe.load import fill, load_recipe
 from depbuild.recipe.model import CMake, Recipe, Source, Verify, VerifyException
+from depbuild.recipe.project import RecipeFiles
 from depbuild.recipe.spelling import KEYS
-from depbuild.settings import host_platform
 
 HASH = "ab" * 32
 SHARED = f"""\

@@ -7,8 +7,8 @@ import pytest
 from depbuild import arch
 from depbuild.patching.apply import apply_patches
 from depbuild.patching.load import load_patch
-from depbuild.project import Project
 from depbuild.recipe.load import load_recipe
+from depbuild.recipe.project import Project
 
 ROOT = Path(__file__).parents[2]
 PROJECT = Project.at(ROOT)

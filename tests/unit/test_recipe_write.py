@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from depbuild.errors import InputError
-from depbuild.project import RecipeFiles
+from depbuild.base.errors import InputError
 from depbuild.recipe.load import load_recipe
 from depbuild.recipe.model import CMake, Recipe, Source, Verify, VerifyException
+from depbuild.recipe.project import RecipeFiles
 from depbuild.recipe.write import dump_recipe, edited
 
 SMALLEST = Recipe(version="2.10", license="MIT", cuda="13.0", source=Source(path="src"))

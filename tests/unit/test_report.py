@@ -6,10 +6,10 @@ from html.parser import HTMLParser
 import pytest
 
 from depbuild import arch
-from depbuild.errors import BuildError
-from depbuild.outcome import Outcome, StepRun
-from depbuild.plan import Request
-from depbuild.project import RecipeFiles
+from depbuild.base.errors import BuildError
+from depbuild.engine.outcome import Outcome, StepRun
+from depbuild.plan.model import Request
+from depbuild.recipe.project import RecipeFiles
 from depbuild.report import page, text
 from depbuild.report.merge import merged
 from depbuild.report.night import Night, duration

@@ -15,7 +15,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.source_cache import outcome, python
 
-from depbuild.errors import InputError
+from depbuild.base.errors import InputError
 from depbuild.sources import tree
 from depbuild.sources.archive import unpack
 

@@ -19,7 +19,7 @@ from support.source_cache import cache as cache
 from support.source_cache import everything_in, make_read_only, outcome, python, sha256
 from support.source_cache import server as server
 
-from depbuild.errors import BuildError, InputError
+from depbuild.base.errors import BuildError, InputError
 from depbuild.sources import transfer
 from depbuild.sources.download import cached, download, download_unpinned
 

@@ -13,7 +13,7 @@ from support.source_cache import cache as cache
 from support.source_cache import everything_in, make_read_only, outcome, python
 from support.source_cache import server as server
 
-from depbuild.errors import BuildError, InputError
+from depbuild.base.errors import BuildError, InputError
 from depbuild.sources.git import export, resolve
 from depbuild.sources.git_mirror import Mirror
 

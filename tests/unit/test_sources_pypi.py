@@ -12,7 +12,7 @@ from support.source_cache import cache as cache
 from support.source_cache import everything_in, sha256
 from support.source_cache import server as server
 
-from depbuild.errors import BuildError, InputError
+from depbuild.base.errors import BuildError, InputError
 from depbuild.sources import pip_settings
 from depbuild.sources.pypi import sdist
 

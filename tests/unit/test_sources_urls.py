@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from depbuild.urls import file_name, scrubbed, without_credentials
+from depbuild.base.urls import file_name, scrubbed, without_credentials
 
 SEEDED = settings(derandomize=True, database=None, deadline=None)
 

@@ -4,11 +4,11 @@ from contextlib import suppress
 
 import pytest
 
-from depbuild import tree as trees
-from depbuild.errors import InputError
-from depbuild.tree import EMPTY_FOLDER, entry_for, scan
-from depbuild.work import Work
-from depbuild.worktree import WorkTree
+from depbuild.base import tree as trees
+from depbuild.base.errors import InputError
+from depbuild.base.tree import EMPTY_FOLDER, entry_for, scan
+from depbuild.patching.worktree import WorkTree
+from depbuild.recipe.work import Work
 
 
 class Killed(Exception):

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from depbuild.arch.flags import code_of_gencode
 from depbuild.arch.known import data, gpus
 from depbuild.arch.target import ArchError, Code, parse_target, quoted
-from depbuild.errors import did_you_mean
+from depbuild.base.errors import did_you_mean
 
 PRESETS = ("pytorch", "portable", "all", "all-major", "native")
 

@@ -4,7 +4,7 @@ from depbuild.arch.cover import covered_by_others
 from depbuild.arch.known import Toolkit, data, gpu_of, release
 from depbuild.arch.parse import code_of_list
 from depbuild.arch.target import ArchError, Code, parse_target
-from depbuild.errors import BuildError
+from depbuild.base.errors import BuildError
 
 
 def code_of_name(word: str) -> Code | None:
@@ -47,7 +47,7 @@ def _pytorch(kit: Toolkit, platform: str) -> Code:
 
 
 def _native() -> Code:
-    from depbuild.process import output_of
+    from depbuild.base.process import output_of
 
     cause = "native means this machine's GPUs, and nvidia-smi reports none"
     fix = "Write the targets out, such as 8.0;9.0, or use portable."

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
-from depbuild import console
 from depbuild.arch.known import gpus
+from depbuild.base import console
 
 _WORDS = {"cubin": "machine code", "jit": "compiles PTX on first use", "none": "fails"}
 

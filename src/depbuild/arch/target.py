@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from depbuild.errors import InputError
+from depbuild.base.errors import InputError
 
 _TARGET = re.compile(r"(?:sm_|compute_)?([1-9][0-9]?)\.?([0-9])([af]?)")
 

@@ -10,8 +10,9 @@ from importlib import import_module
 from pathlib import Path
 from types import FrameType
 
-from depbuild import __version__, console, process
-from depbuild.errors import DepbuildError, explained
+from depbuild import __version__
+from depbuild.base import console, process
+from depbuild.base.errors import DepbuildError, explained
 
 COMMANDS = {
     "build": "build recipes into the channel in dist/",

@@ -3,9 +3,10 @@
 import argparse
 import json
 
-from depbuild import arch, console
+from depbuild import arch
 from depbuild.arch.report import coverage_table
 from depbuild.arch.resolver import PLATFORMS
+from depbuild.base import console
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -3,13 +3,13 @@
 import argparse
 import json
 
-from depbuild import console
+from depbuild.base import console
+from depbuild.base.errors import InputError, InputErrors
 from depbuild.cli import building
-from depbuild.errors import InputError, InputErrors
-from depbuild.outcome import Outcome
-from depbuild.plan import Request
-from depbuild.plan_memo import plan_for
-from depbuild.runner import run_builds
+from depbuild.engine.outcome import Outcome
+from depbuild.engine.run import run_builds
+from depbuild.plan.memo import plan_for
+from depbuild.plan.model import Request
 from depbuild.steps.build import Build
 
 

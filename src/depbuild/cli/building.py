@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from depbuild.plan import Request
-from depbuild.project import Project
-from depbuild.runner import Policy
+from depbuild.engine.run import Policy
+from depbuild.plan.model import Request
+from depbuild.recipe.project import Project
 from depbuild.steps.build import Options
 
 
@@ -50,7 +50,7 @@ def policy_of(args: argparse.Namespace) -> Policy:
 def options_of(args: argparse.Namespace) -> Iterator[Options]:
     from dataclasses import replace
 
-    from depbuild.compiling.cache import CompilerCache
+    from depbuild.launcher.cache import CompilerCache
 
     cache = CompilerCache.from_environment()
     options = Options(args.jobs, args.offline, args.discard_edits, compiler_cache=cache)

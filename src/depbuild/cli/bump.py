@@ -3,8 +3,8 @@
 import argparse
 import re
 
-from depbuild import console
-from depbuild.project import Project
+from depbuild.base import console
+from depbuild.recipe.project import Project
 from depbuild.scaffold.bump import prepare_bump
 from depbuild.scaffold.draft import replace_all
 from depbuild.scaffold.patch_check import verdicts_on

@@ -5,8 +5,8 @@ import os
 import shlex
 from pathlib import Path
 
-from depbuild import console
-from depbuild.errors import InputError
+from depbuild.base import console
+from depbuild.base.errors import InputError
 from depbuild.scaffold.draft import create_all
 from depbuild.scaffold.starter import WORKFLOW, own_requirement, starter_files
 

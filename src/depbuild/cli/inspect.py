@@ -5,10 +5,11 @@ import json
 from pathlib import Path
 from typing import Any
 
-from depbuild import arch, console, gpucode
+from depbuild import arch, gpucode
 from depbuild.arch.report import coverage_table
 from depbuild.arch.resolver import PLATFORMS, as_written
-from depbuild.conda import tools
+from depbuild.base import console
+from depbuild.toolchain.cuobjdump import cuobjdump
 
 _MOST_GROUPS_SHOWN = 12
 
@@ -32,10 +33,10 @@ def run(args: argparse.Namespace) -> int:
     cuda = arch.toolkit(args.cuda).version if args.cuda else None
     expected = None if args.expect is None else _expected(args.expect, cuda, args.platform)
     if args.file.is_dir():
-        found = gpucode.read_tree(args.file, tools.cuobjdump(offline=args.offline))
+        found = gpucode.read_tree(args.file, cuobjdump(offline=args.offline))
     else:
         gpucode.require_readable(args.file)
-        found = gpucode.read_file(args.file, tools.cuobjdump(offline=args.offline))
+        found = gpucode.read_file(args.file, cuobjdump(offline=args.offline))
     summary = gpucode.summary(found, cuda=cuda)
     print(json.dumps(summary, indent=2) if args.json else _text(args.file, summary), flush=True)
     if expected:

@@ -2,12 +2,12 @@
 
 import argparse
 
-from depbuild import console, settings
-from depbuild.errors import BuildError, InputError
-from depbuild.files import write_whole
-from depbuild.project import Project, RecipeFiles
+from depbuild.base import console, settings
+from depbuild.base.errors import BuildError, InputError
+from depbuild.base.files import write_whole
 from depbuild.recipe.load import load_recipe
 from depbuild.recipe.lock import Lock, NewerLock, Section, dump_lock, moves, read_lock
+from depbuild.recipe.project import Project, RecipeFiles
 from depbuild.scaffold.solving import solved
 
 

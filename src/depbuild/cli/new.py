@@ -3,9 +3,9 @@
 import argparse
 import re
 
-from depbuild import console
-from depbuild.errors import InputError
-from depbuild.project import Project
+from depbuild.base import console
+from depbuild.base.errors import InputError
+from depbuild.recipe.project import Project
 from depbuild.scaffold.comparison import described
 from depbuild.scaffold.new_library import add_library
 from depbuild.scaffold.new_version import add_version

@@ -7,18 +7,18 @@ from datetime import UTC, datetime
 from multiprocessing.pool import ThreadPool
 from pathlib import Path
 
-from depbuild import console
+from depbuild.base import console
+from depbuild.base.errors import BuildError, DepbuildError, InputError, explained
+from depbuild.base.files import write_whole
 from depbuild.cli import building
-from depbuild.errors import BuildError, DepbuildError, InputError, explained
-from depbuild.files import write_whole
-from depbuild.outcome import Outcome
-from depbuild.plan import Request
-from depbuild.plan_memo import plan_for
-from depbuild.project import Project
+from depbuild.engine.outcome import Outcome
+from depbuild.engine.run import run_build
+from depbuild.plan.memo import plan_for
+from depbuild.plan.model import Request
+from depbuild.recipe.project import Project
 from depbuild.report import page, text
 from depbuild.report.merge import merged
 from depbuild.report.night import Night
-from depbuild.runner import run_build
 from depbuild.steps.build import Build
 
 

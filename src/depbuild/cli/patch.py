@@ -2,9 +2,9 @@
 
 import argparse
 
+from depbuild.base.errors import InputError
 from depbuild.cli import building
-from depbuild.edits import save_edits
-from depbuild.errors import InputError
+from depbuild.engine.edits import save_edits
 from depbuild.steps.build import Build, Options
 
 

@@ -4,9 +4,9 @@ import argparse
 import json
 from typing import Any
 
-from depbuild import console
+from depbuild.base import console
+from depbuild.base.errors import InputError
 from depbuild.cli import building
-from depbuild.errors import InputError
 from depbuild.steps.build import Build, Options
 from depbuild.tasks import UpToDate, steps_of
 

@@ -2,10 +2,10 @@
 
 import argparse
 
-from depbuild import console
-from depbuild.channel import Channel
+from depbuild.base import console
 from depbuild.cli import building
-from depbuild.project import Project
+from depbuild.package.channel import Channel
+from depbuild.recipe.project import Project
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -3,9 +3,9 @@
 import argparse
 import sys
 
-from depbuild import console
+from depbuild.base import console
 from depbuild.cli import building
-from depbuild.plan_memo import plan_for
+from depbuild.plan.memo import plan_for
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -5,7 +5,7 @@ which submits it to Dask; `worker` is what runs at the other end.
 """
 
 from depbuild import __version__
-from depbuild.nvcc import LAUNCHER_FORMAT
+from depbuild.launcher import LAUNCHER_FORMAT
 
 # Must be equal at both ends, or the bytes could differ from a local build's.
 VERSION = f"{__version__} (launcher {LAUNCHER_FORMAT})"

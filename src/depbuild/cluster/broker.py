@@ -18,14 +18,14 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from depbuild import console
+from depbuild.base import console
+from depbuild.base.files import write_whole
 from depbuild.cluster import VERSION, worker
 from depbuild.cluster.client import MAX_JOBS, Cluster
-from depbuild.compiling.tools import Tools
-from depbuild.conda.environment import Environment
-from depbuild.files import write_whole
-from depbuild.nvcc.command import option_value
-from depbuild.nvcc.replay import prerequisites
+from depbuild.launcher.command import option_value
+from depbuild.launcher.replay import prerequisites
+from depbuild.toolchain.environment import Environment
+from depbuild.toolchain.site import Tools
 
 _POLL_SECONDS = 1
 # These ask about the machine, or write files beside the object, which would stay on the worker.

@@ -13,9 +13,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from depbuild import console
+from depbuild.base import console
+from depbuild.base.errors import BuildError, InputError
 from depbuild.cluster import VERSION
-from depbuild.errors import BuildError, InputError
 
 DEFAULT_TIMEOUT = 20
 MAX_JOBS = 512  # each waits in two small processes on this machine

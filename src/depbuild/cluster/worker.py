@@ -7,16 +7,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from depbuild.base.errors import BuildError
+from depbuild.base.files import locked, remove
+from depbuild.base.settings import host_platform
+from depbuild.builders.ninja import read_events
 from depbuild.cluster import VERSION
-from depbuild.compiling.cache import CompilerCache
-from depbuild.compiling.ninja import read_events
-from depbuild.compiling.tools import LAUNCHER, Tools
-from depbuild.conda.environment import Environment
-from depbuild.errors import BuildError
-from depbuild.files import locked, remove
-from depbuild.nvcc.command import option_value
-from depbuild.settings import host_platform
-from depbuild.work import Work
+from depbuild.launcher.cache import CompilerCache
+from depbuild.launcher.command import option_value
+from depbuild.recipe.work import Work
+from depbuild.toolchain.environment import Environment
+from depbuild.toolchain.site import LAUNCHER, Tools
 
 
 @dataclass(frozen=True)

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from itertools import pairwise
 
-from depbuild import console
 from depbuild.arch import Resolution, coverage, gpus
 from depbuild.arch.flags import code_of_command
 from depbuild.arch.known import difference
 from depbuild.arch.target import Code
-from depbuild.errors import BuildError
+from depbuild.base import console
+from depbuild.base.errors import BuildError
 from depbuild.gpucode.code import GpuCode
 
 _MOST_FAULTS_SHOWN = 4

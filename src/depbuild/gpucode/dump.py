@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from depbuild.arch.target import Code, Target, parse_target
-from depbuild.errors import BuildError
+from depbuild.base.errors import BuildError
+from depbuild.base.process import output_of
 from depbuild.gpucode.containers import FATBIN, Damaged, Span
-from depbuild.process import output_of
 
 _KINDS = {1: "ptx", 2: "elf"}
 _FAMILY_FLAG = 1 << 21

@@ -12,7 +12,7 @@ from typing import IO
 
 from depbuild.arch.cover import linkable
 from depbuild.arch.target import Code
-from depbuild.errors import BuildError, InputError
+from depbuild.base.errors import BuildError, InputError
 from depbuild.gpucode import containers, packages
 from depbuild.gpucode.code import GpuCode
 from depbuild.gpucode.containers import ARCHIVE, ELF, FATBIN, THIN_ARCHIVE, Damaged, Span

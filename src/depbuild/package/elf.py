@@ -5,8 +5,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from depbuild.errors import BuildError
-from depbuild.process import output_of
+from depbuild.base.errors import BuildError
+from depbuild.base.process import output_of
 
 _EXECUTABLE_OR_SHARED = (2, 3)
 _X86_64_OR_AARCH64 = (62, 183)  # a cubin is an ELF file too

@@ -4,13 +4,13 @@ import os
 import re
 from pathlib import Path
 
-from depbuild import console
-from depbuild.compiling.tools import Tools
-from depbuild.errors import BuildError
-from depbuild.nvcc.replay import FIXED_ROOT
-from depbuild.package.archive import settle
+from depbuild.base import console
+from depbuild.base.errors import BuildError
+from depbuild.base.process import output_of
+from depbuild.launcher.replay import FIXED_ROOT
 from depbuild.package.elf import dynamically_linked
-from depbuild.process import output_of
+from depbuild.package.pack import settle
+from depbuild.toolchain.site import Tools
 
 # The install prefix. conda overwrites it with the real one, in a binary too, so it is long.
 PLACEHOLDER = ("/depbuild" + "_placehold" * 25)[:255]

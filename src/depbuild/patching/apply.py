@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from depbuild.errors import BuildError, DepbuildError, InputError
+from depbuild.base.errors import BuildError, DepbuildError, InputError
 from depbuild.patching.lines import place_in
 from depbuild.patching.mismatch import ALREADY_APPLIED, MAKE_AGAIN, explain
 from depbuild.patching.names import printable

@@ -4,7 +4,7 @@ import difflib
 import hashlib
 from collections.abc import Iterator, Mapping
 
-from depbuild.errors import InputError
+from depbuild.base.errors import InputError
 from depbuild.patching.lines import split_lines
 from depbuild.patching.names import NO_FILE, objection_to, printable, quoted
 from depbuild.patching.patch import FileContent

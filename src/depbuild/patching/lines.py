@@ -3,7 +3,7 @@
 import io
 import re
 
-from depbuild.errors import InputError
+from depbuild.base.errors import InputError
 
 # A second byte-order mark appears when a tool adds one to a file that has one.
 _BYTE_ORDER_MARKS = re.compile(rb"\A(?:\xef\xbb\xbf)+")

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from depbuild.errors import InputError
+from depbuild.base.errors import InputError
 from depbuild.patching import limits
 from depbuild.patching.parse import NO_CHANGE, parse
 from depbuild.patching.patch import Patch

@@ -8,7 +8,7 @@ import re
 from dataclasses import dataclass
 from typing import Literal
 
-from depbuild.errors import InputError
+from depbuild.base.errors import InputError
 from depbuild.patching import limits
 from depbuild.patching.hunk import Hunk, read_hunk
 from depbuild.patching.lines import PatchReader, shown

@@ -17,7 +17,7 @@ from jinja2 import StrictUndefined, TemplateSyntaxError, UndefinedError, nodes
 from jinja2.exceptions import SecurityError
 from jinja2.sandbox import SandboxedEnvironment
 
-from depbuild.errors import BuildError, InputError, did_you_mean
+from depbuild.base.errors import BuildError, InputError, did_you_mean
 from depbuild.patching import limits
 
 # `{%-` takes the newline before the tag, so the one after it has to stay.

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 
-from depbuild.errors import InputError
+from depbuild.base.errors import InputError
 from depbuild.patching import limits
 from depbuild.patching.names import printable
 from depbuild.patching.patch import FileContent

@@ -5,7 +5,7 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-from depbuild.errors import InputError
+from depbuild.base.errors import InputError
 
 Table = dict[str, Any]
 

@@ -6,17 +6,18 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from depbuild import arch, settings
-from depbuild.errors import InputError, InputErrors, did_you_mean
-from depbuild.project import RecipeFiles
+from depbuild import arch
+from depbuild.base import settings
+from depbuild.base.errors import InputError, InputErrors, did_you_mean
+from depbuild.base.urls import scrubbed
 from depbuild.recipe.checks import CONDA_NAME, MAX_NAME_LENGTH, check_values, stays_inside
 from depbuild.recipe.document import Table, dotted_keys, merged, read_table
 from depbuild.recipe.mistake import Mistake, quoted
 from depbuild.recipe.model import Recipe
+from depbuild.recipe.project import RecipeFiles
 from depbuild.recipe.shape import validate
 from depbuild.recipe.spelling import Respelled
 from depbuild.recipe.template import fill
-from depbuild.urls import scrubbed
 
 __all__ = ["LoadedRecipe", "fill", "load_recipe"]
 

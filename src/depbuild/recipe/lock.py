@@ -7,9 +7,9 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass, fields
 from typing import Any
 
-from depbuild.errors import InputError
-from depbuild.project import RecipeFiles
+from depbuild.base.errors import InputError
 from depbuild.recipe.model import Recipe
+from depbuild.recipe.project import RecipeFiles
 
 FORMAT = 1
 MAX_LOCK_BYTES = 4 * 2**20

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from depbuild.urls import without_credentials
+from depbuild.base.urls import without_credentials
 
 
 @dataclass(frozen=True)

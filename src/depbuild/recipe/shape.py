@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from depbuild.errors import did_you_mean
+from depbuild.base.errors import did_you_mean
 from depbuild.recipe.document import Table
 from depbuild.recipe.mistake import Mistake, quoted
 from depbuild.recipe.model import Recipe

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, fields
 from datetime import date, time
 from typing import Any, get_args
 
-from depbuild.errors import did_you_mean
+from depbuild.base.errors import did_you_mean
 from depbuild.recipe.document import FORMAT, Decimal, Table
 from depbuild.recipe.mistake import Mistake, quoted
 from depbuild.recipe.model import CMake, Platform, Recipe, Source, Verify, VerifyException

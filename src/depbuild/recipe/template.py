@@ -2,7 +2,7 @@
 
 import re
 
-from depbuild.errors import InputError
+from depbuild.base.errors import InputError
 
 FIX = "Write {{ version }}, or an expression of it such as {{ version | replace('.', '_') }}."
 

@@ -8,10 +8,10 @@ from typing import Any
 import tomlkit
 from tomlkit.exceptions import TOMLKitError
 
-from depbuild.errors import InputError
+from depbuild.base.errors import InputError
+from depbuild.base.urls import without_credentials
 from depbuild.recipe.document import parse, read_text
 from depbuild.recipe.model import Recipe
-from depbuild.urls import without_credentials
 
 BOM = "\ufeff"
 

@@ -3,12 +3,12 @@
 from pathlib import Path
 from typing import Any
 
-from depbuild import console
-from depbuild.channel import Channel
-from depbuild.errors import BuildError, DepbuildError, explained
-from depbuild.files import read_state
-from depbuild.outcome import Outcome, StepRun
-from depbuild.plan import Request
+from depbuild.base import console
+from depbuild.base.errors import BuildError, DepbuildError, explained
+from depbuild.base.files import read_state
+from depbuild.engine.outcome import Outcome, StepRun
+from depbuild.package.channel import Channel
+from depbuild.plan.model import Request
 from depbuild.report.night import STATUS_MARKS
 from depbuild.steps.build import Compiled
 

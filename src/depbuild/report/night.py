@@ -7,7 +7,7 @@ from datetime import datetime
 from pathlib import Path
 
 from depbuild.arch import Gpu, gpus
-from depbuild.outcome import Outcome
+from depbuild.engine.outcome import Outcome
 from depbuild.report.reasons import why_rebuilt
 
 # In the order that they need attention.

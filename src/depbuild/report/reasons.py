@@ -7,9 +7,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from depbuild.channel import Channel
-from depbuild.errors import InputError
-from depbuild.outcome import Outcome
+from depbuild.base.errors import InputError
+from depbuild.engine.outcome import Outcome
+from depbuild.package.channel import Channel
 
 _FIRST_TIME = "not done yet"
 _FOLLOWS = "the result of "  # says only that an earlier step ran
@@ -50,7 +50,7 @@ def _since_the_last_build(package: Path) -> list[str]:
 
 def _inputs(package: Path) -> dict[str, Any]:
     """What a package records that it was built from, by label."""
-    from depbuild.conda.info import read_info
+    from depbuild.package.info import read_info
 
     info = read_info(package, "recipe/", "depbuild.json")
     facts = json.loads(info.pop("depbuild.json"))

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from depbuild import console
+from depbuild.base import console
 from depbuild.report.night import SERVICE_MARKS, SERVICE_WORDS, STATUS_MARKS, Night, Row, duration
 
 _COLUMNS = ("recipe", "version", "status", "files", "time", "why")

@@ -8,12 +8,12 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from depbuild import console
-from depbuild.errors import InputError
-from depbuild.project import Project, RecipeFiles
+from depbuild.base import console
+from depbuild.base.errors import InputError
 from depbuild.recipe.document import Table, merged, read_table
 from depbuild.recipe.load import load_recipe
 from depbuild.recipe.model import Recipe, Source
+from depbuild.recipe.project import Project, RecipeFiles
 from depbuild.recipe.spelling import Respelled
 from depbuild.recipe.write import edited
 from depbuild.scaffold.draft import Contents, drafted, no_such_library

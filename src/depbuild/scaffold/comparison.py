@@ -1,9 +1,10 @@
 """What a new recipe changes against the nearest one."""
 
-from depbuild import arch, console
+from depbuild import arch
 from depbuild.arch.known import difference
-from depbuild.errors import InputError
-from depbuild.planner import resolved, spec_of
+from depbuild.base import console
+from depbuild.base.errors import InputError
+from depbuild.plan.make import resolved, spec_of
 from depbuild.recipe.load import load_recipe
 from depbuild.recipe.lock import Section, read_lock
 from depbuild.scaffold.new_version import Added

@@ -6,10 +6,10 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from depbuild.errors import InputError, did_you_mean
-from depbuild.files import write_whole
-from depbuild.project import Project, RecipeFiles
-from depbuild.urls import without_credentials
+from depbuild.base.errors import InputError, did_you_mean
+from depbuild.base.files import write_whole
+from depbuild.base.urls import without_credentials
+from depbuild.recipe.project import Project, RecipeFiles
 
 Contents = Mapping[Path, bytes]
 

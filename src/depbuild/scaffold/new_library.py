@@ -8,17 +8,17 @@ from pathlib import Path
 
 import tomlkit
 
-from depbuild import console
-from depbuild.errors import InputError
-from depbuild.project import Project, RecipeFiles
+from depbuild.base import console
+from depbuild.base.errors import InputError
+from depbuild.base.urls import file_name, without_credentials
 from depbuild.recipe.checks import CONDA_NAME
+from depbuild.recipe.project import Project, RecipeFiles
 from depbuild.recipe.template import fill
 from depbuild.scaffold import upstream
 from depbuild.scaffold.draft import Contents
 from depbuild.scaffold.new_version import Added, checked, files_for, write_with_lock
 from depbuild.sources.archive import unpack
 from depbuild.sources.download import download_unpinned
-from depbuild.urls import file_name, without_credentials
 
 UNKNOWN_LICENSE = "LicenseRef-unknown"
 

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 from depbuild import arch
 from depbuild.arch.known import release, toolkits
-from depbuild.errors import InputError, InputErrors
-from depbuild.plan import Plan, Request
-from depbuild.planner import make_plan
-from depbuild.project import Project, RecipeFiles
+from depbuild.base.errors import InputError, InputErrors
+from depbuild.plan.make import make_plan
+from depbuild.plan.model import Plan, Request
 from depbuild.recipe.document import read_table
 from depbuild.recipe.load import load_recipe
 from depbuild.recipe.lock import Section, dump_lock
+from depbuild.recipe.project import Project, RecipeFiles
 from depbuild.recipe.write import edited
 from depbuild.scaffold.draft import Contents, create_all, drafted, no_such_library
 from depbuild.scaffold.solving import solved

@@ -5,11 +5,11 @@ from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
-from depbuild import console
+from depbuild.base import console
 from depbuild.patching.apply import check_patches
 from depbuild.patching.patch import Patch
-from depbuild.plan import Request
-from depbuild.planner import make_plan
+from depbuild.plan.make import make_plan
+from depbuild.plan.model import Request
 from depbuild.recipe.model import Source
 from depbuild.scaffold.bump import Bump
 from depbuild.scaffold.draft import drafted

@@ -3,10 +3,10 @@
 import re
 
 from depbuild import arch
-from depbuild.conda.locking import solve_section
-from depbuild.errors import BuildError
+from depbuild.base.errors import BuildError
 from depbuild.recipe.lock import Needs, Section
 from depbuild.recipe.model import Recipe
+from depbuild.toolchain.locking import solve_section
 
 _NO_NVCC = re.compile(r"No candidates were found for cuda-(nvcc|version) ")
 

@@ -13,7 +13,7 @@ from typing import Any
 import tomlkit
 
 from depbuild import __version__
-from depbuild.urls import without_credentials
+from depbuild.base.urls import without_credentials
 
 WORKFLOW = ".github/workflows/nightly.yml"
 _INSTALL_FROM = re.compile(rb'(DEPBUILD_REQUIREMENT: )"\."')

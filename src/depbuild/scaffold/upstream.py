@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from depbuild.urls import file_name
+from depbuild.base.urls import file_name
 
 _ARCHIVE_SUFFIX = re.compile(r"(\.tar)?\.(tar|zip|t?gz|t?bz2?|t?xz|zst)$", re.IGNORECASE)
 _STAGE = "alpha|beta|rc|post|dev"

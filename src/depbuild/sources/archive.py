@@ -14,7 +14,7 @@ from functools import partial
 from pathlib import Path
 from typing import IO, Any, Self, cast
 
-from depbuild.errors import InputError, explained
+from depbuild.base.errors import InputError, explained
 from depbuild.sources import tree
 from depbuild.sources.tree import Member
 

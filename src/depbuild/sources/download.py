@@ -15,9 +15,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from depbuild import console, files, settings
-from depbuild.errors import BuildError, InputError, explained
-from depbuild.urls import file_name, without_credentials
+from depbuild.base import console, files, settings
+from depbuild.base.errors import BuildError, InputError, explained
+from depbuild.base.urls import file_name, without_credentials
 
 if TYPE_CHECKING:
     from depbuild.sources.transfer import Options

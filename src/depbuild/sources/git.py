@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
-from depbuild.errors import BuildError, InputError, did_you_mean
+from depbuild.base.errors import BuildError, InputError, did_you_mean
 from depbuild.sources import git_command, tree
 from depbuild.sources.git_command import FetchError
 from depbuild.sources.git_mirror import DamagedMirrorError, Mirror, blob

@@ -10,10 +10,10 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from depbuild import console
-from depbuild.errors import BuildError
+from depbuild.base import console
+from depbuild.base.errors import BuildError
+from depbuild.base.urls import scrubbed, without_credentials
 from depbuild.sources.timeout import pause_after, timeout_seconds
-from depbuild.urls import scrubbed, without_credentials
 
 MAX_TRIES = 3
 SILENT_TIMEOUTS = 4  # a server may think for a while before it sends a large pack

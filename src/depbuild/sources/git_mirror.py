@@ -9,10 +9,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from depbuild import console, files, settings
-from depbuild.errors import BuildError, InputError, explained
+from depbuild.base import console, files, settings
+from depbuild.base.errors import BuildError, InputError, explained
+from depbuild.base.urls import file_name, without_credentials
 from depbuild.sources import git_command
-from depbuild.urls import file_name, without_credentials
 
 _BRANCHES_AND_TAGS = ["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"]
 

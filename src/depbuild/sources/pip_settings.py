@@ -11,9 +11,9 @@ from dataclasses import dataclass, field
 from importlib.util import find_spec
 from pathlib import Path
 
-from depbuild.errors import BuildError, InputError
-from depbuild.process import output_of
-from depbuild.urls import scrubbed
+from depbuild.base.errors import BuildError, InputError
+from depbuild.base.process import output_of
+from depbuild.base.urls import scrubbed
 
 _SECTIONS = ("global", "install", "download")  # a later one wins, and the environment over all
 

@@ -16,11 +16,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import urldefrag, urljoin, urlsplit
 
-from depbuild import console, settings
-from depbuild.errors import BuildError, InputError
+from depbuild.base import console, settings
+from depbuild.base.errors import BuildError, InputError
+from depbuild.base.urls import file_name, local_path, without_credentials
 from depbuild.sources.download import cached, download, download_unpinned
 from depbuild.sources.pip_settings import pip_settings
-from depbuild.urls import file_name, local_path, without_credentials
 
 if TYPE_CHECKING:
     from depbuild.sources.transfer import Options

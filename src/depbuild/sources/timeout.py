@@ -3,7 +3,7 @@
 import math
 import os
 
-from depbuild.errors import InputError
+from depbuild.base.errors import InputError
 
 DEFAULT_TIMEOUT = 30.0
 

@@ -17,10 +17,11 @@ from urllib.parse import unquote, urlsplit
 import requests
 import urllib3
 
-from depbuild import __version__, console
-from depbuild.errors import BuildError
+from depbuild import __version__
+from depbuild.base import console
+from depbuild.base.errors import BuildError
+from depbuild.base.urls import file_name, local_path, without_credentials
 from depbuild.sources.timeout import pause_after, timeout_seconds
-from depbuild.urls import file_name, local_path, without_credentials
 
 MAX_BYTES = 16 * 2**30
 MAX_TRIES = 5  # in a row that bring nothing new

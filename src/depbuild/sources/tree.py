@@ -11,8 +11,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-from depbuild import files
-from depbuild.errors import InputError, explained
+from depbuild.base import files
+from depbuild.base.errors import InputError, explained
 
 MAX_BYTES = 16 * 2**30
 MAX_MEMBERS = 200_000

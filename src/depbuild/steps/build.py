@@ -10,15 +10,15 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
-from depbuild import console
-from depbuild.files import digest_of, locked, read_state, write_state
-from depbuild.plan import Plan, Request
-from depbuild.plan_memo import plan_for
-from depbuild.process import end_if_stopping, stop_leftovers
+from depbuild.base import console
+from depbuild.base.files import digest_of, locked, read_state, write_state
+from depbuild.base.process import end_if_stopping, stop_leftovers
+from depbuild.plan.memo import plan_for
+from depbuild.plan.model import Plan, Request
 
 if TYPE_CHECKING:
     from depbuild.cluster.client import Cluster
-    from depbuild.compiling.cache import CompilerCache
+    from depbuild.launcher.cache import CompilerCache
 
 # Labels, as `depbuild plan` shows them, with a value that JSON can hold.
 Inputs = dict[str, Any]

@@ -1,8 +1,8 @@
 """Channel: the tested package becomes the current build in dist/."""
 
-from depbuild.channel import Channel, is_current
+from depbuild.base.tree import Hashes
+from depbuild.package.channel import Channel, is_current
 from depbuild.steps.build import Build, Inputs, Result
-from depbuild.tree import Hashes
 
 NAME = "channel"
 

@@ -4,23 +4,24 @@ import subprocess
 from contextlib import ExitStack
 from fnmatch import fnmatchcase
 
-from depbuild import console
-from depbuild.compiling import cmake, limits, manifest
-from depbuild.compiling.cache import Ccache, CompilerCache
-from depbuild.compiling.failure import run_or_explain
-from depbuild.compiling.generated import regenerating, shadowing_headers
-from depbuild.compiling.manifest import Compile, Manifest
-from depbuild.compiling.ninja import Ninja, read_events
-from depbuild.compiling.times import Times
-from depbuild.compiling.tools import Tools
-from depbuild.errors import BuildError, InputError
-from depbuild.files import digest_of, read_state, remove, write_state
-from depbuild.nvcc import LAUNCHER_FORMAT
-from depbuild.nvcc.slots import any_slot_is_taken
+from depbuild.base import console
+from depbuild.base.errors import BuildError, InputError
+from depbuild.base.files import digest_of, read_state, remove, write_state
+from depbuild.builders import cmake, manifest
+from depbuild.builders.failure import run_or_explain
+from depbuild.builders.generated import regenerating, shadowing_headers
+from depbuild.builders.manifest import Compile, Manifest
+from depbuild.builders.ninja import Ninja, read_events
+from depbuild.builders.times import Times
+from depbuild.launcher import LAUNCHER_FORMAT
+from depbuild.launcher.cache import Ccache, CompilerCache
+from depbuild.launcher.slots import any_slot_is_taken
 from depbuild.package.relocate import PLACEHOLDER
+from depbuild.patching.worktree import WorkTree
 from depbuild.steps import toolchain, verify
 from depbuild.steps.build import Build
-from depbuild.worktree import WorkTree
+from depbuild.toolchain import machine as limits
+from depbuild.toolchain.site import Tools
 
 
 class Compilation:

@@ -1,7 +1,7 @@
 """Compile: configure, build and install into the stage, ready to be moved anywhere."""
 
-from depbuild.files import digest_of
-from depbuild.nvcc import LAUNCHER_FORMAT
+from depbuild.base.files import digest_of
+from depbuild.launcher import LAUNCHER_FORMAT
 from depbuild.steps.build import Build, Inputs, Result
 
 NAME = "compile"

@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from depbuild import console, settings
-from depbuild.files import digest_of, read_state, remove, write_state
+from depbuild.base import console, settings
+from depbuild.base.files import digest_of, read_state, remove, write_state
+from depbuild.base.tree import Tree, differences, scan
 from depbuild.recipe.model import Source
 from depbuild.steps.build import Build, Inputs, Result
-from depbuild.tree import Tree, differences, scan
 
 NAME = "fetch"
 _VERSION_CONTROL = (".git", ".hg", ".svn")

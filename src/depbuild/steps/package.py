@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import asdict
 
-from depbuild.files import digest_of, remove
+from depbuild.base.files import digest_of, remove
+from depbuild.package.recorded import PACKAGE_FORMAT, recorded_recipe, test_files
 from depbuild.steps.build import Build, Inputs, Result
-from depbuild.steps.recorded import PACKAGE_FORMAT, recorded_recipe, test_files
 
 NAME = "package"
 
@@ -32,8 +32,8 @@ def faults(build: Build, result: Result) -> list[str]:
 
 
 def run(build: Build) -> Result:
-    from depbuild.package.archive import pack
-    from depbuild.steps.metadata import write_info
+    from depbuild.package.metadata import write_info
+    from depbuild.package.pack import pack
 
     index = write_info(build)
     remove(build.work.packages)

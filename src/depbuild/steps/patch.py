@@ -7,13 +7,13 @@ from hashlib import sha256
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from depbuild import console
-from depbuild.errors import InputError, did_you_mean
-from depbuild.files import digest_of, remove
+from depbuild.base import console
+from depbuild.base.errors import InputError, did_you_mean
+from depbuild.base.files import digest_of, remove
+from depbuild.base.tree import EMPTY_FOLDER, Tree, entry_for
+from depbuild.patching.worktree import WorkTree, Writer
 from depbuild.steps import fetch
 from depbuild.steps.build import Build, Inputs, Result
-from depbuild.tree import EMPTY_FOLDER, Tree, entry_for
-from depbuild.worktree import WorkTree, Writer
 
 if TYPE_CHECKING:
     from depbuild.patching.patch import FileContent
@@ -81,9 +81,9 @@ def patched(build: Build) -> tuple[Tree, Writer]:
 
 def _prepared(build: Build, wanted: Tree, write: Writer) -> tuple[Tree, Writer]:
     """Prepare a fresh copy. Files that come out the same then keep their time in the work tree."""
-    from depbuild.compiling.failure import run_or_explain
+    from depbuild.builders.failure import run_or_explain
+    from depbuild.patching.worktree import place
     from depbuild.steps import toolchain
-    from depbuild.worktree import place
 
     work = build.work
     environment = toolchain.tools(build).environment()

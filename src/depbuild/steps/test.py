@@ -7,14 +7,14 @@ import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from depbuild import console
-from depbuild.errors import BuildError
-from depbuild.files import remove
+from depbuild.base import console
+from depbuild.base.errors import BuildError
+from depbuild.base.files import remove
 from depbuild.steps import toolchain
 from depbuild.steps.build import Build, Inputs, Result
 
 if TYPE_CHECKING:
-    from depbuild.compiling.tools import Tools
+    from depbuild.toolchain.site import Tools
 
 NAME = "test"
 # glibc and the GPU driver come with the machine, never from conda.
@@ -50,8 +50,8 @@ def run(build: Build) -> Result:
 
 
 def _install(build: Build, prefix: Path) -> None:
-    from depbuild.conda import client
-    from depbuild.conda.environment import closure, name_in
+    from depbuild.toolchain import conda
+    from depbuild.toolchain.environment import closure, name_in
 
     packed = build.result("package")
     environment = toolchain.environment(build)
@@ -60,8 +60,8 @@ def _install(build: Build, prefix: Path) -> None:
     specs = [spec for spec in packed["index"]["depends"] if not name_in(spec).startswith(unlocked)]
     names = closure(specs, environment.facts())
     needed = [package for package in environment.packages if package.name in names]
-    archives = client.archives_of(needed, offline=build.options.offline)
-    client.install([build.work.packages / min(packed["files"]), *archives], prefix, specs)
+    archives = conda.archives_of(needed, offline=build.options.offline)
+    conda.install([build.work.packages / min(packed["files"]), *archives], prefix, specs)
 
 
 def _check_libraries(build: Build, tools: Tools, prefix: Path) -> None:
@@ -86,9 +86,9 @@ def _check_libraries(build: Build, tools: Tools, prefix: Path) -> None:
 
 
 def _run_tests(build: Build, tools: Tools, prefix: Path) -> None:
-    from depbuild.compiling import cmake
-    from depbuild.compiling.failure import run_or_explain
-    from depbuild.steps.recorded import TEST_FOLDER
+    from depbuild.builders import cmake
+    from depbuild.builders.failure import run_or_explain
+    from depbuild.package.recorded import TEST_FOLDER
 
     source = build.work.stage / "info/recipe" / TEST_FOLDER
     binary, log = build.work.test / "cmake", build.work.log(NAME)

@@ -6,15 +6,15 @@ import os
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
-from depbuild import console
-from depbuild.files import digest_of, write_whole
+from depbuild.base import console
+from depbuild.base.files import digest_of, write_whole
+from depbuild.base.tree import Hashes
 from depbuild.recipe.lock import Needs, Section, dump_lock, fitting_section, read_lock
 from depbuild.steps.build import Build, Inputs, Result
-from depbuild.tree import Hashes
 
 if TYPE_CHECKING:
-    from depbuild.compiling.tools import Tools
-    from depbuild.conda.environment import Environment
+    from depbuild.toolchain.environment import Environment
+    from depbuild.toolchain.site import Tools
 
 NAME = "toolchain"
 # Packages that can change an object. Headers need not be here, since ccache hashes them; a lock
@@ -29,7 +29,7 @@ def uses(build: Build) -> tuple[str, ...]:
 def inputs(build: Build) -> Inputs:
     found: Inputs = {**_lock_input(build), "requires": build.plan.recipe.requires}
     if build.plan.recipe.toolchain == "system":
-        from depbuild.compiling.system import find_compilers
+        from depbuild.toolchain.system import find_compilers
 
         found["the system's compilers"] = asdict(find_compilers(_recipe_file(build)))
     return found
@@ -46,7 +46,7 @@ def faults(build: Build, result: Result) -> list[str]:
 def run(build: Build) -> Result:
     result: Result = {}
     if build.plan.recipe.toolchain == "system":
-        from depbuild.compiling import system
+        from depbuild.toolchain import system
 
         compilers = system.find_compilers(_recipe_file(build))
         system.check_versions(compilers, build.plan.cuda, _recipe_file(build))
@@ -72,7 +72,7 @@ def section(build: Build) -> Section | None:
 def environment(build: Build) -> Environment:
     """The locked environment, installed and whole."""
     if "environment" not in build.notes:
-        from depbuild.conda.environment import Environment
+        from depbuild.toolchain.environment import Environment
 
         locked = section(build)
         assert locked
@@ -84,7 +84,7 @@ def environment(build: Build) -> Environment:
 
 
 def tools(build: Build) -> Tools:
-    from depbuild.compiling.tools import SystemCompilers, Tools
+    from depbuild.toolchain.site import SystemCompilers, Tools
 
     result = build.result(NAME)
     found = Tools(
@@ -100,8 +100,8 @@ def tools(build: Build) -> Tools:
 
 
 def _solve(build: Build) -> None:
-    from depbuild.conda.locking import solve_section
-    from depbuild.errors import BuildError
+    from depbuild.base.errors import BuildError
+    from depbuild.toolchain.locking import solve_section
 
     shown = build.files.shown(build.files.lock)
     if build.options.offline:

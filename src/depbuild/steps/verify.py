@@ -54,8 +54,8 @@ def _expected(build: Build) -> Expectation:
 
 
 def _cuobjdump(build: Build) -> Path:
-    from depbuild.conda.tools import cuobjdump
     from depbuild.steps import toolchain
+    from depbuild.toolchain.cuobjdump import cuobjdump
 
     own = toolchain.tools(build).nvcc.with_name("cuobjdump")
     return own if own.exists() else cuobjdump(offline=build.options.offline)

@@ -1,0 +1,80 @@
+"""Files that appear whole or not at all, their hashes, and locks between processes."""
+
+import fcntl
+import hashlib
+import json
+import os
+import shutil
+import stat
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from depbuild.base import console
+
+
+def sha256_of(path: Path | str) -> str:
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def digest_of(value: object) -> str:
+    """The SHA-256 of any value that JSON can hold."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a scratch path that takes the place of `path` if the block ends well."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".{os.getpid()}-{threading.get_native_id()}.partial")
+    try:
+        yield scratch
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def write_whole(path: Path, content: bytes | str) -> None:
+    with replacing(path) as scratch:
+        scratch.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+def read_state(path: Path) -> dict[str, Any]:
+    """A JSON file that we wrote and can make again: missing or damaged, it is empty."""
+    try:
+        state = json.loads(path.read_bytes())
+    except (OSError, ValueError):
+        return {}
+    return state if isinstance(state, dict) else {}
+
+
+def write_state(path: Path, state: dict[str, Any]) -> None:
+    write_whole(path, json.dumps(state, sort_keys=True))
+
+
+def remove(path: Path) -> None:
+    """Remove a file, link or folder if it is there. Links are never followed."""
+    if path.is_dir() and not path.is_symlink():
+        for folder, inner, _ in os.walk(path):
+            for name in (".", *inner):  # a read-only folder cannot be emptied
+                if not os.path.islink(child := os.path.join(folder, name)):
+                    os.chmod(child, stat.S_IRWXU)
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+@contextmanager
+def locked(path: Path, what: str) -> Iterator[None]:
+    """Hold `path` against other threads and processes. The kernel frees it if we are killed."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("a") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            console.say(f"waiting for another depbuild that is using {what}")
+            fcntl.flock(file, fcntl.LOCK_EX)
+        yield

@@ -1,0 +1,92 @@
+"""What a folder holds, by content."""
+
+import os
+import stat
+import time
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from hashlib import sha256
+from pathlib import Path
+
+from depbuild.base.files import read_state, sha256_of, write_state
+
+# Relative path -> "file:<sha256>", "program:<sha256>", "link:<target>" or EMPTY_FOLDER.
+Tree = dict[str, str]
+EMPTY_FOLDER = "folder:"
+
+_CLOCK_TICK_NS = 20_000_000
+_SECOND_NS = 1_000_000_000
+
+
+def entry_for(data: bytes, executable: bool) -> str:
+    return f"{'program' if executable else 'file'}:{sha256(data).hexdigest()}"
+
+
+def differences(one: Tree, other: Tree) -> list[str]:
+    return sorted({path for path, _ in one.items() ^ other.items()})
+
+
+class Hashes:
+    """File hashes, remembered in `memo` under size, mtime, ctime and inode together."""
+
+    def __init__(self, memo: Path) -> None:
+        self._memo = memo
+        self._known = read_state(memo)
+        self._seen: dict[str, str] = {}
+
+    def __enter__(self) -> "Hashes":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._seen != self._known:
+            with suppress(OSError):  # only speed is lost, as in a read-only cache
+                write_state(self._memo, self._seen)
+
+    def of(self, path: str | Path, status: os.stat_result | None = None) -> str:
+        status = status or os.stat(path)
+        stamp = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino}"
+        digest = self._seen.get(stamp) or self._known.get(stamp)
+        if not isinstance(digest, str):
+            # A second write within one tick of the file system's clock would keep the stamp.
+            tick = _CLOCK_TICK_NS + (0 if status.st_ctime_ns % _SECOND_NS else _SECOND_NS)
+            time.sleep(min(tick, max(0, status.st_ctime_ns + tick - time.time_ns())) / _SECOND_NS)
+            digest = sha256_of(path)
+        self._seen[stamp] = digest
+        return digest
+
+
+def scan(
+    folder: Path, memo: Path, *, skip: Collection[str] = (), follow_outside: bool = False
+) -> Tree:
+    """Hash a folder; a missing one is empty.
+
+    `skip` holds names to leave out anywhere, and absolute paths. With `follow_outside`, a link
+    that would not survive a copy of the folder counts as what it points to.
+    """
+    root = os.path.realpath(folder)
+
+    def leaves(link: str) -> bool:
+        target = os.path.realpath(link)
+        escapes = os.path.isabs(os.readlink(link)) or not Path(target).is_relative_to(root)
+        loops = Path(os.path.realpath(os.path.dirname(link))).is_relative_to(target)
+        return escapes and os.path.exists(link) and not loops
+
+    def walk(place: str, prefix: str) -> Iterator[tuple[str, str]]:
+        with os.scandir(place) as listing:
+            items = [item for item in listing if item.name not in skip and item.path not in skip]
+        if prefix and not items:
+            yield prefix[:-1], EMPTY_FOLDER
+        for item in items:
+            name = prefix + item.name
+            if item.is_symlink() and not (follow_outside and leaves(item.path)):
+                yield name, f"link:{os.readlink(item.path)}"
+            elif item.is_dir():
+                yield from walk(item.path, name + "/")
+            elif stat.S_ISREG((status := item.stat()).st_mode):
+                kind = "program" if status.st_mode & stat.S_IXUSR else "file"
+                yield name, f"{kind}:{hashes.of(item.path, status)}"
+
+    if not os.path.isdir(root):
+        return {}
+    with Hashes(memo) as hashes:
+        return dict(walk(root, ""))

@@ -1,0 +1,1 @@
+"""Driving a library's own build system."""

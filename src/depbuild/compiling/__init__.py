@@ -1,1 +1,0 @@
-"""Driving CMake, Ninja and ccache. `depbuild.steps.compile` puts these together."""

@@ -1,1 +1,0 @@
-"""Conda environments from conda-forge, with no conda installed."""

@@ -1,0 +1,1 @@
+"""From plans to one doit graph, and what became of each recipe."""

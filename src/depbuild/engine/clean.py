@@ -1,0 +1,33 @@
+"""Removing what builds made in a work folder, and nothing else."""
+
+from contextlib import suppress
+
+from depbuild.base import console
+from depbuild.base.files import remove
+from depbuild.patching.worktree import WorkTree
+from depbuild.plan.model import Request
+from depbuild.recipe.project import RecipeFiles
+from depbuild.recipe.work import PARTS
+from depbuild.steps.build import Build, Options
+
+
+def clean_recipe(files: RecipeFiles, *, dry_run: bool = False) -> None:
+    """The channel stays, since it holds releases, and so does a work tree with unsaved edits."""
+    for request in (Request(files), Request(files, archs="")):
+        work = request.work
+        if not work.state("").is_dir():  # never built, or not ours
+            continue
+        with Build(request, Options()).exclusive():
+            tree = WorkTree(work)
+            doomed = [work.root / part for part in (*PARTS, "state")]
+            if edits := tree.edits(tree.scan()):
+                console.warn(f"keeping {work.src}: {console.some(edits)} may hold your edits")
+                kept = (work.src, work.pristine, work.state(""))  # what `depbuild patch` needs
+                doomed = [path for path in doomed if path not in kept]
+                doomed += work.state("").glob("*.inputs.json")
+            console.say(f"{'would clean' if dry_run else 'cleaning'} {files.shown(work.root)}")
+            if not dry_run:
+                for path in doomed:
+                    remove(path)
+                with suppress(OSError):  # it holds files of the user's
+                    work.root.rmdir()

@@ -1,0 +1,118 @@
+"""Building a package again from what it recorded, and comparing the two."""
+
+import hashlib
+import json
+import os
+import re
+import tempfile
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from conda_package_streaming.package_streaming import stream_conda_component
+
+from depbuild.base import console
+from depbuild.base.errors import BuildError, InputError
+from depbuild.base.files import sha256_of, write_whole
+from depbuild.engine.run import Policy, run_build
+from depbuild.package.info import read_info
+from depbuild.package.recorded import PACKAGE_FORMAT
+from depbuild.plan.memo import plan_for
+from depbuild.plan.model import Request
+from depbuild.recipe.checks import stays_inside
+from depbuild.recipe.load import load_recipe
+from depbuild.recipe.project import RecipeFiles
+from depbuild.steps import fetch
+from depbuild.steps.build import Build, Options
+
+
+@dataclass(frozen=True)
+class Verdict:
+    identical: bool
+    files: dict[str, str]  # those that differ: "changed", "missing" or "new" in the rebuild
+
+
+def rebuild(
+    package: Path, options: Options, *, near: Path, source: Path | None, keep: Path | None
+) -> Verdict:
+    """`near` is the project in which a source that was a local path is looked for."""
+    record = _record_of(package)
+    with ExitStack() as stack:
+        if keep and keep.exists():
+            raise InputError(f"--keep: {keep} exists", "Name a folder that does not.")
+        root = keep or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="depbuild-")))
+        files = RecipeFiles(root.resolve(), record["library"], record["variant"])
+        _lay_out(package, files)
+        recorded = load_recipe(files, check_files=False).recipe.source
+        if recorded.path and not source:
+            source = near / recorded.path
+            if recorded.path == "." or not source.is_dir():
+                raise InputError(
+                    f"{package}: was built from a local folder", "Name it with --source DIR."
+                )
+
+        folder = source and source.resolve()
+        plan = replace(plan_for(Request(files, source=folder)), epoch=record["source_date_epoch"])
+        build = Build(Request(files), options, plan)
+        build.source_root = near.resolve()
+        if folder and fetch.digest(build) != record["source"]["tree"]:
+            console.warn(f"{folder} is not the source that the package was built from")
+        outcome = run_build(build, Policy())
+        if outcome.error:
+            raise BuildError(f"{package.name} could not be built again", "See --keep for its logs.")
+        again = next(root / name for name in outcome.artifacts if name.endswith(package.suffix))
+        if sha256_of(again) == sha256_of(package):
+            return Verdict(True, {})
+        old, new = _contents(package), _contents(again)
+    states = {
+        name: "missing" if name not in new else "new" if name not in old else "changed"
+        for name in sorted(old | new)
+        if old.get(name) != new.get(name)
+    }
+    return Verdict(False, states)
+
+
+def _record_of(package: Path) -> dict[str, Any]:
+    if not package.is_file():
+        raise InputError(f"{package}: no such file", "Name a .conda or .tar.bz2 from dist/.")
+    try:
+        record: dict[str, Any] = json.loads(read_info(package, "depbuild.json")["depbuild.json"])
+        is_newer = record["format"] > PACKAGE_FORMAT
+        if not is_newer and not all(
+            re.fullmatch(r"\w[\w.-]*", record[key]) for key in ("library", "variant")
+        ):
+            raise ValueError
+    except (KeyError, ValueError, TypeError):
+        raise InputError(
+            f"{package}: has no readable info/depbuild.json", "Name a package that depbuild built."
+        ) from None
+    if is_newer:
+        raise InputError(f"{package}: is from a newer depbuild", "Upgrade depbuild.")
+    return record
+
+
+def _lay_out(package: Path, files: RecipeFiles) -> None:
+    """Make a project of `info/recipe/`."""
+    places = {"recipe.toml": files.own, "recipe.lock": files.lock}
+    component = "info" if package.suffix == ".conda" else "pkg"
+    for archive, member in stream_conda_component(package, component=component):
+        name = member.name.removeprefix("info/recipe/")
+        if name != member.name and member.isfile() and stays_inside(name):
+            top, _, rest = name.partition("/")
+            path = places.get(name) or (
+                files.patches / rest if top == "patches" else files.folder / name
+            )
+            write_whole(path, archive.extractfile(member).read())
+            os.chmod(path, member.mode & 0o755)
+
+
+def _contents(package: Path) -> dict[str, tuple[str, int, float]]:
+    found = {}
+    for component in ("pkg", "info") if package.suffix == ".conda" else ("pkg",):
+        for archive, member in stream_conda_component(package, component=component):
+            content = member.linkname
+            if member.isfile():
+                content = hashlib.file_digest(archive.extractfile(member), "sha256").hexdigest()
+            found[member.name] = (content, member.mode, member.mtime)
+    return found

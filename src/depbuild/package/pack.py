@@ -1,0 +1,78 @@
+"""Packing the stage with conda-package-handling, into the same bytes every time.
+
+Each format is packed by a process of its own: the library changes the working directory, and
+orders a .tar.bz2 by Python's hash seed.
+"""
+
+import os
+import shutil
+import sys
+import time
+import zipfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from depbuild.base.errors import explained
+from depbuild.base.process import WORK_MARKER, output_of
+from depbuild.base.settings import DEFAULT_EPOCH
+from depbuild.recipe.work import Work
+
+# Level 19, the library's default, takes 24 times as long for a file that is 12% smaller.
+ZSTD_LEVEL = 10
+ZSTD_THREADS = 2  # the bytes are the same for any number above 0
+
+
+def pack(work: Work, names: list[str], epoch: int) -> None:
+    for name in _members(work.stage):
+        path = work.stage / name
+        if path.is_symlink():
+            os.utime(path, (epoch, epoch), follow_symlinks=False)
+        elif name.startswith("info/"):  # the rest were settled as they were installed
+            settle(path, epoch)
+    work.packages.mkdir()
+    environment = os.environ | {"PYTHONHASHSEED": "0", WORK_MARKER: str(work.root)}
+
+    def pack_one(name: str) -> None:
+        command = [sys.executable, "-P", "-m", __name__, str(work.stage), str(work.packages / name)]
+        output_of([*command, str(epoch)], env=environment)
+
+    with ThreadPoolExecutor(len(names)) as pool:
+        list(pool.map(pack_one, names))
+
+
+def settle(file: Path, epoch: int) -> None:
+    """Give a file a mode and a time that owe nothing to the umask or the clock."""
+    file.chmod(0o755 if file.stat().st_mode & 0o100 else 0o644)
+    os.utime(file, (epoch, epoch))
+
+
+def _members(stage: Path) -> list[str]:
+    paths = (Path(place, name) for place, inner, names in os.walk(stage) for name in inner + names)
+    return sorted(str(p.relative_to(stage)) for p in paths if p.is_symlink() or not p.is_dir())
+
+
+def _pack_here(stage: Path, package: Path, epoch: int) -> None:
+    from conda_package_handling.api import create
+
+    if package.suffix != ".conda":
+        create(str(stage), _members(stage), str(package))
+        return
+    options = {"compression_level": ZSTD_LEVEL, "compression_threads": ZSTD_THREADS}
+    create(str(stage), _members(stage), str(package), **options)
+    # The library dates the zip's members by the clock, so they are copied with our date.
+    date = time.gmtime(max(epoch, DEFAULT_EPOCH))[:6]
+    with zipfile.ZipFile(package) as dated_now:
+        package.unlink()
+        with zipfile.ZipFile(package, "w") as final:
+            for member in dated_now.infolist():
+                entry = zipfile.ZipInfo(member.filename, date)
+                entry.file_size, entry.external_attr = member.file_size, 0o644 << 16
+                with dated_now.open(member) as source, final.open(entry, "w") as target:
+                    shutil.copyfileobj(source, target, 2**20)
+
+
+if __name__ == "__main__":
+    try:
+        _pack_here(Path(sys.argv[1]), Path(sys.argv[2]), int(sys.argv[3]))
+    except OSError as error:
+        sys.exit(f"packing {sys.argv[2]}: {explained(error)}")

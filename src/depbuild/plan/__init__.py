@@ -1,0 +1,1 @@
+"""From a recipe and the resolver to a frozen plan."""

@@ -1,0 +1,143 @@
+"""From a recipe and the resolver to a plan, or to every mistake that can be found that early."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from depbuild import arch
+from depbuild.base import settings
+from depbuild.base.errors import InputError, InputErrors
+from depbuild.patching.load import load_patch
+from depbuild.patching.patch import Patch
+from depbuild.plan.model import Plan, Request
+from depbuild.recipe.load import load_recipe
+from depbuild.recipe.lock import Needs, fitting_section, read_lock
+from depbuild.recipe.model import Recipe
+from depbuild.recipe.project import RecipeFiles
+
+# CMake, nvcc's shell commands or PATH would take these for syntax.
+UNUSABLE_IN_PATHS = '"$,:;\\`|#[]\n'
+
+
+def make_plan(request: Request) -> Plan:
+    files = request.files
+    errors: list[InputError] = []
+
+    @contextmanager
+    def collecting() -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            errors.extend(error.errors if isinstance(error, InputErrors) else [error])
+
+    with collecting():
+        _check_path(request.work.root, "Move the project.")
+    with collecting():
+        _check_path(settings.cache_folder(), "Set DEPBUILD_CACHE to another folder.")
+    if request.source and not request.source.is_dir():
+        errors.append(InputError(f"--source: {request.source} is not a folder", "Unpack it first."))
+
+    loaded = None
+    with collecting():
+        loaded = load_recipe(files, archs=request.archs, source=request.source)
+    if not loaded:
+        with collecting():
+            read_lock(files)
+        raise InputErrors(errors)
+
+    recipe, platform = loaded.recipe, settings.host_platform()
+    cuda = arch.toolkit(recipe.cuda).version
+    with collecting():
+        fitting_section(files, platform, Needs.of(recipe, cuda))
+    spec = spec_of(recipe, platform) if request.archs is None else request.archs
+    try:
+        targets = resolved(recipe, spec, platform)
+    except InputError as error:  # the recipe's own list was checked as it was loaded
+        raise InputErrors([*errors, InputError(f"--archs: {error.cause}", error.fix)]) from None
+
+    patches = []
+    for name in recipe.patches:
+        with collecting():
+            patches.append(_load(files, name, recipe, targets))
+    if len({patch.name for patch in patches}) < len({patch.origin for patch in patches}):
+        errors.append(
+            InputError(
+                f"{loaded.file_of('patches')}: patches: two names differ only by .j2",
+                "Rename one: a package records its patches as rendered.",
+            )
+        )
+    if targets.shares_ptx and len(patches) == len(recipe.patches):
+        text = b"".join(patch.content for patch in patches)
+        if not all(flag.partition("=")[2].encode() in text for flag in targets.nv_sm):
+            errors.append(
+                InputError(
+                    f"{loaded.file_of('share_ptx')}: share_ptx: no patch uses nv_sm",
+                    "CMAKE_CUDA_ARCHITECTURES cannot express shared PTX. Add a patch template "
+                    "that passes nv_sm to nvcc, or remove share_ptx.",
+                )
+            )
+    if errors:
+        raise InputErrors(errors)
+
+    own_folder = files.root / recipe.source.path if recipe.source.path else None
+    source_folder = request.source or own_folder
+    return Plan(
+        recipe=recipe,
+        platform=platform,
+        cuda=cuda,
+        targets=targets,
+        exceptions=tuple(
+            (
+                exception.files,
+                arch.resolve(
+                    exception.archs,
+                    cuda,
+                    platform=platform,
+                    skip_unsupported=recipe.skip_unsupported,
+                ),
+            )
+            for exception in recipe.verify.exceptions
+        ),
+        patches=tuple(patches),
+        source_folder=source_folder,
+        test_folder=files.folder / recipe.test if recipe.test else None,
+        epoch=settings.source_date_epoch(),
+        follows_machine="native" in spec.lower(),
+    )
+
+
+def spec_of(recipe: Recipe, platform: str) -> str:
+    if isinstance(recipe.archs, str):
+        return recipe.archs
+    return next(spec for name, spec in recipe.archs.items() if name == platform)
+
+
+def resolved(recipe: Recipe, spec: str, platform: str) -> arch.Resolution:
+    return arch.resolve(
+        spec,
+        recipe.cuda,
+        platform=platform,
+        skip_unsupported=recipe.skip_unsupported,
+        share_ptx=recipe.share_ptx,
+    )
+
+
+def _load(files: RecipeFiles, name: str, recipe: Recipe, targets: arch.Resolution) -> Patch:
+    variables = {
+        "nv_sm": list(targets.nv_sm),
+        "cmake_archs": targets.cmake,
+        "torch_archs": targets.torch,
+        "cuda": recipe.cuda,
+        "version": recipe.version,
+    }
+    path = files.patches / name
+    return load_patch(
+        path, name=name.removesuffix(".j2"), origin=files.shown(path), variables=variables
+    )
+
+
+def _check_path(path: Path, fix: str) -> None:
+    if unusable := [character for character in UNUSABLE_IN_PATHS if character in str(path)]:
+        raise InputError(
+            f"{path}: CMake and nvcc cannot work in a path with {unusable[0]!r} in it", fix
+        )

@@ -1,0 +1,75 @@
+"""A request's plan, made anew only when the files that it came from have changed."""
+
+import os
+import pickle
+from contextlib import suppress
+from functools import cache
+from hashlib import sha256
+from pathlib import Path
+
+from depbuild.base import settings
+from depbuild.base.files import digest_of, sha256_of, write_whole
+from depbuild.plan.model import Plan, Request
+
+_REFUSED_ANYWAY = 64 * 2**20  # bytes; above the limits for recipes, locks and patches
+
+
+def plan_for(request: Request, *, remember: bool = False) -> Plan:
+    """The plan for a request.
+
+    Importing pydantic and Jinja takes longer than all the rest of a build that has nothing to do,
+    so a build remembers its plan for as long as the files that it came from stay the same.
+    """
+    memo = request.work.state("plan.memo")
+    key = _key(request).encode()
+    with suppress(OSError):
+        stored = memo.read_bytes()
+        seal, pickled = stored[:64], stored[64:]
+        if seal == _seal(key, pickled):
+            plan: Plan = pickle.loads(pickled)
+            if all(folder.is_dir() for folder in (plan.source_folder, plan.test_folder) if folder):
+                return plan
+
+    from depbuild.plan.make import make_plan
+
+    plan = make_plan(request)
+    if remember and not plan.follows_machine:
+        pickled = pickle.dumps(plan)
+        write_whole(memo, _seal(key, pickled) + pickled)
+    return plan
+
+
+def _seal(key: bytes, pickled: bytes) -> bytes:
+    return sha256(key + pickled).hexdigest().encode()
+
+
+def _key(request: Request) -> str:
+    files = request.files
+    read = [files.shared, files.own, files.lock, *files.folder.glob("*/CMakeLists.txt")]
+    for folder, _, names in os.walk(files.patches, followlinks=True):
+        read += [Path(folder, name) for name in names]
+    return digest_of(
+        [
+            repr(request),
+            settings.host_platform(),
+            settings.source_date_epoch(),
+            _own_code(),
+            {
+                str(path): path.stat().st_size > _REFUSED_ANYWAY or sha256_of(path)
+                for path in read
+                if os.access(path, os.R_OK) and path.is_file()
+            },
+        ]
+    )
+
+
+@cache
+def _own_code() -> str:
+    """Stamps of depbuild's own files: a memo is read only by the very install that wrote it."""
+    stamps = []
+    for folder, inner, names in os.walk(Path(__file__).parents[1]):
+        inner[:] = sorted(set(inner) - {"__pycache__"})
+        for name in sorted(names):
+            status = os.stat(os.path.join(folder, name))
+            stamps.append((name, status.st_ino, status.st_ctime_ns))
+    return digest_of(stamps)

@@ -1,0 +1,1 @@
+"""Locked conda environments, the system's compilers, and the place where a build runs."""

@@ -1,0 +1,102 @@
+"""Locked environments in the cache, shared by all projects and checked before each use."""
+
+import os
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from depbuild.base import console, settings
+from depbuild.base.files import digest_of, locked, read_state, write_state, write_whole
+from depbuild.base.tree import scan
+from depbuild.recipe.lock import Package
+
+
+@dataclass(frozen=True)
+class Environment:
+    packages: tuple[Package, ...]
+
+    @property
+    def key(self) -> str:
+        return digest_of(sorted(package.sha256 for package in self.packages))[:16]
+
+    @property
+    def home(self) -> Path:
+        return settings.cache_folder() / "toolchains" / self.key
+
+    @property
+    def prefix(self) -> Path:
+        return self.home / "env"
+
+    def ensure(self, *, offline: bool = False) -> Path:
+        """Install the environment if it is missing or damaged, and return its prefix."""
+        if not self._is_whole():
+            with locked(self.home.with_suffix(".lock"), f"the toolchain {self.home}"):
+                if not self._is_whole():
+                    self._install(offline)
+        with suppress(OSError):
+            os.utime(self.home)  # pruning goes by last use
+        return self.prefix
+
+    def facts(self) -> dict[str, Any]:
+        """`depends` and `run_exports` of each package, by name."""
+        facts: dict[str, Any] = read_state(self._marker)["packages"]
+        return facts
+
+    @property
+    def _marker(self) -> Path:
+        """Written last: without it, the prefix is half made."""
+        return self.home / "installed.json"
+
+    def _content(self) -> str:
+        # The prefix is written into the installed files, so a moved cache must install again.
+        tree = scan(self.prefix, self.home / "hashes.json", skip=["__pycache__"])
+        return digest_of([str(self.prefix), tree])
+
+    def _is_whole(self) -> bool:
+        installed = read_state(self._marker).get("content")
+        return installed is not None and installed == self._content()
+
+    def _install(self, offline: bool) -> None:
+        from depbuild.package.info import read_json
+        from depbuild.toolchain import conda
+
+        if self._marker.exists():
+            console.warn(f"the toolchain in {self.home} is damaged or was moved")
+            self._marker.unlink()
+        console.say(f"installing a toolchain of {len(self.packages)} packages into {self.home}")
+        archives = conda.archives_of(self.packages, offline=offline)
+        conda.install(archives, self.prefix)
+        _drop_built_in_rpath(self.prefix)
+        facts = {}
+        for archive in archives:
+            index, exports = read_json(archive, "index.json", "run_exports.json")
+            facts[index["name"]] = {
+                "depends": index.get("depends", []),
+                "run_exports": exports if isinstance(exports, dict) else {"weak": exports},
+            }
+        write_state(self._marker, {"content": self._content(), "packages": facts})
+
+
+def _drop_built_in_rpath(prefix: Path) -> None:
+    """conda-forge's GCC links its own folder into every binary, whose size then depends on it."""
+    for specs in prefix.glob("lib/gcc/*/*/specs"):
+        write_whole(specs, re.sub(rb"%\{!static:-rpath [^}]*\}", b"", specs.read_bytes()))
+
+
+def name_in(spec: str) -> str:
+    """The package that a conda spec such as `nccl >=2.20` names."""
+    return re.split(r"[^\w.-]", spec.strip(), maxsplit=1)[0].lower()
+
+
+def closure(specs: Sequence[str], facts: dict[str, Any]) -> set[str]:
+    """The names of the installed packages that these specs bring in."""
+    found: set[str] = set()
+    waiting = [name_in(spec) for spec in specs]
+    while waiting:
+        if (name := waiting.pop()) in facts and name not in found:
+            found.add(name)
+            waiting += map(name_in, facts[name]["depends"])
+    return found
