@@ -24,17 +24,22 @@ def _no_settings_from_the_shell():
 
 
 @pytest.fixture(scope="session")
-def toolchain():
-    """`toolchain("13.0")` is a conda prefix with that nvcc."""
+def locked():
+    """`locked("13.0")` is a lock's section with that nvcc."""
 
     @cache
-    def prefix(cuda):
+    def section(cuda):
         platform = settings.host_platform()
-        locked = read_lock(RecipeFiles(REPOSITORY, "demo", f"cuda{cuda.replace('.', '')}"))
-        section = locked.get(platform) or solve_section(Needs(cuda, "conda", ()), platform)
-        return Environment(section.packages).ensure()
+        lock = read_lock(RecipeFiles(REPOSITORY, "demo", f"cuda{cuda.replace('.', '')}"))
+        return lock.get(platform) or solve_section(Needs(cuda, "conda", ()), platform)
 
-    return prefix
+    return section
+
+
+@pytest.fixture(scope="session")
+def toolchain(locked):
+    """`toolchain("13.0")` is a conda prefix with that nvcc."""
+    return cache(lambda cuda: Environment(locked(cuda).packages).ensure())
 
 
 @pytest.fixture(scope="session")

@@ -3,13 +3,10 @@
 import os
 import re
 import subprocess
-import sys
-from pathlib import Path
+import time
 
 import pytest
-
-from depbuild import launcher as nvcc
-from depbuild.builders.ninja import read_events
+from support.sites import TestSite
 
 KERNELS = """\
 #include "chosen.cuh"
@@ -32,149 +29,174 @@ def gencode(*targets):
     return [f"--generate-code=arch=compute_{target},code=sm_{target}" for target in targets]
 
 
-class Folder:
-    """A work folder as a build lays it out."""
-
-    def __init__(self, root, prefix, cache, source=KERNELS):
-        self.cwd, self.cache, self.prefix = root / "cmake", cache, prefix
-        self.src = root / "src"
-        self.cwd.mkdir(parents=True)
-        self.src.mkdir()
-        (self.cwd / ".toolchain").symlink_to(prefix)
-        (self.src / "k.cu").write_text(source)
-        (self.src / "chosen.cuh").write_text(CHOSEN)
-        (self.src / "only hopper.cuh").write_text("#define VALUE 9\n")
-
-    def command(self, *flags, output="k.o"):
-        host = "-ccbin=.toolchain/bin/x86_64-conda-linux-gnu-g++"
-        return [".toolchain/bin/nvcc", host, *flags, "-x", "cu", "-c", "../src/k.cu", "-o", output]
-
-    def launch(self, *flags, tools="one"):
-        env = {"PATH": os.defpath, "DEPBUILD_TOOLS": tools, "DEPBUILD_EVENTS": "events"}
-        env |= {"DEPBUILD_TARGET_CACHE": str(self.cache)} if self.cache else {}
-        launcher = [sys.executable, "-I", "-S", Path(nvcc.__file__).with_name("__main__.py")]
-        return subprocess.run(
-            [*launcher, *self.command(*flags)],
-            cwd=self.cwd,
-            env=env,
-            capture_output=True,
-            text=True,
-        )
-
-    def compile(self, *flags, **options):
-        """The object, and how many steps came from the cache."""
-        done = self.launch(*flags, **options)
-        assert done.returncode == 0, done.stderr
-        return (self.cwd / "k.o").read_bytes(), read_events(self.cwd / "events")[-1].steps_reused
-
-    def machine_code(self, name):
-        tool = self.prefix / "bin/cuobjdump"
-        path = {"PATH": str(self.prefix / "bin")}
-        listing = subprocess.check_output([tool, "-sass", name], cwd=self.cwd, env=path, text=True)
-        return re.findall(r"arch = sm_\w+|/\* 0x[0-9a-f]{16} \*/", listing)
+FILES = {"k.cu": KERNELS, "chosen.cuh": CHOSEN, "only hopper.cuh": "#define VALUE 9\n"}
 
 
 @pytest.fixture
-def folder(tmp_path, toolchain):
-    return Folder(tmp_path / "one", toolchain("13.0"), tmp_path / "cache")
+def site(tmp_path, locked):
+    return TestSite(tmp_path / "site", locked("13.0"), tmp_path / "cache", FILES, ccache=False)
+
+
+def compile_kernels(site, *flags, **variables):
+    """The object, and how many steps came from the cache."""
+    made = site.make("nvcc", *flags, "-c", "{src}/k.cu", **variables)
+    return made, site.events[-1].steps_reused
+
+
+def machine_code(site, name):
+    listing = site.call("cuobjdump", "-sass", name).stdout
+    return re.findall(r"arch = sm_\w+|/\* 0x[0-9a-f]{16} \*/", listing)
 
 
 @pytest.mark.parametrize("cuda", ["12.6", "13.0"])
-def test_machine_code_equals_plain_nvccs(tmp_path, toolchain, cuda):
-    folder = Folder(tmp_path, toolchain(cuda), tmp_path / "cache")
+def test_machine_code_equals_plain_nvccs(tmp_path, locked, cuda):
+    site = TestSite(tmp_path / "site", locked(cuda), tmp_path / "cache", FILES, ccache=False)
     flags = [*gencode(80, 90), "--generate-code=arch=compute_80,code=sm_86", "-O3"]
-    subprocess.run(folder.command(*flags, output="plain.o"), cwd=folder.cwd, check=True)
-    expected = folder.machine_code("plain.o")
+    plain = [site.site.program("nvcc"), "-ccbin=../toolchain/bin/x86_64-conda-linux-gnu-g++"]
+    subprocess.run([*plain, *flags, "-c", "../src/k.cu"], cwd=site.cwd, check=True)
+    expected = machine_code(site, "k.o")
     assert len(expected) > 100
     for reused in (0, 5):  # two runs of cicc serve three of ptxas
-        assert folder.compile(*flags)[1] == reused
-        assert folder.machine_code("k.o") == expected
+        assert compile_kernels(site, *flags)[1] == reused
+        assert machine_code(site, "out.o") == expected
+
+
+HOST = """\
+#include <cassert>
+namespace { int hidden(int x) { assert(x); return x; } }
+const char *told(int x) { return hidden(x) > 1 ? __FILE__ : __TIMESTAMP__ __DATE__ __TIME__; }
+"""
+CUDA = ["nvcc", "-arch=sm_80", "-Xcompiler=-fPIC", "-I{src}", "{src}/k.cu"]
+CXX = ["c++", "-fPIC", "-I{build}/", "{src}/host.cpp"]
+# Each command makes `made`, and may read the one before's as `earlier.o`.
+COMMANDS = {
+    "debug": [[*CXX, "-c", "-g3"], ["c++", "-shared", "earlier.o"]],
+    "split debug": [[*CXX, "-c", "-g", "-gsplit-dwarf"]],
+    "coverage": [[*CXX, "-c", "--coverage"]],
+    "lto": [[*CXX, "-c", "-g", "-flto"], ["c++", "-g", "-flto", "-shared", "{build}/earlier.o"]],
+    "ccache gives up": [[*CXX, "-c", "-g", "-save-temps"]],
+    "compiled and linked": [[*CXX, "-g", "-shared"]],
+    "unity": [["c++", "-c", "-g", "{build}/unity.cpp"]],
+    "cuda, debug": [[*CUDA, "-c", "-g", "-lineinfo", "--pre-include", "{src}/host.cpp"]],
+    "cuda, device debug": [[*CUDA, "-c", "-G", "-Xcompiler=-gsplit-dwarf,--coverage"]],
+    "cuda, kept files": [[*CUDA, "-c", "-g", "--save-temps", "--threads", "2"]],
+    "cuda, unity": [["nvcc", "-arch=sm_80", "-c", "-g", "-lineinfo", "{build}/unity.cu"]],
+    "cuda, compiled and linked": [[*CUDA, "-g", "-shared"]],
+    "cuda, ptx": [[*CUDA, "-ptx", "-lineinfo"]],
+    "cuda, device link": [
+        ["nvcc", "-arch=sm_80", "-dc", "-g", "{src}/private.cu"],
+        ["nvcc", "-arch=sm_80", "-dlink", "-g", "-L{build}", "{build}/earlier.o"],
+    ],
+    "cuda, device lto": [
+        [*CUDA, "-dc", "-dlto", "-lineinfo"],
+        ["nvcc", "-arch=sm_80", "-dlink", "-dlto", "earlier.o"],
+    ],
+}
 
 
 @pytest.mark.parametrize(
-    ("cuda", "source", "flags"),
+    ("cuda", "case"),
     [
-        ("13.0", KERNELS, ["-lineinfo", "-g"]),
-        ("13.0", NO_PUBLIC_SYMBOL, ["-rdc=true"]),
-        ("12.6", NO_PUBLIC_SYMBOL + KERNELS, ["-rdc=true", "-lineinfo"]),
-        ("12.6", NO_PUBLIC_SYMBOL, ["-rdc=true"]),
+        *(("13.0", case) for case in COMMANDS),
+        ("12.6", "cuda, debug"),
+        ("12.6", "cuda, device link"),
     ],
-    ids=["debug information", "no public symbol", "separable on 12.6", "no symbol on 12.6"],
 )
-def test_objects_are_the_same_in_any_folder_cached_or_not(tmp_path, toolchain, cuda, source, flags):
-    places = [("a", tmp_path / "cache"), ("b é/deeper", None), ("c", tmp_path / "cache")]
-    folders = [Folder(tmp_path / name, toolchain(cuda), cache, source) for name, cache in places]
-    for seconds, one in enumerate(folders, 10**9):
-        os.utime(one.src / "k.cu", (seconds, seconds))
-    objects, reused = zip(
-        *(folder.compile(*gencode(80), *flags) for folder in folders), strict=True
-    )
-    assert reused == (0, 0, 2)
-    assert len(set(objects)) == 1
-    assert os.fsencode(tmp_path) not in objects[0]
+def test_bytes_do_not_depend_on_the_folder_the_cache_or_the_clock(tmp_path, locked, cuda, case):
+    files = {**FILES, "host.cpp": HOST, "private.cu": NO_PUBLIC_SYMBOL}
+    places = {"a": tmp_path / "cache", "b=<é> x/deeper": None, "cached": tmp_path / "cache"}
+    results = []
+    for number, (name, cache) in enumerate(places.items()):
+        site = TestSite(tmp_path / name, locked(cuda), cache, files)
+        for unity, included in (("unity.cpp", "host.cpp"), ("unity.cu", "k.cu")):
+            (site.cwd / unity).write_text(f'#include "{site.src / included}"\n')
+        for path in site.src.iterdir():
+            os.utime(path, (time.time() - 100 * number,) * 2)
+        made = []
+        for command in COMMANDS[case]:
+            made.append(site.make(*command, output="made"))
+            (site.cwd / "made").rename(site.cwd / "earlier.o")
+        made += [path.read_bytes() for path in sorted(site.cwd.glob("*.dwo"))]
+        assert not any(os.fsencode(tmp_path) in content for content in made)
+        assert {event.kind for event in site.events} <= {"local", "cached"}
+        results.append(made)
+    assert results[0] == results[1] == results[2]
 
 
-def test_the_key_covers_headers_flags_and_tools(folder):
+def test_a_target_from_another_list_gives_the_same_debug_information(site, tmp_path, locked):
+    compile_kernels(site, "-g", *gencode(90))
+    clean = TestSite(tmp_path / "clean", locked("13.0"), None, FILES)
+    flags = ["-g", *gencode(80, 90)]
+    assert compile_kernels(site, *flags) == (compile_kernels(clean, *flags)[0], 2)
+
+
+def test_the_key_covers_headers_flags_and_tools(site):
     both = gencode(80, 90)
-    folder.compile(*both)
-    (folder.src / "only hopper.cuh").write_text("#define VALUE 7\n")
-    assert folder.compile(*both)[1] == 2  # 8.0 does not read it
-    assert folder.compile(*gencode(80), "-Xptxas=-O1")[1] == 1  # the PTX is the same
-    assert folder.compile(*gencode(80), "--use_fast_math")[1] == 0
-    assert folder.compile(*gencode(80), tools="another")[1] == 0
+    compile_kernels(site, *both)
+    site.write("only hopper.cuh", "#define VALUE 7\n")
+    assert compile_kernels(site, *both)[1] == 2  # 8.0 does not read it
+    assert compile_kernels(site, *gencode(80), "-Xptxas", "-O1")[1] == 1  # the PTX is the same
+    assert compile_kernels(site, *gencode(80), "--use_fast_math")[1] == 0
+    assert compile_kernels(site, *gencode(80), DEPBUILD_TOOLS="another")[1] == 0
 
 
-def test_code_that_reads_the_list_of_targets_is_not_reused_for_another(tmp_path, toolchain):
-    source = "__global__ void k(int* x) { int all[] = {__CUDA_ARCH_LIST__}; *x = sizeof all; }"
-    folder = Folder(tmp_path, toolchain("13.0"), tmp_path / "cache", source)
-    folder.compile(*gencode(80))
-    assert folder.compile(*gencode(80, 90))[1] == 0
+def test_code_that_reads_the_list_of_targets_is_not_reused_for_another(site):
+    site.write(
+        "k.cu", "__global__ void k(int* x) { int a[] = {__CUDA_ARCH_LIST__}; *x = sizeof a; }"
+    )
+    compile_kernels(site, *gencode(80))
+    assert compile_kernels(site, *gencode(80, 90))[1] == 0
 
 
-def test_the_dependency_file_lists_what_any_target_read(folder):
-    folder.compile(*gencode(80, 90), "-MD", "-MT", "k.o", "-MF", "k.d")
-    target, _, listed = (folder.cwd / "k.d").read_text().partition(":")
+def test_the_dependency_file_lists_what_any_target_read(site):
+    compile_kernels(site, *gencode(80, 90), "-MD", "-MT", "k.o", "-MF", "k.d")
+    target, _, listed = (site.cwd / "k.d").read_text().partition(":")
     lines = [line.strip(" \\") for line in listed.splitlines()]
     assert target == "k.o"
     assert {"../src/k.cu", "../src/chosen.cuh", "../src/only\\ hopper.cuh"} <= set(lines)
     assert not [line for line in lines if line.startswith("/")]
 
 
-def test_warnings_come_through_from_the_cache_too_and_errors_are_not_kept(folder):
-    (folder.src / "k.cu").write_text("__global__ void k() { int unused; }\n")
-    first, again = (folder.launch(*gencode(80), "-Xptxas=-v") for _ in range(2))
+def test_warnings_come_through_from_the_cache_too_and_errors_are_not_kept(site, tmp_path):
+    command = ["nvcc", *gencode(80), "-Xptxas", "-v", "-c", "{src}/k.cu"]
+    site.write("k.cu", "__global__ void k() { int unused; }\n")
+    first, again = (site.call(*command) for _ in range(2))
     assert 'variable "unused" was declared but never referenced' in first.stderr
     assert "ptxas info" in first.stderr
-    assert (again.returncode, again.stderr) == (0, first.stderr)
+    assert "search starts here" not in first.stderr
+    assert (again.returncode, again.stderr, site.events[-1].steps_reused) == (0, first.stderr, 2)
 
-    entries = sorted(folder.cache.rglob("*"))
-    (folder.src / "k.cu").write_text("__global__ void k() { missing(); }\n")
-    failed = folder.launch(*gencode(80))
+    entries = sorted(tmp_path.glob("cache/**/*"))
+    site.write("k.cu", "__global__ void k() { missing(); }\n")
+    failed = site.call(*command)
     assert failed.returncode != 0
     assert 'k.cu(1): error: identifier "missing" is undefined' in failed.stderr
-    assert sorted(folder.cache.rglob("*")) == entries
-    assert not list(folder.cwd.glob("*.steps"))
+    assert sorted(tmp_path.glob("cache/**/*")) == entries
+    assert not list(site.cwd.glob("*.steps"))
 
 
-def test_a_damaged_entry_is_compiled_and_stored_again(folder):
-    good, _ = folder.compile(*gencode(80))
-    one, other = (path for path in folder.cache.rglob("*") if path.is_file())
+def test_a_damaged_entry_is_compiled_and_stored_again(site, tmp_path):
+    good, _ = compile_kernels(site, *gencode(80))
+    one, other = (path for path in tmp_path.glob("cache/**/*") if path.is_file())
     other.write_bytes(one.read_bytes())  # whole, but another's
     one.write_bytes(one.read_bytes()[:-9])
-    assert folder.compile(*gencode(80)) == (good, 0)
-    assert folder.compile(*gencode(80)) == (good, 2)
+    assert compile_kernels(site, *gencode(80)) == (good, 0)
+    assert compile_kernels(site, *gencode(80)) == (good, 2)
 
 
-def test_what_it_does_not_understand_goes_to_nvcc(folder):
-    folder.compile(*gencode(80), "--keep")
-    assert (folder.cwd / "k.ptx").exists()
-    assert not folder.cache.exists()
-    refused = folder.launch("--no-such-option")
+def test_what_it_does_not_understand_goes_to_nvcc_and_is_noted(site, tmp_path):
+    compile_kernels(site, *gencode(80), "--time=times.csv")
+    assert "cicc" in (site.cwd / "times.csv").read_text()
+    assert site.events[-1].kind == "not-reproducible"
+    compile_kernels(site, *gencode(80), "--keep")
+    assert (site.cwd / "k.ptx").exists()
+    assert not (tmp_path / "cache").exists()
+    refused = site.call("nvcc", "--no-such-option", "-c", "{src}/k.cu")
     assert refused.returncode != 0
     assert "nvcc fatal" in refused.stderr
 
 
-def test_a_define_stays_text(folder):
-    (folder.src / "k.cu").write_text("const char* text = TEXT;\n__global__ void k() {}\n")
-    flags = [*gencode(80), "-DTEXT=\"a  b;'c' *\""]
-    assert b"a  b;'c' *" in folder.compile(*flags)[0]
+def test_a_define_stays_text(site):
+    site.write("k.cu", "const char* text = TEXT;\n__global__ void k() {}\n")
+    made, _ = compile_kernels(site, *gencode(80), "-DTEXT=\"a  b;'c' * {src}\"")
+    assert f"a  b;'c' * {site.src}".encode() in made

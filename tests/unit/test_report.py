@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 from html.parser import HTMLParser
 
 import pytest
+from depbuild.steps.build import Compiled
 
 from depbuild import arch
 from depbuild.base.errors import BuildError
@@ -13,7 +14,6 @@ from depbuild.recipe.project import RecipeFiles
 from depbuild.report import page, text
 from depbuild.report.merge import merged
 from depbuild.report.night import Night, duration
-from depbuild.steps.build import Compiled
 
 ENDED = datetime(2030, 1, 2, 3, 4, tzinfo=UTC)
 MARKUP = '"><script>a && b</script> | [x](y) *z* ``` \\|'

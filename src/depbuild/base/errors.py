@@ -40,10 +40,14 @@ class InputErrors(InputError):
         return "\nerror: ".join(str(error) for error in self.errors)
 
 
-def explained(error: DepbuildError | OSError) -> DepbuildError:
-    """The error itself, or the file system's complaint with what to do about it."""
+def explained(error: Exception) -> DepbuildError:
+    """The error itself, the file system's complaint with what to do about it, or our own bug."""
     if isinstance(error, DepbuildError):
         return error
+    if not isinstance(error, OSError):
+        from traceback import format_exception
+
+        return BuildError(f"unexpected {error!r}", "".join(format_exception(error)))
     fix = ""
     if error.errno in (errno.ENOSPC, errno.EDQUOT):
         fix = DISK_FULL_FIX

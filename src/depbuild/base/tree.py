@@ -22,6 +22,24 @@ def entry_for(data: bytes, executable: bool) -> str:
     return f"{'program' if executable else 'file'}:{sha256(data).hexdigest()}"
 
 
+def place(target: Path, entry: str, content: bytes) -> None:
+    """Make one entry of a tree where nothing is yet. Only a file has content."""
+    kind, _, link = entry.partition(":")
+    if not os.path.isdir(target.parent):
+        target.parent.mkdir(parents=True)
+    if entry == EMPTY_FOLDER:
+        target.mkdir()
+    elif kind == "link":
+        target.symlink_to(link)
+    else:
+        target.write_bytes(content)
+        target.chmod(0o755 if kind == "program" else 0o644)
+
+
+def is_file(entry: str) -> bool:
+    return entry.startswith(("file:", "program:"))
+
+
 def differences(one: Tree, other: Tree) -> list[str]:
     return sorted({path for path, _ in one.items() ^ other.items()})
 

@@ -1,8 +1,7 @@
-"""Configuring with CMake: always from an empty cache, and still quickly.
+"""Configuring and installing with CMake.
 
-A kept CMakeCache.txt remembers removed defines and old defaults, so an incremental build would
-differ from a clean one. Most of a fresh configure is spent detecting the compilers, and that
-answer is the same for every project, so it is found once for a toolchain and copied in.
+Most of a configure is spent detecting the compilers. That answer is the same for every project, so
+it is found once for a toolchain and copied in.
 """
 
 import os
@@ -11,14 +10,18 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from depbuild.base import settings
+from depbuild.base import console, settings
+from depbuild.base.errors import BuildError
 from depbuild.base.files import digest_of, read_state, remove, write_state, write_whole
+from depbuild.builders.compiling import Compiling
 from depbuild.builders.failure import run_or_explain
-from depbuild.toolchain.site import Tools
+from depbuild.launcher import LAUNCHER_FORMAT
+from depbuild.package.relocate import PLACEHOLDER
+from depbuild.toolchain.site import Site
 
 Defines = Mapping[str, bool | int | str | Path]
 
-_WORK_FOLDER = "@DEPBUILD_WORK@"
+_SITE = "@DEPBUILD_SITE@"
 _FLAGS_FROM = {
     **{f"CMAKE_{language}_FLAGS": f"{language}FLAGS" for language in ("C", "CXX", "CUDA")},
     **{f"CMAKE_{kind}_LINKER_FLAGS": "LDFLAGS" for kind in ("EXE", "SHARED", "MODULE")},
@@ -30,26 +33,64 @@ _DETECTED = re.compile(
 )
 
 
+def configure_library(job: Compiling, defines: Defines, architectures: str) -> None:
+    all_defines: Defines = {
+        "CMAKE_INSTALL_LIBDIR": "lib",
+        # An RPATH of this folder's length would move everything after it in the binary.
+        "CMAKE_BUILD_RPATH_USE_ORIGIN": True,
+        **defines,
+        "CMAKE_INSTALL_PREFIX": PLACEHOLDER,
+        "CMAKE_CUDA_ARCHITECTURES": architectures,
+    }
+    configure(job.site, job.site.src, all_defines, env=job.env, log=job.log)
+
+
 def configure(
-    tools: Tools,
+    site: Site,
     source: Path,
-    binary: Path,
     defines: Defines,
+    *,
+    env: Mapping[str, str],
     log: Path,
     prefixes: tuple[Path, ...] = (),
     doing: str = "the library",
 ) -> None:
-    """`prefixes` are searched for packages before the toolchain."""
-    detected = _detected(tools, defines, log)
-    remove(binary / "CMakeCache.txt")
+    """Into the site's build folder. `prefixes` are searched for packages before the toolchain."""
+    detected = _detected(site, defines, log)
     for name, text in detected["files"].items():
-        write_whole(binary / name, text.replace(_WORK_FOLDER, str(tools.work.root)))
-    entries = [entry.replace(_WORK_FOLDER, str(tools.work.root)) for entry in detected["entries"]]
-    defines = {**_toolchain_defines(tools, prefixes), **defines}
-    _run(tools, source, binary, defines, entries, log, f"configuring {doing}")
+        write_whole(site.build / name, text.replace(_SITE, str(site.root)))
+    command = _command(site, source, site.build, {**_toolchain_defines(site, prefixes), **defines})
+    command[1:1] = [f"-D{entry.replace(_SITE, str(site.root))}" for entry in detected["entries"]]
+    run_or_explain(f"configuring {doing}", command, log=log, cwd=site.root, env=env)
 
 
-def define_argument(name: str, value: bool | int | str | Path) -> str:
+def install(job: Compiling, stage: Path) -> None:
+    site = job.site
+    destination = site.tmp / "install"
+    run_or_explain(
+        "installing",
+        [site.program("cmake"), "--install", site.build],
+        log=job.log,
+        cwd=site.root,
+        env={**job.env, "DESTDIR": str(destination)},
+    )
+    inside = destination / PLACEHOLDER.lstrip("/")
+    if inside.is_dir():
+        inside.rename(stage)
+    if outside := [path for path in destination.rglob("*") if not path.is_dir()]:
+        raise BuildError(
+            "the library installs files outside its prefix: "
+            + console.some(f"/{path.relative_to(destination)}" for path in outside),
+            "Patch its install() rules to use relative destinations.",
+        )
+    if not stage.is_dir():
+        raise BuildError(
+            "the library installs no files",
+            "Add install() rules with a patch, or turn them on in [cmake.defines].",
+        )
+
+
+def _define_argument(name: str, value: bool | int | str | Path) -> str:
     text = ("ON" if value else "OFF") if isinstance(value, bool) else str(value)
     # CMake takes trailing blanks and one pair of single quotes off a value.
     if text != text.rstrip() or (text.startswith("'") and text.endswith("'")):
@@ -57,24 +98,25 @@ def define_argument(name: str, value: bool | int | str | Path) -> str:
     return f"-D{name}={text}"
 
 
-def _toolchain_defines(tools: Tools, prefixes: tuple[Path, ...]) -> Defines:
-    searched = [*prefixes, tools.work.toolchain, tools.cuda_root]
+def _toolchain_defines(site: Site, prefixes: tuple[Path, ...]) -> Defines:
+    # The site itself, so that a search for a compiler finds the launcher in its bin/.
+    searched = [*prefixes, site.root, site.prefix, site.cuda_root]
     defines: dict[str, bool | str | Path] = {
         "CMAKE_BUILD_TYPE": "Release",
-        "CMAKE_MAKE_PROGRAM": tools.program("ninja"),
-        "CMAKE_C_COMPILER": tools.cc,
-        "CMAKE_CXX_COMPILER": tools.cxx,
-        "CMAKE_CUDA_COMPILER": tools.nvcc,
-        "CMAKE_CUDA_HOST_COMPILER": tools.cxx,
+        "CMAKE_MAKE_PROGRAM": site.program("ninja"),
+        "CMAKE_C_COMPILER": site.cc,
+        "CMAKE_CXX_COMPILER": site.cxx,
+        "CMAKE_CUDA_COMPILER": site.nvcc,
+        "CMAKE_CUDA_HOST_COMPILER": site.cxx,
         "CMAKE_PREFIX_PATH": ";".join(map(str, searched)),
         "CMAKE_FIND_USE_PACKAGE_REGISTRY": False,
         "CMAKE_CXX_SCAN_FOR_MODULES": False,
         "CMAKE_DISABLE_PRECOMPILE_HEADERS": True,  # ccache cannot cache what uses them
         "CMAKE_SUPPRESS_REGENERATION": True,
     }
-    if not tools.system:
+    if not site.toolchain.system:
         # A library found in /usr would be missing from the package's dependencies.
-        roots = [*searched, tools.sysroot, tools.work.root]
+        roots = [*searched, site.sysroot]
         defines["CMAKE_FIND_ROOT_PATH"] = ";".join(map(str, roots))
         defines["CMAKE_FIND_ROOT_PATH_MODE_PROGRAM"] = "NEVER"
         for kind in ("LIBRARY", "INCLUDE", "PACKAGE"):
@@ -82,57 +124,41 @@ def _toolchain_defines(tools: Tools, prefixes: tuple[Path, ...]) -> Defines:
     return defines
 
 
-def _run(
-    tools: Tools,
-    source: Path,
-    binary: Path,
-    defines: Defines,
-    entries: list[str],
-    log: Path,
-    doing: str,
-) -> None:
-    command: list[str | Path] = [tools.program("cmake"), "-G", "Ninja", "-S", source, "-B", binary]
-    command += [f"-D{entry}" for entry in entries]
-    env = tools.environment()
+def _command(site: Site, source: Path, binary: Path, defines: Defines) -> list[str | Path]:
+    command: list[str | Path] = [site.program("cmake"), "-G", "Ninja", "-S", source, "-B", binary]
+    env = site.environment()
     for name, value in defines.items():
         # CMake would take the recipe's flags in place of those that find the toolchain.
         if ours := env.get(_FLAGS_FROM.get(name, "")):
             value = f"{ours} {value}"
-        command.append(define_argument(name, value))
-    run_or_explain(doing, command, log=log, cwd=tools.work.root, env=env)
+        command.append(_define_argument(name, value))
+    return command
 
 
-def _detected(tools: Tools, defines: Defines, log: Path) -> dict[str, dict[str, str]]:
-    """What CMake finds out about the compilers, with the work folder's path taken out."""
+def _detected(site: Site, defines: Defines, log: Path) -> dict[str, dict[str, str]]:
+    """What CMake finds out about the compilers, with the site's path taken out."""
     steering = {
         name: str(value)
         for name, value in defines.items()
         if re.match(r"CMAKE_(\w+_FLAGS$|SYSROOT|SYSTEM_|TOOLCHAIN_FILE|CUDA_HOST_)", name)
     }
-    key = digest_of([tools.identity, str(tools.prefix), repr(tools.system), steering])
+    key = digest_of([LAUNCHER_FORMAT, repr(site.toolchain), str(site.prefix.readlink()), steering])
     memo = settings.cache_folder() / "toolchains" / "detected" / f"{key[:24]}.json"
     known = read_state(memo)
     if known.get("seal") == digest_of([known.get("files"), known.get("entries")]):
         return known
 
-    probe = tools.work.tmp / "probe"
+    probe = site.tmp / "probe"
     remove(probe)
     write_whole(
         probe / "CMakeLists.txt",
         "cmake_minimum_required(VERSION 3.24)\nproject(probe C CXX CUDA)\n",
     )
-    _run(
-        tools,
-        probe,
-        probe / "out",
-        {**_toolchain_defines(tools, ()), **steering},
-        [],
-        log,
-        "trying the compilers",
-    )
+    command = _command(site, probe, probe / "out", {**_toolchain_defines(site, ()), **steering})
+    run_or_explain("trying the compilers", command, log=log, cwd=site.root, env=site.environment())
 
     def neutral(path: Path) -> str:
-        return path.read_text("utf-8").replace(str(tools.work.root), _WORK_FOLDER)
+        return path.read_text("utf-8").replace(str(site.root), _SITE)
 
     files = {
         os.path.relpath(path, probe / "out"): neutral(path)

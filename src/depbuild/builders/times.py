@@ -17,15 +17,17 @@ class Times:
         self._root = root
         self._seconds = read_state(self._path)
 
-    def name_of(self, source: str) -> str:
-        return os.path.relpath(source, self._root)
-
     def expected(self, source: str) -> float:
-        if isinstance(recorded := self._seconds.get(self.name_of(source)), float):
+        if isinstance(recorded := self._seconds.get(self._name_of(source)), float):
             return recorded
         size = os.path.getsize(source) if os.path.exists(source) else 0
         return (size + 1000) * _SECONDS_PER_BYTE["cuda" if source.endswith(".cu") else "host"]
 
     def record(self, seconds: dict[str, float]) -> None:
-        with suppress(OSError):  # only speed is lost, as in a read-only cache
-            write_state(self._path, read_state(self._path) | seconds)
+        named = {self._name_of(source): taken for source, taken in seconds.items()}
+        if not named.items() <= self._seconds.items():
+            with suppress(OSError):  # only speed is lost, as in a read-only cache
+                write_state(self._path, read_state(self._path) | named)
+
+    def _name_of(self, source: str) -> str:
+        return os.path.relpath(source, self._root)

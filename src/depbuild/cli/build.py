@@ -7,10 +7,9 @@ from depbuild.base import console
 from depbuild.base.errors import InputError, InputErrors
 from depbuild.cli import building
 from depbuild.engine.outcome import Outcome
-from depbuild.engine.run import run_builds
+from depbuild.engine.run import run_plans
 from depbuild.plan.memo import plan_for
-from depbuild.plan.model import Request
-from depbuild.steps.build import Build
+from depbuild.plan.model import Plan, Request
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,11 +20,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     requests = building.requests_of(args, args.names)
-    outcomes = _mistakes_in(requests)
-    if not outcomes or args.keep_going:
+    plans, done = _plans_and_mistakes(requests)
+    if plans and (not done or args.keep_going):
         with building.options_of(args) as options:
-            builds = [Build(request, options) for request in requests]
-            outcomes = run_builds(builds, building.policy_of(args))
+            done |= {one.name: one for one in run_plans(plans, options, building.policy_of(args))}
+    outcomes = [
+        done.get(name) or Outcome(name, "skipped", note="another recipe has a mistake")
+        for name in (request.files.name for request in requests)
+    ]
     if args.json:
         print(json.dumps({"recipes": [outcome.as_json() for outcome in outcomes]}, indent=2))
     else:
@@ -33,19 +35,17 @@ def run(args: argparse.Namespace) -> int:
     return max((outcome.error.exit_status for outcome in outcomes if outcome.error), default=0)
 
 
-def _mistakes_in(requests: list[Request]) -> list[Outcome]:
+def _plans_and_mistakes(requests: list[Request]) -> tuple[list[Plan], dict[str, Outcome]]:
     """Plan all first: a mistake in the last recipe must not wait for hours of the first."""
-    outcomes = []
+    plans, failed = [], {}
     mistakes: dict[str, None] = {}
     for request in requests:
-        outcome = Outcome(request.files.name, "skipped", note="another recipe has a mistake")
         try:
-            plan_for(request, remember=True)
+            plans.append(plan_for(request, remember=True))
         except InputError as error:
-            outcome = Outcome(request.files.name, "failed", error=error)
+            failed[request.files.name] = Outcome(request.files.name, "failed", error=error)
             each = error.errors if isinstance(error, InputErrors) else [error]
             mistakes |= dict.fromkeys(map(str, each))  # recipes share a file, and its mistakes
-        outcomes.append(outcome)
     for mistake in mistakes:
         console.say(f"error: {mistake}")
-    return outcomes if mistakes else []
+    return plans, failed

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from depbuild.engine.run import Policy
 from depbuild.plan.model import Request
+from depbuild.plan.options import Options
 from depbuild.recipe.project import Project
-from depbuild.steps.build import Options
 
 
 def positive(text: str) -> int:

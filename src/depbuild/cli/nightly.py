@@ -3,8 +3,8 @@
 import argparse
 import sys
 from contextlib import suppress
+from dataclasses import replace
 from datetime import UTC, datetime
-from multiprocessing.pool import ThreadPool
 from pathlib import Path
 
 from depbuild.base import console
@@ -12,14 +12,13 @@ from depbuild.base.errors import BuildError, DepbuildError, InputError, explaine
 from depbuild.base.files import write_whole
 from depbuild.cli import building
 from depbuild.engine.outcome import Outcome
-from depbuild.engine.run import run_build
+from depbuild.engine.run import run_plans
 from depbuild.plan.memo import plan_for
 from depbuild.plan.model import Request
 from depbuild.recipe.project import Project
 from depbuild.report import page, text
 from depbuild.report.merge import merged
 from depbuild.report.night import Night
-from depbuild.steps.build import Build
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -70,11 +69,17 @@ def _is_off(request: Request, names: list[str]) -> bool:
 
 def _build(requests: list[Request], args: argparse.Namespace, done: dict[str, Outcome]) -> None:
     """Outcomes go into `done` as they come, so that a run that is stopped still reports them."""
-    policy = building.policy_of(args)
-    with building.options_of(args) as options, ThreadPool(policy.at_once) as pool:
-        builds = [Build(request, options) for request in requests]
-        for outcome in pool.imap_unordered(lambda build: run_build(build, policy), builds):
+    plans = []
+    for request in requests:
+        try:
+            plans.append(plan_for(request, remember=True))
+        except Exception as error:  # one recipe's surprise must not end the night for the others
+            outcome = Outcome(request.files.name, "failed", error=explained(error))
             done[outcome.name] = outcome
+            console.say(outcome.summary())
+    policy = replace(building.policy_of(args), keep_going=True)
+    with building.options_of(args) as options:
+        run_plans(plans, options, policy, lambda outcome: done.update({outcome.name: outcome}))
 
 
 def _report(night: Night, folder: Path, as_json: bool) -> None:

@@ -5,7 +5,8 @@ import argparse
 from depbuild.base.errors import InputError
 from depbuild.cli import building
 from depbuild.engine.edits import save_edits
-from depbuild.steps.build import Build, Options
+from depbuild.engine.holding import holding
+from depbuild.plan.memo import plan_for
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,8 +19,7 @@ def run(args: argparse.Namespace) -> int:
     request, *others = building.requests_of(args, [args.name])
     if others:
         raise InputError(f"{args.name!r} matches several recipes", "Name the one that you edited.")
-    build = Build(request, Options(offline=True))
-    with build.exclusive():
-        if saved := save_edits(build, args.file):
+    with holding(request.work):
+        if saved := save_edits(plan_for(request), args.file):
             print(request.files.shown(saved))
     return 0

@@ -2,13 +2,16 @@
 
 import argparse
 import json
+from dataclasses import asdict
 from typing import Any
 
 from depbuild.base import console
 from depbuild.base.errors import InputError
 from depbuild.cli import building
-from depbuild.steps.build import Build, Options
-from depbuild.tasks import UpToDate, steps_of
+from depbuild.engine.forecast import forecast
+from depbuild.plan.memo import plan_for
+from depbuild.plan.model import Request
+from depbuild.plan.options import Options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     requests = building.requests_of(args, args.names or ["*"])
-    recipes = [_forecast(Build(request, Options(offline=args.offline))) for request in requests]
+    recipes = [_row(request, Options(offline=args.offline)) for request in requests]
     if args.json:
         # A broken recipe is in the matrix too, so that its job fails where people will see it.
         due = [r for r in recipes if r["status"] != "up-to-date" and (args.names or r["nightly"])]
@@ -31,28 +34,24 @@ def run(args: argparse.Namespace) -> int:
     return InputError.exit_status if any(recipe["error"] for recipe in recipes) else 0
 
 
-def _forecast(build: Build) -> dict[str, Any]:
+def _row(request: Request, options: Options) -> dict[str, Any]:
     try:
-        plan = build.plan
+        plan = plan_for(request)
     except InputError as error:
         console.say(f"error: {error}")
-        return {"name": build.name, "status": "broken", "nightly": True, "error": str(error)}
+        return {
+            "name": request.files.name,
+            "status": "broken",
+            "nightly": True,
+            "error": str(error),
+        }
     for warning in plan.targets.warnings:
-        console.warn(f"{build.name}: {warning}")
+        console.warn(f"{plan.name}: {warning}")
 
-    steps, running = [], set()
-    for step in steps_of(build):
-        check = UpToDate(build, [step])
-        reasons = [] if check() else check.reasons
-        status = "run" if reasons else "up-to-date"
-        if not reasons and (earlier := [name for name in step.uses(build) if name in running]):
-            status, reasons = "maybe", [f"if the result of {' or '.join(earlier)} changes"]
-        if reasons:
-            running.add(step.NAME)
-        steps.append({"name": step.NAME, "status": status, "reasons": reasons})
+    steps = forecast(plan, options)
     return {
-        "name": build.name,
-        "status": "stale" if running else "up-to-date",
+        "name": plan.name,
+        "status": "stale" if any(step.reasons for step in steps) else "up-to-date",
         "nightly": plan.recipe.nightly,
         "error": None,
         "version": plan.recipe.version,
@@ -62,7 +61,7 @@ def _forecast(build: Build) -> dict[str, Any]:
         "archs": plan.targets.spec,
         "cubins": list(map(str, plan.targets.cubins)),
         "ptx": list(map(str, plan.targets.ptx)),
-        "steps": steps,
+        "steps": list(map(asdict, steps)),
     }
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from depbuild.cli.building import positive
 from depbuild.engine.rebuild import rebuild
-from depbuild.steps.build import Options
+from depbuild.plan.options import Options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -1,4 +1,4 @@
-"""What runs on a Dask worker: the same launcher, in a work folder of the same shape."""
+"""What runs on a Dask worker: the same launcher, in a site of the same shape."""
 
 import io
 import subprocess
@@ -7,96 +7,87 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from depbuild import launcher
 from depbuild.base.errors import BuildError
 from depbuild.base.files import locked, remove
 from depbuild.base.settings import host_platform
-from depbuild.builders.ninja import read_events
 from depbuild.cluster import VERSION
 from depbuild.launcher.cache import CompilerCache
-from depbuild.launcher.command import option_value
-from depbuild.recipe.work import Work
-from depbuild.toolchain.environment import Environment
-from depbuild.toolchain.site import LAUNCHER, Tools
+from depbuild.launcher.command import Command
+from depbuild.toolchain.model import Toolchain
+from depbuild.toolchain.site import Site
 
 
 @dataclass(frozen=True)
-class Snapshot:
-    """All that a worker needs of one build."""
+class Order:
+    """All that a worker needs of one build, its files aside."""
 
     name: str  # unique to the build
     version: str
-    environment: Environment
-    platform: str
-    identity: str
+    toolchain: Toolchain
     epoch: int
     cached: bool  # whether the worker may use its own cache of GPU targets
-    archive: bytes  # the work tree and what CMake generated
 
 
 @dataclass(frozen=True)
-class Compiled:
+class Made:
     files: dict[str, bytes]
-    output: bytes
+    output: bytes  # ends in the launcher's receipt
     errors: bytes
-    seconds: float
 
 
-def outputs_of(command: list[str]) -> list[str]:
-    return [path for option in ("-o", "-MF") if (path := option_value(command, option))]
+def hold(archive: bytes) -> bytes:
+    """As a task's result an archive goes to each worker once, and outlives any of them."""
+    return archive
 
 
-def hold(snapshot: Snapshot) -> Snapshot:
-    """As a task's result the snapshot goes to each worker once, and outlives any of them."""
-    return snapshot
-
-
-def compile_file(snapshot: Snapshot, command: list[str]) -> Compiled | None:
+def compile_file(order: Order, archives: list[bytes], folder: str, words: list[str]) -> Made | None:
     """None if the compiler failed."""
     from distributed import get_worker
 
-    tools = _unpacked(snapshot, _folder(get_worker(), snapshot.name))
-    folder, paths = tools.work.cmake, outputs_of(command)
-    events = folder / f"{paths[0]}.events"
-    events.parent.mkdir(parents=True, exist_ok=True)
-    cache = CompilerCache.from_environment() if snapshot.cached else CompilerCache(None)
-    env = tools.environment() | cache.launcher_variables() | {"DEPBUILD_EVENTS": str(events)}
+    site = _site_with(order, archives, _home(get_worker(), order.name))
+    cwd, command = site.root / folder, Command(words)
+    paths = [path for path in (command.output, command.depfile) if path]
+    for path in paths:
+        (cwd / path).parent.mkdir(parents=True, exist_ok=True)
+    cache = CompilerCache.from_environment() if order.cached else CompilerCache(None)
+    env = site.environment() | cache.launcher_variables()
+    env |= {launcher.SITE: str(site.root), launcher.RUN: "", "PWD": launcher.ANY_CWD}
     try:
         done = subprocess.run(
-            [tools.work.bin / LAUNCHER, *command], cwd=folder, env=env, capture_output=True
+            [site.bin / launcher.ON_MISS, *words], cwd=cwd, env=env, capture_output=True
         )
         if done.returncode:
             return None
-        files = {path: (folder / path).read_bytes() for path in paths}
-        return Compiled(files, done.stdout, done.stderr, read_events(events)[-1].seconds)
+        return Made({path: (cwd / path).read_bytes() for path in paths}, done.stdout, done.stderr)
     finally:
-        for path in (events, *(folder / path for path in paths)):
-            path.unlink(missing_ok=True)
+        for path in paths:
+            (cwd / path).unlink(missing_ok=True)
 
 
 def forget(name: str, dask_worker: Any) -> None:
-    remove(_folder(dask_worker, name))
+    remove(_home(dask_worker, name))
     cache = CompilerCache.from_environment()
     cache.trim(cache.max_bytes)
 
 
-def _folder(worker: Any, name: str) -> Path:
+def _home(worker: Any, name: str) -> Path:
     """Dask removes its own folder when the worker ends."""
     return Path(worker.local_directory, name).resolve()
 
 
-def _unpacked(snapshot: Snapshot, folder: Path) -> Tools:
-    if (snapshot.version, snapshot.platform) != (VERSION, host_platform()):  # it joined late
+def _site_with(order: Order, archives: list[bytes], home: Path) -> Site:
+    if (order.version, order.toolchain.platform) != (VERSION, host_platform()):  # it joined late
         raise BuildError(f"a worker has depbuild {VERSION} on {host_platform()}")
-    work = Work(folder / "work")
-    prefix = snapshot.environment.prefix
-    tools = Tools(work, prefix, snapshot.platform, snapshot.identity, snapshot.epoch)
-    ready = folder / "ready"
-    if not ready.exists():
-        with locked(folder / "lock", "the source"):
-            if not ready.exists():
-                snapshot.environment.ensure()
-                tools.set_up()
-                with tarfile.open(fileobj=io.BytesIO(snapshot.archive)) as archive:
-                    archive.extractall(work.root, filter="tar")
-                ready.touch()
-    return tools
+    site = Site(home / "site", order.toolchain, order.epoch)
+    for number, packed in enumerate(archives):
+        if not (unpacked := home / f"unpacked-{number}").exists():
+            with locked(home / "lock", "the source"):
+                if not unpacked.exists():
+                    if number == 0:
+                        order.toolchain.environment.ensure()  # a worker outlives a cache's pruning
+                        site.make_anew(offline=False)
+                    with tarfile.open(fileobj=io.BytesIO(packed)) as archive:
+                        archive.extractall(site.root, filter="tar")
+                    unpacked.touch()
+    return site

@@ -4,27 +4,25 @@ from contextlib import suppress
 
 from depbuild.base import console
 from depbuild.base.files import remove
+from depbuild.engine.holding import holding
 from depbuild.patching.worktree import WorkTree
-from depbuild.plan.model import Request
 from depbuild.recipe.project import RecipeFiles
-from depbuild.recipe.work import PARTS
-from depbuild.steps.build import Build, Options
+from depbuild.recipe.work import PARTS, Work
 
 
 def clean_recipe(files: RecipeFiles, *, dry_run: bool = False) -> None:
     """The channel stays, since it holds releases, and so does a work tree with unsaved edits."""
-    for request in (Request(files), Request(files, archs="")):
-        work = request.work
+    for work in (Work.of(files), Work.of(files, trial=True)):
         if not work.state("").is_dir():  # never built, or not ours
             continue
-        with Build(request, Options()).exclusive():
+        with holding(work):
             tree = WorkTree(work)
-            doomed = [work.root / part for part in (*PARTS, "state")]
+            doomed = [work.root / part for part in PARTS]
             if edits := tree.edits(tree.scan()):
                 console.warn(f"keeping {work.src}: {console.some(edits)} may hold your edits")
                 kept = (work.src, work.pristine, work.state(""))  # what `depbuild patch` needs
                 doomed = [path for path in doomed if path not in kept]
-                doomed += work.state("").glob("*.inputs.json")
+                doomed += work.state("").glob("*.done")
             console.say(f"{'would clean' if dry_run else 'cleaning'} {files.shown(work.root)}")
             if not dry_run:
                 for path in doomed:

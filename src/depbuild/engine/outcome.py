@@ -1,41 +1,58 @@
 """What became of one recipe in a run."""
 
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 from depbuild.base.errors import DepbuildError
-from depbuild.steps.build import Compiled
+from depbuild.builders.counts import Counts
 
 Status = Literal["built", "up-to-date", "failed", "skipped"]
 SLOWEST_SHOWN = 5
 
 
-@dataclass
+@dataclass(frozen=True)
 class StepRun:
     name: str
-    reasons: list[str]
+    reasons: tuple[str, ...]
     seconds: float = 0.0
+    changes: tuple[str, ...] = ()  # those reasons that are its own, and not an earlier step's
 
 
-@dataclass
+@dataclass(frozen=True)
 class Outcome:
     name: str
     status: Status
     version: str | None = None
     cuda: str | None = None
     commit: str | None = None
-    artifacts: list[str] = field(default_factory=list)  # relative to the project
+    artifacts: tuple[str, ...] = ()  # relative to the project
     published: bool = False  # the channel changed
-    compiled: Compiled = field(default_factory=Compiled)
-    steps: list[StepRun] = field(default_factory=list)  # those that ran
+    compiled: Counts = field(default_factory=Counts)
+    steps: tuple[StepRun, ...] = ()  # those that ran
     seconds: float = 0.0
-    runs_on: dict[str, str] = field(default_factory=dict)  # as found in the binaries
+    runs_on: Mapping[str, str] = field(default_factory=dict)  # as found in the binaries
     error: DepbuildError | None = None
     note: str = ""  # why it was skipped
 
     @property
     def slowest(self) -> list[tuple[str, float]]:
         return sorted(self.compiled.seconds.items(), key=lambda item: -item[1])[:SLOWEST_SHOWN]
+
+    def summary(self) -> str:
+        if self.error:
+            return f"{self.name}: failed\nerror: {self.error}"
+        if self.status == "up-to-date":
+            return f"{self.name}: up to date"
+        compiled = self.compiled
+        line = f"{self.name}: built in {self.seconds:.1f} s"
+        line += f"; files: {compiled.local + compiled.remote} compiled"
+        line += f" ({compiled.remote} on the cluster)" if compiled.remote else ""
+        line += f", {compiled.cached} reused"
+        if compiled.target_steps_reused:
+            line += f"; {compiled.target_steps_reused} steps of single GPU targets reused"
+        slowest = ", ".join(f"{file} {seconds:.1f} s" for file, seconds in self.slowest[:3])
+        return line + (f"\n  slowest: {slowest}" if slowest else "")
 
     def as_json(self) -> dict[str, Any]:
         compiled = self.compiled
@@ -54,10 +71,7 @@ class Outcome:
             "cuda": self.cuda,
             "commit": self.commit,
             "seconds": round(self.seconds, 2),
-            "steps": [
-                {"name": step.name, "reasons": step.reasons, "seconds": round(step.seconds, 2)}
-                for step in self.steps
-            ],
+            "steps": [asdict(step) | {"seconds": round(step.seconds, 2)} for step in self.steps],
             "slowest": [{"file": file, "seconds": seconds} for file, seconds in self.slowest],
             "runs_on": self.runs_on,
             "error": str(self.error) if self.error else None,

@@ -14,28 +14,28 @@ from conda_package_streaming.package_streaming import stream_conda_component
 
 from depbuild.base import console
 from depbuild.base.errors import BuildError, InputError
-from depbuild.base.files import sha256_of, write_whole
-from depbuild.engine.run import Policy, run_build
+from depbuild.base.files import digest_of, sha256_of, write_whole
+from depbuild.engine.run import Policy, run_plans
 from depbuild.package.info import read_info
 from depbuild.package.recorded import PACKAGE_FORMAT
 from depbuild.plan.memo import plan_for
 from depbuild.plan.model import Request
+from depbuild.plan.options import Options
 from depbuild.recipe.checks import stays_inside
 from depbuild.recipe.load import load_recipe
 from depbuild.recipe.project import RecipeFiles
 from depbuild.steps import fetch
-from depbuild.steps.build import Build, Options
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Rebuilt:
     identical: bool
     files: dict[str, str]  # those that differ: "changed", "missing" or "new" in the rebuild
 
 
 def rebuild(
     package: Path, options: Options, *, near: Path, source: Path | None, keep: Path | None
-) -> Verdict:
+) -> Rebuilt:
     """`near` is the project in which a source that was a local path is looked for."""
     record = _record_of(package)
     with ExitStack() as stack:
@@ -53,24 +53,28 @@ def rebuild(
                 )
 
         folder = source and source.resolve()
-        plan = replace(plan_for(Request(files, source=folder)), epoch=record["source_date_epoch"])
-        build = Build(Request(files), options, plan)
-        build.source_root = near.resolve()
-        if folder and fetch.digest(build) != record["source"]["tree"]:
+        # Not as a trial, which would record another recipe.
+        plan = replace(
+            plan_for(Request(files, source=folder)),
+            request=Request(files),
+            source_root=near.resolve(),
+            epoch=record["source_date_epoch"],
+        )
+        if folder and digest_of(fetch.scan_source(plan)) != record["source"]["tree"]:
             console.warn(f"{folder} is not the source that the package was built from")
-        outcome = run_build(build, Policy())
+        (outcome,) = run_plans([plan], options, Policy())
         if outcome.error:
             raise BuildError(f"{package.name} could not be built again", "See --keep for its logs.")
         again = next(root / name for name in outcome.artifacts if name.endswith(package.suffix))
         if sha256_of(again) == sha256_of(package):
-            return Verdict(True, {})
+            return Rebuilt(True, {})
         old, new = _contents(package), _contents(again)
     states = {
         name: "missing" if name not in new else "new" if name not in old else "changed"
         for name in sorted(old | new)
         if old.get(name) != new.get(name)
     }
-    return Verdict(False, states)
+    return Rebuilt(False, states)
 
 
 def _record_of(package: Path) -> dict[str, Any]:

@@ -1,24 +1,21 @@
-"""Running the tasks of one recipe or many through doit."""
+"""Running the plans of one recipe or many, as one doit graph."""
 
-import queue
-import sys
-import threading
-import time
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
 
-from doit.control import TaskControl
-from doit.dependency import Dependency
-from doit.loader import generate_tasks
-from doit.reporter import ZeroReporter
-from doit.runner import Runner
+from doit.cmd_base import ModuleTaskLoader
+from doit.cmd_run import Run
 
-from depbuild.base import console
-from depbuild.base.errors import BuildError, DepbuildError, explained
-from depbuild.engine.outcome import Outcome, StepRun
-from depbuild.steps.build import Build
-from depbuild.tasks import STATE_FILE, ContentChecker, State, StepFailed, task_name, tasks_of
+from depbuild.base.errors import explained
+from depbuild.engine.graph import Task, task_name, tasks_of
+from depbuild.engine.holding import holding
+from depbuild.engine.outcome import Outcome
+from depbuild.engine.reporter import Reporter
+from depbuild.engine.state import STATE_FILE, ContentChecker, State
+from depbuild.plan.model import Plan
+from depbuild.plan.options import Options
 
 
 @dataclass(frozen=True)
@@ -26,115 +23,59 @@ class Policy:
     at_once: int = 1
     keep_going: bool = False
     always: bool = False  # run steps that are up to date too
-    until: str = "channel"
 
 
-def run_builds(builds: Sequence[Build], policy: Policy) -> list[Outcome]:
-    """Several recipes run in threads: doit's own workers hang the run when one is killed."""
-    outcomes = [Outcome(build.name, "skipped", note="another recipe failed") for build in builds]
-    waiting = queue.SimpleQueue[int]()
-    for index in range(len(builds)):
-        waiting.put(index)
+class _Run(Run):  # type: ignore[misc]
+    """doit's `run`, without its search of every installed package for plugins."""
 
-    def work() -> None:
-        while policy.keep_going or all(outcome.status != "failed" for outcome in outcomes):
+    def get_backends(self) -> dict[str, type]:
+        return {"depbuild": State}
+
+    def get_reporters(self) -> dict[str, type]:
+        return {}
+
+
+def run_plans(
+    plans: Sequence[Plan],
+    options: Options,
+    policy: Policy,
+    on_outcome: Callable[[Outcome], None] = lambda outcome: None,
+) -> list[Outcome]:
+    """The plans are of one project. `on_outcome` hears of each recipe as soon as it ends."""
+    holds = {plan.name: ExitStack() for plan in plans}
+
+    def ended(outcome: Outcome) -> None:
+        holds[outcome.name].close()
+        on_outcome(outcome)
+
+    reporter = Reporter(plans, ended)
+    with ExitStack() as stack:
+        # All at the start and in one order, so that two runs never wait for each other.
+        for plan in sorted(plans, key=lambda plan: plan.name):
             try:
-                index = waiting.get_nowait()
-            except queue.Empty:
-                return
-            outcomes[index] = run_build(builds[index], policy)
-
-    helpers = [threading.Thread(target=work, daemon=True) for _ in builds[1 : policy.at_once]]
-    for thread in helpers:
-        thread.start()
-    work()
-    for thread in helpers:
-        thread.join()
-    return outcomes
+                stack.enter_context(holds[plan.name]).enter_context(holding(plan.work))
+            except OSError as error:
+                reporter.end(plan, explained(error))
+        if held := [plan for plan in plans if plan.name not in reporter.outcomes]:
+            _run_graph(held, options, policy, reporter)
+    return [reporter.outcome_of(plan) for plan in plans]
 
 
-def run_build(build: Build, policy: Policy) -> Outcome:
-    outcome, started = Outcome(build.name, "failed", compiled=build.compiled), time.monotonic()
-    try:
-        with build.exclusive():
-            outcome.version, outcome.cuda = build.plan.recipe.version, build.plan.cuda
-            _run_tasks(build, policy, outcome)
-            if not outcome.error:
-                _fill_in(build, policy, outcome)
-    except (DepbuildError, OSError) as error:
-        outcome.error = explained(error)
-    except Exception as error:  # one recipe's surprise must not end the night for the others
-        import traceback
+def _run_graph(plans: list[Plan], options: Options, policy: Policy, reporter: Reporter) -> None:
+    def task_recipes() -> Iterator[Task]:
+        for plan in plans:
+            yield from tasks_of(plan, options)
 
-        outcome.error = BuildError(f"unexpected {error!r}", traceback.format_exc())
-    outcome.seconds = time.monotonic() - started
-    console.say(_summary(outcome))
-    return outcome
-
-
-def _run_tasks(build: Build, policy: Policy, outcome: Outcome) -> None:
-    control = TaskControl(list(generate_tasks("recipes", tasks_of(build))))
-    control.process([f"{task_name(build)}:{policy.until}"])
-    state = Dependency(State, str(build.files.root / STATE_FILE), checker_cls=ContentChecker)
-    runner = Runner(state, _Reporter(build, outcome), always_execute=policy.always)
-    runner.run_all(control.task_dispatcher())
-
-
-def _fill_in(build: Build, policy: Policy, outcome: Outcome) -> None:
-    outcome.status = "built" if outcome.steps else "up-to-date"
-    outcome.commit = build.result("fetch").get("commit")
-    if policy.until == "channel":
-        outcome.artifacts = build.result("channel").get("artifacts", [])
-        outcome.runs_on = build.result("verify").get("runs_on", {})
-        outcome.published = build.published
-
-
-class _Reporter(ZeroReporter):  # type: ignore[misc]
-    def __init__(self, build: Build, outcome: Outcome) -> None:
-        super().__init__(sys.stderr, {})
-        self._build = build
-        self._outcome = outcome
-        self._started = 0.0
-
-    def execute_task(self, task: Any) -> None:
-        if not self._outcome.steps:
-            for warning in self._build.plan.targets.warnings:
-                console.warn(f"{self._build.name}: {warning}")
-        check, _, _ = task.uptodate[0]
-        step = StepRun(task.name.partition(":")[2], check.reasons or ["doit was asked to run it"])
-        self._outcome.steps.append(step)
-        self._started = time.monotonic()
-        why = "" if step.reasons == ["not done yet"] else f" ({console.some(step.reasons, 3)})"
-        console.say(f"{self._build.name}: {step.name}{why}")
-
-    def add_success(self, task: Any) -> None:
-        self._outcome.steps[-1].seconds = time.monotonic() - self._started
-
-    def skip_ignore(self, task: Any) -> None:
-        self._outcome.error = self._outcome.error or BuildError(
-            f"doit was told to ignore {task.name}", f"Undo that with `doit forget {task.name}`."
-        )
-
-    def add_failure(self, task: Any, failure: Any) -> None:
-        if self._outcome.steps:
-            self.add_success(task)
-        expected = isinstance(failure, StepFailed)
-        self._outcome.error = (
-            failure.error if expected else BuildError(task.name, failure.get_msg())
-        )
-
-
-def _summary(outcome: Outcome) -> str:
-    if outcome.error:
-        return f"{outcome.name}: failed\nerror: {outcome.error}"
-    if outcome.status == "up-to-date":
-        return f"{outcome.name}: up to date"
-    compiled = outcome.compiled
-    line = f"{outcome.name}: built in {outcome.seconds:.1f} s"
-    line += f"; files: {compiled.local + compiled.remote} compiled"
-    line += f" ({compiled.remote} on the cluster)" if compiled.remote else ""
-    line += f", {compiled.cached} reused"
-    if compiled.target_steps_reused:
-        line += f"; {compiled.target_steps_reused} steps of single GPU targets reused"
-    slowest = ", ".join(f"{file} {seconds:.1f} s" for file, seconds in outcome.slowest[:3])
-    return line + (f"\n  slowest: {slowest}" if slowest else "")
+    config: dict[str, Any] = {
+        "dep_file": str(plans[0].files.root / STATE_FILE),
+        "backend": "depbuild",
+        "check_file_uptodate": ContentChecker,
+        "reporter": reporter,
+        "verbosity": 0,
+        "continue": policy.keep_going,
+        "always": policy.always,
+        "num_process": min(policy.at_once, len(plans)) if policy.at_once > 1 else 0,
+        "par_type": "thread",  # with processes, doit hangs when one is killed
+    }
+    loader = ModuleTaskLoader({"DOIT_CONFIG": config, "task_recipes": task_recipes})
+    _Run(task_loader=loader).parse_execute([f"{task_name(plan.request)}:channel" for plan in plans])

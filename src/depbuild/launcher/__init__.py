@@ -1,9 +1,41 @@
-"""The compiler launcher, which ccache runs on a miss: nvcc's own steps, cached per GPU target.
+"""What stands in front of each compiler, so that any build system gets the caches.
 
-It starts once for every file, so it imports only the standard library, and little of that.
+    build system -> front -> ccache -> compiler -> a cluster, nvcc's steps replayed, or GCC
+
+It starts once for every file, so it imports only the standard library, and on the way to a cache
+hit not even `re`. Only `cache` is not part of it: that is the build's side.
 """
 
 # Raise this when the launcher would give other bytes for the same command. It is in every key.
-LAUNCHER_FORMAT = 2
+LAUNCHER_FORMAT = 3
 # GCC and cicc write $PWD into debug information, and this one is the same in every folder.
 ANY_CWD = "/proc/self/cwd"
+# Stands for the site where a tool insists on an absolute path.
+FIXED_ROOT = "/depbuild"
+# The time of every source file, in seconds and as __TIMESTAMP__ spells it.
+FILE_TIME = 315_619_200
+FILE_TIMESTAMP = "Wed Jan  2 00:00:00 1980"
+# The program that ccache starts on a miss.
+ON_MISS = "depbuild-compile"
+
+# The variables that a build sets. Each may be missing.
+TOOLS = "DEPBUILD_TOOLS"  # the identity of the compilers
+ENVIRONMENT = "DEPBUILD_ENVIRONMENT"  # the identity of all locked packages
+CCACHE_CONFIG = "DEPBUILD_CCACHE_CONFIG"
+TARGET_CACHE = "DEPBUILD_TARGET_CACHE"  # the folder for the results of cicc and ptxas
+TARGET_CACHE_READONLY = "DEPBUILD_TARGET_CACHE_READONLY"
+SLOTS = "DEPBUILD_SLOTS"  # the folder of job slots that builds share
+JOBS = "DEPBUILD_JOBS"  # how many of them to use
+BROKER = "DEPBUILD_BROKER"  # set when a broker listens at BROKER_SOCKET in the site
+BROKER_SOCKET = "tmp/broker/socket"
+EVENTS_FILE = "tmp/events"
+
+# Those from which the compilers take more words, if the library's build sets them.
+MORE_WORDS = (
+    *("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "CUDAFE_FLAGS", "PTXAS_FLAGS", "INCLUDES"),
+    *("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH"),
+)
+
+# Those that the front sets for what it starts.
+SITE = "DEPBUILD_SITE"
+RUN = "DEPBUILD_RUN"  # tells this run's receipt from one that ccache replays

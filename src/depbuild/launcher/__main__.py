@@ -1,10 +1,25 @@
-"""Run by its path, as `python -I -S`, which skips the start-up of site-packages."""
+"""Run by its path, as `python -I -S`, which skips the start-up of site-packages.
+
+front SITE COMPILER HOST_COMPILER WORDS...    as the build system calls a compiler
+compile COMPILER WORDS...                     as ccache or a cluster's worker calls it
+"""
 
 import os
 import sys
 
 sys.path.append(os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__)))))
 
-from depbuild.launcher.launcher import main
+try:
+    if sys.argv[1] == "front":
+        from depbuild.launcher.front import launch
 
-sys.exit(main(sys.argv[1:]))
+        status = launch(sys.argv[2], sys.argv[3], sys.argv[4], sys.argv[5:])
+    else:
+        from depbuild.launcher.compiler import compile_and_report
+
+        status = compile_and_report(sys.argv[2:])
+except OSError as error:
+    print(f"depbuild: error: {error}", file=sys.stderr)
+    status = 1
+sys.stderr.flush()
+os._exit(status)  # shutting Python down takes a tenth of a cache hit's time

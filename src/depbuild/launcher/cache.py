@@ -11,11 +11,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from urllib.parse import quote
 
+from depbuild import launcher
 from depbuild.base import console, settings
 from depbuild.base.errors import InputError
 from depbuild.base.files import write_whole
 from depbuild.base.urls import without_credentials
-from depbuild.recipe.work import Work
 
 DEFAULT_SIZE = "20G"
 PARTS = ("objects", "targets")
@@ -58,9 +58,9 @@ class CompilerCache:
     def launcher_variables(self) -> dict[str, str]:
         if not self.folder:
             return {}
-        variables = {"DEPBUILD_TARGET_CACHE": str(self.folder / "targets")}
+        variables = {launcher.TARGET_CACHE: str(self.folder / "targets")}
         if self.read_only and not self.server:
-            variables["DEPBUILD_TARGET_CACHE_READONLY"] = "1"
+            variables[launcher.TARGET_CACHE_READONLY] = "1"
         return variables
 
     def storage(self) -> str:
@@ -112,36 +112,23 @@ class CompilerCache:
 class Ccache:
     """ccache as one build uses it. It leaves a cache that fails, and says so once."""
 
-    def __init__(self, cache: CompilerCache, work: Work, key: str) -> None:
+    def __init__(self, cache: CompilerCache, folder: Path) -> None:
         self._cache = cache
-        self._work = work
-        self._key = key
-        self._folder = work.tmp / "ccache"
-        self._statistics = self._folder / "statistics"
+        self._folder = folder
+        self._statistics = folder / "statistics"
         self._read = 0
         self._failed = False
         self._use("${DEPBUILD_STORAGE}")  # a password must not be written to a file
         self._statistics.touch()
 
     def variables(self) -> dict[str, str]:
-        from depbuild.toolchain.site import LAUNCHER
-
-        variables = {
+        if not self._cache.folder:
+            return {}
+        return self._cache.launcher_variables() | {
             "DEPBUILD_STORAGE": self._cache.storage(),
             "DEPBUILD_FALLBACK_STORAGE": self._cache.fallback().storage(),
-            "CCACHE_CONFIGPATH": str(self._folder / "ccache.conf"),
-            "CCACHE_DIR": str(self._folder),
-            "CCACHE_TEMPDIR": str(self._folder / "tmp"),
-            "CCACHE_STATSLOG": str(self._statistics),
-            "CCACHE_REMOTE_ONLY": "1",
-            "CCACHE_BASEDIR": str(self._work.root),
-            "CCACHE_DEPEND": "1",
-            "CCACHE_NOHASHDIR": "1",
-            "CCACHE_COMPILERCHECK": f"string:{self._key}",
-            "CCACHE_PREFIX": LAUNCHER,
+            launcher.CCACHE_CONFIG: str(self._folder / "ccache.conf"),
         }
-        # With the cache off ccache still runs, with nowhere to store, and makes paths relative.
-        return variables | self._cache.launcher_variables()
 
     def watch(self) -> None:
         """Every compile would wait for a cache that is down, so stop asking it."""
@@ -160,7 +147,22 @@ class Ccache:
             )
 
     def _use(self, storage: str) -> None:
-        write_whole(self._folder / "ccache.conf", f"remote_storage = {storage}\n")
+        options = {
+            "remote_storage": storage,
+            "remote_only": "true",
+            "cache_dir": self._folder,
+            "temporary_dir": self._folder / "tmp",
+            "stats_log": self._statistics,
+            "depend_mode": "true",
+            "prefix_command": launcher.ON_MISS,
+            # Its other mode hashes `nvcc -E`, which is the text of one target and not the host's.
+            "prefix_command_cpp": "false",
+            # The launcher's own key and witness answer for the folder and the time.
+            "hash_dir": "false",
+            "sloppiness": "time_macros",
+        }
+        lines = "".join(f"{name} = {value}\n" for name, value in options.items())
+        write_whole(self._folder / "ccache.conf", os.fsencode(lines))
 
 
 def parse_size(text: str, origin: str) -> int:

@@ -1,7 +1,93 @@
-"""Reading and running a compiler command."""
+"""A compiler's command, in one spelling and with no path of this folder in it."""
 
 import os
-import sys
+from itertools import pairwise
+
+from depbuild.launcher.spawn import content_of
+
+_SOURCES = (".c", ".cc", ".cp", ".cpp", ".cxx", ".c++", ".C", ".cu")
+_COMPILES = {"-c", "-dc", "-dw"}
+_ONLY_ASKS = {"-E", "-M", "-MM", "-###", "-dryrun", "-fsyntax-only", "-"}
+_TAKES_A_FILE = {"-o", "-MF", "-MT", "-MQ", "-ccbin", "-include", "-imacros"}
+_WRITES_MORE = (
+    *("-gsplit-dwarf", "--coverage", "-ftest-coverage", "-fstack-usage", "-fcallgraph-info"),
+    *("-fdump-", "-save-temps", "--save-temps", "-keep"),
+)
+# nvcc's other names for the options that we read.
+_NVCC_NAMES = {
+    "--compile": "-c",
+    "--device-c": "-dc",
+    "--device-w": "-dw",
+    "--preprocess": "-E",
+    "--generate-dependencies": "-M",
+    "--generate-nonsystem-dependencies": "-MM",
+    "--generate-dependencies-with-compile": "-MD",
+    "--generate-nonsystem-dependencies-with-compile": "-MD",
+    "--generate-dependency-targets": "-MP",
+    "--dependency-output": "-MF",
+    "--dependency-target-name": "-MT",
+    "--output-file": "-o",
+    "--compiler-bindir": "-ccbin",
+    "--pre-include": "-include",
+    "--options-file": "-optf",
+    "--define-macro": "-D",
+    "--x": "-x",
+    "--threads": "-t",
+    "--dryrun": "-dryrun",
+    "--keep": "-keep",
+    "--save-temps": "-keep",
+    "-save-temps": "-keep",
+    "--keep-dir": "-keep-dir",
+    "--compiler-options": "-Xcompiler",
+    "--linker-options": "-Xlinker",
+    "--ptxas-options": "-Xptxas",
+    "--nvlink-options": "-Xnvlink",
+}
+_NVCC_READ = set(_NVCC_NAMES.values())
+
+
+class Command:
+    def __init__(self, words: list[str]) -> None:
+        self.words = words
+        self.is_nvcc = is_nvcc(words[0])
+        self.output = option_value(words, "-o")
+        self.depfile = option_value(words, "-MF")
+        self.compiles = not _COMPILES.isdisjoint(words)
+        self.only_asks = not _ONLY_ASKS.isdisjoint(words) or not (self.compiles or self.output)
+        self.sources = [
+            word
+            for before, word in pairwise(words)
+            if not word.startswith("-") and before not in _TAKES_A_FILE
+            if word.endswith(_SOURCES) or ("-x" in words and self.compiles and os.path.isfile(word))
+        ]
+
+    @property
+    def makes_one_object(self) -> bool:
+        return self.compiles and len(self.sources) == 1
+
+    @property
+    def writes_more(self) -> bool:
+        """Whether it leaves other files beside the object."""
+        flags = [word for word in self.words if word.startswith(("-X", *_WRITES_MORE))]
+        return any(name in flag for flag in flags for name in _WRITES_MORE)
+
+    @property
+    def is_for_this_processor(self) -> bool:
+        return any(f"{word},".partition("=native")[2][:1] in (",", " ") for word in self.words)
+
+    def files_named(self, cwd: str = ".") -> list[str]:
+        """Inputs that are neither sources nor headers, such as a tool's file of options."""
+        pieces = [
+            piece.lstrip("@")
+            for before, word in pairwise(self.words)
+            if before not in _TAKES_A_FILE and word not in self.sources
+            for piece in word.replace("=", ",").split(",")
+        ]
+        return [piece for piece in pieces if os.path.isfile(os.path.join(cwd, piece))]
+
+
+def is_nvcc(compiler: str) -> bool:
+    return os.path.basename(compiler) == "nvcc"
 
 
 def option_value(words: list[str], option: str) -> str | None:
@@ -9,15 +95,81 @@ def option_value(words: list[str], option: str) -> str | None:
     return words[words.index(option) + 1] if option in words[:-1] else None
 
 
-def run(command: list[str]) -> int:
-    _, status = os.waitpid(os.posix_spawnp(command[0], command, os.environ), 0)
-    return reported(os.waitstatus_to_exitcode(status), command[0])
+def without_option(words: list[str], option: str) -> list[str]:
+    return [word for at, word in enumerate(words) if option not in (word, words[at - 1])]
 
 
-def reported(status: int, program: str) -> int:
-    """An exit status as a shell gives it. A killed program says nothing, so we do."""
-    if status >= 0:
-        return status
-    name = os.path.basename(program)
-    print(f"depbuild: error: {name} was killed by signal {-status}", file=sys.stderr)
-    return 128 - status
+def spelt_out(words: list[str], *, nvcc: bool, depth: int = 0) -> list[str]:
+    """The words with response files read, and each option that we read in its one spelling."""
+    found: list[str] = []
+    waiting = words[::-1]
+    while waiting:
+        word, *value = (_nvcc_words if nvcc else _gcc_words)(waiting.pop())
+        waiting += value[::-1]
+        files = []
+        if nvcc and word == "-optf" and waiting:
+            files = waiting.pop().split(",")
+        elif nvcc and word.startswith("-X") and "=" not in word and waiting:
+            word = f"{word}={waiting.pop()}"  # so that another tool's option is not taken for ours
+        elif not nvcc and word.startswith("@") and os.path.isfile(word[1:]):
+            files = [word[1:]]
+        if files and depth > 32:
+            raise OSError(f"{files[0]}: a response file names itself")
+        for file in files:
+            found += spelt_out(_words_in(file), nvcc=nvcc, depth=depth + 1)
+        found += [] if files else [word]
+    return found
+
+
+def relative(words: list[str], places: dict[str, str]) -> list[str]:
+    """The words with each of these absolute paths replaced by its relative one.
+
+    A definition stays: a path in one is the library's own text. So does what a program needs
+    when it is run from another folder, which is an RPATH or the path of a shared library.
+    """
+    found = []
+    for at, word in enumerate(words):
+        is_definition = word.startswith("-D") or words[at - 1] == "-D" or "=-D" in word
+        if not (is_definition or word.endswith(".so") or is_rpath(words, at)):
+            for absolute, instead in places.items():
+                if absolute in word:
+                    word = f"{word}\0"
+                    for after in "/,=:\0":
+                        word = word.replace(absolute + after, instead + after)
+                    word = word[:-1]
+        found.append(word)
+    return found
+
+
+def is_rpath(words: list[str], at: int) -> bool:
+    joined = "-rpath," in words[at] or "-rpath=" in words[at]
+    return joined or any(word.endswith("-rpath") for word in words[max(0, at - 2) : at])
+
+
+def _gcc_words(word: str) -> list[str]:
+    if word.startswith(("-Wp,-MD,", "-Wp,-MMD,")):
+        return ["-MD", "-MF", word.split(",", 2)[2]]
+    for option in ("-o", "-MF"):
+        if word.startswith(option) and word != option:
+            return [option, word.removeprefix(option)]
+    return ["-MD" if word == "-MMD" else word]
+
+
+def _nvcc_words(word: str) -> list[str]:
+    name, equals, value = word.partition("=")
+    name = "-MD" if name == "-MMD" else _NVCC_NAMES.get(name, name)
+    if name not in _NVCC_READ:
+        return [word]
+    return [name, value] if equals else [name]
+
+
+def _words_in(response_file: str) -> list[str]:
+    """GCC's rules: either kind of quote, and a backslash that escapes anywhere."""
+    import re
+
+    text = os.fsdecode(content_of(response_file))
+    piece = r"""(?s:"((?:\\.|[^"\\])*)"|'((?:\\.|[^'\\])*)'|(\\.|[^\s"'\\]))"""
+    return [
+        re.sub(r"(?s)\\(.)", r"\1", "".join(map("".join, re.findall(piece, word[0]))))
+        for word in re.finditer(f"{piece}+", text)
+    ]

@@ -5,40 +5,38 @@ import re
 import shlex
 import subprocess
 
-from depbuild.launcher.command import option_value
+from depbuild.launcher.command import Command, option_value, without_option
 
 # With these, nvcc's driver does work of its own that its list of steps does not show.
 _DRIVER_OPTIONS = re.compile(
-    r"--?(keep.*|save-temps|dryrun|v|verbose|time|clean.*|run|optf|options-file|"
-    r"fdevice-time-trace|M|MM|MP|generate-.*dependenc.*|dependency-.*|odir|output-directory)(=.*)?"
+    r"--?(v|verbose|time|clean.*|run|fdevice-time-trace|odir|output-directory)(=.*)?"
 )
 _VARIABLE = re.compile(r"(\w+)=(.*)")
 _FILTER_DEPENDENCIES = "-- Filter Dependencies --"
-_NVIDIA_TOOLS = ("cudafe++", "cicc", "ptxas", "fatbinary", "rm")
+PER_TARGET = ("cicc", "ptxas")
 
 
-class Step:
+class NvccStep:
     """One shell command of nvcc's."""
 
     def __init__(self, line: str) -> None:
         self.line = line
         self.words = shlex.split(line)
         self.tool = os.path.basename(self.words[0])
-        self.is_host_compiler = self.tool not in _NVIDIA_TOOLS
+        # nvcc names the language whenever it gives its host compiler a source.
+        self.is_host_compile = "-x" in self.words and not {"-E", "-c"}.isdisjoint(self.words)
 
 
-def steps_of(command: list[str], folder: str) -> tuple[dict[str, str], list[Step]] | None:
+def steps_of(command: Command, folder: str) -> tuple[dict[str, str], list[NvccStep]] | None:
     """nvcc's variables and steps, with its files in `folder`; None if it had better run itself."""
-    if any(_DRIVER_OPTIONS.fullmatch(word) for word in command[1:]):
+    stems = {os.path.splitext(os.path.basename(source))[0] for source in command.sources}
+    if any(map(_DRIVER_OPTIONS.fullmatch, command.words)) or len(stems) < len(command.sources):
         return None
-    if not {"-c", "-dc", "--compile", "--device-c"} & {*command}:
-        return None
-    if {"-MD", "-MMD", "-MF", "-MT"} & {*command} and not option_value(command, "-MF"):
+    if "-MD" in command.words and not command.makes_one_object:
         return None
     # With --keep, the files have fixed names instead of ones with a process number in them.
-    asked = subprocess.run(
-        [*command, "--dryrun", "--keep", "--keep-dir", folder], capture_output=True
-    )
+    words = [word for word in without_option(command.words, "-keep-dir") if word != "-keep"]
+    asked = subprocess.run([*words, "-dryrun", "-keep", "-keep-dir", folder], capture_output=True)
     if asked.returncode or asked.stdout:
         return None
 
@@ -51,16 +49,33 @@ def steps_of(command: list[str], folder: str) -> tuple[dict[str, str], list[Step
             return None
         elif assignment := _VARIABLE.fullmatch(line[3:]):
             variables[assignment[1]] = assignment[2]
-        elif not line[3:].startswith(_FILTER_DEPENDENCIES):
+        elif not line[3:].startswith((_FILTER_DEPENDENCIES, "rm ")):
             try:
-                steps.append(Step(line[3:]))
+                steps.append(NvccStep(line[3:]))
             except ValueError:
                 return None
-
-    host = [step for step in steps if step.is_host_compiler]
-    compiles = [step for step in host if "-E" not in step.words]
-    one_cuda_file = [step.tool for step in steps].count("cudafe++") == 1
-    if not one_cuda_file or len(compiles) != 1 or len({step.tool for step in host}) != 1:
-        return None
     os.write(2, remarks)
     return variables, steps
+
+
+def named_by_target(steps: list[NvccStep], folder: str) -> list[NvccStep]:
+    """The steps, with each target's files named the same whatever the other targets are.
+
+    nvcc's own names change with the list of targets, and they get into debug information.
+    """
+    names: dict[str, str] = {}
+    for step in steps:
+        files = [w.removeprefix(f"{folder}/") for w in step.words if w.startswith(f"{folder}/")]
+        if step.tool == "cicc":
+            for name in files:
+                bare = re.sub(r"\.compute_\w+(?=\.)", "", name)
+                if not name.endswith(".module_id"):  # all targets share it
+                    names[name] = f"{option_value(step.words, '-arch')}.{bare}"
+        elif step.tool == "ptxas" and len(files) == 2 and files[0] in names:
+            target = next(word for word in step.words if word.startswith("-arch="))
+            names[files[1]] = f"{target.removeprefix('-arch=')}.{names[files[0]]}.cubin"
+    pattern = re.compile(rf'({re.escape(folder)}/|--stub_file_name ")([^"/]+)(?=")')
+    return [
+        NvccStep(pattern.sub(lambda found: found[1] + names.get(found[2], found[2]), step.line))
+        for step in steps
+    ]

@@ -5,8 +5,8 @@ import os
 import zlib
 from contextlib import suppress
 
-# What a step wrote (by the position of each file in its command), what it printed, and its time.
-Result = tuple[dict[int, bytes], bytes, bytes, float]
+# What a step wrote (by name), what it printed, and its time.
+StoredStep = tuple[dict[str, bytes], bytes, bytes, float]
 _GZIP = 31  # this framing carries a CRC-32 and the length
 _MARSHAL_VERSION = 4
 
@@ -19,7 +19,7 @@ class Store:
     def _path(self, key: str) -> str:
         return os.path.join(self._folder, key[:2], key[2:])
 
-    def get(self, key: str) -> Result | None:
+    def get(self, key: str) -> StoredStep | None:
         """A damaged entry is a miss, and is then written again."""
         try:
             with open(self._path(key), "rb") as file:
@@ -31,10 +31,10 @@ class Store:
         if not self._read_only:
             with suppress(OSError):
                 os.utime(self._path(key))  # pruning goes by last use
-        result: Result = marshal.loads(content[len(key) :])
+        result: StoredStep = marshal.loads(content[len(key) :])
         return result
 
-    def put(self, key: str, result: Result) -> None:
+    def put(self, key: str, result: StoredStep) -> None:
         """A cache that is full or read-only costs time, never the compile."""
         if self._read_only:
             return

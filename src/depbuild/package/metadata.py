@@ -2,106 +2,116 @@
 
 import json
 import os
-import shutil
+from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from depbuild.base.files import digest_of, remove, sha256_of, write_whole
-from depbuild.base.tree import EMPTY_FOLDER, Tree, scan
+from depbuild.base.tree import EMPTY_FOLDER, Tree, is_file, place, scan
 from depbuild.package import recorded
 from depbuild.package.relocate import PLACEHOLDER
-from depbuild.patching.worktree import place
+from depbuild.plan.model import Plan
 from depbuild.recipe.lock import dump_lock
 from depbuild.recipe.write import dump_recipe
-from depbuild.steps import toolchain
-from depbuild.steps.build import Build
 from depbuild.toolchain.environment import name_in
+from depbuild.toolchain.model import Toolchain
 
 BUILD_HASH_DIGITS = 10
 
 
-def write_info(build: Build) -> dict[str, Any]:
-    """Write `info/` into the stage, and return its index.json."""
-    plan, info = build.plan, build.work.stage / "info"
-    recipe = recorded.recorded_recipe(build)
-    locked = toolchain.section(build)
-    assert locked
-    remove(info)
-    stage = {p: e for p, e in build.work.scan(build.work.stage).items() if e != EMPTY_FOLDER}
-    targets = build.result("verify")
+@dataclass(frozen=True)
+class Origin:
+    """What a package was made from, beyond its plan."""
 
-    _write_json(info / "paths.json", {"paths": _paths(build, stage), "paths_version": 1})
+    source_tree: str
+    commit: str | None
+    licence: Path | None
+    toolchain: Toolchain
+
+
+def write_info(
+    plan: Plan, origin: Origin, placeholders: Mapping[str, str], gpu_targets: Mapping[str, object]
+) -> str:
+    """Write `info/` into the stage, and return the package's file name without its ending."""
+    info, toolchain = plan.work.stage / "info", origin.toolchain
+    recipe = recorded.recorded_recipe(plan, origin.commit)
+    remove(info)
+    stage = {p: e for p, e in plan.work.scan(plan.work.stage).items() if e != EMPTY_FOLDER}
+
+    paths = _paths(plan.work.stage, stage, placeholders)
+    _write_json(info / "paths.json", {"paths": paths, "paths_version": 1})
     write_whole(info / "files", os.fsencode("".join(f"{path}\n" for path in sorted(stage))))
-    about = {"license": recipe.license, "extra": {"gpu_targets": targets}}
+    about = {"license": recipe.license, "extra": {"gpu_targets": gpu_targets}}
     _write_json(
         info / "about.json", about | ({"summary": recipe.summary} if recipe.summary else {})
     )
-    if recipe.license_file:
-        licence = build.work.src / recipe.license_file
-        write_whole(info / "licenses" / licence.name, licence.read_bytes())
+    if recipe.license_file and origin.licence:
+        write_whole(info / "licenses" / Path(recipe.license_file).name, origin.licence.read_bytes())
 
     write_whole(info / "recipe/recipe.toml", dump_recipe(recipe))
-    write_whole(info / "recipe/recipe.lock", dump_lock({plan.platform: locked}))
+    write_whole(info / "recipe/recipe.lock", dump_lock({plan.platform: toolchain.locked}))
     for patch in plan.patches:
         write_whole(info / "recipe/patches" / patch.name, patch.content)
-    _copy_test(build, info / "recipe" / recorded.TEST_FOLDER)
+    _copy_test(plan, info / "recipe" / recorded.TEST_FOLDER)
     _write_json(
         info / "depbuild.json",
         {
             "format": recorded.PACKAGE_FORMAT,
-            "library": build.files.library,
-            "variant": build.files.variant,
-            "source": build.result("fetch"),
+            "library": plan.files.library,
+            "variant": plan.files.variant,
+            "source": {"tree": origin.source_tree}
+            | ({"commit": origin.commit} if origin.commit else {}),
             "source_date_epoch": plan.epoch,
-            "compilers": build.result("toolchain")["identity"],
-            "gpu_targets": targets,
+            "compilers": toolchain.identity,
+            "gpu_targets": gpu_targets,
         },
     )
 
     index = {
-        "name": build.name,
+        "name": plan.name,
         "version": recipe.version,
         "build_number": recipe.build_number,
-        "depends": run_dependencies(build),
+        "depends": run_dependencies(plan, toolchain),
         "license": recipe.license,
         "subdir": plan.platform,
         "platform": "linux",
         "arch": "aarch64" if plan.platform == "linux-aarch64" else "x86_64",
         "timestamp": plan.epoch * 1000,
     }
-    if constraints := _exported(build, ("weak_constrains", "strong_constrains")):
+    if constraints := _exported(plan, toolchain, ("weak_constrains", "strong_constrains")):
         index["constrains"] = constraints
     # Named after all that it holds, inputs and outputs: one name can never stand for two contents.
-    content = digest_of([index, stage, scan(info, build.work.state("info.hashes"))])
+    content = digest_of([index, stage, scan(info, plan.work.state("info.hashes"))])
     index["build"] = f"h{content[:BUILD_HASH_DIGITS]}_{recipe.build_number}"
     _write_json(info / "index.json", index)
-    return index
+    return f"{plan.name}-{recipe.version}-{index['build']}"
 
 
-def run_dependencies(build: Build) -> list[str]:
-    major = int(build.plan.cuda.partition(".")[0])
-    pin = f"cuda-version >={build.plan.cuda},<{major + 1}"
-    exported = [s for s in _exported(build, ("weak", "strong")) if name_in(s) != "cuda-version"]
-    return sorted({pin, *exported, *build.plan.recipe.run_requires})
+def run_dependencies(plan: Plan, toolchain: Toolchain) -> tuple[str, ...]:
+    major = int(plan.cuda.partition(".")[0])
+    pin = f"cuda-version >={plan.cuda},<{major + 1}"
+    exported = [
+        s for s in _exported(plan, toolchain, ("weak", "strong")) if name_in(s) != "cuda-version"
+    ]
+    return tuple(sorted({pin, *exported, *plan.recipe.run_requires}))
 
 
-def _exported(build: Build, kinds: tuple[str, ...]) -> list[str]:
+def _exported(plan: Plan, toolchain: Toolchain, kinds: tuple[str, ...]) -> list[str]:
     """What the compilers and `requires` ask of packages that are built with them."""
-    plan = build.plan
     if plan.recipe.toolchain == "system":
         return []
-    facts = toolchain.environment(build).facts()
+    facts = toolchain.environment.facts()
     names = [f"{tool}_{plan.platform}" for tool in ("gcc", "gxx", "cuda-nvcc", "sysroot")]
     names += map(name_in, plan.recipe.requires)
     exports = [facts[name]["run_exports"] for name in names if name in facts]
     return sorted({spec for table in exports for kind in kinds for spec in table.get(kind, [])})
 
 
-def _paths(build: Build, stage: Tree) -> list[dict[str, Any]]:
-    placeholders = build.result("compile")["placeholders"]
+def _paths(folder: Path, stage: Tree, placeholders: Mapping[str, str]) -> list[dict[str, Any]]:
     rows = []
     for name, entry in sorted(stage.items()):
-        path = build.work.stage / name
+        path = folder / name
         kind, _, digest = entry.partition(":")
         row: dict[str, Any] = {
             "_path": name,
@@ -116,14 +126,11 @@ def _paths(build: Build, stage: Tree) -> list[dict[str, Any]]:
     return rows
 
 
-def _copy_test(build: Build, into: Path) -> None:
-    def copy(path: str, file: Path) -> None:
-        assert build.plan.test_folder
-        shutil.copyfile(build.plan.test_folder / path, file)
-
-    for path, entry in recorded.test_files(build).items():
-        if entry != EMPTY_FOLDER:
-            place(into, path, entry, copy, scratch=build.work.state("incoming"))
+def _copy_test(plan: Plan, into: Path) -> None:
+    for path, entry in recorded.test_files(plan).items():
+        if plan.test_folder and entry != EMPTY_FOLDER:
+            content = (plan.test_folder / path).read_bytes() if is_file(entry) else b""
+            place(into / path, entry, content)
 
 
 def _write_json(path: Path, value: object) -> None:

@@ -4,26 +4,25 @@ from dataclasses import replace
 
 from depbuild.base.tree import Tree, scan
 from depbuild.base.urls import without_credentials
+from depbuild.plan.model import Plan
 from depbuild.recipe.model import Recipe, Source
-from depbuild.steps.build import Build
 
 # Raise this when the same stage would be packed with other metadata.
 PACKAGE_FORMAT = 1
 TEST_FOLDER = "test"
 
 
-def recorded_recipe(build: Build) -> Recipe:
+def recorded_recipe(plan: Plan, commit: str | None) -> Recipe:
     """The recipe as a package records it: nothing left to look up, and no credentials."""
-    plan = build.plan
     source = plan.recipe.source
-    if build.request.source:
+    if plan.request.source:
         source = Source(path=".")  # the folder's name is no part of the result
     source = replace(
         source,
         url=source.url and without_credentials(source.url),
         mirrors=tuple(map(without_credentials, source.mirrors)),
         git=source.git and without_credentials(source.git),
-        rev=build.result("fetch").get("commit"),
+        rev=commit,
     )
     return replace(
         plan.recipe,
@@ -36,8 +35,8 @@ def recorded_recipe(build: Build) -> Recipe:
     )
 
 
-def test_files(build: Build) -> Tree:
-    folder = build.plan.test_folder
+def test_files(plan: Plan) -> Tree:
+    folder = plan.test_folder
     if not folder:
         return {}
-    return scan(folder, build.work.state("test.hashes"), skip=["__pycache__"], follow_outside=True)
+    return scan(folder, plan.work.state("test.hashes"), skip=["__pycache__"], follow_outside=True)

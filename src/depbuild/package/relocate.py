@@ -7,10 +7,10 @@ from pathlib import Path
 from depbuild.base import console
 from depbuild.base.errors import BuildError
 from depbuild.base.process import output_of
-from depbuild.launcher.replay import FIXED_ROOT
+from depbuild.launcher import FIXED_ROOT
 from depbuild.package.elf import dynamically_linked
 from depbuild.package.pack import settle
-from depbuild.toolchain.site import Tools
+from depbuild.toolchain.site import Site
 
 # The install prefix. conda overwrites it with the real one, in a binary too, so it is long.
 PLACEHOLDER = ("/depbuild" + "_placehold" * 25)[:255]
@@ -24,9 +24,8 @@ _COMPILERS_OWN_LIBRARY = re.compile(
 _FLAG_INTO_BUILD = re.compile(rb"""[ \t]*(?:-isystem[ \t]+)?[^\s=:]*%s\S*""" % re.escape(_BUILD))
 
 
-def relocate(tools: Tools) -> dict[str, str]:
+def relocate(stage: Path, site: Site) -> dict[str, str]:
     """Returns the files that conda must write its prefix into, each with "text" or "binary"."""
-    stage = tools.work.stage
     if (stage / "info").exists():
         raise BuildError(
             "the library installs into info/, which conda keeps for itself",
@@ -39,15 +38,17 @@ def relocate(tools: Tools) -> dict[str, str]:
     for path in filter(Path.is_symlink, paths):
         _make_relative(path, stage)
     for path in files:
-        settle(path, tools.epoch)  # which also makes it writable
+        settle(path, site.epoch)  # which also makes it writable
         _undate_archive(path)
-    _set_rpaths(files, tools)
+    _set_rpaths(files, stage, site.program("patchelf"))
 
     marks = {
-        str(tools.work.toolchain): _PREFIX,
-        str(tools.prefix): _PREFIX,
+        str(site.prefix): _PREFIX,
+        str(site.prefix.readlink()): _PREFIX,
+        str(site.toolkit): _PREFIX,
+        str(site.bin): _PREFIX + b"/bin",
         PLACEHOLDER: _PREFIX,
-        str(tools.work.root): _BUILD,
+        str(site.root): _BUILD,
     }
     placeholders, leaking = {}, []
     for path in files:
@@ -59,7 +60,7 @@ def relocate(tools: Tools) -> dict[str, str]:
             placeholders[name] = "binary" if is_binary else "text"
         if found - {os.fsencode(PLACEHOLDER)}:
             leaking.append(name)
-        settle(path, tools.epoch)
+        settle(path, site.epoch)
     if leaking:
         console.warn(
             f"{console.some(leaking)}: holds a path of this build, probably from a compile "
@@ -94,8 +95,7 @@ def _undate_archive(path: Path) -> None:
             file.seek(size + size % 2, os.SEEK_CUR)
 
 
-def _set_rpaths(files: list[Path], tools: Tools) -> None:
-    stage, patchelf = tools.work.stage, tools.program("patchelf")
+def _set_rpaths(files: list[Path], stage: Path, patchelf: Path) -> None:
     for binary in dynamically_linked(files, patchelf):
         wanted = []
         for entry in (*binary.rpath, f"{PLACEHOLDER}/lib"):

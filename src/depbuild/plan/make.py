@@ -47,8 +47,9 @@ def make_plan(request: Request) -> Plan:
 
     recipe, platform = loaded.recipe, settings.host_platform()
     cuda = arch.toolkit(recipe.cuda).version
+    locked = None
     with collecting():
-        fitting_section(files, platform, Needs.of(recipe, cuda))
+        locked = fitting_section(files, platform, Needs.of(recipe, cuda))
     spec = spec_of(recipe, platform) if request.archs is None else request.archs
     try:
         targets = resolved(recipe, spec, platform)
@@ -82,7 +83,9 @@ def make_plan(request: Request) -> Plan:
     own_folder = files.root / recipe.source.path if recipe.source.path else None
     source_folder = request.source or own_folder
     return Plan(
+        request=request,
         recipe=recipe,
+        locked=locked,
         platform=platform,
         cuda=cuda,
         targets=targets,
@@ -100,6 +103,7 @@ def make_plan(request: Request) -> Plan:
         ),
         patches=tuple(patches),
         source_folder=source_folder,
+        source_root=files.root,
         test_folder=files.folder / recipe.test if recipe.test else None,
         epoch=settings.source_date_epoch(),
         follows_machine="native" in spec.lower(),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,6 +13,7 @@ from depbuild.recipe.work import Work
 if TYPE_CHECKING:
     from depbuild.arch import Resolution
     from depbuild.patching.patch import Patch
+    from depbuild.recipe.lock import Section
     from depbuild.recipe.model import Recipe
 
 
@@ -27,7 +29,7 @@ class Request:
     def is_trial(self) -> bool:
         return self.archs is not None or self.source is not None
 
-    @property
+    @cached_property
     def work(self) -> Work:
         return Work.of(self.files, self.is_trial)
 
@@ -38,13 +40,33 @@ class Request:
 
 @dataclass(frozen=True)
 class Plan:
+    request: Request
     recipe: Recipe
+    locked: Section | None  # None until the toolchain has been solved
     platform: str
     cuda: str  # without a patch level
     targets: Resolution
     exceptions: tuple[tuple[tuple[str, ...], Resolution], ...]
     patches: tuple[Patch, ...]
     source_folder: Path | None
+    source_root: Path  # what a relative source is relative to
     test_folder: Path | None
     epoch: int
     follows_machine: bool  # its targets are `native`, so it cannot be remembered
+
+    @property
+    def files(self) -> RecipeFiles:
+        return self.request.files
+
+    @property
+    def name(self) -> str:
+        return self.request.files.name
+
+    @property
+    def work(self) -> Work:
+        return self.request.work
+
+    @property
+    def pristine(self) -> Path:
+        """Where the source is before it is patched. Only the fetch step ever writes there."""
+        return self.source_folder or self.work.pristine

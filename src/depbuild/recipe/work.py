@@ -6,11 +6,14 @@ from pathlib import Path
 from depbuild.base.tree import Tree, scan
 from depbuild.recipe.project import RecipeFiles
 
-# The toolchain is reached through this link in the CMake folder. Every path in a compile command
-# is then inside the work folder and can be made relative, whatever the machine.
-TOOLCHAIN_LINK = ".toolchain"
+# Release 0.1.0 kept these between builds.
+FORMER_PARTS = ("prepared", "cmake", "bin", "tmp")
 # Everything that a build makes in a work folder.
-PARTS = ("pristine", "prepared", "src", "cmake", "stage", "packages", "test", "bin", "tmp", "logs")
+PARTS = (
+    *("pristine", "patched", "src", "stage", "packages", "logs", "state"),
+    *("patch", "compile", "test"),
+    *FORMER_PARTS,
+)
 
 
 @dataclass(frozen=True)
@@ -26,21 +29,14 @@ class Work:
         return self.root / "pristine"
 
     @property
-    def prepared(self) -> Path:
-        return self.root / "prepared"
+    def patched(self) -> Path:
+        """Only the files that patches and `prepare` changed or added."""
+        return self.root / "patched"
 
     @property
     def src(self) -> Path:
-        """The work tree: the patched source."""
+        """The work tree: the patched source for a person to edit. No build reads it."""
         return self.root / "src"
-
-    @property
-    def cmake(self) -> Path:
-        return self.root / "cmake"
-
-    @property
-    def toolchain(self) -> Path:
-        return self.cmake / TOOLCHAIN_LINK
 
     @property
     def stage(self) -> Path:
@@ -52,18 +48,6 @@ class Work:
         return self.root / "packages"
 
     @property
-    def test(self) -> Path:
-        return self.root / "test"
-
-    @property
-    def bin(self) -> Path:
-        return self.root / "bin"
-
-    @property
-    def tmp(self) -> Path:
-        return self.root / "tmp"
-
-    @property
     def rescued(self) -> Path:
         """Files taken from the work tree that may be a user's. Nothing ever cleans it."""
         return self.root / "rescued"
@@ -73,8 +57,16 @@ class Work:
         # Beside the folder, so that cleaning the folder does not let a second build in.
         return self.root.with_name(f".{self.root.name}.lock")
 
+    def site(self, step: str) -> Path:
+        """Where a step runs the library's programs. It starts empty each time."""
+        return self.root / step
+
     def state(self, name: str) -> Path:
         return self.root / "state" / name
+
+    def done(self, step: str) -> Path:
+        """Exists while the folder holds what the step's last run made."""
+        return self.state(f"{step}.done")
 
     def log(self, step: str) -> Path:
         return self.root / "logs" / f"{step}.log"

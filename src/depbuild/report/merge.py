@@ -1,16 +1,18 @@
 """Taking over what a job of a CI matrix built: its packages and its line of the report."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from depbuild.base import console
 from depbuild.base.errors import BuildError, DepbuildError, explained
 from depbuild.base.files import read_state
+from depbuild.builders.counts import Counts
 from depbuild.engine.outcome import Outcome, StepRun
+from depbuild.engine.records import from_json
 from depbuild.package.channel import Channel
 from depbuild.plan.model import Request
 from depbuild.report.night import STATUS_MARKS
-from depbuild.steps.build import Compiled
 
 
 def merged(request: Request, jobs: Path) -> Outcome:
@@ -24,11 +26,12 @@ def merged(request: Request, jobs: Path) -> Outcome:
             for package in packages:
                 if package.parent != theirs.folder or not theirs.holds(package.name):
                     raise BuildError(f"{package} is missing or damaged", "Run its job again.")
-            outcome.published = Channel(request.channel, theirs.platform).publish(packages)
+            changed = Channel(request.channel, theirs.platform).publish(packages)
+            outcome = replace(outcome, published=changed)
     except (DepbuildError, OSError) as error:
         outcome = Outcome(name, "failed", error=explained(error))
     if outcome.error:
-        console.say(f"{name}: failed\nerror: {outcome.error}")
+        console.say(outcome.summary())
     return outcome
 
 
@@ -52,7 +55,6 @@ def _outcome(row: dict[str, Any]) -> Outcome:
         "version",
         "cuda",
         "commit",
-        "artifacts",
         "seconds",
         "runs_on",
         "note",
@@ -60,11 +62,12 @@ def _outcome(row: dict[str, Any]) -> Outcome:
     cause, *fix = (row["error"] or "").split("\n  ")
     return Outcome(
         **{key: row[key] for key in same},
-        compiled=Compiled(
+        compiled=Counts(
             **row["compiled"],
             target_steps_reused=row["target_steps_reused"],
             seconds={slow["file"]: slow["seconds"] for slow in row["slowest"]},
         ),
-        steps=[StepRun(**step) for step in row["steps"]],
+        artifacts=tuple(row["artifacts"]),
+        steps=from_json(tuple[StepRun, ...], row["steps"]),
         error=BuildError(cause, "\n".join(fix)) if cause else None,
     )

@@ -11,13 +11,9 @@ from depbuild.base.errors import InputError
 from depbuild.engine.outcome import Outcome
 from depbuild.package.channel import Channel
 
-_FIRST_TIME = "not done yet"
-_FOLLOWS = "the result of "  # says only that an earlier step ran
-
 
 def why_rebuilt(outcome: Outcome, root: Path) -> list[str]:
-    reasons = list(dict.fromkeys(reason for step in outcome.steps for reason in step.reasons))
-    own = [why for why in reasons if why != _FIRST_TIME and not why.startswith(_FOLLOWS)]
+    own = list(dict.fromkeys(change for step in outcome.steps for change in step.changes))
     if not own and outcome.status == "built":
         # A fresh work folder, as in CI, remembers nothing. The channel does.
         if not outcome.published:

@@ -1,26 +1,31 @@
 """Channel: the tested package becomes the current build in dist/."""
 
+from dataclasses import dataclass, field
+
 from depbuild.base.tree import Hashes
 from depbuild.package.channel import Channel, is_current
-from depbuild.steps.build import Build, Inputs, Result
-
-NAME = "channel"
-
-
-def uses(build: Build) -> tuple[str, ...]:
-    return ("package", "test")
+from depbuild.plan.model import Plan
+from depbuild.plan.options import Options
+from depbuild.steps import Inputs
+from depbuild.steps.test import Tested
 
 
-def inputs(build: Build) -> Inputs:
+@dataclass(frozen=True)
+class Listed:
+    artifacts: tuple[str, ...]  # relative to the project
+    channel_changed: bool = field(compare=False)
+
+
+def inputs(plan: Plan) -> Inputs:
     return {}
 
 
-def faults(build: Build, result: Result) -> list[str]:
-    channel = _channel(build)
+def faults(plan: Plan, options: Options, result: Listed) -> list[str]:
+    channel = Channel(plan.request.channel, plan.platform)
     records = channel.records()
-    with Hashes(build.work.state("channel.hashes")) as hashes:
-        for artifact in result["artifacts"]:
-            path = build.files.root / artifact
+    with Hashes(plan.work.state("channel.hashes")) as hashes:
+        for artifact in result.artifacts:
+            path = plan.files.root / artifact
             if not path.is_file() or path.name not in records or not channel.is_indexed():
                 return [f"{artifact} is not in the channel"]
             if hashes.of(path) != records[path.name]["sha256"]:
@@ -30,11 +35,7 @@ def faults(build: Build, result: Result) -> list[str]:
     return []
 
 
-def run(build: Build) -> Result:
-    channel, names = _channel(build), sorted(build.result("package")["files"])
-    build.published = channel.publish([build.work.packages / name for name in names])
-    return {"artifacts": [build.files.shown(channel.folder / name) for name in names]}
-
-
-def _channel(build: Build) -> Channel:
-    return Channel(build.request.channel, build.plan.platform)
+def run(plan: Plan, options: Options, tested: Tested) -> Listed:
+    channel, names = Channel(plan.request.channel, plan.platform), sorted(tested.files)
+    changed = channel.publish([plan.work.packages / name for name in names])
+    return Listed(tuple(plan.files.shown(channel.folder / name) for name in names), changed)

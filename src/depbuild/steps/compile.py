@@ -1,18 +1,37 @@
-"""Compile: configure, build and install into the stage, ready to be moved anywhere."""
+"""Compile: configure, build and install a new copy of the source, into the stage."""
 
-from depbuild.base.files import digest_of
+from __future__ import annotations
+
+import shlex
+import subprocess
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from depbuild.base.errors import InputError
+from depbuild.base.files import digest_of, remove
+from depbuild.builders.counts import Counts
 from depbuild.launcher import LAUNCHER_FORMAT
-from depbuild.steps.build import Build, Inputs, Result
+from depbuild.plan.model import Plan
+from depbuild.plan.options import Options
+from depbuild.recipe.work import FORMER_PARTS
+from depbuild.steps import Inputs
+from depbuild.steps.patch import Patched, source_of
+from depbuild.toolchain.model import Toolchain
 
-NAME = "compile"
+if TYPE_CHECKING:
+    from depbuild.builders.ninja import CompileCommand
+    from depbuild.toolchain.site import Site
 
 
-def uses(build: Build) -> tuple[str, ...]:
-    return ("patch", "toolchain")
+@dataclass(frozen=True)
+class Staged:
+    tree: str  # the digest of the installed files
+    placeholders: Mapping[str, str]  # files that conda writes its prefix into: "text" or "binary"
+    counts: Counts = field(compare=False)
 
 
-def inputs(build: Build) -> Inputs:
-    plan = build.plan
+def inputs(plan: Plan) -> Inputs:
     return {
         "archs": plan.targets.spec,
         "cmake.targets": plan.recipe.cmake.targets,
@@ -22,17 +41,62 @@ def inputs(build: Build) -> Inputs:
     }
 
 
-def faults(build: Build, result: Result) -> list[str]:
-    whole = digest_of(build.work.scan(build.work.stage)) == result["stage"]
+def faults(plan: Plan, options: Options, result: Staged) -> list[str]:
+    whole = digest_of(plan.work.scan(plan.work.stage)) == result.tree
     return [] if whole else ["the installed files are missing or were changed"]
 
 
-def run(build: Build) -> Result:
+def run(plan: Plan, options: Options, patched: Patched, toolchain: Toolchain) -> Staged:
+    from depbuild import gpucode
+    from depbuild.builders import cmake, compiling, ninja
     from depbuild.package.relocate import relocate
-    from depbuild.steps import toolchain
-    from depbuild.steps.compilation import Compilation
+    from depbuild.toolchain.site import Site
 
-    tools = toolchain.tools(build)
-    Compilation(build, tools).run()
-    placeholders = relocate(tools)
-    return {"stage": digest_of(build.work.scan(build.work.stage)), "placeholders": placeholders}
+    work = plan.work
+    for stale in (work.stage, *(work.root / part for part in FORMER_PARTS)):
+        remove(stale)
+    site = Site(work.site("compile"), toolchain, plan.epoch)
+    site.make_anew(offline=options.offline)
+    _ask_nvcc(plan, site)
+    source_of(plan, patched).copy_to(site.src)
+
+    targets = plan.recipe.cmake.targets or ("all",)
+    with compiling.compiling(plan, options, site) as job:
+        cmake.configure_library(job, plan.recipe.cmake.defines, plan.targets.cmake)
+        compiles = ninja.compile_commands(job, targets, plan.files.shown(plan.files.folder))
+        # The verify step's check, on the commands: a patch that did not take then costs seconds.
+        expected = gpucode.expectation(plan.targets, plan.exceptions, plan.cuda)
+        gpucode.check_commands(_nvcc_commands(site, compiles), expected)
+        ninja.build(job, targets, compiles)
+        cmake.install(job, work.stage)
+
+    placeholders = relocate(work.stage, site)
+    compiling.warn_of_changing_bytes(site, work.stage)
+    counts = compiling.counts_in(site)
+    remove(site.root)  # after a failure it stays, to be looked at
+    return Staged(digest_of(work.scan(work.stage)), placeholders, counts)
+
+
+def _ask_nvcc(plan: Plan, site: Site) -> None:
+    """Our data may be older than the toolkit, so the real nvcc has the last word."""
+    asked = subprocess.run(
+        [site.nvcc, f"-ccbin={site.cxx}", *plan.targets.nv_sm, "--dryrun", "-c", "probe.cu"],
+        env=site.environment(),
+        capture_output=True,
+        errors="replace",
+    )
+    if refusals := [line for line in asked.stderr.splitlines() if line.startswith("nvcc fatal")]:
+        raise InputError(
+            f"{plan.files.shown(plan.files.own)}: archs: "
+            f"the nvcc of CUDA {plan.cuda} refuses {plan.targets.spec}",
+            "\n".join([*refusals, "Take that target out of the list."]),
+        )
+
+
+def _nvcc_commands(
+    site: Site, compiles: Sequence[CompileCommand]
+) -> Iterator[tuple[str, list[str]]]:
+    for compile in compiles:
+        words = shlex.split(compile.line) if "/nvcc" in compile.line else []
+        if str(site.nvcc) in words:
+            yield compile.source.removeprefix(f"{site.src}/"), words[words.index(str(site.nvcc)) :]

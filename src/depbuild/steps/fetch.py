@@ -1,56 +1,59 @@
 """Fetch: the pristine source, from a URL, PyPI, git or a folder."""
 
+from dataclasses import dataclass
 from pathlib import Path
 
 from depbuild.base import console, settings
 from depbuild.base.files import digest_of, read_state, remove, write_state
 from depbuild.base.tree import Tree, differences, scan
+from depbuild.plan.model import Plan
+from depbuild.plan.options import Options
 from depbuild.recipe.model import Source
-from depbuild.steps.build import Build, Inputs, Result
+from depbuild.steps import Inputs
 
-NAME = "fetch"
 _VERSION_CONTROL = (".git", ".hg", ".svn")
 
 
-def uses(build: Build) -> tuple[str, ...]:
-    return ()
+@dataclass(frozen=True)
+class Fetched:
+    tree: str  # the digest of its files
+    commit: str | None
 
 
-def inputs(build: Build) -> Inputs:
-    source = build.plan.recipe.source
-    if build.plan.source_folder:
-        return {"the source folder": str(build.plan.source_folder)}
-    if source.git:
-        return {"the source's commit": _commit(build)}
-    return {"the source's sha256": source.sha256}
+def inputs(plan: Plan) -> Inputs:
+    if plan.source_folder:
+        return {"the source folder": str(plan.source_folder)}
+    return {"the source's sha256": plan.recipe.source.sha256}
 
 
-def faults(build: Build, result: Result) -> list[str]:
-    if digest(build) == result["tree"]:
+def faults(plan: Plan, options: Options, result: Fetched) -> list[str]:
+    commit = _commit(plan, options)
+    if commit != result.commit:
+        return [f"the source's commit changed from {result.commit} to {commit}"]
+    tree = scan_source(plan)
+    if digest_of(tree) == result.tree:
         return []
-    if not build.plan.source_folder:
+    if not plan.source_folder:
         return ["the pristine source is missing or was changed"]
-    changed = differences(read_state(build.work.state("source.json")), tree(build))
+    changed = differences(read_state(plan.work.state("source.json")), tree)
     return [f"the source changed: {console.some(changed)}"]
 
 
-def run(build: Build) -> Result:
-    result = {}
-    if not build.plan.source_folder:
-        commit = _commit(build) if build.plan.recipe.source.git else None
-        remove(build.work.pristine)
+def run(plan: Plan, options: Options) -> Fetched:
+    commit = _commit(plan, options)
+    if not plan.source_folder:
+        remove(plan.pristine)
         fetch_into(
-            build.work.pristine,
-            build.plan.recipe.source,
-            build.plan.recipe.version,
-            root=build.source_root,
+            plan.pristine,
+            plan.recipe.source,
+            plan.recipe.version,
+            root=plan.source_root,
             commit=commit,
-            offline=build.options.offline,
+            offline=options.offline,
         )
-        build.notes.pop("source", None)
-        result = {"commit": commit} if commit else {}
-    write_state(build.work.state("source.json"), tree(build))
-    return {**result, "tree": digest(build)}
+    tree = scan_source(plan)
+    write_state(plan.work.state("source.json"), tree)
+    return Fetched(digest_of(tree), commit)
 
 
 def fetch_into(
@@ -82,38 +85,25 @@ def fetch_into(
     archive.unpack(path, into)
 
 
-def folder(build: Build) -> Path:
-    """Where the pristine source is. Nothing ever writes there."""
-    return build.plan.source_folder or build.work.pristine
+def scan_source(plan: Plan) -> Tree:
+    # The project, and so our own output, may lie inside the source folder.
+    ours = (plan.source_root / "build", plan.source_root / "dist", settings.cache_folder())
+    local = plan.source_folder is not None
+    return scan(
+        plan.pristine,
+        plan.work.state("source.hashes"),
+        skip={*_VERSION_CONTROL, *(str(path.resolve()) for path in ours)} if local else (),
+        follow_outside=local,
+    )
 
 
-def tree(build: Build) -> Tree:
-    if "source" not in build.notes:
-        # The project, and so our own output, may lie inside the source folder.
-        ours = (build.source_root / "build", build.source_root / "dist", settings.cache_folder())
-        local = build.plan.source_folder is not None
-        build.notes["source"] = scan(
-            folder(build),
-            build.work.state("source.hashes"),
-            skip={*_VERSION_CONTROL, *(str(path.resolve()) for path in ours)} if local else (),
-            follow_outside=local,
-        )
-    found: Tree = build.notes["source"]
-    return found
+def _commit(plan: Plan, options: Options) -> str | None:
+    source = plan.recipe.source
+    if plan.source_folder or not source.git:
+        return None
+    from depbuild.sources import git
 
-
-def digest(build: Build) -> str:
-    return digest_of(tree(build))
-
-
-def _commit(build: Build) -> str:
-    if "commit" not in build.notes:
-        from depbuild.sources import git
-
-        source = build.plan.recipe.source
-        url = _git_url(source.git or "", build.source_root)
-        build.notes["commit"] = git.resolve(url, source.rev, offline=build.options.offline)
-    return str(build.notes["commit"])
+    return git.resolve(_git_url(source.git, plan.source_root), source.rev, offline=options.offline)
 
 
 def _git_url(url: str, root: Path) -> str:

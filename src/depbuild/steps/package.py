@@ -1,43 +1,63 @@
 """Package: the stage with its metadata, as .conda and .tar.bz2."""
 
-from __future__ import annotations
-
-from dataclasses import asdict
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
 
 from depbuild.base.files import digest_of, remove
 from depbuild.package.recorded import PACKAGE_FORMAT, recorded_recipe, test_files
-from depbuild.steps.build import Build, Inputs, Result
+from depbuild.plan.model import Plan
+from depbuild.plan.options import Options
+from depbuild.steps import Inputs
+from depbuild.steps.compile import Staged
+from depbuild.steps.fetch import Fetched
+from depbuild.steps.patch import Patched, source_of
+from depbuild.steps.verify import Verified
+from depbuild.toolchain.model import Toolchain
 
-NAME = "package"
+
+@dataclass(frozen=True)
+class Packed:
+    files: Mapping[str, str]  # the tree of packages/
+    depends: tuple[str, ...]
 
 
-def uses(build: Build) -> tuple[str, ...]:
-    return ("fetch", "patch", "toolchain", "compile", "verify")
-
-
-def inputs(build: Build) -> Inputs:
-    recipe = asdict(recorded_recipe(build))
+def inputs(plan: Plan) -> Inputs:
+    recipe = asdict(recorded_recipe(plan, commit=None))
     return {
         **{f"the recipe's {key}": value for key, value in recipe.items()},
-        "the text of the patches": digest_of([patch.content.hex() for patch in build.plan.patches]),
-        "the test's files": digest_of(test_files(build)),
-        "SOURCE_DATE_EPOCH": build.plan.epoch,
+        "the text of the patches": digest_of([patch.content.hex() for patch in plan.patches]),
+        "the test's files": digest_of(test_files(plan)),
+        "SOURCE_DATE_EPOCH": plan.epoch,
         "depbuild's package format": PACKAGE_FORMAT,
     }
 
 
-def faults(build: Build, result: Result) -> list[str]:
-    whole = build.work.scan(build.work.packages) == result["files"]
+def faults(plan: Plan, options: Options, result: Packed) -> list[str]:
+    whole = plan.work.scan(plan.work.packages) == result.files
     return [] if whole else ["the packed files are missing or were changed"]
 
 
-def run(build: Build) -> Result:
-    from depbuild.package.metadata import write_info
+def run(
+    plan: Plan,
+    options: Options,
+    fetched: Fetched,
+    patched: Patched,
+    toolchain: Toolchain,
+    staged: Staged,
+    verified: Verified,
+) -> Packed:
+    from depbuild.package.metadata import Origin, run_dependencies, write_info
     from depbuild.package.pack import pack
 
-    index = write_info(build)
-    remove(build.work.packages)
-    stem = f"{index['name']}-{index['version']}-{index['build']}"
-    names = [f"{stem}.{ending}" for ending in build.plan.recipe.formats]
-    pack(build.work, names, build.plan.epoch)
-    return {"index": index, "files": build.work.scan(build.work.packages)}
+    toolchain.ensure(offline=options.offline)
+    licence = plan.recipe.license_file
+    origin = Origin(
+        source_tree=fetched.tree,
+        commit=fetched.commit,
+        licence=source_of(plan, patched).file(licence) if licence else None,
+        toolchain=toolchain,
+    )
+    stem = write_info(plan, origin, staged.placeholders, gpu_targets=asdict(verified))
+    remove(plan.work.packages)
+    pack(plan.work, [f"{stem}.{ending}" for ending in plan.recipe.formats], plan.epoch)
+    return Packed(plan.work.scan(plan.work.packages), run_dependencies(plan, toolchain))

@@ -1,122 +1,122 @@
-"""Patch: the work tree becomes the pristine source with its patches applied and prepared."""
+"""Patch: the source with its patches applied and prepared, and a work tree of it to edit."""
 
-from __future__ import annotations
-
-import shutil
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from hashlib import sha256
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from depbuild.base import console
 from depbuild.base.errors import InputError, did_you_mean
 from depbuild.base.files import digest_of, remove
-from depbuild.base.tree import EMPTY_FOLDER, Tree, entry_for
-from depbuild.patching.worktree import WorkTree, Writer
-from depbuild.steps import fetch
-from depbuild.steps.build import Build, Inputs, Result
-
-if TYPE_CHECKING:
-    from depbuild.patching.patch import FileContent
-
-NAME = "patch"
-
-
-def uses(build: Build) -> tuple[str, ...]:
-    return ("fetch", "toolchain") if build.plan.recipe.prepare else ("fetch",)
+from depbuild.base.tree import EMPTY_FOLDER, differences, entry_for, place
+from depbuild.patching.patched_source import REMOVED, PatchedSource, changed_meanwhile
+from depbuild.patching.worktree import WorkTree
+from depbuild.plan.model import Plan
+from depbuild.plan.options import Options
+from depbuild.steps import Inputs
+from depbuild.steps.fetch import Fetched, scan_source
+from depbuild.toolchain.model import Toolchain
 
 
-def inputs(build: Build) -> Inputs:
-    patches = build.plan.patches
+@dataclass(frozen=True)
+class Patched:
+    tree: str  # the digest of all its files
+    changes: Mapping[str, str]  # as PatchedSource has them
+    stored: str = field(compare=False)  # the digest of the folder that holds those
+
+
+def inputs(plan: Plan) -> Inputs:
     return {
-        **{patch.origin: sha256(patch.content).hexdigest() for patch in patches},
-        "the list of patches": [patch.name for patch in patches],
-        "prepare": build.plan.recipe.prepare,
-        "license_file": build.plan.recipe.license_file,
+        **{patch.origin: sha256(patch.content).hexdigest() for patch in plan.patches},
+        "the list of patches": [patch.name for patch in plan.patches],
+        "prepare": plan.recipe.prepare,
+        "license_file": plan.recipe.license_file,
     }
 
 
-def faults(build: Build, result: Result) -> list[str]:
-    tree = WorkTree(build.work)
-    if digest_of(tree.laid) != result["tree"]:
+def faults(plan: Plan, options: Options, result: Patched) -> list[str]:
+    if digest_of(plan.work.scan(plan.work.patched)) != result.stored:
+        return ["the patched files are missing or were changed"]
+    tree = WorkTree(plan.work)
+    if digest_of(tree.laid) != result.tree:
         return ["the work tree is missing or not as it was laid out"]
     edits = tree.edits(tree.scan())
     return [f"the work tree was edited: {console.some(edits)}"] if edits else []
 
 
-def run(build: Build) -> Result:
-    wanted, write = patched(build)
-    if build.plan.recipe.prepare:
-        wanted, write = _prepared(build, wanted, write)
-    tree = WorkTree(build.work)
-    tree.sync(wanted, write, discard_edits=build.options.discard_edits, name=build.name)
-    remove(build.work.prepared)
-    _check_needed_files(build)
-    return {"tree": digest_of(tree.laid)}
+def run(plan: Plan, options: Options, _: Fetched, toolchain: Toolchain | None = None) -> Patched:
+    """Only a recipe with `prepare` commands needs the toolchain."""
+    work = plan.work
+    source = with_patches(plan, work.patched)
+    if toolchain:
+        source = _prepared(plan, options, toolchain, source)
+    tree = source.tree()
+    WorkTree(work).sync(tree, source.read, discard_edits=options.discard_edits, name=plan.name)
+    _check_needed_files(plan, source)
+    return Patched(digest_of(tree), source.changes, digest_of(work.scan(work.patched)))
 
 
-def patched(build: Build) -> tuple[Tree, Writer]:
-    """The patched source, in memory as far as it differs: all patches apply or none does."""
+def source_of(plan: Plan, patched: Patched) -> PatchedSource:
+    source = PatchedSource(plan.pristine, scan_source(plan), plan.work.patched, patched.changes)
+    if digest_of(source.tree()) != patched.tree:
+        raise changed_meanwhile(plan.pristine)
+    return source
+
+
+def with_patches(plan: Plan, folder: Path) -> PatchedSource:
+    """Make `folder` hold the files that the patches change. All patches apply, or none does."""
     from depbuild.patching.apply import apply_patches
 
-    pristine = fetch.folder(build)
-    changes: dict[str, FileContent | None] = apply_patches(pristine, build.plan.patches)
-    wanted = dict(fetch.tree(build))
-    for path, content in changes.items():
-        if content is None:
-            wanted.pop(path, None)
-        else:
-            wanted[path] = entry_for(content.data, content.executable)
-            for parent in map(str, Path(path).parents):
-                if wanted.get(parent) == EMPTY_FOLDER:
-                    del wanted[parent]
-
-    def write(path: str, into: Path) -> None:
-        if content := changes.get(path):
-            into.write_bytes(content.data)
-        else:
-            shutil.copyfile(pristine / path, into)
-
-    return wanted, write
+    pristine = scan_source(plan)
+    contents = apply_patches(plan.pristine, plan.patches)
+    remove(folder)
+    changes = {}
+    for path, content in contents.items():
+        changes[path] = entry_for(content.data, content.executable) if content else REMOVED
+        if content:
+            place(folder / path, changes[path], content.data)
+            parents = map(str, Path(path).parents)
+            changes |= {one: REMOVED for one in parents if pristine.get(one) == EMPTY_FOLDER}
+    return PatchedSource(plan.pristine, pristine, folder, changes)
 
 
-def _prepared(build: Build, wanted: Tree, write: Writer) -> tuple[Tree, Writer]:
-    """Prepare a fresh copy. Files that come out the same then keep their time in the work tree."""
+def _prepared(
+    plan: Plan, options: Options, toolchain: Toolchain, source: PatchedSource
+) -> PatchedSource:
     from depbuild.builders.failure import run_or_explain
-    from depbuild.patching.worktree import place
-    from depbuild.steps import toolchain
+    from depbuild.toolchain.site import Site
 
-    work = build.work
-    environment = toolchain.tools(build).environment()
-    remove(work.prepared)
-    for path, entry in wanted.items():
-        place(work.prepared, path, entry, write, scratch=work.state("incoming"))
-    for command in build.plan.recipe.prepare:
+    site = Site(plan.work.site("patch"), toolchain, plan.epoch)
+    site.make_anew(offline=options.offline)
+    source.copy_to(site.src)
+    for command in plan.recipe.prepare:
         run_or_explain(
             f"prepare ({' '.join(command)})",
             command,
-            log=work.log(NAME),
-            cwd=work.prepared,
-            env=environment,
+            log=plan.work.log("patch"),
+            cwd=site.src,
+            env=site.environment(),
         )
+    tree = plan.work.scan(site.src)
+    changes = {path: tree.get(path, REMOVED) for path in differences(source.pristine_tree, tree)}
+    remove(source.folder)
+    for path in changes.keys() & tree.keys():
+        (source.folder / path).parent.mkdir(parents=True, exist_ok=True)
+        (site.src / path).rename(source.folder / path)
+    remove(site.root)
+    return replace(source, changes=changes)
 
-    def copy(path: str, into: Path) -> None:
-        shutil.copyfile(work.prepared / path, into)
 
-    return work.scan(work.prepared), copy
-
-
-def _check_needed_files(build: Build) -> None:
+def _check_needed_files(plan: Plan, source: PatchedSource) -> None:
     """Now, and not after hours of compiling."""
-    src = build.work.src
-    license_file = build.plan.recipe.license_file
-    for key, name in (("source", "CMakeLists.txt"), ("license_file", license_file)):
-        if name and not (src / name).is_file():
+    for key, name in (("source", "CMakeLists.txt"), ("license_file", plan.recipe.license_file)):
+        if name and not source.file(name):
             from depbuild.recipe.load import load_recipe
 
-            file = load_recipe(build.files, check_files=False, archs="").file_of(key)
-            there = sorted(path.name for path in src.iterdir())
+            file = load_recipe(plan.files, check_files=False, archs="").file_of(key)
+            there = sorted({path.partition("/")[0] for path in source.tree()})
             raise InputError(
-                f"{'--source' if key == 'source' and build.request.source else f'{file}: {key}'}: "
+                f"{'--source' if key == 'source' and plan.request.source else f'{file}: {key}'}: "
                 f"the source has no {name}",
                 f"{did_you_mean(name, there)} At its top are: {console.some(there, 12)}.".lstrip(),
             )

@@ -1,61 +1,51 @@
 """Verify: every object with GPU code holds exactly the targets of the plan."""
 
-from __future__ import annotations
-
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from depbuild.steps.build import Build, Inputs, Result
-
-if TYPE_CHECKING:
-    from depbuild.gpucode import Expectation
-
-NAME = "verify"
+from depbuild.plan.model import Plan
+from depbuild.plan.options import Options
+from depbuild.steps import Inputs
+from depbuild.steps.compile import Staged
+from depbuild.toolchain.model import Toolchain
 
 
-def uses(build: Build) -> tuple[str, ...]:
-    return ("compile",)
+@dataclass(frozen=True)
+class Verified:
+    """What was found in the binaries."""
+
+    cubins: tuple[str, ...]
+    ptx: tuple[str, ...]
+    runs_on: Mapping[str, str]
 
 
-def inputs(build: Build) -> Inputs:
+def inputs(plan: Plan) -> Inputs:
     return {
-        "archs": build.plan.targets.spec,
-        "verify.exceptions": [(files, targets.spec) for files, targets in build.plan.exceptions],
+        "archs": plan.targets.spec,
+        "verify.exceptions": [(files, targets.spec) for files, targets in plan.exceptions],
     }
 
 
-def faults(build: Build, result: Result) -> list[str]:
+def faults(plan: Plan, options: Options, result: Verified) -> list[str]:
     return []
 
 
-def run(build: Build) -> Result:
+def run(plan: Plan, options: Options, toolchain: Toolchain, _: Staged) -> Verified:
     from depbuild import gpucode
 
-    found = gpucode.read_tree(build.work.stage, _cuobjdump(build))
-    gpucode.check_code(found, _expected(build))
-    summary = gpucode.summary(found, _expected(build))
-    return {key: summary[key] for key in ("cubins", "ptx", "runs_on")}
+    found = gpucode.read_tree(plan.work.stage, _cuobjdump(toolchain, options))
+    expected = gpucode.expectation(plan.targets, plan.exceptions, plan.cuda)
+    gpucode.check_code(found, expected)
+    summary = gpucode.summary(found, expected)
+    return Verified(tuple(summary["cubins"]), tuple(summary["ptx"]), summary["runs_on"])
 
 
-def check_commands(build: Build, commands: Iterable[tuple[str, Sequence[str]]]) -> None:
-    """The same check on the compile commands: a patch that did not take then costs seconds."""
-    from depbuild import gpucode
-
-    src = f"{build.work.src}/"
-    named = ((source.removeprefix(src), words) for source, words in commands)
-    gpucode.check_commands(named, _expected(build))
-
-
-def _expected(build: Build) -> Expectation:
-    from depbuild import gpucode
-
-    return gpucode.expectation(build.plan.targets, build.plan.exceptions, build.plan.cuda)
-
-
-def _cuobjdump(build: Build) -> Path:
-    from depbuild.steps import toolchain
+def _cuobjdump(toolchain: Toolchain, options: Options) -> Path:
     from depbuild.toolchain.cuobjdump import cuobjdump
 
-    own = toolchain.tools(build).nvcc.with_name("cuobjdump")
-    return own if own.exists() else cuobjdump(offline=build.options.offline)
+    if toolchain.system:
+        own = Path(toolchain.system.nvcc).with_name("cuobjdump")
+    else:
+        own = toolchain.ensure(offline=options.offline) / "bin/cuobjdump"
+    return own if own.exists() else cuobjdump(offline=options.offline)

@@ -1,4 +1,13 @@
-"""The compilers of a build, and the clean environment that they run in."""
+"""A site: a new folder with all that a library's build may use, and its clean environment.
+
+    src/  build/    the library's source, and an empty folder to build in
+    toolchain       a link to the locked environment
+    bin/            the compilers, each with the launcher in front of it
+    cuda/           the toolkit again, with the launcher as its nvcc
+    tmp/
+
+Every path in a command is inside the site and can be made relative, whatever the machine.
+"""
 
 import os
 import shlex
@@ -6,119 +15,162 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from depbuild import launcher as nvcc
-from depbuild.base.files import remove, write_whole
+from depbuild import launcher
+from depbuild.base.files import remove
 from depbuild.base.process import WORK_MARKER
-from depbuild.recipe.work import Work
+from depbuild.toolchain.model import Toolchain
 
-LAUNCHER = "depbuild-launcher"
 SYSTEM_PATH = ("/usr/local/bin", "/usr/bin", "/bin")
 _TRIPLES = {"linux-64": "x86_64-conda-linux-gnu", "linux-aarch64": "aarch64-conda-linux-gnu"}
 _CUDA_TARGETS = {"linux-64": "x86_64-linux", "linux-aarch64": "sbsa-linux"}
 _BINUTILS = ("ar", "as", "ld", "nm", "objcopy", "ranlib", "strip")
 _COMPILER_RUNTIMES = ("libstdc++.so.6", "libgcc_s.so.1", "libgomp.so.1")
+_LAUNCHER = (sys.executable, "-I", "-S", Path(launcher.__file__).with_name("__main__.py"))
 
 
 @dataclass(frozen=True)
-class SystemCompilers:
-    nvcc: str
-    cc: str
-    cxx: str
-
-
-@dataclass(frozen=True)
-class Tools:
-    work: Work
-    prefix: Path  # the locked environment
-    platform: str
-    identity: str  # changes with anything in the compilers that could change an object
+class Site:
+    root: Path
+    toolchain: Toolchain
     epoch: int
-    system: SystemCompilers | None = None
 
-    def program(self, name: str) -> Path:
-        return self.work.toolchain / "bin" / name
+    @property
+    def src(self) -> Path:
+        return self.root / "src"
+
+    @property
+    def build(self) -> Path:
+        return self.root / "build"
+
+    @property
+    def bin(self) -> Path:
+        return self.root / "bin"
+
+    @property
+    def tmp(self) -> Path:
+        return self.root / "tmp"
+
+    @property
+    def prefix(self) -> Path:
+        """The locked environment. It is outside `build`, or CMake could not export its paths."""
+        return self.root / "toolchain"
+
+    @property
+    def toolkit(self) -> Path:
+        """Libraries look for CUDA's other programs and folders beside nvcc."""
+        return self.root / "cuda"
 
     @property
     def nvcc(self) -> Path:
-        return Path(self.system.nvcc) if self.system else self.program("nvcc")
+        return self.toolkit / "bin/nvcc"
 
     @property
     def cc(self) -> Path:
-        return Path(self.system.cc) if self.system else self.program(f"{self._triple}-gcc")
+        return self.bin / self._real_cc.name
 
     @property
     def cxx(self) -> Path:
-        return Path(self.system.cxx) if self.system else self.program(f"{self._triple}-g++")
+        return self.bin / self._real_cxx.name
 
     @property
     def cuda_root(self) -> Path:
         """The folder with CUDA's own `include/` and `lib/`."""
-        if self.system:
-            return self.nvcc.parent.parent
-        return self.work.toolchain / "targets" / _CUDA_TARGETS[self.platform]
+        if self.toolchain.system:
+            return self._real_nvcc.parent.parent
+        return self.prefix / "targets" / _CUDA_TARGETS[self.toolchain.platform]
 
     @property
     def sysroot(self) -> Path:
-        return self.work.toolchain / self._triple / "sysroot"
+        return self.prefix / self._triple / "sysroot"
 
-    @property
-    def _triple(self) -> str:
-        return _TRIPLES[self.platform]
+    def program(self, name: str) -> Path:
+        return self.prefix / "bin" / name
 
-    def set_up(self) -> None:
-        """Put the toolchain's link and our helper programs into the work folder."""
-        work = self.work
-        if not work.toolchain.is_symlink() or work.toolchain.readlink() != self.prefix:
-            remove(work.cmake)  # Ninja goes by times, which say nothing across toolchains
-            work.cmake.mkdir(parents=True)
-            work.toolchain.symlink_to(self.prefix)
-        for scratch in (work.tmp, work.bin):
-            remove(scratch)
-            scratch.mkdir()
-        launcher = Path(nvcc.__file__).with_name("__main__.py")
-        scripts: dict[str, list[str | Path]] = {LAUNCHER: [sys.executable, "-I", "-S", launcher]}
-        scripts |= {name: [sys.executable] for name in ("python", "python3")}
-        # Sub-builds and custom commands ask for these, and must not get the machine's.
-        scripts |= {"cc": [self.cc], "gcc": [self.cc], "c++": [self.cxx], "g++": [self.cxx]}
-        for name in () if self.system else _BINUTILS:
-            scripts[name] = [self.program(f"{self._triple}-{name}")]
-        for name, words in scripts.items():
-            script = f'#!/bin/sh\nexec {shlex.join(map(str, words))} "$@"\n'
-            write_whole(work.bin / name, os.fsencode(script))
-            (work.bin / name).chmod(0o755)
-        if not self.system:
-            for name in _COMPILER_RUNTIMES:
-                (work.bin / name).symlink_to(self.prefix / "lib" / name)
+    def make_anew(self, *, offline: bool) -> None:
+        installed = self.toolchain.ensure(offline=offline)
+        remove(self.root)
+        for folder in (self.build, self.bin, self.tmp, self.toolkit / "bin"):
+            folder.mkdir(parents=True)
+        self.prefix.symlink_to(installed)
+        for part in ("", "bin"):
+            for path in (self._real_nvcc.parent.parent / part).iterdir():
+                if path.name not in ("bin", "nvcc"):
+                    (self.toolkit / part / path.name).symlink_to(path)
+        for script, words in self._scripts().items():
+            script.write_bytes(os.fsencode(f'#!/bin/sh\nexec {shlex.join(map(str, words))} "$@"\n'))
+            script.chmod(0o755)
+        for name in () if self.toolchain.system else _COMPILER_RUNTIMES:
+            (self.bin / name).symlink_to(installed / "lib" / name)
 
     def environment(self) -> dict[str, str]:
         """All that a build sees. Nothing comes from the user's shell."""
-        link = self.work.toolchain
-        path = [link / "bin", self.work.bin, *SYSTEM_PATH]
+        path = [self.bin, self.prefix / "bin", *SYSTEM_PATH]
         variables = {
-            WORK_MARKER: str(self.work.root),
-            "DEPBUILD_TOOLS": self.identity,
-            "HOME": str(self.work.tmp),
-            "TMPDIR": str(self.work.tmp),
+            WORK_MARKER: str(self.root.parent),
+            launcher.TOOLS: self.toolchain.identity,
+            launcher.ENVIRONMENT: self.toolchain.environment.key,
+            "HOME": str(self.tmp),
+            "TMPDIR": str(self.tmp),
             "LC_ALL": "C",
             "TZ": "UTC",
             "SOURCE_DATE_EPOCH": str(self.epoch),
             "PYTHONHASHSEED": "0",
             "PYTHONDONTWRITEBYTECODE": "1",
-            # Or `git describe` in the work tree would describe the user's project.
-            "GIT_CEILING_DIRECTORIES": str(self.work.root),
+            # Or `git describe` in the source would describe the user's project.
+            "GIT_CEILING_DIRECTORIES": str(self.root),
             "CMAKE_POLICY_VERSION_MINIMUM": "3.5",
+            "CMAKE_INSTALL_ALWAYS": "1",  # or it skips a file whose time equals one in its place
+            "CCACHE_DISABLE": "1",  # for a library that finds ccache and puts it in front of ours
         }
-        if self.system:
-            path[2:2] = [self.nvcc.parent, self.cxx.parent]
+        if self.toolchain.system:
+            path[2:2] = [self._real_nvcc.parent, self._real_cxx.parent]
         else:
-            include = f'-isystem "{link}/include"'
-            folders = (link / "lib", self.cuda_root / "lib")
+            include = f'-isystem "{self.prefix}/include"'
+            folders = (self.prefix / "lib", self.cuda_root / "lib")
             variables |= {
                 "CFLAGS": include,
                 "CXXFLAGS": include,
                 "CUDAFLAGS": include,
                 "LDFLAGS": " ".join(f'"-L{lib}" "-Wl,-rpath-link,{lib}"' for lib in folders),
                 # For programs that a library builds and runs while it is built.
-                "LD_LIBRARY_PATH": str(self.work.bin),
+                "LD_LIBRARY_PATH": str(self.bin),
             }
         return variables | {"PATH": os.pathsep.join(map(str, path))}
+
+    def _scripts(self) -> dict[Path, list[str | Path]]:
+        compilers = {
+            self._real_nvcc: [self.nvcc, self.bin / "nvcc"],
+            self._real_cc: [self.cc, self.bin / "cc", self.bin / "gcc"],
+            self._real_cxx: [self.cxx, self.bin / "c++", self.bin / "g++"],
+        }
+        scripts: dict[Path, list[str | Path]] = {
+            script: [*_LAUNCHER, "front", self.root, real, self._real_cxx]
+            for real, names in compilers.items()
+            for script in names
+        }
+        scripts[self.bin / launcher.ON_MISS] = [*_LAUNCHER, "compile"]
+        # Sub-builds and custom commands ask for these, and must not get the machine's.
+        if not self.program("python").exists():
+            scripts |= {self.bin / name: [sys.executable] for name in ("python", "python3")}
+        for name in () if self.toolchain.system else _BINUTILS:
+            scripts[self.bin / name] = [self.program(f"{self._triple}-{name}")]
+        return scripts
+
+    @property
+    def _real_nvcc(self) -> Path:
+        system = self.toolchain.system
+        return Path(system.nvcc) if system else self.program("nvcc")
+
+    @property
+    def _real_cc(self) -> Path:
+        system = self.toolchain.system
+        return Path(system.cc) if system else self.program(f"{self._triple}-gcc")
+
+    @property
+    def _real_cxx(self) -> Path:
+        system = self.toolchain.system
+        return Path(system.cxx) if system else self.program(f"{self._triple}-g++")
+
+    @property
+    def _triple(self) -> str:
+        return _TRIPLES[self.toolchain.platform]

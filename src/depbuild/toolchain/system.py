@@ -8,7 +8,7 @@ from pathlib import Path
 from depbuild import arch
 from depbuild.base.errors import InputError
 from depbuild.base.process import output_of
-from depbuild.toolchain.site import SystemCompilers
+from depbuild.toolchain.model import SystemCompilers
 
 
 def find_compilers(recipe_file: str) -> SystemCompilers:

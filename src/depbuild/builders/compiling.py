@@ -1,0 +1,106 @@
+"""What any build system runs in: the caches, the job slots and the cluster; and what it did."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from depbuild import launcher
+from depbuild.base import console
+from depbuild.base.errors import BuildError
+from depbuild.builders.counts import CompileFailed, Counts
+from depbuild.builders.times import Times
+from depbuild.launcher import events
+from depbuild.launcher.cache import Ccache, CompilerCache
+from depbuild.launcher.slots import any_slot_is_taken
+from depbuild.plan.model import Plan
+from depbuild.plan.options import Options
+from depbuild.toolchain import machine
+from depbuild.toolchain.site import Site
+
+
+@dataclass(frozen=True)
+class Compiling:
+    """All that a builder is given."""
+
+    site: Site
+    env: Mapping[str, str]
+    jobs: int  # commands to keep going at once; the launcher lets fewer run on this machine
+    times: Times
+    label: str
+    log: Path
+    on_progress: Callable[[], None]
+
+
+@contextmanager
+def compiling(plan: Plan, options: Options, site: Site) -> Iterator[Compiling]:
+    cache = options.compiler_cache or CompilerCache.from_environment()
+    ccache = Ccache(cache, site.tmp / "ccache")
+    times = Times(plan.files.library, site.src)
+    jobs = options.jobs or machine.job_count(plan.recipe.memory_per_job)
+    slots = str(machine.slots_folder())
+    env = site.environment() | ccache.variables()
+    env |= {launcher.SLOTS: slots, launcher.JOBS: str(jobs)}
+    if any_slot_is_taken(slots, jobs):
+        console.say(f"{plan.name}: sharing {jobs} jobs with another build")
+
+    with ExitStack() as stack:
+        if options.cluster and site.toolchain.system:
+            console.warn(f"{plan.name} compiles here: workers have no system toolchain")
+        elif options.cluster:
+            from depbuild.cluster.broker import Broker
+
+            broker = Broker(options.cluster, site, times, cached=cache.folder is not None)
+            stack.enter_context(broker.serving())
+            env[launcher.BROKER], jobs = "1", options.cluster.jobs()
+        try:
+            yield Compiling(
+                site, env, jobs, times, plan.name, plan.work.log("compile"), ccache.watch
+            )
+        except BuildError as error:
+            raise CompileFailed(error, counts_in(site)) from None
+        finally:
+            # Hits too: a cached object knows its time, so a shared cache teaches a new machine.
+            times.record({event.file: event.seconds for event in _objects(site)})
+    if counts_in(site).seconds:
+        cache.trim(cache.max_bytes)
+
+
+def counts_in(site: Site) -> Counts:
+    objects = _objects(site)
+    kinds = [event.kind for event in objects]
+    return Counts(
+        local=kinds.count(events.LOCAL),
+        remote=kinds.count(events.REMOTE),
+        cached=kinds.count(events.CACHED),
+        target_steps_reused=sum(event.steps_reused for event in objects),
+        seconds={
+            os.path.relpath(event.file, site.src): event.seconds
+            for event in objects
+            if event.kind != events.CACHED
+        },
+    )
+
+
+def warn_of_changing_bytes(site: Site, stage: Path) -> None:
+    """Name what the launcher could not keep the folder or chance out of."""
+    noted = events.read_events(str(site.root))
+    installed = {path.name for path in stage.rglob("*")}
+    if alone := [event.file for event in noted if event.kind == events.NOT_REPRODUCIBLE]:
+        console.warn(
+            f"{console.some(os.path.relpath(file, site.src) for file in alone)}: nvcc had an "
+            "option such as -v or --time, with which its bytes differ from one build to the next"
+        )
+    linked = {os.path.basename(event.file) for event in noted if event.kind == events.OWN_RPATH}
+    if linked & installed:
+        console.warn(
+            f"{console.some(sorted(linked & installed))}: was linked with a path of this build as "
+            "its RPATH, so a build in another folder may give other bytes. Setting "
+            "CMAKE_BUILD_WITH_INSTALL_RPATH = true in [cmake.defines] usually avoids that"
+        )
+
+
+def _objects(site: Site) -> list[events.Event]:
+    kinds = (events.LOCAL, events.REMOTE, events.CACHED)
+    return [event for event in events.read_events(str(site.root)) if event.kind in kinds]

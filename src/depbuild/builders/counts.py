@@ -1,0 +1,25 @@
+"""How much a compile step did."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from depbuild.base.errors import BuildError
+
+
+@dataclass(frozen=True)
+class Counts:
+    """Source files by where their objects came from, and the seconds of each that was compiled."""
+
+    local: int = 0
+    remote: int = 0
+    cached: int = 0
+    target_steps_reused: int = 0
+    seconds: Mapping[str, float] = field(default_factory=dict)
+
+
+class CompileFailed(BuildError):
+    """A failure, with what had been compiled before it."""
+
+    def __init__(self, error: BuildError, counts: Counts) -> None:
+        super().__init__(error.cause, error.fix)
+        self.counts = counts

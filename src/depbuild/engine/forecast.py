@@ -1,0 +1,36 @@
+"""Which steps of a plan would run, and why."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from doit.dependency import Dependency
+
+from depbuild.engine.graph import step_tasks
+from depbuild.engine.state import STATE_FILE, State
+from depbuild.plan.model import Plan
+from depbuild.plan.options import Options
+
+
+@dataclass(frozen=True)
+class StepForecast:
+    name: str
+    status: Literal["run", "maybe", "up-to-date"]
+    reasons: tuple[str, ...] = ()
+
+
+def forecast(plan: Plan, options: Options) -> list[StepForecast]:
+    path = plan.files.root / STATE_FILE
+    values_of = Dependency(State, str(path)).get_values if path.exists() else lambda task: None
+    found: list[StepForecast] = []
+    for task in step_tasks(plan, options):
+        running = [one.name for one in found if one.reasons]
+        earlier = " or ".join(one.name for one in task.step.uses if one.name in running)
+        if reasons := task.staleness_in(values_of).reasons():
+            found.append(StepForecast(task.step.name, "run", tuple(reasons)))
+        elif earlier:
+            found.append(
+                StepForecast(task.step.name, "maybe", (f"if the result of {earlier} changes",))
+            )
+        else:
+            found.append(StepForecast(task.step.name, "up-to-date"))
+    return found

@@ -1,0 +1,38 @@
+"""One build at a time in a work folder."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from depbuild.base import console
+from depbuild.base.files import locked, write_whole
+from depbuild.base.process import stop_leftovers
+from depbuild.recipe.work import Work
+
+_held: set[Work] = set()
+
+
+@contextmanager
+def holding(work: Work) -> Iterator[None]:
+    """Hold the folder, unless this process does, and stop what a killed build left running."""
+    if work in _held:
+        yield
+        return
+    with locked(work.lock, work.root.name):
+        if (mark := work.state("busy")).exists():
+            if count := stop_leftovers(work.root):
+                console.say(f"{work.root.name}: stopped {count} processes of a killed build")
+            mark.unlink()
+        _held.add(work)
+        try:
+            yield
+        finally:
+            _held.remove(work)
+
+
+@contextmanager
+def busy(work: Work) -> Iterator[None]:
+    """Around what starts programs. Unless it ends well, the next holder looks for leftovers."""
+    with holding(work):
+        write_whole(work.state("busy"), "")
+        yield
+        work.state("busy").unlink()

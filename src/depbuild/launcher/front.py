@@ -1,0 +1,125 @@
+"""What the build system calls as its compiler: it tidies the command and asks ccache."""
+
+import os
+
+from depbuild import launcher
+from depbuild.launcher import events, spawn
+from depbuild.launcher.command import (
+    Command,
+    is_nvcc,
+    is_rpath,
+    option_value,
+    relative,
+    spelt_out,
+    without_option,
+)
+from depbuild.launcher.events import Event
+from depbuild.launcher.receipt import Receipt, split_off_receipt
+
+# Where build systems try the compiler out. They read its messages, and want absolute paths there.
+_PROBING_FOLDERS = ("/CMakeFiles/", "/meson-private/")
+_MOST_LOOKUPS = 4
+
+
+def launch(site: str, compiler: str, host_compiler: str, words: list[str]) -> int:
+    cwd = os.getcwd()
+    is_nested = launcher.RUN in os.environ  # a compiler of ours has called another
+    is_probe = any(name in f"{cwd}/".removeprefix(site) for name in _PROBING_FOLDERS)
+    command = Command([compiler, *spelt_out(words, nvcc=is_nvcc(compiler))])
+    if is_nested or is_probe or command.only_asks or not f"{cwd}/".startswith(f"{site}/"):
+        os.execv(compiler, [compiler, *words])
+
+    run = os.urandom(8).hex()
+    os.environ.update({launcher.SITE: site, launcher.RUN: run, "PWD": launcher.ANY_CWD})
+    if any(site in word and is_rpath(command.words, at) for at, word in enumerate(command.words)):
+        Event(events.OWN_RPATH, os.path.abspath(command.output or "")).note(site)
+    if command.is_nvcc or command.sources or command.compiles:
+        command = _tidied(command, site, host_compiler)
+    else:  # a link, whose response file may be too long for a command line
+        command = Command([compiler, *words])
+
+    status, receipt = _compile(command, site)
+    if status == 0 and receipt:
+        kind = events.REMOTE if receipt.is_remote else events.LOCAL
+        kind, reused = (kind, receipt.steps_reused) if receipt.run == run else (events.CACHED, 0)
+        for source in command.sources:
+            Event(kind, os.path.abspath(source), receipt.seconds, reused).note(site)
+        if not receipt.is_reproducible:
+            named = command.sources[0] if command.sources else command.output or ""
+            Event(events.NOT_REPRODUCIBLE, os.path.abspath(named)).note(site)
+    return status
+
+
+def _tidied(command: Command, site: str, host_compiler: str) -> Command:
+    words = command.words
+    if command.is_nvcc:
+        words = [word for word in without_option(words, "-t") if word != "-MP"]
+        chosen = option_value(words, "-ccbin")
+        if not chosen or chosen.startswith(f"{site}/bin"):
+            words = [words[0], "-ccbin", host_compiler, *without_option(words, "-ccbin")[1:]]
+    if command.makes_one_object and not command.output:
+        words = [*words, "-o", os.path.splitext(os.path.basename(command.sources[0]))[0] + ".o"]
+    up = os.path.relpath(site)
+    places = {os.readlink(f"{site}/toolchain"): f"{up}/toolchain", site: up}
+    return Command(relative(words, places))
+
+
+def _compile(command: Command, site: str) -> tuple[int, Receipt | None]:
+    if not command.makes_one_object or not command.output or os.path.isabs(command.output):
+        return _without_ccache(command)
+    # ccache and the witness need the list of headers, whether or not the build asked for one.
+    output, ours = command.output, None
+    if "-MD" not in command.words:
+        ours = f"{output}.depbuild.d"
+        command = Command([*without_option(command.words, "-MF"), "-MD", "-MF", ours])
+    elif not command.depfile:
+        command = Command([*command.words, "-MF", f"{os.path.splitext(output)[0]}.d"])
+    try:
+        return _through_ccache(command, site) or _without_ccache(command)
+    finally:
+        if ours and os.path.exists(ours):
+            os.unlink(ours)
+
+
+def _through_ccache(command: Command, site: str) -> tuple[int, Receipt | None] | None:
+    """None if ccache has no object that can be believed, and never will."""
+    # ccache knows which other files GCC writes, but not which nvcc has it write.
+    is_beyond_ccache = command.is_for_this_processor or (command.is_nvcc and command.writes_more)
+    if launcher.CCACHE_CONFIG not in os.environ or is_beyond_ccache:
+        return None
+    cwd = os.getcwd()
+    env = {name: value for name, value in os.environ.items() if not name.startswith("CCACHE_")}
+    env["CCACHE_CONFIGPATH"] = env[launcher.CCACHE_CONFIG]
+    env["PATH"] = f"{site}/bin:{env.get('PATH', os.defpath)}"
+    # ccache leaves the object's name out of its key, but the name gets into debug information.
+    key: list[object] = [launcher.LAUNCHER_FORMAT, env.get(launcher.TOOLS)]
+    key += [cwd.removeprefix(site), command.output, *map(env.get, launcher.MORE_WORDS)]
+    if files := command.files_named():
+        key.append(_digest([spawn.content_of(file) for file in files]))
+
+    for _ in range(_MOST_LOOKUPS):
+        env["CCACHE_COMPILERCHECK"] = f"string:{key!a}"
+        status, output = spawn.run([f"{site}/toolchain/bin/ccache", *command.words], env)
+        output, receipt = split_off_receipt(output)
+        if not status and not (receipt and receipt.run == env[launcher.RUN]):
+            if not receipt or not receipt.witness:
+                return None
+            answer = receipt.witness.answer_now(site, cwd, env)
+            if answer != receipt.witness.answer:
+                key.append(_digest(answer))  # so each answer gets an entry of its own
+                continue
+        spawn.write(1, output)
+        return status, receipt
+    return None
+
+
+def _without_ccache(command: Command) -> tuple[int, Receipt | None]:
+    from depbuild.launcher.compiler import compile_anywhere
+
+    return compile_anywhere(command)
+
+
+def _digest(value: object) -> str:
+    from hashlib import sha256
+
+    return sha256(ascii(value).encode()).hexdigest()

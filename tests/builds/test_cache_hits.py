@@ -1,0 +1,173 @@
+"""A cache hit is never wrong, and what did not change is a hit."""
+
+import pytest
+from support.sites import TestSite
+
+COMPILERS = {"c++": ["c++", "-c"], "nvcc": ["nvcc", "-arch=sm_80", "-x", "cu", "-c"]}
+USES = "const char *value() { return VALUE; }\n"
+OLD, NEW = '#define VALUE "old value"\n', '#define VALUE "new value"\n'
+INCLUDES = ["-I{src}/first", "-I{build}/generated", "-I{src}/last/"]
+
+
+@pytest.fixture
+def site(tmp_path, locked):
+    files = dict.fromkeys(["first/README", "last/README", "../build/generated/README"], "")
+    return TestSite(tmp_path / "site", locked("13.0"), tmp_path / "cache", files)
+
+
+def compiled(site, compiler="c++", *flags, **variables):
+    """Where the object came from, and which value it holds."""
+    made = site.make(*COMPILERS[compiler], *INCLUDES, *flags, "{src}/f.cpp", **variables)
+    (value,) = [word for word in ("old", "new") if f"{word} value".encode() in made]
+    return site.events[-1].kind, value
+
+
+def asks(question):
+    return f"#if {question}\n{NEW}#else\n{OLD}#endif\n{USES}"
+
+
+def hiding(name, new, how='"{}"', old="last/{}"):
+    return {"f.cpp": f"#include {how.format(name)}\n{USES}", old.format(name): OLD}, new
+
+
+def asking(question, new="first/extra.h", before=""):
+    return {"f.cpp": before + asks(question)}, new
+
+
+NEW_FILES = {
+    "any name": hiding("ops.def", "first/ops.def"),
+    "no ending": hiding("values", "first/values", how="<{}>"),
+    "in a folder": hiding("a b/c.h", "first/a b/c.h"),
+    "beside the source": hiding("v.h", "v.h"),
+    "generated": hiding("v.h", "../build/generated/v.h"),
+    "by way of ..": hiding("../up/v.h", "up/v.h", "<{}>", "../build/generated/{}"),
+    "beside a header": (
+        {"f.cpp": f"#include <in/a.h>\n{USES}", "last/in/a.h": '#include "v.h"\n', "last/v.h": OLD},
+        "last/in/v.h",
+    ),
+    "the toolchain's": (
+        {"f.cpp": f"#include <iso646.h>\n#ifndef VALUE\n{OLD}#endif\n{USES}"},
+        "last/iso646.h",
+    ),
+    "asked for": asking("__has_include(<extra.h>)"),
+    "asked for in quotes": asking('__has_include ( "x/extra.h" )', "x/extra.h"),
+    "asked by a macro": asking("HAS(<extra.h>)", before="#define HAS(x) __has_include(x)\n"),
+    "asked by an alias": asking(
+        "MY_HAS_INCLUDE(<extra.h>)", before="#define MY_HAS_INCLUDE(x) __has_include(x)\n"
+    ),
+    "asked by a made name": asking(
+        "__has_include(TEXT(extra.h))", "../build/generated/extra.h", "#define TEXT(x) #x\n"
+    ),
+}
+
+
+@pytest.mark.parametrize(
+    ("compiler", "case"),
+    [*(("c++", case) for case in NEW_FILES), ("nvcc", "any name"), ("nvcc", "asked for")],
+)
+def test_a_new_file_that_a_compile_would_find_is_noticed(site, compiler, case):
+    files, new = NEW_FILES[case]
+    for name, text in files.items():
+        site.write(name, text)
+    assert compiled(site, compiler) == ("local", "old")
+    assert compiled(site, compiler) == ("cached", "old")
+    for source in ("local", "cached"):
+        site.write(new, NEW)
+        assert compiled(site, compiler) == (source, "new")
+        (site.src / new).unlink()
+        assert compiled(site, compiler) == ("cached", "old")
+
+
+def test_a_header_in_a_folder_that_did_not_exist_is_noticed(site):
+    site.write("f.cpp", f"#include <v.h>\n{USES}")
+    site.write("idle/v.h", OLD)
+    flags = ["-isystem", "{build}/later", "-idirafter", "{src}/idle"]
+    assert compiled(site, "c++", *flags) == ("local", "old")
+    site.write("../build/later/v.h", NEW)
+    assert compiled(site, "c++", *flags) == ("local", "new")
+
+
+def test_a_file_that_was_only_asked_for_is_missed_when_it_goes(site):
+    site.write("f.cpp", asks("__has_include(<extra.h>)"))
+    site.write("first/extra.h", "")
+    assert compiled(site) == ("local", "new")
+    (site.src / "first/extra.h").unlink()
+    assert compiled(site) == ("local", "old")
+
+
+@pytest.mark.parametrize("compiler", COMPILERS)
+def test_a_new_file_that_it_would_not_find_costs_nothing(site, compiler):
+    site.write("f.cpp", f'#include <string>\n#include "v.h"\n{USES}')
+    site.write("last/v.h", OLD)
+    compiled(site, compiler)
+    for name in ("first/other.h", "elsewhere/v.h", "../build/generated/w.h"):
+        site.write(name, NEW)
+    assert compiled(site, compiler) == ("cached", "old")
+
+
+def test_a_header_that_only_nvccs_host_half_reads_counts(site):
+    site.write("f.cpp", f'#ifndef __CUDA_ARCH__\n#include "v.h"\n{USES}#endif\n')
+    for flags in ([], ["-Xcompiler=-Xpreprocessor,-DANY"], ["-MD"]):
+        site.write("last/v.h", OLD)
+        assert compiled(site, "nvcc", *flags)[1] == "old"
+        site.write("last/v.h", NEW)
+        assert compiled(site, "nvcc", *flags)[1] == "new"
+
+
+@pytest.mark.parametrize(
+    ("compiler", "flags", "line"),
+    [
+        ("c++", ["@{src}/flags"], "'-DVALUE=\"{} value\"'"),
+        ("nvcc", ["--options-file={src}/flags"], '"-DVALUE=\\"{} value\\""'),
+        ("nvcc", ["-Xcompiler", "@{src}/flags"], "'-DVALUE=\"{} value\"'"),
+        ("nvcc", ["--pre-include", "{src}/flags"], '#define VALUE "{} value"'),
+    ],
+)
+def test_a_file_that_a_flag_names_counts(site, compiler, flags, line):
+    site.write("f.cpp", USES)
+    for value in ("old", "new"):
+        site.write("flags", line.format(value) + "\n")
+        assert compiled(site, compiler, *flags) == ("local", value)
+
+
+def test_a_file_that_the_assembler_reads_counts(site):
+    site.write("f.cpp", 'asm(".incbin \\"../src/data\\"");\n')
+    for value in ("old", "new"):
+        site.write("data", f"{value} value")
+        assert compiled(site) == ("local", value)
+
+
+def test_a_precompiled_header_counts(site):
+    site.write("f.cpp", f'#include "v.h"\n{USES}')
+    site.write("last/v.h", OLD)
+    assert compiled(site)[1] == "old"
+    for value, text in (("new", NEW), ("old", OLD)):
+        site.write("made.h", text)
+        site.make("c++", "-x", "c++-header", "{src}/made.h", output="../src/first/v.h.gch")
+        assert compiled(site) == ("local", value)
+
+
+def test_flags_from_the_environment_count(site):
+    site.write("f.cpp", asks("defined MORE"))
+    assert compiled(site, "nvcc")[1] == "old"
+    assert compiled(site, "nvcc", NVCC_APPEND_FLAGS="-DMORE")[1] == "new"
+
+
+def test_the_date_counts_only_for_a_file_that_uses_it(site):
+    site.write("dated.c", 'const char *when = __DATE__ " " __TIME__;\n')
+    site.write("plain.c", "int plain;\n")
+    for epoch, when in (("0", b"Jan  1 1970 00:00:00"), ("61", b"Jan  1 1970 00:01:01")):
+        assert when in site.make("cc", "-c", "{src}/dated.c", SOURCE_DATE_EPOCH=epoch)
+        site.make("cc", "-c", "{src}/plain.c", SOURCE_DATE_EPOCH=epoch)
+    assert [event.kind for event in site.events] == ["local", "local", "local", "cached"]
+
+
+def test_any_build_systems_way_of_calling_is_cached(site):
+    """In the source folder, with no -o and no list of headers, as a Makefile would."""
+    site.write("sub/f.c", "#warning look\nint f;\n")
+    for kind in ("local", "cached"):
+        done = site.call("gcc", "-c", "f.c", cwd=site.src / "sub")
+        assert (done.returncode, done.stdout, site.events[-1].kind) == (0, "", kind)
+        assert done.stderr.startswith("f.c:1:2: warning: #warning look")
+        assert sorted(path.name for path in site.src.glob("sub/*")) == ["f.c", "f.o"]
+        (site.src / "sub/f.o").unlink()

@@ -1,0 +1,47 @@
+"""A site as a compile step lays it out, whose compilers are called as a build system calls them."""
+
+import subprocess
+
+from depbuild.base import settings
+from depbuild.launcher.cache import Ccache, CompilerCache
+from depbuild.launcher.events import read_events
+from depbuild.toolchain.model import Toolchain
+from depbuild.toolchain.site import Site
+
+
+class TestSite:
+    __test__ = False
+
+    def __init__(self, root, locked, cache, files=(), ccache=True):
+        """`cache` is the compiler cache's folder, or None. Without `ccache` it has only targets."""
+        self.site = Site(root, Toolchain(locked, settings.host_platform(), "one"), 10**9)
+        self.site.make_anew(offline=False)
+        self.src, self.cwd = self.site.src, self.site.build
+        cache = CompilerCache(cache)
+        variables = (
+            Ccache(cache, root / "tmp").variables() if ccache else cache.launcher_variables()
+        )
+        self.env = self.site.environment() | variables
+        for name, text in dict(files).items():
+            self.write(name, text)
+
+    def write(self, name, text):
+        """Below src/."""
+        (self.src / name).parent.mkdir(parents=True, exist_ok=True)
+        (self.src / name).write_text(text)
+
+    def call(self, *words, cwd=None, **variables):
+        """{src} and {build} in a word stand for those folders' absolute paths."""
+        words = [str(word).format(src=self.src, build=self.cwd) for word in words]
+        env = self.env | variables
+        return subprocess.run(words, cwd=cwd or self.cwd, env=env, capture_output=True, text=True)
+
+    def make(self, *words, output="out.o", **variables):
+        """The output's bytes."""
+        done = self.call(*words, "-o", output, **variables)
+        assert (done.returncode, done.stdout) == (0, ""), done.stderr
+        return (self.cwd / output).read_bytes()
+
+    @property
+    def events(self):
+        return read_events(str(self.site.root))
