@@ -5,7 +5,8 @@ from support.patching import load, numbered, plain, read_tree, write_tree
 
 from depbuild.base.errors import InputError
 from depbuild.patching import limits
-from depbuild.patching.apply import PatchError, apply_patches, check_patches
+from depbuild.patching.apply import apply_patches, check_patches
+from depbuild.patching.mismatch import PatchError
 
 HEAD = "--- a/f.c\n+++ b/f.c\n"
 FIVE = HEAD + "@@ -4,3 +4,3 @@\n line 4\n-line 5\n+five\n line 6\n"
@@ -47,6 +48,11 @@ def test_an_insertion_without_context_goes_after_the_line_it_names(apply):
 def test_a_patch_that_lost_its_crs_keeps_the_source_crlf(apply):
     changes = apply({"f.c": NINE.replace(b"\n", b"\r\n")}, FIVE)
     assert changes == {"f.c": plain(NINE_PATCHED.replace(b"\n", b"\r\n"))}
+
+
+def test_in_a_file_with_both_line_ends_an_exact_match_wins_over_a_nearer_one(apply):
+    crlf = NINE.replace(b"\n", b"\r\n")
+    assert apply({"f.c": crlf + NINE}, FIVE) == {"f.c": plain(crlf + NINE_PATCHED)}
 
 
 def test_a_mismatch_names_patch_hunk_file_and_line_even_after_a_move(apply):
@@ -111,6 +117,21 @@ def test_a_new_file_cannot_take_the_name_of_a_folder_that_an_earlier_patch_made(
 def test_the_file_that_the_names_mean(apply, old, new, files, meant):
     content = FIVE.replace(HEAD, f"--- {old}\n+++ {new}\n")
     assert apply(dict.fromkeys(files, NINE), content) == {meant: plain(NINE_PATCHED)}
+
+
+@pytest.mark.parametrize("new", ["src/new.c", "cmake/new.c", "cmake/f.c", "new.c"])
+@pytest.mark.parametrize("edited", ["src/f.c", "f.c"])
+@pytest.mark.parametrize("order", [1, -1], ids=["edit first", "new file first"])
+def test_a_patch_without_prefixes_adds_a_file_under_its_whole_name(apply, edited, new, order):
+    parts = [FIVE.replace(HEAD, f"--- {edited}\n+++ {edited}\n"), CREATE.format(new)]
+    changes = apply({edited: NINE}, "".join(parts[::order]))
+    assert changes == {edited: plain(NINE_PATCHED), new: plain(b"new\n")}
+
+
+@pytest.mark.parametrize("edit", ["", FIVE.replace("a/", "lib-1.0/").replace("b/", "lib-1.0/")])
+def test_a_new_file_loses_its_prefix_unless_the_edits_have_none(apply, edit):
+    changes = apply({"f.c": NINE}, edit + CREATE.format("lib-1.0/new.c"))
+    assert changes["new.c"] == plain(b"new\n")
 
 
 @pytest.mark.parametrize(

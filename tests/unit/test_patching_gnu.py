@@ -19,8 +19,8 @@ from support.patching import (
 )
 
 from depbuild.base.errors import InputError
-from depbuild.patching.apply import PatchError
 from depbuild.patching.diff import make_patch
+from depbuild.patching.mismatch import PatchError
 from depbuild.patching.patch import FileContent
 
 BEFORE = {

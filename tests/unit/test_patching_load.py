@@ -19,8 +19,9 @@ from support.patching import (
 
 from depbuild.base.errors import InputError
 from depbuild.patching import limits
-from depbuild.patching.apply import PatchError, apply_patches
+from depbuild.patching.apply import apply_patches
 from depbuild.patching.load import load_patch
+from depbuild.patching.mismatch import PatchError
 
 HEAD = "--- a/f\n+++ b/f\n"
 SOURCE = "\ttab\n\nold é\nend\n\n".encode()
@@ -88,7 +89,7 @@ def test_tags_neither_add_nor_join_lines(tmp_path, body):
     assert patch.content.decode() == HEAD + "@@ -0,0 +1,3 @@\n+-sm75\n+-sm80\n+end\n"
 
 
-@pytest.mark.parametrize("value", [b"cuda", b"cuda | trim"], ids=["here", "under limits"])
+@pytest.mark.parametrize("value", [b"cuda", b"cuda | trim"], ids=["name", "filter"])
 def test_a_template_can_quote_a_source_that_is_not_utf8(tmp_path, value):
     patch = load(tmp_path, HEAD.encode() + b"@@ -1 +1 @@\n-\xe9\n+\xe9{{ %s }}\n" % value, "p.j2")
     source = write_tree(tmp_path / "source", {"f": b"\xe9\r\n"})
@@ -189,14 +190,15 @@ def test_a_patch_that_is_not_there(tmp_path, name):
         load_patch(tmp_path / name, name="x", origin="patches/x", variables={})
 
 
-def test_loading_a_plain_patch_imports_nothing_heavy(tmp_path):
+def test_nothing_heavy_is_imported_before_it_is_needed(tmp_path):
     (tmp_path / "p").write_bytes(CLEAN.encode())
     script = (
         "import pathlib, sys; from depbuild.patching.load import load_patch;"
+        "print({'jinja2', 'patch_ng'} & set(sys.modules));"
         "load_patch(pathlib.Path('p'), name='p', origin='p', variables={});"
-        "print({'jinja2', 'patch_ng'} & set(sys.modules))"
+        "print({'jinja2'} & set(sys.modules))"
     )
-    assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path) == b"set()\n"
+    assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path) == b"set()\n" * 2
 
 
 SEED_PATCH = (

@@ -5,9 +5,9 @@ import hashlib
 from collections.abc import Iterator, Mapping
 
 from depbuild.base.errors import InputError
-from depbuild.patching.lines import split_lines
 from depbuild.patching.names import NO_FILE, objection_to, printable, quoted
 from depbuild.patching.patch import FileContent
+from depbuild.patching.search import split_lines
 
 
 def make_patch(changes: Mapping[str, tuple[FileContent | None, FileContent | None]]) -> bytes:

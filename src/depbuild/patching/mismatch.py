@@ -1,33 +1,42 @@
 """Saying why a hunk does not apply."""
 
-from collections.abc import Sequence
+from dataclasses import replace
 
+from depbuild.base.errors import BuildError
 from depbuild.patching.hunk import Hunk
-from depbuild.patching.lines import shown
-from depbuild.patching.splice import Mismatch, Text
+from depbuild.patching.names import printable
+from depbuild.patching.reader import shown
+from depbuild.patching.search import SourceFile
 
 ALREADY_APPLIED = (
     "The patch seems already applied. If the source now has this change, remove it from the patch,"
     " or the patch from the recipe."
 )
 MAKE_AGAIN = "Make the patch again from this version of the source."
+OUT_OF_ORDER = (
+    "It overlaps the hunk before it, or comes earlier in the file. Put the hunks in order."
+)
 
 
-def explain(mismatch: Mismatch, text: Text, hunks: Sequence[Hunk]) -> tuple[int, str]:
+class PatchError(BuildError):
+    """A well-formed patch does not fit this source."""
+
+
+def does_not_match(hunk: Hunk, number: int, path: str, line: int, advice: str) -> PatchError:
+    return PatchError(
+        f"{hunk.place}: hunk {number} does not match {printable(path)} at line {line}", advice
+    )
+
+
+def explain(file: SourceFile, hunk: Hunk, guess: int) -> tuple[int, str]:
     """The line of the file at which the hunk fails, and what to tell the user."""
-    hunk = hunks[mismatch.index]
-    if mismatch.out_of_order:
-        return mismatch.expected_at + 1, (
-            "It overlaps the hunk before it, or comes earlier in the file. Put the hunks in order."
-        )
-    start = _likeliest_start(text, hunk.old, mismatch.expected_at)
-    line, difference = _first_difference(text, hunk.old, start)
-    if _is_applied(text, hunk, mismatch.expected_at):
+    line, difference = _first_difference(file, hunk.old, _likeliest_start(file, hunk.old, guess))
+    if hunk.new and file.find(replace(hunk, old=hunk.new), guess) is not None:
         return line, f"{difference}{ALREADY_APPLIED}"
     if difference:
         return line, f"{difference}{MAKE_AGAIN}"
-    if text.anchor_of(hunk) is None:
-        return line, "Its lines are there, but before the previous hunk's. Put the hunks in order."
+    if file.anchor_of(hunk) is None:
+        return line, OUT_OF_ORDER
     side, edge = (
         ("before", "start") if hunk.context_before < hunk.context_after else ("after", "end")
     )
@@ -38,21 +47,14 @@ def explain(mismatch: Mismatch, text: Text, hunks: Sequence[Hunk]) -> tuple[int,
     )
 
 
-def _is_applied(text: Text, hunk: Hunk, guess: int) -> bool:
-    undo = hunk.reversed()
-    return bool(undo.old) and any(
-        text.find(form, guess, 0) is not None for form in (undo, undo.with_crlf())
-    )
-
-
-def _likeliest_start(text: Text, old: list[bytes], guess: int) -> int:
+def _likeliest_start(file: SourceFile, old: list[bytes], guess: int) -> int:
     """A hunk may have moved as well as gone stale: compare it where most of it still fits."""
     starts = [max(guess, 0)]
     for index, line in enumerate(old[:20]):
-        if (found := text.nearest([line], guess + index)) is not None and found >= index:
-            starts.append(found - index)
+        fitting = [place - index for place in file.places_of(line) if place >= index]
+        starts.append(min(fitting, key=lambda start: abs(start - guess), default=starts[0]))
     return max(
-        starts, key=lambda start: sum(map(_alike, old, text.lines[start : start + len(old)]))
+        starts, key=lambda start: sum(map(_alike, old, file.lines[start : start + len(old)]))
     )
 
 
@@ -60,12 +62,12 @@ def _alike(expected: bytes, found: bytes) -> bool:
     return found in (expected, expected.replace(b"\n", b"\r\n"))
 
 
-def _first_difference(text: Text, old: list[bytes], start: int) -> tuple[int, str]:
+def _first_difference(file: SourceFile, old: list[bytes], start: int) -> tuple[int, str]:
     for index, expected in enumerate(old, start):
-        if index >= len(text.lines):
-            end = f"the end of the file, which has {len(text.lines)} lines"
+        if index >= len(file.lines):
+            end = f"the end of the file, which has {len(file.lines)} lines"
             return index + 1, f"expected: {shown(expected)}\nfound:    {end}\n"
-        if not _alike(expected, found := text.lines[index]):
+        if not _alike(expected, found := file.lines[index]):
             note = ""
             if expected.rstrip(b"\r\n") == found.rstrip(b"\r\n"):
                 note = "They differ only in the line's end (LF, CRLF or none).\n"

@@ -42,16 +42,16 @@ def name_and_absence(field: bytes) -> tuple[str, bool]:
     return unquoted(word.rstrip()), bool(_EPOCH.search(time))
 
 
-def git_names(field: bytes) -> tuple[str, str] | None:
+def git_names(field: bytes) -> tuple[str, ...]:
     """The two names after `diff --git`, if they are one file's, with or without prefixes."""
     field = field.strip()
     if len(field) > 10 * _LONGEST_PATH:
-        return None
+        return ()
     for space in re.finditer(b" ", field):
         old, new = unquoted(field[: space.start()]), unquoted(field[space.end() :])
         if old == new or old.partition("/")[2] == new.partition("/")[2] != "":
             return old, new
-    return None
+    return ()
 
 
 def objection_to(name: str) -> str:

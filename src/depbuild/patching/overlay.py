@@ -13,12 +13,12 @@ from depbuild.patching.patch import FileContent
 
 
 @dataclass
-class Tree:
+class Overlay:
     root: Path  # with no link in it
     changes: dict[str, FileContent | None] = field(default_factory=dict)
     bytes_patched: int = 0
 
-    def copy(self) -> "Tree":
+    def copy(self) -> "Overlay":
         return replace(self, changes=dict(self.changes))
 
     def has(self, path: str) -> bool:
