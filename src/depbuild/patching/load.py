@@ -8,6 +8,7 @@ from depbuild.base.errors import InputError
 from depbuild.patching import limits
 from depbuild.patching.parse import NO_CHANGE, parse
 from depbuild.patching.patch import Patch
+from depbuild.patching.template import render
 
 _CHANGE = re.compile(rb"@@ -|diff --git ")
 
@@ -17,8 +18,6 @@ def load_patch(path: Path, *, name: str, origin: str, variables: Mapping[str, ob
     is_template = path.suffix.lower() == ".j2"
     content = _read(path, origin, limits.TEMPLATE_BYTES if is_template else limits.PATCH_BYTES)
     if is_template:
-        from depbuild.patching.template import render
-
         rendered = render(content, origin, variables)
         all_left_out = _CHANGE.search(content) and not _CHANGE.search(rendered)
         content = NO_CHANGE if all_left_out else rendered

@@ -1,10 +1,8 @@
 """Rendering a patch template in Jinja's sandbox.
 
-The sandbox keeps a template from Python's insides, but not from taking all memory or looping
-without end. So any template that could do that runs in a process of its own, under limits.
+The sandbox limits neither time nor memory, so it runs in a process of its own that has limits.
 """
 
-import json
 import pickle
 import re
 import resource
@@ -12,10 +10,6 @@ import subprocess
 import sys
 import traceback
 from collections.abc import Mapping
-
-from jinja2 import StrictUndefined, TemplateSyntaxError, UndefinedError, nodes
-from jinja2.exceptions import SecurityError
-from jinja2.sandbox import SandboxedEnvironment
 
 from depbuild.base.errors import BuildError, InputError, did_you_mean
 from depbuild.patching import limits
@@ -25,82 +19,60 @@ _LINE_OF_TAGS = re.compile(
     r"^[ \t]*((?:[ \t]*(?:\{%(?!-)(?:(?!%\}).)*+%\}|\{#(?!-)(?:(?!#\}).)*+#\}))++)[ \t]*\n",
     re.MULTILINE | re.DOTALL,
 )
-_SMALL_TEMPLATE_BYTES = 16 * 1024
-_CHEAP_NODES = (
-    *(nodes.Output, nodes.Literal, nodes.Name, nodes.Getattr, nodes.Getitem),
-    *(nodes.If, nodes.CondExpr, nodes.Compare, nodes.Operand, nodes.Not, nodes.And, nodes.Or),
-)
 _ENDLESS = "Look for a loop or an expression that grows without end."
 
 
 def render(template: bytes, origin: str, variables: Mapping[str, object]) -> bytes:
+    child = subprocess.run(
+        [sys.executable, "-P", "-m", __name__],
+        input=pickle.dumps((template, origin, dict(variables))),
+        capture_output=True,
+        check=False,
+    )
+    if child.returncode < 0:
+        limit = f"the limit is {limits.TEMPLATE_CPU_SECONDS} s of processor time"
+        raise InputError(f"{origin}: was stopped while rendering; {limit}", _ENDLESS)
+    if child.returncode:
+        complaint = child.stderr.decode(errors="replace")[-500:]
+        raise BuildError(f"{origin}: cannot render it", complaint)
+    answer: bytes | InputError = pickle.loads(child.stdout)
+    if isinstance(answer, InputError):
+        raise answer
+    return answer
+
+
+def _answer(template: bytes, origin: str, variables: Mapping[str, object]) -> bytes | InputError:
+    from jinja2 import StrictUndefined
+    from jinja2.sandbox import SandboxedEnvironment
+
+    jinja = SandboxedEnvironment(undefined=StrictUndefined, keep_trailing_newline=True)
+    del jinja.filters["random"], jinja.globals["lipsum"]  # builds are reproducible
     # Bytes that are not UTF-8 pass through, since a patch has to quote its source exactly.
-    source = re.sub(r"(?<!\r)\r++\n", "\n", template.decode("utf-8-sig", "surrogateescape"))
-    source = source.replace("\r", "\n")  # as Jinja would, but before we look for lines of tags
-    if len(template) <= _SMALL_TEMPLATE_BYTES and _is_cheap(source):
-        text = _render_here(source, origin, variables)
-    else:
-        text = _render_under_limits(source, origin, variables)
-    return text.encode("utf-8", "surrogateescape")
-
-
-def _environment() -> SandboxedEnvironment:
-    environment = SandboxedEnvironment(undefined=StrictUndefined, keep_trailing_newline=True)
-    del environment.filters["random"], environment.globals["lipsum"]  # builds are reproducible
-    return environment
-
-
-def _is_cheap(source: str) -> bool:
-    """Whether it only puts in, joins and loops once over our values, as most templates do."""
+    source = re.sub(r"\r*\n|\r", "\n", template.decode("utf-8-sig", "surrogateescape"))
+    rendered = bytearray()
     try:
-        tree = _environment().parse(source)
-    except (TemplateSyntaxError, RecursionError, ValueError):
-        return False
-    return all(map(_is_cheap_node, tree.find_all(nodes.Node)))
+        for piece in jinja.from_string(_LINE_OF_TAGS.sub(_tags_alone, source)).generate(variables):
+            rendered += piece.encode("utf-8", "surrogateescape")
+            if len(rendered) > limits.PATCH_BYTES:
+                limit = limits.PATCH_BYTES // limits.MIB
+                return InputError(f"{origin}: renders to over the limit of {limit} MiB", _ENDLESS)
+    except Exception as error:  # a template can raise whatever Python can
+        return _explained(error, origin, sorted(variables))
+    return bytes(rendered)
 
 
-def _is_cheap_node(node: nodes.Node) -> bool:
-    if isinstance(node, nodes.For):
-        return isinstance(node.iter, nodes.Name) and not node.recursive and not node.find(nodes.For)
-    if isinstance(node, nodes.Filter):
-        return (
-            node.name == "join"
-            and isinstance(node.node, nodes.Name)
-            and not node.find(nodes.Filter)
-        )
-    return isinstance(node, _CHEAP_NODES)
-
-
-def _without_lines_of_tags(source: str) -> str:
+def _tags_alone(line: re.Match[str]) -> str:
     """Move the newline after a line of tags into its last tag, which keeps the line numbers.
 
     Jinja's trim_blocks would also join a line that merely ends in a tag to the next one.
     """
-
-    def tags_alone(line: re.Match[str]) -> str:
-        tags = re.sub(r"(?<=[%#]\})[ \t]+", "", line[1])
-        return line[0] if tags[-3] in "-+" else f"{tags[:-2]}\n{tags[-2:]}"
-
-    return _LINE_OF_TAGS.sub(tags_alone, source)
-
-
-def _render_here(source: str, origin: str, variables: Mapping[str, object]) -> str:
-    text = bytearray()
-    try:
-        for piece in _environment().from_string(_without_lines_of_tags(source)).generate(variables):
-            text += piece.encode("utf-8", "surrogateescape")
-            if len(text) > limits.PATCH_BYTES:
-                break
-        else:
-            return text.decode("utf-8", "surrogateescape")
-    except Exception as error:  # a template can raise whatever Python can
-        raise _explained(error, origin, sorted(variables)) from None
-    raise InputError(
-        f"{origin}: renders to over the limit of {limits.PATCH_BYTES // limits.MIB} MiB", _ENDLESS
-    )
+    tags = re.sub(r"(?<=[%#]\})[ \t]+", "", line[1])
+    return line[0] if tags[-3] in "-+" else f"{tags[:-2]}\n{tags[-2:]}"
 
 
 def _explained(error: Exception, origin: str, names: list[str]) -> InputError:
+    from jinja2.exceptions import SecurityError, TemplateSyntaxError, UndefinedError
+
     if isinstance(error, TemplateSyntaxError):
         return InputError(
             f"{origin}: line {error.lineno}: {error.message}",
@@ -126,43 +98,12 @@ def _explained(error: Exception, origin: str, names: list[str]) -> InputError:
     return InputError(f"{place}: {error}", "Correct this expression.")
 
 
-def _render_under_limits(source: str, origin: str, variables: Mapping[str, object]) -> str:
-    child = subprocess.run(
-        [sys.executable, "-P", "-m", __name__],
-        input=pickle.dumps((source, origin, dict(variables))),
-        capture_output=True,
-        check=False,
-    )
-    if child.returncode < 0:
-        raise InputError(
-            f"{origin}: was stopped while rendering;"
-            f" the limit is {limits.TEMPLATE_CPU_SECONDS} s of processor time",
-            _ENDLESS,
-        )
-    if child.returncode:
-        raise BuildError(
-            f"{origin}: cannot render it", child.stderr.decode(errors="replace")[-500:]
-        )
-    answer = json.loads(child.stdout)
-    if "error" in answer:
-        raise InputError(*answer["error"])
-    return str(answer["text"])
-
-
-def _serve() -> None:
-    """The other end of `_render_under_limits`."""
-    for kind, limit in (
+if __name__ == "__main__":
+    for kind, wanted in (
         (resource.RLIMIT_CPU, limits.TEMPLATE_CPU_SECONDS),
         (resource.RLIMIT_AS, limits.TEMPLATE_MEMORY_BYTES),
     ):
         inherited = resource.getrlimit(kind)[1]
-        lower = limit if inherited == resource.RLIM_INFINITY else min(limit, inherited)
+        lower = wanted if inherited == resource.RLIM_INFINITY else min(wanted, inherited)
         resource.setrlimit(kind, (lower, lower))
-    try:
-        print(json.dumps({"text": _render_here(*pickle.load(sys.stdin.buffer))}))
-    except InputError as error:
-        print(json.dumps({"error": [error.cause, error.fix]}))
-
-
-if __name__ == "__main__":
-    _serve()
+    pickle.dump(_answer(*pickle.load(sys.stdin.buffer)), sys.stdout.buffer)
