@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from support.source_cache import outcome, python
 
 from depbuild.base.errors import InputError
-from depbuild.sources import tree
+from depbuild.sources import checked_tree
 from depbuild.sources.archive import unpack
 
 
@@ -273,7 +273,7 @@ def many_zip_members():
 
 
 def many_tar_members():
-    return gzip.compress(entry("a")[0].tobuf() * 1000) * (tree.MAX_MEMBERS // 100)
+    return gzip.compress(entry("a")[0].tobuf() * 1000) * (checked_tree.MAX_MEMBERS // 100)
 
 
 @pytest.mark.parametrize(

@@ -188,7 +188,7 @@ def test_an_endless_body_is_stopped_and_not_kept(server, cache):
         while True:
             handler.wfile.write(DATA)
 
-    limit = transfer.Options(max_bytes=2**20)
+    limit = transfer.TransferOptions(max_bytes=2**20)
     assert "limit of 1 MiB" in failure(server.route("/a", endless), options=limit)
     assert DATA not in everything_in(cache)
 

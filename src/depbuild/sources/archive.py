@@ -15,10 +15,10 @@ from pathlib import Path
 from typing import IO, Any, Self, cast
 
 from depbuild.base.errors import InputError, explained
-from depbuild.sources import tree
-from depbuild.sources.tree import Member
+from depbuild.sources import checked_tree
+from depbuild.sources.checked_tree import TreeMember, refusal
 
-# Source code shrinks 5 to 20 times. Far beyond that, we need not wait for tree.MAX_BYTES.
+# Source code shrinks 5 to 20 times. Far beyond that, we need not wait for checked_tree.MAX_BYTES.
 MAX_RATIO = 200
 ANY_RATIO_UP_TO = 512 * 2**20
 MAX_TAR_HEADER = 256 * 2**10
@@ -44,14 +44,16 @@ def unpack(archive: Path, into: Path) -> None:
         file = archive.open("rb")
     except OSError as error:
         raise explained(error) from None
-    limit = min(tree.MAX_BYTES, max(ANY_RATIO_UP_TO, MAX_RATIO * archive.stat().st_size))
+    limit = min(checked_tree.MAX_BYTES, max(ANY_RATIO_UP_TO, MAX_RATIO * archive.stat().st_size))
     try:
         with file, ExitStack() as stack:
             read = _zip_members if file.peek(4).startswith(b"PK\3\4") else _tar_members
-            members = tree.listed(read(file, origin, stack), origin, limit, skip=_is_finder_data)
+            members = checked_tree.listed(
+                read(file, origin, stack), origin, limit, skip=_is_finder_data
+            )
             if all(member.kind == "folder" for member in members):
-                raise tree.refusal(origin, "holds no files")
-            tree.write(_without_top_folder(members), into, origin)
+                raise refusal(origin, "holds no files")
+            checked_tree.write(_without_top_folder(members), into, origin)
     except _DAMAGE as error:
         raise InputError(
             f"{origin}: not a tar (plain, gz, bz2, xz) or zip file, or a damaged one: {error}",
@@ -66,7 +68,7 @@ def _is_finder_data(path: str) -> bool:
     )
 
 
-def _without_top_folder(members: list[Member]) -> list[Member]:
+def _without_top_folder(members: list[TreeMember]) -> list[TreeMember]:
     top = members[0].path.partition("/")[0]
     inner = [member for member in members if (member.path, member.kind) != (top, "folder")]
     if not all(member.path.startswith(f"{top}/") for member in inner):
@@ -93,9 +95,11 @@ class _Guarded:
         data = self.file.read(size if 0 <= size <= self.most else self.most + 1)
         self.total += len(data)
         if len(data) > self.most:
-            raise tree.refusal(self.origin, f"has a header over the limit of {self.most >> 10} KiB")
-        if data.count(b"PK\1\2") > tree.MAX_MEMBERS:  # a zip's directory, before it is parsed
-            raise tree.too_many_members(self.origin)
+            raise refusal(self.origin, f"has a header over the limit of {self.most >> 10} KiB")
+        if (
+            data.count(b"PK\1\2") > checked_tree.MAX_MEMBERS
+        ):  # a zip's directory, before it is parsed
+            raise checked_tree.too_many_members(self.origin)
         return data
 
 
@@ -110,7 +114,7 @@ class _StrictTarInfo(tarfile.TarInfo):
             raise
 
 
-def _tar_members(file: IO[bytes], origin: str, stack: ExitStack) -> Iterator[Member]:
+def _tar_members(file: IO[bytes], origin: str, stack: ExitStack) -> Iterator[TreeMember]:
     start = file.read(6)
     file.seek(0)
     for magic, decompressor in _DECOMPRESSORS.items():
@@ -122,18 +126,20 @@ def _tar_members(file: IO[bytes], origin: str, stack: ExitStack) -> Iterator[Mem
     )
     for info in tar:
         if guarded.total > MAX_TAR_HEADERS:
-            raise tree.refusal(origin, f"has headers over the limit of {MAX_TAR_HEADERS >> 20} MiB")
+            raise refusal(origin, f"has headers over the limit of {MAX_TAR_HEADERS >> 20} MiB")
         info.pax_headers = {}  # applied already, and tarfile keeps every member in memory
         if info.isdir():
-            yield Member(info.name, "folder")
+            yield TreeMember(info.name, "folder")
         elif info.issym() or info.islnk():
-            yield Member(info.name, "link" if info.issym() else "hard link", target=info.linkname)
+            yield TreeMember(
+                info.name, "link" if info.issym() else "hard link", target=info.linkname
+            )
         elif info.isreg():
             executable = bool(info.mode & stat.S_IXUSR)
             content = partial(_tar_content, tar, info, origin)
-            yield Member(info.name, "file", info.size, executable, content=content)
+            yield TreeMember(info.name, "file", info.size, executable, content=content)
         else:
-            raise tree.refusal(origin, f"{info.name!r} is a device, pipe or other special file")
+            raise refusal(origin, f"{info.name!r} is a device, pipe or other special file")
     file.read(2**20)  # a decompressor checks its checksum only at the end, after tar's padding
 
 
@@ -144,7 +150,7 @@ def _tar_content(tar: tarfile.TarFile, info: tarfile.TarInfo, origin: str) -> It
     return _chunks(cast(IO[bytes], tar.extractfile(info)))
 
 
-def _zip_members(file: IO[bytes], origin: str, stack: ExitStack) -> Iterator[Member]:
+def _zip_members(file: IO[bytes], origin: str, stack: ExitStack) -> Iterator[TreeMember]:
     guarded = cast(IO[bytes], _Guarded(file, origin, MAX_ZIP_DIRECTORY))
     zipped = stack.enter_context(zipfile.ZipFile(guarded))
     for info in zipped.infolist():
@@ -152,18 +158,20 @@ def _zip_members(file: IO[bytes], origin: str, stack: ExitStack) -> Iterator[Mem
         name = info.filename.replace("\\", "/") if from_windows else info.filename
         mode = info.external_attr >> 16
         if info.flag_bits & 1:
-            raise tree.refusal(origin, f"{name!r} is encrypted")
+            raise refusal(origin, f"{name!r} is encrypted")
         if info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
             # zipfile sets no bound on the memory that the other methods take.
-            raise tree.refusal(origin, f"{name!r} is compressed with another method than deflate")
+            raise refusal(origin, f"{name!r} is compressed with another method than deflate")
         if name.endswith("/") or stat.S_ISDIR(mode):
-            yield Member(name, "folder")
+            yield TreeMember(name, "folder")
         elif stat.S_ISLNK(mode):
             with zipped.open(info) as link:
-                yield Member(name, "link", target=link.read(tree.MAX_PATH + 1).decode())
+                yield TreeMember(name, "link", target=link.read(checked_tree.MAX_PATH + 1).decode())
         else:
             content = partial(_zip_content, zipped, info)
-            yield Member(name, "file", info.file_size, bool(mode & stat.S_IXUSR), content=content)
+            yield TreeMember(
+                name, "file", info.file_size, bool(mode & stat.S_IXUSR), content=content
+            )
 
 
 def _zip_content(zipped: zipfile.ZipFile, info: zipfile.ZipInfo) -> Iterator[bytes]:

@@ -20,7 +20,7 @@ from depbuild.base.errors import BuildError, InputError, explained
 from depbuild.base.urls import file_name, without_credentials
 
 if TYPE_CHECKING:
-    from depbuild.sources.transfer import Options
+    from depbuild.sources.transfer import TransferOptions
 
 _WEB_PAGE = re.compile(rb"(\xef\xbb\xbf)?\s*<(!doctype|!--|\?xml|html|head|body|meta|script)", re.I)
 _NOT_THE_FILE = "the server sent a web page, not the file"
@@ -39,7 +39,11 @@ def cached(sha256: str) -> Path | None:
 
 
 def download(
-    urls: Sequence[str], sha256: str, *, offline: bool = False, options: Options | None = None
+    urls: Sequence[str],
+    sha256: str,
+    *,
+    offline: bool = False,
+    options: TransferOptions | None = None,
 ) -> Path:
     """The file with this hash, in the cache. `urls` are its address and then its mirrors."""
     if file := cached(sha256):
@@ -63,16 +67,16 @@ def download(
         return partial.replace(entry / name)
 
 
-def download_unpinned(url: str, *, options: Options | None = None) -> tuple[Path, str]:
+def download_unpinned(url: str, *, options: TransferOptions | None = None) -> tuple[Path, str]:
     """Download a file whose hash is not known yet, and return its place and SHA-256."""
-    from depbuild.sources.transfer import Options, TransferError, transfer
+    from depbuild.sources.transfer import TransferError, TransferOptions, transfer
 
     downloads, name = settings.cache_folder() / "downloads", file_name(url)
     failed = f"cannot download {without_credentials(url)}"
     with _writing_to(downloads), tempfile.TemporaryDirectory(".partial", ".", downloads) as scratch:
         file = Path(scratch, name)
         try:  # not resumed: no hash would tell that the file had changed in between
-            received = transfer(url, file, options or Options())
+            received = transfer(url, file, options or TransferOptions())
         except TransferError as error:
             raise BuildError(f"{failed}: {error.cause}", error.fix) from None
         if received.gzip_encoded and _gzipped_by_the_server(file):
@@ -88,14 +92,14 @@ def download_unpinned(url: str, *, options: Options | None = None) -> tuple[Path
 
 
 def _from_first_that_has_it(
-    urls: Sequence[str], sha256: str, partial: Path, options: Options | None
+    urls: Sequence[str], sha256: str, partial: Path, options: TransferOptions | None
 ) -> None:
-    from depbuild.sources.transfer import Options, TransferError
+    from depbuild.sources.transfer import TransferError, TransferOptions
 
     causes, fixes = [], []
     for number, url in enumerate(urls, 1):
         try:
-            return _from_url(url, sha256, partial, options or Options())
+            return _from_url(url, sha256, partial, options or TransferOptions())
         except TransferError as error:
             causes.append(f"{without_credentials(url)}: {error.cause}")
             fixes.append(error.fix)
@@ -110,7 +114,7 @@ def _from_first_that_has_it(
     )
 
 
-def _from_url(url: str, sha256: str, partial: Path, options: Options) -> None:
+def _from_url(url: str, sha256: str, partial: Path, options: TransferOptions) -> None:
     from depbuild.sources.transfer import TransferError, transfer
 
     received = transfer(url, partial, options, resume=True)

@@ -8,10 +8,10 @@ from functools import partial
 from pathlib import Path
 
 from depbuild.base.errors import BuildError, InputError, did_you_mean
-from depbuild.sources import git_command, tree
+from depbuild.sources import checked_tree, git_command
+from depbuild.sources.checked_tree import TreeMember, refusal
 from depbuild.sources.git_command import FetchError
 from depbuild.sources.git_mirror import DamagedMirrorError, Mirror, blob
-from depbuild.sources.tree import Member
 
 _FULL_COMMIT = re.compile(r"[0-9a-fA-F]{40}")
 _NOT_IN_A_REF = re.compile(r"^[-+/]|[\0- \x7f~^:?*\[\\]|\.\.|@\{|//|(^|/)\.|(\.lock|[./])$|^@?$")
@@ -52,8 +52,8 @@ def export(url: str, commit: str, into: Path, *, offline: bool = False) -> None:
     while True:
         try:
             with ExitStack() as readers:
-                members = tree.listed(_members(top, commit, "", offline, readers), origin)
-                return tree.write(members, into, origin)
+                members = checked_tree.listed(_members(top, commit, "", offline, readers), origin)
+                return checked_tree.write(members, into, origin)
         except DamagedMirrorError as error:
             if error.mirror in repaired or (offline and not error.mirror.is_local):
                 raise
@@ -106,7 +106,7 @@ def _fetch(mirror: Mirror, rev: str, offline: bool) -> None:
 
 def _members(
     mirror: Mirror, commit: str, prefix: str, offline: bool, readers: ExitStack
-) -> Iterator[Member]:
+) -> Iterator[TreeMember]:
     if not mirror.commit_of(commit):
         _fetch(mirror, commit, offline)
     reader = readers.enter_context(git_command.start(mirror.folder, "cat-file", "--batch"))
@@ -117,14 +117,14 @@ def _members(
             gitmodules = content
         if mode == "160000":
             submodules[path] = name
-            yield Member(prefix + path, "folder")
+            yield TreeMember(prefix + path, "folder")
         elif not size.isdecimal():
             raise DamagedMirrorError(mirror)
         elif mode == "120000":
-            target = b"".join(content()) if int(size) <= tree.MAX_PATH else b""
-            yield Member(prefix + path, "link", target=os.fsdecode(target))
+            target = b"".join(content()) if int(size) <= checked_tree.MAX_PATH else b""
+            yield TreeMember(prefix + path, "link", target=os.fsdecode(target))
         else:
-            yield Member(prefix + path, "file", int(size), mode == "100755", content=content)
+            yield TreeMember(prefix + path, "file", int(size), mode == "100755", content=content)
     if submodules and gitmodules:
         for _ in gitmodules():  # so that damage is repaired, and not blamed on the file's author
             pass
@@ -153,7 +153,7 @@ def _submodule_urls(mirror: Mirror, commit: str) -> dict[str, str]:
     """By path. Like `git clone --recursive`, this leaves out those with `update = none`."""
     listing = mirror.ask("config", "--null", "--list", f"--blob={commit}:.gitmodules")
     if listing is None:
-        raise tree.refusal(f"{mirror} at {commit[:12]}", "git cannot read its .gitmodules")
+        raise refusal(f"{mirror} at {commit[:12]}", "git cannot read its .gitmodules")
     values = dict(entry.partition("\n")[::2] for entry in listing.split("\0"))
     sections = [key.removesuffix(".path") for key in values if key.endswith(".path")]
     return {
@@ -173,5 +173,5 @@ def _submodule(parent: Mirror, url: str) -> Mirror:
         url = base + url if base.endswith(":") else f"{base}/{url}"
     inner = Mirror(url)
     if inner.is_local and not parent.is_local:
-        raise tree.refusal(str(parent), f"its submodule {inner} names a folder of this machine")
+        raise refusal(str(parent), f"its submodule {inner} names a folder of this machine")
     return inner

@@ -23,7 +23,7 @@ from depbuild.sources.download import cached, download, download_unpinned
 from depbuild.sources.pip_settings import pip_settings
 
 if TYPE_CHECKING:
-    from depbuild.sources.transfer import Options
+    from depbuild.sources.transfer import TransferOptions
 
 MAX_PAGE_BYTES = 64 * 2**20
 _SIMPLE_API = "application/vnd.pypi.simple.v1"
@@ -58,10 +58,12 @@ def sdist(
 
 
 def _from_indexes(project: str, version: str, sha256: str | None) -> tuple[Path, str]:
-    from depbuild.sources.transfer import Options, TransferError
+    from depbuild.sources.transfer import TransferError, TransferOptions
 
     pip = pip_settings()
-    options = Options(ca_bundle=pip.cert, client_certificate=pip.client_cert, proxy=pip.proxy)
+    options = TransferOptions(
+        ca_bundle=pip.cert, client_certificate=pip.client_cert, proxy=pip.proxy
+    )
     pages = [_project_page(index, project) for index in pip.indexes]
     notes, failures = [], []
     for page in [*pages, *pip.find_links]:
@@ -109,7 +111,7 @@ def _canonical(version: str) -> list[int | str]:
     return [int(word) if word.isdecimal() else word for word in re.findall(r"\d+|[a-z!+]+", short)]
 
 
-def _links(page: str, options: Options) -> list[_Link]:
+def _links(page: str, options: TransferOptions) -> list[_Link]:
     from depbuild.sources.transfer import TransferError, transfer
 
     if page.lower().startswith("file:") and os.path.isdir(folder := local_path(page)):

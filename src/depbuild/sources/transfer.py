@@ -48,7 +48,7 @@ class UnreachableError(TransferError):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options:
+class TransferOptions:
     accept: str = "*/*"
     ca_bundle: str | None = None
     client_certificate: str | None = None
@@ -64,7 +64,7 @@ class Received:
     resumed: bool = False
 
 
-def transfer(url: str, file: Path, options: Options, *, resume: bool = False) -> Received:
+def transfer(url: str, file: Path, options: TransferOptions, *, resume: bool = False) -> Received:
     """Write the bytes at `url`, as sent, to `file`. With `resume`, go on from what it holds."""
     if url.lower().startswith("file:"):
         return _copy(url, file, options)
@@ -85,7 +85,7 @@ def transfer(url: str, file: Path, options: Options, *, resume: bool = False) ->
         time.sleep(wait)
 
 
-def _copy(url: str, file: Path, options: Options) -> Received:
+def _copy(url: str, file: Path, options: TransferOptions) -> Received:
     source = local_path(url)
     if not (os.path.isfile(source) and os.access(source, os.R_OK)):
         raise TransferError("no such readable file", "Check the path.", status=404)
@@ -106,7 +106,9 @@ class _Session(requests.Session):
         return super().get_redirect_target(resp)
 
 
-def _try_once(url: str, file: Path, options: Options, timeout: float, resume: bool) -> Received:
+def _try_once(
+    url: str, file: Path, options: TransferOptions, timeout: float, resume: bool
+) -> Received:
     have = _size(file) if resume else 0
     with _Session() as session, _get(session, url, options, timeout, have) as response:
         status, headers = response.status_code, response.headers
@@ -138,7 +140,7 @@ def _try_once(url: str, file: Path, options: Options, timeout: float, resume: bo
 
 
 def _get(
-    session: requests.Session, url: str, options: Options, timeout: float, have: int
+    session: requests.Session, url: str, options: TransferOptions, timeout: float, have: int
 ) -> requests.Response:
     headers = {
         "Accept": options.accept,
@@ -243,7 +245,7 @@ def _explained(error: BaseException, timeout: float) -> TransferError:
     return TransferError("the connection broke", network, passing=True)
 
 
-def _check_size(size: int, file: Path, options: Options) -> None:
+def _check_size(size: int, file: Path, options: TransferOptions) -> None:
     if size > options.max_bytes:
         file.unlink(missing_ok=True)
         limit = f"{options.max_bytes / 2**20:,.0f} MiB"

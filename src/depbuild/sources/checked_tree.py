@@ -25,7 +25,7 @@ Kind = Literal["file", "folder", "link", "hard link"]
 
 
 @dataclass(frozen=True, slots=True)
-class Member:
+class TreeMember:
     path: str
     kind: Kind
     size: int = 0
@@ -47,13 +47,13 @@ def too_many_members(origin: str) -> InputError:
 
 
 def listed(
-    members: Iterable[Member],
+    members: Iterable[TreeMember],
     origin: str,
     max_bytes: int = MAX_BYTES,
     skip: Callable[[str], bool] = lambda path: False,
-) -> list[Member]:
+) -> list[TreeMember]:
     """The members with plain relative paths. Reading stops at the first that passes a limit."""
-    kept: list[Member] = []
+    kept: list[TreeMember] = []
     sizes: dict[str, int] = {}
     total = 0
     for count, member in enumerate(members, 1):
@@ -81,7 +81,7 @@ def listed(
     return kept
 
 
-def write(members: Sequence[Member], into: Path, origin: str) -> None:
+def write(members: Sequence[TreeMember], into: Path, origin: str) -> None:
     """Make the folder `into`, whole or not at all. Only one caller at a time may name it."""
     folders = _folders(members, origin)
     links = {member.path: member.target for member in members if member.kind == "link"}
@@ -109,7 +109,7 @@ def write(members: Sequence[Member], into: Path, origin: str) -> None:
             files.remove(scratch)
 
 
-def _write_file(member: Member, top: Path) -> None:
+def _write_file(member: TreeMember, top: Path) -> None:
     path = top / member.path
     if member.kind == "hard link":  # a copy, so that patching one does not change the other
         shutil.copy(top / member.target, path)
@@ -131,7 +131,7 @@ def _plain(path: str, origin: str) -> str:
     return "/".join(parts)
 
 
-def _folders(members: Sequence[Member], origin: str) -> set[str]:
+def _folders(members: Sequence[TreeMember], origin: str) -> set[str]:
     """Every folder, listed or implied. No path may be of two kinds."""
     kinds = {"": "folder"}
     for member in members:
