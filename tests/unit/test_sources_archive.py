@@ -39,6 +39,12 @@ def hard_link(name, target):
     return entry(name, type=tarfile.LNKTYPE, linkname=target)
 
 
+def sparse(name, content, size, pieces):
+    return entry(
+        name, content, pax_headers={"GNU.sparse.size": str(size), "GNU.sparse.map": pieces}
+    )
+
+
 def tar_of(*entries):
     blocks = [info.tobuf() + content + bytes(-len(content) % 512) for info, content in entries]
     return b"".join(blocks) + bytes(1024)
@@ -140,6 +146,10 @@ def test_a_hard_link_becomes_a_copy_and_a_later_member_wins(tmp_path):
     assert unpacked(tmp_path, content) == {"a": b"2", "b": b"1"}
 
 
+def test_a_sparse_file_gets_its_holes(tmp_path):
+    assert unpacked(tmp_path, tar_of(sparse("a", b"xy", 5, "0,1,3,1"))) == {"a": b"x\0\0y\0"}
+
+
 def test_a_zip_from_windows(tmp_path):
     assert unpacked(tmp_path, zip_of(entry("x\\src\\a", b"1"), system=0)) == {"src/a": b"1"}
 
@@ -191,6 +201,8 @@ def test_an_absolute_path(tmp_path, pack):
         (tar_of(entry("x/._a"), hard_link("x/b", "x/._a")), "hard link to no file"),
         (tar_of(entry("a", type=tarfile.CHRTYPE)), "special file"),
         (tar_of(entry("a", type=tarfile.FIFOTYPE)), "special file"),
+        (tar_of(sparse("a", bytes(999), 1, "0,999")), "impossible size"),
+        (tar_of(sparse("a", bytes(999), 1, "0,-1")), "impossible size"),
         (b"", "not a tar"),
         (b"<html>" * 200, "not a tar"),
         (gzip.compress(b"one file"), "not a tar"),

@@ -3,12 +3,12 @@
 import bz2
 import gzip
 import lzma
+import shutil
 import stat
 import tarfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -25,7 +25,7 @@ MAX_TAR_HEADER = 256 * 2**10
 MAX_TAR_HEADERS = 512 * 2**20
 MAX_ZIP_DIRECTORY = 64 * 2**20
 
-_CHUNK = 2**16
+# tarfile can decompress too, but _Guarded has to sit between the two.
 _DECOMPRESSORS: dict[bytes, Callable[..., Any]] = {
     b"\x1f\x8b": gzip.open,
     b"BZh": bz2.open,
@@ -46,11 +46,9 @@ def unpack(archive: Path, into: Path) -> None:
         raise explained(error) from None
     limit = min(checked_tree.MAX_BYTES, max(ANY_RATIO_UP_TO, MAX_RATIO * archive.stat().st_size))
     try:
-        with file, ExitStack() as stack:
+        with file:
             read = _zip_members if file.peek(4).startswith(b"PK\3\4") else _tar_members
-            members = checked_tree.listed(
-                read(file, origin, stack), origin, limit, skip=_is_finder_data
-            )
+            members = checked_tree.listed(read(file, origin), origin, limit, skip=_is_finder_data)
             if all(member.kind == "folder" for member in members):
                 raise refusal(origin, "holds no files")
             checked_tree.write(_without_top_folder(members), into, origin)
@@ -96,9 +94,8 @@ class _Guarded:
         self.total += len(data)
         if len(data) > self.most:
             raise refusal(self.origin, f"has a header over the limit of {self.most >> 10} KiB")
-        if (
-            data.count(b"PK\1\2") > checked_tree.MAX_MEMBERS
-        ):  # a zip's directory, before it is parsed
+        # Each entry of a zip's directory starts so. They are counted before zipfile parses them.
+        if data.count(b"PK\1\2") > checked_tree.MAX_MEMBERS:
             raise checked_tree.too_many_members(self.origin)
         return data
 
@@ -114,12 +111,12 @@ class _StrictTarInfo(tarfile.TarInfo):
             raise
 
 
-def _tar_members(file: IO[bytes], origin: str, stack: ExitStack) -> Iterator[TreeMember]:
+def _tar_members(file: IO[bytes], origin: str) -> Iterator[TreeMember]:
     start = file.read(6)
     file.seek(0)
     for magic, decompressor in _DECOMPRESSORS.items():
         if start.startswith(magic):
-            file = stack.enter_context(decompressor(file))
+            file = decompressor(file)
     guarded = _Guarded(file, origin, MAX_TAR_HEADER)
     tar = tarfile.TarFile(
         fileobj=cast(IO[bytes], guarded), tarinfo=_StrictTarInfo, encoding="utf-8"
@@ -130,29 +127,29 @@ def _tar_members(file: IO[bytes], origin: str, stack: ExitStack) -> Iterator[Tre
         info.pax_headers = {}  # applied already, and tarfile keeps every member in memory
         if info.isdir():
             yield TreeMember(info.name, "folder")
-        elif info.issym() or info.islnk():
-            yield TreeMember(
-                info.name, "link" if info.issym() else "hard link", target=info.linkname
-            )
+        elif info.issym():
+            yield TreeMember(info.name, "link", target=info.linkname)
+        elif info.islnk():
+            yield TreeMember(info.name, "hard link", target=info.linkname)
         elif info.isreg():
-            executable = bool(info.mode & stat.S_IXUSR)
-            content = partial(_tar_content, tar, info, origin)
-            yield TreeMember(info.name, "file", info.size, executable, content=content)
+            # tarfile trusts these sizes, and would write more than the limits have counted.
+            pieces = [size for _, size in cast(Any, info.sparse) or ()]
+            if min([info.size, *pieces]) < 0 or sum(pieces) > info.size:
+                raise tarfile.ReadError(f"{info.name!r} has an impossible size")
+            executable, extract = bool(info.mode & stat.S_IXUSR), partial(_untar, tar, info)
+            yield TreeMember(info.name, "file", info.size, executable, extract=extract)
         else:
             raise refusal(origin, f"{info.name!r} is a device, pipe or other special file")
     file.read(2**20)  # a decompressor checks its checksum only at the end, after tar's padding
 
 
-def _tar_content(tar: tarfile.TarFile, info: tarfile.TarInfo, origin: str) -> Iterator[bytes]:
-    # A second opinion. Alone it would not do: it makes absolute paths relative, and before
-    # Python 3.11.13 a chain of links gets past it.
-    tarfile.data_filter(info, origin)
-    return _chunks(cast(IO[bytes], tar.extractfile(info)))
+def _untar(tar: tarfile.TarFile, info: tarfile.TarInfo, top: Path, path: str) -> None:
+    tar.extract(info.replace(name=path, deep=False), top, set_attrs=False, filter="data")
 
 
-def _zip_members(file: IO[bytes], origin: str, stack: ExitStack) -> Iterator[TreeMember]:
+def _zip_members(file: IO[bytes], origin: str) -> Iterator[TreeMember]:
     guarded = cast(IO[bytes], _Guarded(file, origin, MAX_ZIP_DIRECTORY))
-    zipped = stack.enter_context(zipfile.ZipFile(guarded))
+    zipped = zipfile.ZipFile(guarded)
     for info in zipped.infolist():
         from_windows = info.create_system == 0
         name = info.filename.replace("\\", "/") if from_windows else info.filename
@@ -168,16 +165,10 @@ def _zip_members(file: IO[bytes], origin: str, stack: ExitStack) -> Iterator[Tre
             with zipped.open(info) as link:
                 yield TreeMember(name, "link", target=link.read(checked_tree.MAX_PATH + 1).decode())
         else:
-            content = partial(_zip_content, zipped, info)
-            yield TreeMember(
-                name, "file", info.file_size, bool(mode & stat.S_IXUSR), content=content
-            )
+            executable, extract = bool(mode & stat.S_IXUSR), partial(_unzip, zipped, info)
+            yield TreeMember(name, "file", info.file_size, executable, extract=extract)
 
 
-def _zip_content(zipped: zipfile.ZipFile, info: zipfile.ZipInfo) -> Iterator[bytes]:
-    return _chunks(zipped.open(info))
-
-
-def _chunks(file: IO[bytes]) -> Iterator[bytes]:
-    with file:
-        yield from iter(partial(file.read, _CHUNK), b"")
+def _unzip(zipped: zipfile.ZipFile, info: zipfile.ZipInfo, top: Path, path: str) -> None:
+    with zipped.open(info) as content, (top / path).open("wb") as out:
+        shutil.copyfileobj(content, out)

@@ -1,6 +1,8 @@
 """Writing a tree that somebody else described: an archive's, or a commit's.
 
 The whole list is checked before the first byte is written, and nothing is written below a link.
+tarfile's data filter cannot promise that. It judges each member by what is on disk so far, makes
+an absolute path relative, sets no limits, and knows neither zip files nor git.
 """
 
 import errno
@@ -31,7 +33,7 @@ class TreeMember:
     size: int = 0
     executable: bool = False
     target: str = ""  # of a link, from its folder; of a hard link, from the top
-    content: Callable[[], Iterable[bytes]] = tuple
+    extract: Callable[[Path, str], None] | None = None  # writes a file, given the top and its path
 
 
 def refusal(origin: str, cause: str) -> InputError:
@@ -68,7 +70,7 @@ def listed(
             member = replace(member, target=target, size=sizes[target])
         if member.kind in ("file", "hard link") and not skipped:
             sizes[member.path] = member.size
-        total += abs(member.size)
+        total += member.size
         if total > max_bytes:
             raise refusal(origin, f"unpacks to more than its limit of {max_bytes >> 20:,} MiB")
         if count > MAX_MEMBERS:
@@ -113,9 +115,8 @@ def _write_file(member: TreeMember, top: Path) -> None:
     path = top / member.path
     if member.kind == "hard link":  # a copy, so that patching one does not change the other
         shutil.copy(top / member.target, path)
-    elif member.kind == "file":
-        with path.open("wb") as out:
-            out.writelines(member.content())
+    elif member.extract:
+        member.extract(top, member.path)
         path.chmod(0o755 if member.executable else 0o644)
 
 
@@ -147,7 +148,7 @@ def _folders(members: Sequence[TreeMember], origin: str) -> set[str]:
 
 
 def _check_link(path: str, links: dict[str, str], origin: str) -> None:
-    """Follow a link as the kernel would. Its text alone does not tell: `a/..` depends on `a`."""
+    """Follow a link as the kernel would: `a/..` depends on `a`, which may come later."""
     outside = refusal(origin, f"the link {path!r} points outside the source, to {links[path]!r}")
     place: list[str] = []
     ahead = path.split("/")[::-1]

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -124,7 +124,8 @@ def _members(
             target = b"".join(content()) if int(size) <= checked_tree.MAX_PATH else b""
             yield TreeMember(prefix + path, "link", target=os.fsdecode(target))
         else:
-            yield TreeMember(prefix + path, "file", int(size), mode == "100755", content=content)
+            extract = partial(_save, content)
+            yield TreeMember(prefix + path, "file", int(size), mode == "100755", extract=extract)
     if submodules and gitmodules:
         for _ in gitmodules():  # so that damage is repaired, and not blamed on the file's author
             pass
@@ -132,6 +133,11 @@ def _members(
             if path in submodules:
                 inner = _submodule(mirror, url)
                 yield from _members(inner, submodules[path], f"{prefix}{path}/", offline, readers)
+
+
+def _save(content: Callable[[], Iterator[bytes]], top: Path, path: str) -> None:
+    with (top / path).open("wb") as out:
+        out.writelines(content())
 
 
 def _entries(mirror: Mirror, commit: str) -> Iterator[tuple[str, str, str, str]]:
