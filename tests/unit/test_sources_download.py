@@ -124,6 +124,11 @@ def test_retries_back_off_and_end(server, pauses):
     assert (len(server.requests), pauses) == (5, [0.5, 1, 2, 4])
 
 
+def test_even_tries_that_bring_bytes_end(server):
+    assert "the connection broke" in failure(server.route("/a", serve(DATA, stop_after=1)))
+    assert len(server.requests) == 100
+
+
 def test_retry_after_is_obeyed(server, pauses):
     waits = ["7", formatdate(time.time() + 100, usegmt=True), "soon"]
     replies = [status(429, {"Retry-After": wait}) for wait in waits]

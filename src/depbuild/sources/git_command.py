@@ -13,7 +13,7 @@ from pathlib import Path
 from depbuild.base import console
 from depbuild.base.errors import BuildError
 from depbuild.base.urls import scrubbed, without_credentials
-from depbuild.sources.timeout import pause_after, timeout_seconds
+from depbuild.sources.timeout import first_pause, timeout_seconds
 
 MAX_TRIES = 3
 SILENT_TIMEOUTS = 4  # a server may think for a while before it sends a large pack
@@ -109,7 +109,7 @@ def fetch(folder: Path, url: str, refspecs: list[str]) -> None:
         if not error.passing or tries == MAX_TRIES:
             raise error
         console.say(f"{error.cause}; trying again")
-        time.sleep(pause_after(tries))
+        time.sleep(first_pause() * tries)
 
 
 def _failure_of(folder: Path, *words: str) -> str | None:

@@ -22,6 +22,6 @@ def timeout_seconds() -> float:
     return seconds
 
 
-def pause_after(tries: int) -> float:
-    """Seconds before the next try: 0.5, 1, 2 and so on, or less under a short time-out."""
-    return min(timeout_seconds(), DEFAULT_TIMEOUT) / 60 * 2.0 ** (tries - 1)
+def first_pause() -> float:
+    """Seconds before the second try: 0.5, or less under a short time-out."""
+    return min(timeout_seconds(), DEFAULT_TIMEOUT) / 60

@@ -1,6 +1,6 @@
 """One URL into one file: time-outs, retries, resuming, proxies and certificates.
 
-The text of requests' exceptions holds URLs with their tokens, so none is shown or chained.
+The text of requests' exceptions holds URLs with their tokens, so none is shown.
 """
 
 import os
@@ -21,7 +21,7 @@ from depbuild import __version__
 from depbuild.base import console
 from depbuild.base.errors import BuildError
 from depbuild.base.urls import file_name, local_path, without_credentials
-from depbuild.sources.timeout import pause_after, timeout_seconds
+from depbuild.sources.timeout import first_pause, timeout_seconds
 
 MAX_BYTES = 16 * 2**30
 MAX_TRIES = 5  # in a row that bring nothing new
@@ -68,19 +68,23 @@ def transfer(url: str, file: Path, options: TransferOptions, *, resume: bool = F
     """Write the bytes at `url`, as sent, to `file`. With `resume`, go on from what it holds."""
     if url.lower().startswith("file:"):
         return _copy(url, file, options)
-    timeout = timeout_seconds()
-    most, tries, requests_left = 0, 0, MAX_REQUESTS
+    # Retry counts the tries and works out the pauses, but we drive it. Inside requests it would
+    # miss a body that breaks off, read an error page of any size, and obey any Retry-After.
+    # It allows no pause after its first failure, so that one is counted in advance.
+    retry = fresh = urllib3.Retry(MAX_TRIES, backoff_factor=first_pause() / 2).increment()
+    most_bytes = sent = 0
     while True:
+        sent += 1
         try:
-            return _try_once(url, file, options, timeout, resume)
+            return _try_once(url, file, options, timeout_seconds(), resume)
         except TransferError as error:
-            tries = 1 if _size(file) > most and resume else tries + 1
-            most = max(most, _size(file))
-            restarting = isinstance(error, UnreachableError) and requests_left < MAX_REQUESTS
-            requests_left -= 1
-            if not (error.passing or restarting) or tries == MAX_TRIES or not requests_left:
+            if resume and _size(file) > most_bytes:
+                retry, most_bytes = fresh, _size(file)
+            restarting = isinstance(error, UnreachableError) and sent > 1
+            if not (error.passing or restarting) or not retry.total or sent == MAX_REQUESTS:
                 raise
-            wait = max(error.wait, pause_after(tries))
+            retry = retry.increment()
+            wait = max(error.wait, retry.get_backoff_time())
             console.say(f"{without_credentials(url)}: {error.cause}; trying again in {wait:.3g} s")
         time.sleep(wait)
 
@@ -167,8 +171,7 @@ def _get(
             stream=True,
         )
     except (OSError, ValueError, urllib3.exceptions.HTTPError) as error:
-        failure = _explained(error, timeout)
-    raise failure
+        raise _explained(error, timeout) from None
 
 
 def _body(response: requests.Response, timeout: float) -> Iterator[bytes]:
@@ -183,10 +186,7 @@ def _body(response: requests.Response, timeout: float) -> Iterator[bytes]:
             elif time.monotonic() - since > timeout:  # a trickle never trips the socket's time-out
                 raise TransferError(f"less than 1 KiB came in {timeout:g} s", "Try again later.")
     except urllib3.exceptions.HTTPError as error:
-        failure = _explained(error, timeout)
-    else:
-        return
-    raise failure
+        raise _explained(error, timeout) from None
 
 
 def _refusal(response: requests.Response) -> TransferError:
