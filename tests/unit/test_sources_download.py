@@ -223,16 +223,21 @@ def test_a_bad_start_does_not_spoil_the_next_mirror(server):
     assert fetched(bad, server.route("/b", serve(DATA))) == DATA
 
 
-@pytest.mark.parametrize(
-    ("content", "encode"),
-    [(tar_gz(), bytes), (tar_gz(), gzip.compress), (DATA[::-1], gzip.compress)],
-    ids=["only labelled", "zipped twice", "zipped once"],
-)
-def test_content_encoding_gives_the_published_bytes(server, content, encode):
-    url = server.route("/a.tar.gz", serve(encode(content), {"Content-Encoding": "gzip"}))
+def test_content_encoding_gives_the_published_bytes(server):
+    content = tar_gz()
+    url = server.route("/a.tar.gz", serve(content, {"Content-Encoding": "gzip"}))
     assert f"got {sha256(content)}" in failure(url)
     assert download([url], sha256(content)).read_bytes() == content
     assert download_unpinned(url)[1] == sha256(content)
+
+
+def test_a_server_that_compresses_unasked_is_named_and_the_advice_works(server, cache):
+    url = server.route("/a", serve(gzip.compress(DATA), {"Content-Encoding": "gzip"}))
+    entry = cache / "downloads" / HASH
+    assert f"compressed it unasked, put the real file into {entry}" in failure(url)
+    assert header(server, "Accept-Encoding") == ["identity"]
+    (entry / "any name").write_bytes(DATA)
+    assert fetched(url) == DATA
 
 
 def test_an_unpinned_download_enters_the_cache(server):

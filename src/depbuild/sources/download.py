@@ -5,11 +5,9 @@ requests is imported only when something has to be downloaded.
 
 from __future__ import annotations
 
-import gzip
 import os
 import re
 import tempfile
-import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -76,11 +74,9 @@ def download_unpinned(url: str, *, options: TransferOptions | None = None) -> tu
     with _writing_to(downloads), tempfile.TemporaryDirectory(".partial", ".", downloads) as scratch:
         file = Path(scratch, name)
         try:  # not resumed: no hash would tell that the file had changed in between
-            received = transfer(url, file, options or TransferOptions())
+            transfer(url, file, options or TransferOptions())
         except TransferError as error:
             raise BuildError(f"{failed}: {error.cause}", error.fix) from None
-        if received.gzip_encoded and _gzipped_by_the_server(file):
-            _gunzip(file)
         if not file.stat().st_size:
             raise BuildError(f"{failed}: the file is empty", "Check the URL.")
         if _is_web_page(file):
@@ -123,12 +119,6 @@ def _from_url(url: str, sha256: str, partial: Path, options: TransferOptions) ->
         partial.unlink()
         received = transfer(url, partial, options, resume=True)
         found = files.sha256_of(partial)
-    if found != sha256 and received.gzip_encoded:
-        # Some servers put this label on a plain .tar.gz; others did compress. The hash tells.
-        compressed = _gzipped_by_the_server(partial)
-        _gunzip(partial)
-        if (decoded := files.sha256_of(partial)) == sha256 or compressed:
-            found = decoded
     if found == sha256:
         return
     web_page = _is_web_page(partial)
@@ -136,34 +126,10 @@ def _from_url(url: str, sha256: str, partial: Path, options: TransferOptions) ->
     hashes = f"expected sha256 {sha256}, got {found}"
     if web_page:
         raise TransferError(f"{_NOT_THE_FILE}: {hashes}", _USE_DIRECT_LINK)
-    raise TransferError(
-        f"wrong content: {hashes}",
-        "Check the URL and the version. Change sha256 only if you trust the new file.",
-    )
-
-
-def _gzipped_by_the_server(file: Path) -> bool:
-    """Whether a body with `Content-Encoding: gzip` holds anything else than a bare tar."""
-    try:
-        with gzip.open(file) as inner:
-            return inner.read(262)[257:] != b"ustar"
-    except (gzip.BadGzipFile, EOFError, zlib.error):
-        return False
-
-
-def _gunzip(file: Path) -> None:
-    """Decompress `file` in place. One that is not gzip, or grows past the limit, stays as it is."""
-    from depbuild.sources.transfer import MAX_BYTES
-
-    with (
-        suppress(gzip.BadGzipFile, EOFError, zlib.error),
-        files.replacing(file) as scratch,
-        gzip.open(file) as inner,
-        scratch.open("wb") as out,
-    ):
-        while chunk := inner.read(2**20):
-            if out.tell() + out.write(chunk) > MAX_BYTES:
-                raise gzip.BadGzipFile
+    fix = "Check the URL and the version. Change sha256 only if you trust the new file."
+    if received.gzip_encoded:
+        fix += f"\nIf the server compressed it unasked, put the real file into {partial.parent}."
+    raise TransferError(f"wrong content: {hashes}", fix)
 
 
 def _is_web_page(file: Path) -> bool:
