@@ -78,6 +78,21 @@ def test_json_index_behind_a_redirect_and_the_hash_picks_the_file(server):
     assert [request.path for request in server.requests][1:] == ["/moved/", "/moved/b"]
 
 
+def test_flaws_in_what_we_do_not_need_are_ignored(server):
+    file = {"filename": "my_lib-1.0.zip", "url": "/f", "hashes": {"sha256": ""}, "yanked": None}
+    server.route("/simple/my-lib/", serve(json.dumps({"files": [file]}).encode(), JSON))
+    server.route("/f", serve(DATA))
+    got(pinned=None)
+
+
+def test_a_newer_html_index_is_read_without_a_warning(server, recwarn):
+    offer(server, "my_lib-1.0.tar.gz")
+    head = b'<meta name="pypi:repository-version" content="1.99"><base href="/f/">'
+    server.route("/simple/my-lib/", serve(head + page("my_lib-1.0.tar.gz")))
+    got()
+    assert not recwarn
+
+
 def test_an_index_that_compresses_unasked(server):
     offer(server, "my_lib-1.0.tar.gz")
     body = gzip.compress(page("/f/my_lib-1.0.tar.gz"))
@@ -108,6 +123,7 @@ def test_a_wrong_hash_shows_both_values(server, pinned, listed):
         (serve(b"{", JSON), "not a page of a package index"),
         (serve(b'{"files": [3]}', JSON), "not a page of a package index"),
         (serve(page("my_lib-0.8.tar.gz", "my_lib-0.9.tar.gz")), r"has sdists of 0\.9, 0\.8"),
+        (serve(page("other-1.0.tar.gz")), "has sdists of no version"),
         (serve(page("my_lib-1.0-py3-none-any.whl")), "has sdists of no version"),
     ],
 )

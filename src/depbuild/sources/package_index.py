@@ -1,0 +1,87 @@
+"""The sdists that a page of a package index offers, as pypi-simple reads them.
+
+We fetch the page ourselves: pypi-simple's client sets no limit on its size, and reads no folders.
+"""
+
+import json
+import os
+import re
+import tempfile
+import warnings
+import zlib
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from packaging.utils import canonicalize_name
+from pypi_simple import ACCEPT_JSON_PREFERRED, DistributionPackage, Link, RepositoryPage
+
+from depbuild.base.urls import file_name, local_path
+from depbuild.sources.transfer import TransferError, TransferOptions, transfer
+
+MAX_PAGE_BYTES = 64 * 2**20
+
+
+@dataclass(frozen=True)
+class Sdist:
+    version: str
+    url: str = field(repr=False)
+    sha256: str | None
+    is_zip: bool
+
+
+def sdists_on(page: str, project: str, options: TransferOptions) -> list[Sdist]:
+    return [
+        Sdist(file.version, _with_login_of(page, file.url), _sha256(file), ".zip" in file.filename)
+        for file in _files_on(page, project, options)
+        if file.package_type == "sdist"
+        and file.version
+        and canonicalize_name(file.project or "") == canonicalize_name(project)
+    ]
+
+
+def _files_on(page: str, project: str, options: TransferOptions) -> list[DistributionPackage]:
+    if page.lower().startswith("file:") and os.path.isdir(folder := local_path(page).absolute()):
+        if not (folder / "index.html").exists():
+            return [_linked(file.as_uri(), project) for file in sorted(folder.iterdir())]
+        page = (folder / "index.html").as_uri()
+    options = replace(options, accept=ACCEPT_JSON_PREFERRED, max_bytes=MAX_PAGE_BYTES)
+    with tempfile.TemporaryDirectory() as scratch:
+        received = transfer(page, Path(scratch, "page"), options)
+        body = Path(scratch, "page").read_bytes()
+    try:
+        if received.gzip_encoded:
+            body = zlib.decompressobj(wbits=31).decompress(body, MAX_PAGE_BYTES)
+        text = body.decode("utf-8-sig", errors="replace")
+        if "json" in received.content_type:
+            return [_listed(file, project, received.url) for file in json.loads(text)["files"]]
+        with warnings.catch_warnings(action="ignore"):  # they are meant for programmers
+            links = RepositoryPage.from_html(text, received.url).links
+        return [_linked(link.url, project) for link in links]
+    except Exception:  # zlib, json, pydantic and the HTML parser have no error in common
+        raise TransferError("not a page of a package index", "Check the index's URL.") from None
+
+
+def _listed(file: dict[str, Any], project: str, page: str) -> DistributionPackage:
+    """Only what we need is passed on, so that a flaw in the rest does not cost the whole page."""
+    needed = {"filename": file["filename"].lower(), "url": file["url"], "hashes": file["hashes"]}
+    return DistributionPackage.from_json_data(needed, project, page)
+
+
+def _linked(url: str, project: str) -> DistributionPackage:
+    """The name comes from the URL, because a link on a find-links page may have any text."""
+    return DistributionPackage.from_link(Link(file_name(url).lower(), url, {}), project)
+
+
+def _sha256(file: DistributionPackage) -> str | None:
+    digest = file.digests.get("sha256", "").lower()
+    return digest if re.fullmatch(r"[0-9a-f]{64}", digest) else None
+
+
+def _with_login_of(page: str, url: str) -> str:
+    """An index's user and password hold for its own files, and for no other host's."""
+    index, file = urlsplit(page), urlsplit(url)
+    if (file.scheme, file.netloc) == (index.scheme, index.netloc.rpartition("@")[2]):
+        return file._replace(netloc=index.netloc).geturl()
+    return url
