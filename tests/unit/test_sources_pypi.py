@@ -2,8 +2,6 @@ import gzip
 import json
 import os
 import ssl
-import subprocess
-import sys
 
 import pytest
 import trustme
@@ -19,7 +17,7 @@ from depbuild.sources.pypi import sdist
 DATA = b"an sdist"
 HASH = sha256(DATA)
 JSON = {"Content-Type": "application/vnd.pypi.simple.v1+json"}
-REAL_PIP_COMMANDS = pip_settings._pip_commands
+ASK_PIP = pip_settings._configured
 
 
 @pytest.fixture(autouse=True)
@@ -27,12 +25,12 @@ def index(cache, server, monkeypatch):
     """The server is the only index, and pip, which takes a while to start, is not asked."""
     monkeypatch.setenv("PIP_INDEX_URL", server.url("/simple"))
     monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
-    monkeypatch.setattr(pip_settings, "_pip_commands", lambda: iter(()))
+    monkeypatch.setattr(pip_settings, "_configured", dict)
 
 
 @pytest.fixture
 def real_pip(index, monkeypatch):
-    monkeypatch.setattr(pip_settings, "_pip_commands", REAL_PIP_COMMANDS)
+    monkeypatch.setattr(pip_settings, "_configured", ASK_PIP)
 
 
 def page(*links):
@@ -189,20 +187,8 @@ def test_a_broken_pip_conf_is_named(real_pip, tmp_path, monkeypatch):
         got()
 
 
-def test_without_any_pip_the_variable_is_asked_for(monkeypatch):
-    monkeypatch.delenv("PIP_INDEX_URL")
-    with pytest.raises(InputError, match="Set PIP_INDEX_URL"):
-        pip_settings.pip_settings()
-
-
-@pytest.mark.slow
-def test_an_environment_without_pip_learns_the_default_index(real_pip, monkeypatch):
+def test_with_no_index_set_the_default_is_used(real_pip, monkeypatch):
     monkeypatch.delenv("PIP_INDEX_URL")
     (default,) = pip_settings.pip_settings().indexes
     assert default.startswith("https://")
-    assert default.endswith("/simple")
-    code = "from depbuild.sources.pip_settings import *; print(*pip_settings().indexes)"
-    source = pip_settings.__file__.rsplit("/", 3)[0]
-    bare = {"PYTHONPATH": source, "PATH": "", "PIP_CONFIG_FILE": os.devnull}
-    printed = subprocess.check_output([sys.executable, "-S", "-c", code], env=bare, text=True)
-    assert printed.strip() == default
+    assert default.endswith("/simple/")

@@ -3,13 +3,11 @@
 import ast
 import os
 import re
-import shutil
 import sys
-import sysconfig
-from collections.abc import Iterator
 from dataclasses import dataclass, field
-from importlib.util import find_spec
 from pathlib import Path
+
+from pypi_simple import PYPI_SIMPLE_ENDPOINT
 
 from depbuild.base.errors import BuildError, InputError
 from depbuild.base.process import output_of
@@ -28,14 +26,13 @@ class PipSettings:
 
 
 def pip_settings() -> PipSettings:
-    pip = next(_pip_commands(), None)
-    values = _configured(pip) if pip else {}
+    values = _configured()
     for name, value in os.environ.items():
         if name.startswith("PIP_") and value:
             values[name.removeprefix("PIP_").lower().replace("_", "-")] = value
     indexes = []
     if values.get("no-index", "").lower() not in ("1", "true", "t", "yes", "y", "on"):
-        indexes = [values.get("index-url", "").strip() or _default_index(pip)]
+        indexes = [values.get("index-url", "").strip() or PYPI_SIMPLE_ENDPOINT]
         indexes += values.get("extra-index-url", "").split()
     return PipSettings(
         indexes=tuple(map(_as_url, indexes)),
@@ -46,23 +43,11 @@ def pip_settings() -> PipSettings:
     )
 
 
-def _pip_commands() -> Iterator[list[str]]:
-    """Ways to run pip. Environments made by uv or pipx have none, but Python brings its own."""
-    if find_spec("pip"):
-        yield [sys.executable, "-P", "-m", "pip"]
-    bundled = Path(sysconfig.get_path("stdlib"), "ensurepip", "_bundled")
-    for folder in filter(None, (bundled, sysconfig.get_config_var("WHEEL_PKG_DIR"))):
-        for wheel in Path(folder).glob("pip-*.whl"):
-            yield [sys.executable, str(wheel / "pip")]
-    for program in filter(None, map(shutil.which, ("pip3", "pip"))):
-        yield [program]
-
-
-def _configured(pip: list[str]) -> dict[str, str]:
+def _configured() -> dict[str, str]:
     # `quiet` would silence the list, and `log` would copy its passwords into a file.
     environment = {**os.environ, "PIP_QUIET": "0", "PIP_LOG": os.devnull}
     try:
-        listing = output_of([*pip, "config", "list"], env=environment)
+        listing = output_of([sys.executable, "-P", "-m", "pip", "config", "list"], env=environment)
     except BuildError as error:
         raise InputError(
             "pip cannot read its settings",
@@ -73,17 +58,6 @@ def _configured(pip: list[str]) -> dict[str, str]:
         for section in _SECTIONS
         for key, value in re.findall(rf"^{section}\.([\w-]+)=(['\"].*['\"])$", listing, re.M)
     }
-
-
-def _default_index(pip: list[str] | None) -> str:
-    unconfigured = {**os.environ, "PIP_CONFIG_FILE": os.devnull, "COLUMNS": "1000"}
-    usage = output_of([*pip, "--isolated", "download", "--help"], env=unconfigured) if pip else ""
-    if default := re.search(r"--index-url .*?\(default:?\s+(https://[^\s)]+)\)", usage, re.S):
-        return default[1]
-    raise InputError(
-        "source.pypi: found no pip that tells which package index to use",
-        "Set PIP_INDEX_URL to the index, or install pip.",
-    )
 
 
 def _as_url(place: str) -> str:

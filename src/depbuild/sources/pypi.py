@@ -12,7 +12,6 @@ from depbuild.base import console, settings
 from depbuild.base.errors import BuildError, InputError
 from depbuild.base.urls import without_credentials
 from depbuild.sources.download import cached, download, download_unpinned
-from depbuild.sources.pip_settings import pip_settings
 
 
 def sdist(
@@ -35,8 +34,9 @@ def sdist(
 
 
 def _from_indexes(project: str, version: str, sha256: str | None) -> tuple[Path, str]:
-    # These take long to import, and an sdist in the cache needs neither.
+    # These take long to import, and an sdist in the cache needs none of them.
     from depbuild.sources.package_index import sdists_on
+    from depbuild.sources.pip_settings import pip_settings
     from depbuild.sources.transfer import TransferError, TransferOptions
 
     pip = pip_settings()
