@@ -8,10 +8,11 @@ from hypothesis import strategies as st
 
 from depbuild.base.errors import InputError, InputErrors
 from depbuild.base.settings import host_platform
-from depbuild.recipe.load import fill, load_recipe
+from depbuild.recipe.load import load_recipe
 from depbuild.recipe.model import CMake, Recipe, Source, Verify, VerifyException
 from depbuild.recipe.project import RecipeFiles
 from depbuild.recipe.spelling import KEYS
+from depbuild.recipe.template import fill
 
 HASH = "ab" * 32
 SHARED = f"""\
@@ -160,6 +161,9 @@ def test_values_as_people_type_them(tmp_path, line, value):
         ('nightly = "no"', "nightly", "true or false"),
         ("build_number = -1", "build_number", "from 0"),
         ("build_number = 1.5", "build_number", "whole number"),
+        ("build_number = true", "build_number", "whole number"),
+        ("skip_unsupported = 1", "skip_unsupported", "true or false"),
+        ('memory_per_job = "2"', "memory_per_job", "a number"),
         ("memory_per_job = 0", "memory_per_job", "above 0"),
         ("memory_per_job = nan", "memory_per_job", "above 0"),
         ('toolchain = "sytem"', "toolchain", "Did you mean system?"),
@@ -201,6 +205,8 @@ def test_values_as_people_type_them(tmp_path, line, value):
         ('source.rev = "main"', "source.rev", "for git"),
         ('source.sha256 = "abc"', "source.sha256", "64 hexadecimal"),
         ('source.url = "example.org/x.tgz"', "source.url", "https://"),
+        ('source.url = "https:/example.org/x.tgz"', "source.url", "https://"),
+        ('source.url = "https://example.org:port/x.tgz"', "source.url", "https://"),
         ('source.mirrors = ["ftp://example.org/x"]', "source.mirrors", "https://"),
         ('source.url = "https://example.org/{{ verison }}"', "source.url", "verison"),
         ('[[verify.exceptions]]\nfiles = "a"', "verify.exceptions.archs", "missing"),
@@ -368,7 +374,8 @@ def test_heavy_libraries_are_imported_only_when_needed():
     script = """
 import sys, depbuild.recipe.model
 assert "pydantic" not in sys.modules
-from depbuild.recipe.load import fill
+import depbuild.recipe.load
+from depbuild.recipe.template import fill
 assert fill("plain", "1") == "plain" and "jinja2" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", script], check=True)

@@ -1,13 +1,17 @@
 """What types cannot say about a recipe's values. Nothing here looks at the disk."""
 
-import math
 import posixpath
 import re
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator
+from operator import attrgetter
+from typing import Annotated, Any
 from urllib.parse import urlsplit
 
+from pydantic import AfterValidator, Field, FiniteFloat, TypeAdapter, ValidationError
+
 from depbuild.recipe.mistake import Mistake, quoted
-from depbuild.recipe.model import CMake, Recipe, Source
+from depbuild.recipe.model import Recipe, Source
 
 CONDA_NAME = r"[a-z0-9_]+(?:[.-][a-z0-9_]+)*"
 _PARTS = r"[0-9A-Za-z]+(?:[._][0-9A-Za-z]+)*"
@@ -32,71 +36,136 @@ OWNED_DEFINES = {
 }
 
 
-def check_values(recipe: Recipe) -> Iterator[Mistake]:
-    if not re.fullmatch(CONDA_VERSION, recipe.version) or len(recipe.version) > MAX_NAME_LENGTH:
-        yield Mistake(
-            "version",
-            f"conda does not allow {quoted(recipe.version)} as a version",
-            f"Use up to {MAX_NAME_LENGTH} digits, letters and dots, with no dash: 2.10.0rc1.",
-        )
-    if not recipe.license.strip():
-        yield Mistake("license", "is empty", 'Name the licence, as in license = "MIT".')
-    if not 0 <= recipe.build_number < 2**31:
-        yield Mistake("build_number", "is out of range", "Count from 0.")
-    if not 0 < recipe.memory_per_job < math.inf:
-        yield Mistake("memory_per_job", "must be above 0", "Give the gigabytes of one compile.")
-    if not recipe.formats:
-        yield Mistake("formats", "is empty", 'List "conda", "tar.bz2" or both.')
-    for command in recipe.prepare:
-        if not command or not command[0] or any("\0" in word for word in command):
-            yield Mistake(
-                "prepare",
-                "a command has no program, or has a NUL character",
-                'Write each as a list of words, such as ["make", "generate"].',
-            )
-    for exception in recipe.verify.exceptions:
-        if not exception.files or not all(exception.files):
-            yield Mistake("verify.exceptions.files", "is empty", "List the files that differ.")
-    yield from _check_source(recipe.source)
-    yield from _check_paths(recipe)
-    yield from _check_specs("requires", recipe.requires)
-    yield from _check_specs("run_requires", recipe.run_requires)
-    yield from _check_cmake(recipe.cmake)
-
-
 def stays_inside(path: str) -> bool:
     """Whether a path names something below the folder that it is relative to."""
     first = posixpath.normpath(path).split("/")[0]
     return path.isprintable() and "://" not in path and first not in ("", ".", "..")
 
 
-def _check_paths(recipe: Recipe) -> Iterator[Mistake]:
-    if recipe.license_file is not None and not stays_inside(recipe.license_file):
-        yield Mistake(
-            "license_file",
-            f"{quoted(recipe.license_file)} is not a file inside the source",
-            'Give its path from the top of the source, such as "LICENSE".',
-        )
-    if recipe.test is not None and not stays_inside(recipe.test):
-        yield Mistake(
-            "test",
-            f"{quoted(recipe.test)} is not a folder beside the recipe",
-            'Put the test project there and give its name, such as "test".',
-        )
-    seen = set()
-    for patch in recipe.patches:
-        if not stays_inside(patch):
-            yield Mistake(
-                "patches",
-                f"{quoted(patch)} is not inside the library's folder in patches/",
-                "Put the patch there and give its name.",
-            )
-        elif posixpath.normpath(patch) in seen:
+def _is_url(text: str) -> bool:
+    # pydantic's AnyUrl accepts what it can mend, such as "https:/host", but we use the text as is.
+    url = urlsplit(text)
+    located = url.path if url.scheme == "file" else url.hostname and url.port != 0
+    return bool(located) and url.scheme in URL_SCHEMES and text.isprintable() and " " not in text
+
+
+def _each(rule: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(list[rule | None])
+
+
+def _matches(pattern: str, max_length: int | None = None) -> TypeAdapter[Any]:
+    whole = re.compile(rf"\A(?:{pattern})\Z", re.DOTALL)
+    return _each(Annotated[str, Field(pattern=whole, max_length=max_length)])
+
+
+def _passes(test: Callable[[Any], object]) -> TypeAdapter[Any]:
+    def check(value: object) -> None:
+        if not test(value):
+            raise ValueError
+
+    return _each(Annotated[Any, AfterValidator(check)])
+
+
+# For one key or several: the rule for its value or for each item of its list, the cause, in which
+# {} stands for the value, and the fix.
+RULES = {
+    "version": (
+        _matches(CONDA_VERSION, MAX_NAME_LENGTH),
+        "conda does not allow {} as a version",
+        f"Use up to {MAX_NAME_LENGTH} digits, letters and dots, with no dash: 2.10.0rc1.",
+    ),
+    "license": (_passes(str.strip), "is empty", 'Name the licence, as in license = "MIT".'),
+    "license_file": (
+        _passes(stays_inside),
+        "{} is not a file inside the source",
+        'Give its path from the top of the source, such as "LICENSE".',
+    ),
+    "build_number": (
+        _each(Annotated[int, Field(ge=0, lt=2**31)]),
+        "is out of range",
+        "Count from 0.",
+    ),
+    "memory_per_job": (
+        _each(Annotated[FiniteFloat, Field(gt=0)]),
+        "must be above 0",
+        "Give the gigabytes of one compile.",
+    ),
+    "requires run_requires": (
+        _matches(CONDA_SPEC, max_length=200),
+        "{} is not a plain conda package specification",
+        'Write one package in each string, with no channel or URL: ["nccl >=2.20,<3", "zlib"].',
+    ),
+    "patches": (
+        _passes(stays_inside),
+        "{} is not inside the library's folder in patches/",
+        "Put the patch there and give its name.",
+    ),
+    "prepare": (
+        _passes(lambda words: any(words[:1]) and "\0" not in "".join(words)),
+        "a command has no program, or has a NUL character",
+        'Write each as a list of words, such as ["make", "generate"].',
+    ),
+    "test": (
+        _passes(stays_inside),
+        "{} is not a folder beside the recipe",
+        'Put the test project there and give its name, such as "test".',
+    ),
+    "source.url source.mirrors": (
+        _passes(_is_url),
+        # Not quoted: in a malformed URL there is no telling which part is a password.
+        "is not a URL that depbuild can download",
+        "Write https://HOST/PATH (or http:// or file://), with %20 for a space, and %-escapes in "
+        "a password. For a folder, use source.path.",
+    ),
+    "source.pypi": (
+        _matches("[A-Za-z0-9][A-Za-z0-9._-]*"),
+        "{} is not a project's name",
+        "Give the name alone: the version comes from the key version.",
+    ),
+    "source.sha256": (
+        _matches("[0-9a-f]{64}"),
+        "{} is not 64 hexadecimal digits",
+        "Copy the first word that `sha256sum FILE` prints.",
+    ),
+    "source.git source.rev source.path": (
+        _passes(lambda text: text.strip() and text.isprintable()),
+        "is empty or has a control character",
+        "Type it again.",
+    ),
+    "source.git source.rev": (
+        _matches("(?!-).*"),
+        "git would take it for an option",
+        "Remove the dash.",
+    ),
+    "cmake.targets": (
+        _matches("[A-Za-z0-9_][A-Za-z0-9_./+-]*"),
+        "{} is not a target's name",
+        'Write one name in each string, with no leading dash, as in ["core", "extras"].',
+    ),
+}
+
+
+def check_values(recipe: Recipe) -> Iterator[Mistake]:
+    for keys, (rule, cause, fix) in RULES.items():
+        for key in keys.split():
+            value = attrgetter(key)(recipe)
+            try:
+                rule.validate_python(value if isinstance(value, tuple) else [value])
+            except ValidationError as error:
+                for problem in error.errors():
+                    yield Mistake(key, cause.format(quoted(str(problem["input"]))), fix)
+    if not recipe.formats:
+        yield Mistake("formats", "is empty", 'List "conda", "tar.bz2" or both.')
+    if not all(one.files and all(one.files) for one in recipe.verify.exceptions):
+        yield Mistake("verify.exceptions.files", "is empty", "List the files that differ.")
+    for patch, count in Counter(map(posixpath.normpath, recipe.patches)).items():
+        if count > 1 and stays_inside(patch):
             yield Mistake("patches", f"{quoted(patch)} is listed twice", "Remove one.")
-        seen.add(posixpath.normpath(patch))
+    yield from _check_source_kind(recipe.source)
+    yield from _check_defines(recipe.cmake.defines)
 
 
-def _check_source(source: Source) -> Iterator[Mistake]:
+def _check_source_kind(source: Source) -> Iterator[Mistake]:
     kinds = [kind for kind in SOURCE_KINDS if getattr(source, kind) is not None]
     if not kinds:
         yield Mistake("source", "says nowhere to get it", "Set one of url, pypi, git and path.")
@@ -108,36 +177,6 @@ def _check_source(source: Source) -> Iterator[Mistake]:
         )
     else:
         yield from _check_keys_fit(source, kinds[0])
-    if source.sha256 is not None and not re.fullmatch("[0-9a-f]{64}", source.sha256):
-        yield Mistake(
-            "source.sha256",
-            f"{quoted(source.sha256)} is not 64 hexadecimal digits",
-            "Copy the first word that `sha256sum FILE` prints.",
-        )
-    urls = {"url": () if source.url is None else (source.url,), "mirrors": source.mirrors}
-    for key, listed in urls.items():
-        for url in listed:
-            if not _is_url(url):
-                # Not quoted: in a malformed URL there is no telling which part is a password.
-                yield Mistake(
-                    f"source.{key}",
-                    "is not a URL that depbuild can download",
-                    "Write https://HOST/PATH (or http:// or file://), with %20 for a space, and "
-                    "%-escapes in a password. For a folder, use source.path.",
-                )
-    if source.pypi is not None and not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]*", source.pypi):
-        yield Mistake(
-            "source.pypi",
-            f"{quoted(source.pypi)} is not a project's name",
-            "Give the name alone: the version comes from the key version.",
-        )
-    for key, value in {"git": source.git, "rev": source.rev, "path": source.path}.items():
-        if value is None:
-            continue
-        if not value.strip() or not value.isprintable():
-            yield Mistake(f"source.{key}", "is empty or has a control character", "Type it again.")
-        elif key != "path" and value.startswith("-"):
-            yield Mistake(f"source.{key}", "git would take it for an option", "Remove the dash.")
 
 
 def _check_keys_fit(source: Source, kind: str) -> Iterator[Mistake]:
@@ -155,40 +194,8 @@ def _check_keys_fit(source: Source, kind: str) -> Iterator[Mistake]:
         )
 
 
-def _is_url(text: str) -> bool:
-    try:
-        url = urlsplit(text)
-        located = url.path if url.scheme == "file" else url.hostname and url.port != 0
-    except ValueError:
-        return False
-    return bool(located) and url.scheme in URL_SCHEMES and text.isprintable() and " " not in text
-
-
-def _check_specs(key: str, specs: tuple[str, ...]) -> Iterator[Mistake]:
-    for spec in specs:
-        if "::" in spec or "/" in spec:
-            yield Mistake(
-                key,
-                f"{quoted(spec)} names a channel or a URL",
-                "Give the package's name alone: all packages come from one channel.",
-            )
-        elif len(spec) > 200 or not re.fullmatch(CONDA_SPEC, spec):
-            yield Mistake(
-                key,
-                f"{quoted(spec)} is not a conda package specification",
-                'Write one package in each string, as in ["nccl >=2.20,<3", "zlib"].',
-            )
-
-
-def _check_cmake(cmake: CMake) -> Iterator[Mistake]:
-    for target in cmake.targets:
-        if not re.fullmatch(r"[A-Za-z0-9_][A-Za-z0-9_./+-]*", target):
-            yield Mistake(
-                "cmake.targets",
-                f"{quoted(target)} is not a target's name",
-                'Write one name in each string, with no leading dash, as in ["core", "extras"].',
-            )
-    for name, value in cmake.defines.items():
+def _check_defines(defines: dict[str, bool | int | str]) -> Iterator[Mistake]:
+    for name, value in defines.items():
         if not re.fullmatch(r"[A-Za-z0-9_][A-Za-z0-9_.+-]*", name):
             yield Mistake(
                 f"cmake.defines.{name}",

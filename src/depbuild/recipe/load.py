@@ -19,8 +19,6 @@ from depbuild.recipe.shape import validate
 from depbuild.recipe.spelling import Respelled
 from depbuild.recipe.template import fill
 
-__all__ = ["LoadedRecipe", "fill", "load_recipe"]
-
 
 @dataclass(frozen=True)
 class LoadedRecipe:

@@ -9,6 +9,8 @@ from typing import Literal
 
 Platform = Literal["linux-64", "linux-aarch64"]
 Format = Literal["conda", "tar.bz2"]
+# pydantic reads this from a field. Without it, "no" would pass for false, and true for 1.
+_STRICT = {"strict": True}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,9 +54,9 @@ class Recipe:
     license_file: str | None = None
     summary: str | None = None
     archs: str | dict[Platform, str] = "portable"
-    skip_unsupported: bool = False
+    skip_unsupported: bool = field(default=False, metadata=_STRICT)
     share_ptx: bool | tuple[str, ...] = False
-    build_number: int = 0
+    build_number: int = field(default=0, metadata=_STRICT)
     requires: tuple[str, ...] = ()
     run_requires: tuple[str, ...] = ()
     patches: tuple[str, ...] = ()
@@ -63,7 +65,7 @@ class Recipe:
     cmake: CMake = field(default_factory=CMake)
     verify: Verify = field(default_factory=Verify)
     formats: tuple[Format, ...] = ("conda",)
-    nightly: bool = True
+    nightly: bool = field(default=True, metadata=_STRICT)
     toolchain: Literal["conda", "system"] = "conda"
-    memory_per_job: float = 2.0
+    memory_per_job: float = field(default=2.0, metadata=_STRICT)
     test: str | None = None

@@ -1,6 +1,5 @@
 """Validate a table against the model, and go on past its mistakes so that all are found."""
 
-import json
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
@@ -11,6 +10,7 @@ from depbuild.recipe.mistake import Mistake, quoted
 from depbuild.recipe.model import Recipe
 
 MODEL = TypeAdapter(Recipe)
+Place = tuple[str | int, ...]  # the keys and list indexes that lead to a value
 
 # What stands in for a required key that is missing or wrong, while the rest is checked.
 REQUIRED: Table = {"version": "0", "license": "", "source": {}, "cuda": ""}
@@ -25,8 +25,6 @@ EXPECTED = {  # by key: what it must be, and an example
     "source": ("a table", '{ path = "src" }'),
     "source.mirrors": ("a list of URLs", '["https://example.org/x.tar.gz"]'),
     "archs": _TARGETS,
-    "archs.linux-64": _TARGETS,
-    "archs.linux-aarch64": _TARGETS,
     "skip_unsupported": _SWITCH,
     "share_ptx": ("true, false or a list of capabilities", '["7.5", "10.0"]'),
     "build_number": ("a whole number", "1"),
@@ -53,58 +51,40 @@ CHOICES = {"formats": ["conda", "tar.bz2"], "toolchain": ["conda", "system"]}
 
 def validate(table: Table) -> tuple[Recipe, list[Mistake]]:
     """The recipe made of the table's sound values, and a mistake for each of the others."""
-    # As JSON, because pydantic's strict mode takes only JSON's objects for dataclasses.
-    table = json.loads(json.dumps(_shallow(table)))
     try:
-        return MODEL.validate_json(json.dumps(table), strict=True), []
+        return MODEL.validate_python(table), []
     except ValidationError as error:
         problems = error.errors()
-    mistakes: dict[tuple[str | int, ...], Mistake] = {}
+    mistakes: dict[Place, Mistake] = {}
     for problem in problems:
         missing = problem["type"] == "missing"
         place = problem["loc"] if missing else _place(table, problem["loc"])
         mistakes[place] = _mistake(place, missing, problem["input"])
-    # An item of a list goes as a whole, the last first so that the others keep their index.
-    for place in sorted({_up_to_index(place) for place in mistakes}, reverse=True):
-        _drop(table, place)
-    sound = MODEL.validate_json(json.dumps(REQUIRED | table), strict=True)
+    sound = MODEL.validate_python(REQUIRED | _without(table, set(mistakes)))
     return sound, list(dict.fromkeys(mistakes.values()))
 
 
-def _shallow(value: Any, depth: int = 6) -> Any:
-    """The value as JSON can hold it. What is deeper than any key, or a date, fits no type."""
-    if depth and isinstance(value, dict):
-        return {name: _shallow(inner, depth - 1) for name, inner in value.items()}
-    if depth and isinstance(value, list):
-        return [_shallow(inner, depth - 1) for inner in value]
-    return value if isinstance(value, str | int | float) else []
-
-
-def _place(table: Table, location: tuple[str | int, ...]) -> tuple[str | int, ...]:
+def _place(value: Any, location: Place) -> Place:
     """pydantic's location, less the names that it gives to the sides of a union."""
-    place: list[str | int] = []
-    value: Any = table
-    for step in location:
+    for depth, step in enumerate(location):
         if isinstance(step, str) and not (isinstance(value, dict) and step in value):
-            break
+            return location[:depth]
         value = value[step]
-        place.append(step)
-    return tuple(place)
+    return location
 
 
-def _up_to_index(place: tuple[str | int, ...]) -> tuple[str | int, ...]:
-    ends = [at + 1 for at, step in enumerate(place) if isinstance(step, int)]
-    return place[: ends[0]] if ends else place
+def _without(value: Any, wrong: set[Place], at: Place = ()) -> Any:
+    """The value less its wrong places. An item of a list goes as a whole."""
+    if isinstance(value, list):
+        spoilt = {place[len(at)] for place in wrong if place[: len(at)] == at}
+        return [item for index, item in enumerate(value) if index not in spoilt]
+    if isinstance(value, dict):
+        kept = [name for name in value if (*at, name) not in wrong]
+        return {name: _without(value[name], wrong, (*at, name)) for name in kept}
+    return value
 
 
-def _drop(table: Any, place: tuple[str | int, ...]) -> None:
-    for step in place[:-1]:
-        table = table[step]
-    if isinstance(place[-1], int) or place[-1] in table:
-        del table[place[-1]]
-
-
-def _mistake(place: tuple[str | int, ...], missing: bool, value: object) -> Mistake:
+def _mistake(place: Place, missing: bool, value: object) -> Mistake:
     names = [step for step in place if isinstance(step, str)]
     key = ".".join(names)
     expected, example = EXPECTED.get(key, ("text", '"..."'))

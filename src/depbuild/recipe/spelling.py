@@ -1,9 +1,10 @@
 """From a file as people type it to the one spelling that the model has.
 
-Whatever cannot be respelled is left as it is, for pydantic to refuse.
+Whatever cannot be respelled is left as it is, for pydantic to refuse. These are not pydantic's
+validators, which see only the merged table: an unknown key is a mistake even where the other file
+overrides it, and `depbuild bump` reads each file alone.
 """
 
-import json
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields
@@ -62,24 +63,16 @@ def _define(value: Any) -> Any:
 
 
 RESPELL: dict[str, Callable[[Any], Any]] = {
+    **dict.fromkeys(["requires", "run_requires", "patches", "rewrites", "share_ptx"], _texts),
+    **dict.fromkeys(["source.mirrors", "cmake.targets", "verify.exceptions.files"], _texts),
+    **dict.fromkeys(["archs", "verify.exceptions.archs"], _joined),
+    **{f"archs.{platform}": _joined for platform in KEYS["archs"]},
     "cuda": _cuda,
-    "archs": _joined,
-    "archs.linux-64": _joined,
-    "archs.linux-aarch64": _joined,
-    "share_ptx": _texts,
-    "requires": _texts,
-    "run_requires": _texts,
-    "rewrites": _texts,
-    "patches": _texts,
     "prepare": _commands,
     "formats": _formats,
     "build_number": lambda value: value,
     "memory_per_job": lambda value: float(value) if isinstance(value, Decimal) else value,
-    "source.mirrors": _texts,
     "source.sha256": lambda value: value.lower() if isinstance(value, str) else _text(value),
-    "cmake.targets": _texts,
-    "verify.exceptions.files": _texts,
-    "verify.exceptions.archs": _joined,
 }
 
 
@@ -167,10 +160,9 @@ def _ambiguity(key: str, value: Any) -> Mistake | None:
         words = command if isinstance(command, list) else [command]
         one_word = len(words) == 1 and isinstance(words[0], str)
         if isinstance(command, str) or (one_word and re.search(r"\s", words[0])):
-            example = json.dumps([["make", "generate"]])
             return Mistake(
                 key,
                 f"{quoted(words[0])} is one string, but each command is a list of words",
-                f'Write prepare = {example}. For a shell, use ["sh", "-c", "..."].',
+                'Write prepare = [["make", "generate"]]. For a shell, use ["sh", "-c", "..."].',
             )
     return None

@@ -13,7 +13,7 @@ def fill(template: str, version: str) -> str:
     from jinja2 import StrictUndefined
     from jinja2.sandbox import SandboxedEnvironment
 
-    if "{%" in template:
+    if "{%" in template:  # the sandbox allows loops, and sets no limit on their time
         raise InputError("a {% statement %} cannot be used here", FIX)
     sandbox = SandboxedEnvironment(undefined=StrictUndefined)
     sandbox.globals.clear()
