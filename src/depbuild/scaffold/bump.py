@@ -25,7 +25,7 @@ Edits = dict[Path, dict[str, object]]
 
 
 @dataclass(frozen=True)
-class Member:
+class RecipeBeforeBump:
     """One of the library's recipes, before the change."""
 
     files: RecipeFiles
@@ -54,8 +54,8 @@ class Member:
 
 @dataclass(frozen=True)
 class Bump:
-    moving: tuple[Member, ...]
-    staying: tuple[Member, ...]
+    moving: tuple[RecipeBeforeBump, ...]
+    staying: tuple[RecipeBeforeBump, ...]
     contents: Contents
 
 
@@ -64,7 +64,7 @@ def prepare_bump(project: Project, name: str, version: str, rev: str | None) -> 
     moving, staying, in_shared = _choose(project, name)
     edits: Edits = defaultdict(dict)
 
-    def settle(new_values: Callable[[Member], dict[str, object]]) -> None:
+    def settle(new_values: Callable[[RecipeBeforeBump], dict[str, object]]) -> None:
         # The shared file takes the values of a recipe that has the shared source.
         for member in sorted(moving, key=lambda member: member.sets("source")):
             for key, value in new_values(member).items():
@@ -85,7 +85,9 @@ def prepare_bump(project: Project, name: str, version: str, rev: str | None) -> 
     return Bump(tuple(moving), tuple(staying), contents)
 
 
-def _choose(project: Project, name: str) -> tuple[list[Member], list[Member], bool]:
+def _choose(
+    project: Project, name: str
+) -> tuple[list[RecipeBeforeBump], list[RecipeBeforeBump], bool]:
     """The recipes that move, those that stay, and whether the shared file is to change."""
     recipes = project.recipes()
     named = [files for files in recipes if files.name == name]
@@ -105,16 +107,16 @@ def _choose(project: Project, name: str) -> tuple[list[Member], list[Member], bo
     )
 
 
-def _member(files: RecipeFiles) -> Member:
+def _member(files: RecipeFiles) -> RecipeBeforeBump:
     recipe = load_recipe(files).recipe
     shared, own = (
         Respelled.of(read_table(path, files.shown(path))).table if path.exists() else {}
         for path in (files.shared, files.own)
     )
-    return Member(files, recipe, shared, own)
+    return RecipeBeforeBump(files, recipe, shared, own)
 
 
-def _new_version(member: Member, version: str, rev: str | None) -> dict[str, object]:
+def _new_version(member: RecipeBeforeBump, version: str, rev: str | None) -> dict[str, object]:
     old, source, key = member.recipe.version, member.recipe.source, member.place_key
     changes: dict[str, object] = {"version": version}
     if member.recipe.build_number and version != old:
@@ -147,7 +149,7 @@ def _new_version(member: Member, version: str, rev: str | None) -> dict[str, obj
     return changes
 
 
-def _drafted_source(member: Member, edits: Edits) -> Source:
+def _drafted_source(member: RecipeBeforeBump, edits: Edits) -> Source:
     with drafted(member.files, _contents(edits)) as draft:
         return replace(load_recipe(draft).recipe.source, sha256=None)
 
@@ -159,7 +161,7 @@ def _hash_of(source: Source, version: str) -> str | None:
     return download_unpinned(source.url)[1] if source.url else None
 
 
-def _new_hash(member: Member, sha256: str | None, version: str) -> dict[str, object]:
+def _new_hash(member: RecipeBeforeBump, sha256: str | None, version: str) -> dict[str, object]:
     if version == member.recipe.version and sha256 != member.recipe.source.sha256:
         console.warn(f"{member.files.name}: the archive of {version} is not the one it had pinned")
     return {"source.sha256": sha256} if sha256 else {}

@@ -17,16 +17,16 @@ from depbuild.steps.fetch import fetch_into
 
 
 @dataclass(frozen=True)
-class Verdict:
+class PatchFit:
     patch: str
     failure: str | None
 
 
-def verdicts_on(bump: Bump) -> dict[Verdict, list[str]]:
+def verdicts_on(bump: Bump) -> dict[PatchFit, list[str]]:
     """Each verdict with the recipes that it holds for: a template can fit one and not another."""
-    found: dict[Verdict, list[str]] = defaultdict(list)
+    found: dict[PatchFit, list[str]] = defaultdict(list)
     folders: dict[Source, Path] = {}
-    checked: dict[tuple[Source, tuple[Patch, ...]], list[Verdict]] = {}
+    checked: dict[tuple[Source, tuple[Patch, ...]], list[PatchFit]] = {}
     with tempfile.TemporaryDirectory() as scratch:
         for member in bump.moving:
             with drafted(member.files, bump.contents) as draft:
@@ -40,7 +40,7 @@ def verdicts_on(bump: Bump) -> dict[Verdict, list[str]]:
                     console.warn(f"license_file: {recipe.version} has no {recipe.license_file}")
             if (source, plan.patches) not in checked:
                 checked[source, plan.patches] = [
-                    Verdict(patch.origin, error.cause if error else None)
+                    PatchFit(patch.origin, error.cause if error else None)
                     for patch, error in check_patches(folders[source], plan.patches)
                 ]
             for verdict in checked[source, plan.patches]:
