@@ -1,40 +1,50 @@
 """The recipes and patches in this repository, as far as they can be tried without a compiler."""
 
-from pathlib import Path
+import re
 
 import pytest
+from support.projects import REPOSITORY, TestProject
 
 from depbuild import arch
-from depbuild.patching.apply import apply_patches
-from depbuild.patching.load import load_patch
 from depbuild.recipe.load import load_recipe
 from depbuild.recipe.project import Project
 
-ROOT = Path(__file__).parents[2]
-PROJECT = Project.at(ROOT)
-SOURCES = {"demo": ROOT / "examples/demo", "magma": ROOT / "tests/data/magma-stand-in"}
+PROJECT = Project.at(REPOSITORY)
 
 
 def resolved(name):
     [files] = PROJECT.select([name])
     recipe = load_recipe(files).recipe
-    return files, recipe, arch.resolve(recipe.archs, recipe.cuda)
+    return recipe, arch.resolve(recipe.archs, recipe.cuda)
 
 
-@pytest.mark.parametrize("name", [files.name for files in PROJECT.recipes()])
-def test_the_patch_puts_the_resolvers_flags_in_nv_sm(tmp_path, name):
-    files, recipe, targets = resolved(name)
-    variables = {"nv_sm": targets.nv_sm, "cmake_archs": targets.cmake, "torch_archs": targets.torch}
-    patches = [
-        load_patch(files.patches / patch, name=patch, origin=patch, variables=variables)
-        for patch in recipe.patches
+@pytest.fixture
+def shipped(tmp_path):
+    return TestProject(tmp_path, "off")
+
+
+def rendered(project, library, *words):
+    return project.add_shipped(library).run("render", *words).stdout
+
+
+@pytest.mark.parametrize("library", ["demo", "lightgbm", "magma"])
+def test_the_patch_follows_the_targets_asked_for(shipped, library):
+    patch = rendered(shipped, library, f"{library}-cuda130", "--archs", "8.6;9.0a")
+    assert re.findall(r"^\+set\(NV_SM (.*)\)$", patch, re.MULTILINE) == [
+        "--generate-code=arch=compute_86,code=sm_86 --generate-code=arch=compute_90a,code=sm_90a"
     ]
-    (tmp_path / "CMakeLists.txt").write_text("project(any)\n")  # enough for a patch that inserts
-    changed = apply_patches(SOURCES.get(files.library, tmp_path), patches)
-    lines = changed["CMakeLists.txt"].data.decode().splitlines()
-    assert [line for line in lines if line.startswith("set(NV_SM")] == [
-        f"set(NV_SM {' '.join(targets.nv_sm)})"
-    ]
+
+
+@pytest.mark.parametrize("files", PROJECT.recipes(), ids=lambda files: files.name)
+def test_every_list_in_the_patch_means_the_recipes_targets(shipped, files):
+    recipe, targets = resolved(files.name)
+    patch = rendered(shipped, files.library, files.name)
+    lists = dict(
+        re.findall(r'^\+set\((NV_SM|CMAKE_CUDA_ARCHITECTURES) "?(.*?)"?\)$', patch, re.MULTILINE)
+    )
+    assert len(lists) == (2 if files.library == "magma" else 1)
+    for written in lists.values():
+        assert arch.resolve(written, recipe.cuda).spec == targets.spec
 
 
 @pytest.mark.parametrize(
@@ -49,10 +59,10 @@ def test_the_patch_puts_the_resolvers_flags_in_nv_sm(tmp_path, name):
     ],
 )
 def test_magma_has_pytorchs_targets(name, targets, nightly):
-    _, recipe, resolution = resolved(name)
+    recipe, resolution = resolved(name)
     assert (resolution.torch, recipe.nightly, recipe.share_ptx) == (targets, nightly, False)
 
 
 def test_lightgbm_asks_for_no_ptx_and_forgets_no_gpu():
-    _, _, resolution = resolved("lightgbm-cuda130")
+    _, resolution = resolved("lightgbm-cuda130")
     assert (resolution.ptx, resolution.warnings) == ((), ())
