@@ -15,8 +15,14 @@ from depbuild.toolchain.locking import solve_section
 
 
 @pytest.fixture(scope="session", autouse=True)
-def _no_settings_from_the_shell():
+def _own_settings(tmp_path_factory):
+    """Nothing comes from the shell, and of the user's cache only what must be downloaded."""
+    own = tmp_path_factory.mktemp("cache")
+    for part in ("downloads", "repodata", "toolchains"):
+        (settings.cache_folder() / part).mkdir(parents=True, exist_ok=True)
+        (own / part).symlink_to(settings.cache_folder() / part)
     with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("DEPBUILD_CACHE", str(own))
         for name in list(os.environ):
             if name.startswith(("DEPBUILD_COMPILER_CACHE", "SOURCE_DATE_EPOCH", "GITHUB_STEP")):
                 patch.delenv(name)

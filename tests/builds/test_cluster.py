@@ -18,6 +18,13 @@ add_custom_command(OUTPUT made.h COMMAND "${CMAKE_COMMAND}" -E copy
   "${CMAKE_SOURCE_DIR}/include/factor.cuh" made.h)
 target_sources(tiny PRIVATE "${CMAKE_BINARY_DIR}/made.h")
 """
+LATE_HEADER = """
+add_custom_command(OUTPUT late/factor.cuh DEPENDS tiny
+  COMMAND sh -c "echo '#define FACTOR 99' > late/factor.cuh" VERBATIM)
+add_library(late late.cu late/factor.cuh)
+target_include_directories(late PRIVATE "${CMAKE_BINARY_DIR}/late" include)
+install(TARGETS late)
+"""
 
 
 @pytest.fixture
@@ -37,8 +44,7 @@ def package_of(project, built):
 def test_workers_compile_the_same_bytes_and_get_no_cached_file(cluster, cold, project):
     workers = [cluster.add_worker(), cluster.add_worker()]
     for one in (cold, project):
-        with (one.source / "CMakeLists.txt").open("a") as file:
-            file.write(GENERATED_HEADER)
+        one.append("tiny/CMakeLists.txt", GENERATED_HEADER)
         one.patch_top("src/shift.cu", '#include "made.h"\n#warning seen on the caller')
     built = cold.build("--cluster", cluster.address)
     assert built["compiled"] == {"local": 0, "remote": 3, "cached": 0}
@@ -73,17 +79,15 @@ def test_a_build_survives_a_killed_worker(cluster, cold, project):
     assert package_of(cold, built) == package_of(project, project.build())
 
 
-def test_an_edit_during_the_build_does_not_poison_the_cache(cluster, cold, project):
-    worker = cluster.add_worker()
-    running = cold.start("build", NAME, "--json", "--cluster", cluster.address)
-    wait_for(lambda: is_compiling(worker))
-    cold.replace(f"build/{NAME}/src/src/answer.cpp", "42", "43")  # the quickest, so the last
-    assert "has edits" in outcome(finish(running, 2))["error"]
-    cold.run("patch", NAME)
-    project.replace("tiny/src/answer.cpp", "42", "43")
-    assert (
-        cold.files(cold.build())["lib/libtiny.a"] == project.files(project.build())["lib/libtiny.a"]
-    )
+def test_a_header_that_is_generated_late_is_sent_too(cluster, cold, project):
+    """It hides one that the workers already have, so they would compile without an error."""
+    cluster.add_worker()
+    for one in (cold, project):
+        one.write("tiny/late.cu", "#include <factor.cuh>\n__device__ int late = FACTOR;\n")
+        one.append("tiny/CMakeLists.txt", LATE_HEADER)
+    built = cold.build("--cluster", cluster.address)
+    assert built["compiled"] == {"local": 0, "remote": 4, "cached": 0}
+    assert package_of(cold, built) == package_of(project, project.build())
 
 
 @pytest.mark.parametrize("lost", ["worker", "scheduler"])

@@ -1,5 +1,7 @@
 """Edits made in the work tree: never lost, and saved by `depbuild patch`."""
 
+import subprocess
+
 from support.projects import NAME
 
 SRC = f"build/{NAME}/src"
@@ -51,25 +53,27 @@ def test_an_edit_is_not_saved_against_a_source_that_moved(project):
     assert not (project.root / "patches").exists()
 
 
-def test_what_the_library_writes_into_its_source_is_no_edit(project):
-    project.patch_top(
-        "CMakeLists.txt",
-        'set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY "${CMAKE_SOURCE_DIR}")\n'
-        'file(WRITE "${CMAKE_SOURCE_DIR}/LICENSE" "rewritten")',
+def test_what_the_library_writes_into_its_source_never_reaches_the_work_tree(project):
+    project.append(
+        "tiny/CMakeLists.txt",
+        'set_target_properties(tiny PROPERTIES ARCHIVE_OUTPUT_DIRECTORY "${CMAKE_SOURCE_DIR}")\n'
+        "add_custom_target(stamp ALL cp ../src/src/shift.cu ../src/LICENSE)",
     )
-    assert "LICENSE: changed while configuring" in project.build()["stderr"]
-    assert (project.root / SRC / "libtiny.a").exists()
+    built = project.build()
+    assert (
+        project.files(built)["info/licenses/LICENSE"] == (project.source / "LICENSE").read_bytes()
+    )
+    assert subprocess.run(["diff", "-r", project.source, project.root / SRC]).returncode == 0
     assert project.build()["status"] == "up-to-date"
-    assert "no edits" in project.run("patch", NAME).stderr
 
 
-def test_a_file_that_changes_while_compiling_must_be_declared(project):
-    stamp = "add_custom_target(stamp ALL cp ../src/src/shift.cu ../src/LICENSE)"
-    project.replace("tiny/CMakeLists.txt", "install(TARGETS", f"{stamp}\ninstall(TARGETS")
-    assert "`rewrites`" in project.build(status=2)["error"]
-    project.set({"rewrites": ["LIC*"]})
-    assert project.build("--discard-edits")["status"] == "built"
-    assert project.build()["status"] == "up-to-date"
+def test_an_edit_made_during_a_build_stays_out_of_it_and_stops_the_next(project):
+    edit = (
+        f'execute_process(COMMAND sed -i s/42/no_such_name/ "{project.root / SRC}/src/answer.cpp")'
+    )
+    project.append("tiny/CMakeLists.txt", edit)
+    assert project.build()["status"] == "built"
+    assert "edits that are in no patch: src/answer.cpp" in project.build(status=2)["error"]
 
 
 def test_a_patch_that_does_not_apply_changes_nothing(project):

@@ -14,10 +14,11 @@ from contextlib import suppress
 
 import psutil
 import pytest
-from support.projects import NAME, TestProject, finish, outcome, wait_for
+from support.projects import NAME, finish, outcome, wait_for
 
 from depbuild.base import settings
 from depbuild.base.process import WORK_MARKER
+from depbuild.launcher.events import read_events
 
 STEPS = ["fetch", "patch", "toolchain", "compile", "verify", "package", "test", "channel"]
 # Seconds of work for cicc, so that a test can catch it running.
@@ -65,8 +66,7 @@ def test_a_build_killed_at_any_moment_is_finished_by_the_next(cold, kills):
         if step == "toolchain" or chance.random() < 0.3:
             shutil.rmtree(cold.work)
         if step == "compile" and chance.random() < 0.5:  # so that nvcc's steps are killed too
-            for folder in (cold.work / "cmake", cold.env["DEPBUILD_COMPILER_CACHE"]):
-                shutil.rmtree(folder, ignore_errors=True)
+            shutil.rmtree(cold.env["DEPBUILD_COMPILER_CACHE"])
 
         running = cold.start("build", NAME, start_new_session=True)
         for line in running.stderr:
@@ -80,29 +80,28 @@ def test_a_build_killed_at_any_moment_is_finished_by_the_next(cold, kills):
             landed[step] += 1
         running.stderr.close()
         running.stdout.close()
-        events = cold.work / "tmp/events"
-        finished = events.read_text().count("\n") if events.exists() and step == "compile" else 0
+        finished = len(read_events(str(cold.work / "compile")))  # each is noted once it is stored
 
         assert_channel_is_valid(cold)
         built = cold.build()
         assert_channel_is_valid(cold)
         assert not processes_in(cold)
-        # Two files may have been done and not yet stored, one for each job.
-        assert built["compiled"]["local"] <= 3 - max(0, finished - 2)
+        assert built["compiled"]["local"] <= 3 - finished
         library = cold.files(built)["lib/libtiny.a"]
         assert answers.setdefault(answer, library) == library
     assert len(set(answers.values())) == len(answers)
     print("kills by the step aimed at:", dict(landed))
 
 
-def test_a_kill_keeps_what_was_compiled_even_with_no_cache(tmp_path):
-    project = TestProject(tmp_path, "off").add_tiny()
-    running = project.start("build", NAME, "--jobs", "1", start_new_session=True)
-    log = project.work / "cmake/.ninja_log"
-    wait_for(lambda: log.exists() and log.read_text().count(".o\t") >= 1)
+def test_a_killed_build_resumes_from_the_cache(cold):
+    running = cold.start("build", NAME, "--jobs", "1", start_new_session=True)
+    wait_for(lambda: read_events(str(cold.work / "compile")))
     os.killpg(running.pid, signal.SIGKILL)
     running.communicate()
-    assert project.build()["compiled"]["local"] <= 2
+    built = cold.build()
+    assert built["ran"] == STEPS[3:]
+    assert built["compiled"]["cached"] >= 1
+    assert sum(built["compiled"].values()) == 3
 
 
 @pytest.mark.parametrize(("number", "recipes"), [(signal.SIGINT, 1), (signal.SIGTERM, 2)])
@@ -146,7 +145,9 @@ def test_builds_at_once_share_the_job_limit(cold):
     cold.add_tiny("other")
     first = cold.start("build", NAME, "--jobs", "1")
     wait_for(
-        lambda: processes_in(cold, "cc1plus") and (cold.work / "cmake/depbuild.ninja").exists()
+        lambda: (
+            processes_in(cold, "cc1plus") and (cold.work / "compile/build/depbuild.ninja").exists()
+        )
     )
     second = cold.start("build", "other-cuda130", "--jobs", "1")
     most = 0
@@ -222,9 +223,13 @@ def test_a_warm_cache_may_be_read_only(project):
     project.build()
     shutil.rmtree(project.root / "build")
     project.replace("tiny/src/shift.cu", "+= 5", f"+= {random.SystemRandom().randrange(2**30)}")
-    project.env |= {"DEPBUILD_COMPILER_CACHE": "", "CACHE": str(settings.cache_folder())}
+    own = settings.cache_folder()
+    project.env |= {"DEPBUILD_COMPILER_CACHE": "", "OWN": str(own)}
+    project.env["LENT"] = str((own / "toolchains").resolve().parent)
     done = in_own_mounts(
-        project, 'mount --bind "$CACHE" "$CACHE"; mount -o remount,ro,bind "$CACHE"; build'
+        project,
+        'for d in "$OWN" "$LENT"; do mount --bind "$d" "$d"; mount -o remount,ro,bind "$d"; done\n'
+        "build",
     )
     assert done.stderr.endswith("status 0\n"), done.stderr
     assert done.stderr.count("the compiler cache") == 1

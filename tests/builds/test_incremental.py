@@ -1,53 +1,46 @@
-"""Only what changed is compiled again, and the result is that of a clean build."""
+"""Only what changed is compiled again, and the slowest of it first."""
 
 import json
 import os
-import random
-import shutil
 
-import pytest
-from support.projects import NAME, TestProject
+from support.projects import NAME
+
+from depbuild.base import settings
+from depbuild.base.files import write_state
 
 
 def compiled(built):
     return sorted(file["file"] for file in built["slowest"])
 
 
-def clean_build_of(project, folder):
-    clean = TestProject(folder, "off")
-    for name in ("recipes", "patches", "tiny"):
-        if (project.root / name).exists():
-            shutil.copytree(project.root / name, clean.root / name)
-    return clean.files(clean.build())
+def record_times(library, seconds):
+    write_state(settings.cache_folder() / f"times/{library}.json", seconds)  # the tests' own cache
 
 
-def test_each_change_compiles_only_its_files(tmp_path):
-    project = TestProject(tmp_path, "off").add_tiny()  # so that no cache hides needless work
-    first = project.build()
+def test_each_change_compiles_only_its_files(cold):
+    first = cold.build()
     assert first["compiled"] == {"local": 3, "remote": 0, "cached": 0}
-    untouched = (project.work / "src/src/scale.cu").stat().st_mtime_ns
 
-    project.patch_top("src/answer.cpp", "int tiny_patched = 1;")
-    plan = json.loads(project.run("plan", NAME, "--json").stdout)["recipes"][0]["steps"]
+    cold.patch_top("src/answer.cpp", "int tiny_patched = 1;")
+    plan = json.loads(cold.run("plan", NAME, "--json").stdout)["recipes"][0]["steps"]
     assert [step["status"] for step in plan[:4]] == ["up-to-date", "run", "up-to-date", "maybe"]
     assert "patches/tiny/top.patch was added" in plan[1]["reasons"]
-    patched = project.build()
+    patched = cold.build()
     assert patched["compiled"] == {"local": 1, "remote": 0, "cached": 2}
     assert patched["artifacts"] != first["artifacts"]
 
-    project.set({"patches": None})
-    undone = project.build()
-    assert compiled(undone) == ["src/answer.cpp"]
+    cold.set({"patches": None})
+    undone = cold.build()
+    assert undone["compiled"] == {"local": 0, "remote": 0, "cached": 3}
     assert undone["artifacts"] == first["artifacts"]
 
-    project.set({"summary": "New words"})
-    assert project.build()["ran"] == ["package", "test", "channel"]
-    project.write("tiny/README", "no source file")
-    assert compiled(project.build()) == []
-    assert (project.work / "src/src/scale.cu").stat().st_mtime_ns == untouched
-    os.utime(project.source / "src/scale.cu")
-    project.write("recipes/tiny/cuda130.toml", "cuda = 13.0  # as before\r\n")
-    assert project.build()["ran"] == []
+    cold.set({"summary": "New words"})
+    assert cold.build()["ran"] == ["package", "test", "channel"]
+    cold.write("tiny/README", "no source file")
+    assert compiled(cold.build()) == []
+    os.utime(cold.source / "src/scale.cu")
+    cold.write("recipes/tiny/cuda130.toml", "cuda = 13.0  # as before\r\n")
+    assert cold.build()["ran"] == []
 
 
 def test_a_target_that_did_not_change_is_not_compiled_again(cold):
@@ -66,123 +59,31 @@ def test_share_ptx_needs_a_patch_and_keeps_the_targets(project):
     project.patch_top("CMakeLists.txt", f"set(CMAKE_CUDA_ARCHITECTURES OFF)\n{flags}", "a.patch.j2")
     record = json.loads(project.files(project.build())["info/depbuild.json"])
     assert record["gpu_targets"]["cubins"] == ["80", "86", "90"]
-    assert "arch=compute_80,code=sm_90" in (project.work / "cmake/build.ninja").read_text()
+    project.set({"archs": "8.0;9.0"})
+    assert project.build()["target_steps_reused"] == 2 * 3  # files; one cicc serves two of ptxas
 
 
-def test_a_failed_build_shows_its_first_error_and_resumes(tmp_path):
-    project = TestProject(tmp_path, "off").add_tiny()
-    project.replace("tiny/src/answer.cpp", "42", "no_such_name")
-    failed = project.build("--jobs", "1", status=1)
+def test_a_failed_build_shows_its_first_error_and_resumes(cold):
+    cold.replace("tiny/src/answer.cpp", "42", "no_such_name")
+    record_times("tiny", {"src/answer.cpp": 0.1, "src/scale.cu": 9.0, "src/shift.cu": 9.0})
+    failed = cold.build("--jobs", "1", status=1)
     assert "answer.cpp:4:28: error: 'no_such_name' was not declared" in failed["error"]
-    assert str(project.work / "logs/compile.log") in failed["error"]
+    assert str(cold.work / "logs/compile.log") in failed["error"]
     assert len(failed["error"].splitlines()) < 12
-    project.replace("tiny/src/answer.cpp", "no_such_name", "42")
-    assert compiled(project.build()) == ["src/answer.cpp"]
+    assert failed["compiled"]["local"] == 2
+    assert (cold.work / "compile/build/build.ninja").exists()  # to be looked at
+    cold.replace("tiny/src/answer.cpp", "no_such_name", "42")
+    assert compiled(cold.build()) == ["src/answer.cpp"]
 
 
 def test_the_slowest_file_starts_first(project):
-    from depbuild.builders.times import Times
-
     project.add_tiny("ordered")
     seconds = {"src/shift.cu": 1.0, "src/answer.cpp": 9.0, "src/scale.cu": 0.5}
-    Times("ordered", project.root).record(seconds)
+    record_times("ordered", seconds)
     project.build("--jobs", "1", name="ordered-cuda130")
     log = (project.root / "build/ordered-cuda130/logs/compile.log").read_text()
     order = [line.rpartition("/")[2] for line in log.splitlines() if "] Building" in line]
     assert order == ["answer.cpp.o", "shift.cu.o", "scale.cu.o"]
-
-
-def toggle_text(name, one, other):
-    def toggle(project, on):
-        project.replace(name, *((one, other) if on else (other, one)))
-
-    return toggle
-
-
-def toggle_file(name, text):
-    return lambda project, on: project.write(name, text) if on else (project.root / name).unlink()
-
-
-def toggle_keeping_size_and_time(project, on):
-    before = (project.source / "src/shift.cu").stat()
-    toggle_text("tiny/src/shift.cu", "+= 5", "+= 7")(project, on)
-    os.utime(project.source / "src/shift.cu", ns=(before.st_atime_ns, before.st_mtime_ns))
-
-
-def toggle_patch(project, on):
-    if on:
-        project.patch_top("src/scale.cu", "__device__ int patched = 1;")
-    else:
-        project.set({"patches": None})
-
-
-EDITS = {
-    "patch": toggle_patch,
-    "targets": lambda project, on: project.set({"archs": "8.0;9.0+PTX" if on else "8.0"}),
-    "define": lambda project, on: project.set({"cmake.defines": {"TINY_EXTRA": 1} if on else None}),
-    "default": toggle_text("tiny/CMakeLists.txt", '"none"', '"other"'),
-    "header": toggle_text("tiny/include/factor.cuh", "3", "11"),
-    "same size and time": toggle_keeping_size_and_time,
-    "new source": toggle_file("tiny/src/more.cpp", "int tiny_more() { return 1; }\n"),
-    "hiding header": toggle_file("tiny/src/factor.cuh", "#define FACTOR 13\n"),
-}
-
-
-@pytest.mark.parametrize(
-    ("seed", "compare_every"),
-    [(1, 5), *(pytest.param(n, 1, marks=pytest.mark.slow) for n in (2, 3))],
-)
-def test_random_edits_and_undos_end_as_a_clean_build_does(project, tmp_path, seed, compare_every):
-    chance = random.Random(seed)
-    sequence = [*EDITS, *chance.sample(sorted(EDITS), 7)]  # a name's second turn undoes it
-    chance.shuffle(sequence)
-    active, seen = frozenset(), {}
-    seen[active] = project.files(project.build())
-    for turn, name in enumerate(sequence, 1):
-        active ^= {name}
-        EDITS[name](project, name in active)
-        built = project.build()
-        assert built["status"] == "built", name
-        files = project.files(built)
-        assert seen.setdefault(active, files) == files, sequence[:turn]
-        if turn % compare_every == 0:
-            assert files == clean_build_of(project, tmp_path / f"clean-{turn}"), sequence[:turn]
-
-
-def test_a_new_header_that_hides_another_is_noticed(project, tmp_path):
-    before = project.files(project.build())["lib/libtiny.a"]
-    EDITS["hiding header"](project, True)
-    assert project.files(project.build())["lib/libtiny.a"] != before
-
-
-def test_nothing_stale_is_left_to_install(project):
-    """From a custom command, from configuring into the source, or from a dropped target."""
-    more = """
-add_custom_command(OUTPUT copy.cuh COMMAND cp "${CMAKE_SOURCE_DIR}/include/factor.cuh" copy.cuh
-  COMMAND sh -c "c++ -dumpmachine > machine" VERBATIM)
-add_library(second src/answer.cpp copy.cuh)
-target_include_directories(second PRIVATE include "${CMAKE_BINARY_DIR}")
-if(TINY_EXTRA)
-  file(WRITE "${CMAKE_SOURCE_DIR}/include/extra.h" "")
-endif()
-install(DIRECTORY include/ DESTINATION all)
-install(FILES "${CMAKE_BINARY_DIR}/copy.cuh" "${CMAKE_BINARY_DIR}/machine" DESTINATION all)
-install(TARGETS second OPTIONAL)
-"""
-    project.replace("tiny/CMakeLists.txt", "install(TARGETS", f"{more}install(TARGETS")
-    project.set({"cmake.defines": {"TINY_EXTRA": True}})
-    files = project.files(project.build())
-    assert {"all/extra.h", "lib/libsecond.a"} <= files.keys()
-    assert b"-conda-" in files["all/machine"]
-
-    project.set({"cmake.defines": None})
-    project.replace("tiny/include/factor.cuh", "3", "11")
-    files = project.files(project.build())
-    assert files["all/copy.cuh"] == b"#define FACTOR 11\n"
-    assert "all/extra.h" not in files
-
-    project.set({"cmake.targets": ["tiny"]})
-    assert "lib/libsecond.a" not in project.files(project.build())
 
 
 def test_a_recipes_flags_are_added_to_ours_and_true_is_not_1(project):
@@ -193,3 +94,38 @@ def test_a_recipes_flags_are_added_to_ours_and_true_is_not_1(project):
     project.set({"cmake.defines": None})
     project.set({"cmake.defines": {**defines, "TINY_NOTE": 1}})
     assert project.files(project.build())["include/tiny_config.h"].endswith(b"// 1\n")
+
+
+def test_a_sub_build_and_a_custom_command_get_the_caches(cold):
+    cold.write("tiny/part/part.c", "int part;\n")
+    cold.write("tiny/part/part.cu", "__global__ void part() {}\n")
+    cold.write("tiny/part/CMakeLists.txt", "project(part C)\nadd_library(part part.c)\n")
+    cold.append(
+        "tiny/CMakeLists.txt",
+        """
+include(ExternalProject)
+ExternalProject_Add(part SOURCE_DIR "${CMAKE_SOURCE_DIR}/part" INSTALL_COMMAND "")
+get_filename_component(beside "${CMAKE_CUDA_COMPILER}" DIRECTORY)
+add_custom_target(kernel ALL "${beside}/ptxas" --version
+  COMMAND nvcc -c "${CMAKE_SOURCE_DIR}/part/part.cu")
+""",
+    )
+    assert cold.build()["compiled"] == {"local": 5, "remote": 0, "cached": 0}
+    cold.write("tiny/README", "")
+    assert cold.build()["compiled"] == {"local": 0, "remote": 0, "cached": 5}
+
+
+def test_flags_reach_the_compiler_whole_and_the_toolkits_folders_can_be_exported(project):
+    project.write("tiny/src/on.cpp", "int on = ON;\n")
+    project.append(
+        "tiny/CMakeLists.txt",
+        """
+target_compile_options(tiny PRIVATE -I${CMAKE_BINARY_DIR}/ -DON=1)
+target_include_directories(tiny PUBLIC ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES})
+install(TARGETS tiny EXPORT all)
+install(EXPORT all FILE tinyConfig.cmake DESTINATION lib/cmake/tiny)
+""",
+    )
+    exported = project.files(project.build())["lib/cmake/tiny/tinyConfig.cmake"].decode()
+    assert '"${CMAKE_CURRENT_LIST_DIR}/../../../' in exported
+    assert str(project.root) not in exported

@@ -9,6 +9,8 @@ import pytest
 from support.http_server import Server
 from support.projects import NAME, REPOSITORY, TestProject, finish, outcome, package_files
 
+from depbuild.toolchain import conda
+
 ALL_STEPS = ["fetch", "patch", "toolchain", "compile", "verify", "package", "test", "channel"]
 
 
@@ -86,7 +88,7 @@ def test_doit_lists_explains_and_cleans(project):
 
     notes = project.write(f"build/{NAME}/notes.txt", "mine")
     project.doit("clean", "--dry-run")
-    assert (project.work / "cmake").exists()
+    assert (project.work / "stage").exists()
     project.doit("clean")
     assert list(project.work.iterdir()) == [notes]
     assert artifact.exists()
@@ -99,9 +101,9 @@ def test_magma_builds_from_a_stand_in(tmp_path, shared_compiler_cache, toolchain
     stand_in.symlink_to(REPOSITORY / "tests/data/magma-stand-in")
     built = outcome(project.doit("build", "magma-cuda130", "--source", stand_in, "--json"))
 
-    conda, tarball = built["artifacts"]
-    assert re.fullmatch(r"dist/trial/linux-64/magma-cuda130-2\.10\.0-h\w+_0\.conda", conda)
-    assert tarball == conda.replace(".conda", ".tar.bz2")
+    package, tarball = built["artifacts"]
+    assert re.fullmatch(r"dist/trial/linux-64/magma-cuda130-2\.10\.0-h\w+_0\.conda", package)
+    assert tarball == package.replace(".conda", ".tar.bz2")
     assert not project.channel.exists()
     files = package_files(project.root / tarball)
     for library in ("lib/libmagma.a", "lib/libmagma_sparse.a"):
@@ -208,3 +210,58 @@ def test_a_missing_lock_is_solved_and_names_no_host(project):
     assert "://" not in lock.read_text()
     steps = json.loads(project.run("plan", "--json").stdout)["recipes"][0]["steps"]
     assert [step["status"] for step in steps[:4]] == ["up-to-date"] * 3 + ["run"]
+
+
+@pytest.mark.parametrize("at_once", ["1", "2"])
+def test_continue_builds_the_other_recipes_after_a_failure(project, at_once):
+    project.add_tiny("broken").set({"license_file": "NONE"}, "broken")
+    project.add_tiny("mistaken").set({"version": None}, "mistaken")
+
+    def statuses(*words):
+        done = project.run("build", "--json", *words, status=2)
+        assert done.stderr.count("recipes/mistaken/recipe.toml: version") == ("*" in words)
+        return [recipe["status"] for recipe in json.loads(done.stdout)["recipes"]]
+
+    assert statuses("broken-*", NAME) == ["failed", "skipped"]
+    assert statuses("*") == ["skipped", "failed", "skipped"]
+    assert not project.channel.exists()
+    assert statuses("*", "--continue", "-n", at_once) == ["failed", "failed", "built"]
+    assert len(list(project.channel.glob("tiny-*"))) == 1
+
+
+def test_an_installer_fills_in_the_prefix_in_text_and_in_binaries(project, tmp_path):
+    project.write(
+        "tiny/where.c", "#include <stdio.h>\nint main(void) { return puts(WHERE) < 0; }\n"
+    )
+    project.append(
+        "tiny/CMakeLists.txt",
+        """
+enable_language(C)
+add_executable(where where.c)
+target_compile_definitions(where PRIVATE "WHERE=\\"${CMAKE_INSTALL_PREFIX}/share\\"")
+install(TARGETS where)
+file(WRITE "${CMAKE_BINARY_DIR}/where.txt" "${CMAKE_INSTALL_PREFIX}/share")
+install(FILES "${CMAKE_BINARY_DIR}/where.txt" DESTINATION share)
+""",
+    )
+    built = project.build()
+    rows = json.loads(project.files(built)["info/paths.json"])["paths"]
+    modes = {row["_path"]: row["file_mode"] for row in rows if "prefix_placeholder" in row}
+    assert modes == {"bin/where": "binary", "share/where.txt": "text"}
+    prefix = tmp_path / "installed here"
+    conda.install([project.root / built["artifacts"][0]], prefix)
+    assert (prefix / "share/where.txt").read_text() == f"{prefix}/share"
+    assert subprocess.check_output([prefix / "bin/where"], text=True) == f"{prefix}/share\n"
+
+
+def test_a_build_with_nothing_to_do_imports_nothing_heavy(project):
+    project.build()
+    project.env["PYTHONPROFILEIMPORTTIME"] = "1"
+
+    def heavy(*words):
+        imported = re.findall(r"(?m)\| +(\w+)$", project.run(*words).stderr)
+        return {"pydantic", "jinja2", "requests", "rattler", "psutil", "tqdm"} & {*imported}
+
+    assert heavy("build", NAME) == set()
+    project.set({"archs": "9.0"})
+    assert "pydantic" in heavy("plan")

@@ -3,7 +3,8 @@
 import json
 import time
 
-from support.projects import TestProject
+import pytest
+from support.projects import TestProject, clean_build_of
 
 SEPARABLE = {"BUILD_SHARED_LIBS": True, "CMAKE_CUDA_SEPARABLE_COMPILATION": True}
 
@@ -14,7 +15,7 @@ def packages_of(project, built):
 
 def test_the_demo_is_the_same_in_any_folder_and_setting(tmp_path, shared_compiler_cache):
     here = TestProject(tmp_path / "a", shared_compiler_cache).add_shipped("demo")
-    there = TestProject(tmp_path / "another folder/é", "off").add_shipped("demo")
+    there = TestProject(tmp_path / "another folder/a=<é>", "off").add_shipped("demo")
     here.env |= {"TZ": "UTC", "PYTHONHASHSEED": "1"}
     there.env |= {"TZ": "Pacific/Kiritimati", "PYTHONHASHSEED": "2"}
     for text in (*there.root.glob("recipes/demo/*.*"), *there.root.glob("patches/demo/*")):
@@ -40,7 +41,6 @@ def test_a_device_linked_library_rebuilds_to_the_same_bytes(project):
 
 def test_a_static_library_does_not_record_when_it_was_made(project):
     built = project.build()
-    (project.work / "cmake/libtiny.a").unlink()
     time.sleep(1)  # the archive's clock counts seconds
     assert project.build("--always-execute", umask=0o077)["artifacts"] == built["artifacts"]
 
@@ -53,3 +53,41 @@ def test_rebuild_names_the_files_that_differ(project):
     assert "is not the source" in done.stderr
     changed = json.loads(done.stdout)["files"]
     assert [name for name in changed if not name.startswith("info/")] == ["lib/libtiny.a"]
+
+
+@pytest.mark.parametrize(
+    "defines",
+    [
+        {"CMAKE_CXX_FLAGS": "-gsplit-dwarf --coverage", "CMAKE_CUDA_FLAGS": "-lineinfo"},
+        {**SEPARABLE, "CMAKE_CXX_FLAGS": "-flto"},
+    ],
+    ids=["static", "shared"],
+)
+def test_a_debug_build_is_the_same_in_any_folder(project, tmp_path, defines):
+    project.write("tiny/src/when.cpp", "const char *when = __TIMESTAMP__ __FILE__;\n")
+    project.set({"cmake.defines": {"CMAKE_BUILD_TYPE": "RelWithDebInfo", **defines}})
+    built = project.build()
+    assert "bytes" not in built["stderr"]
+    assert project.files(built) == clean_build_of(project, tmp_path / "x=y <z>")
+
+
+def test_what_would_change_the_bytes_is_named(project):
+    project.write("tiny/main.cpp", 'extern "C" int tiny_answer();\nint main() { tiny_answer(); }\n')
+    project.write("tiny/src/path.cpp", "const char *path = PATH;\n")
+    project.append(
+        "tiny/CMakeLists.txt",
+        """
+set_source_files_properties(src/shift.cu PROPERTIES COMPILE_OPTIONS --verbose)
+set_source_files_properties(src/path.cpp PROPERTIES
+  COMPILE_DEFINITIONS "PATH=\\"${CMAKE_SOURCE_DIR}\\"")
+set_target_properties(tiny PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${CMAKE_SOURCE_DIR}")
+add_executable(program main.cpp)
+target_link_libraries(program tiny)
+install(TARGETS program)
+""",
+    )
+    project.set({"cmake.defines": {"BUILD_SHARED_LIBS": True}})
+    told = project.build()["stderr"]
+    assert "src/shift.cu: nvcc had an option" in told
+    assert "lib/libtiny.so: holds a path of this build" in told
+    assert "program: was linked with a path of this build" in told

@@ -23,11 +23,6 @@ target_sources(tiny PRIVATE "${{CMAKE_BINARY_DIR}}/shift.o")
 EVERY_FILE = "set_target_properties(tiny PROPERTIES CUDA_ARCHITECTURES 80-real)\n"
 
 
-def append(project, text):
-    with (project.source / "CMakeLists.txt").open("a") as file:
-        file.write(text)
-
-
 @pytest.mark.parametrize(
     ("cmake", "named", "stopped_in"),
     [
@@ -39,19 +34,19 @@ def append(project, text):
 )
 def test_a_build_that_forgets_hopper_is_stopped(project, cmake, named, stopped_in):
     project.set({"archs": "8.0;9.0"})
-    append(project, cmake)
+    project.append("tiny/CMakeLists.txt", cmake)
     failed = project.build(status=1)
     assert named in failed["error"]
     assert "9.0 (H100)" in failed["error"]
     assert failed["ran"][-1] == stopped_in
-    assert any(project.work.glob("cmake/**/*.cu.o")) == (stopped_in == "verify")
+    assert sum(failed["compiled"].values()) == (3 if stopped_in == "verify" else 0)
     assert not (project.root / "dist").exists()
 
 
 def test_a_recipe_can_except_a_file(project):
     exceptions = [{"files": ["shift.cu"], "archs": "8.0"}]
     project.set({"archs": "8.0;9.0", "verify.exceptions": exceptions})
-    append(project, OWN_TARGET)
+    project.append("tiny/CMakeLists.txt", OWN_TARGET)
     record = json.loads(project.files(project.build())["info/depbuild.json"])
     assert record["gpu_targets"]["cubins"] == ["80", "90"]
 
@@ -71,4 +66,4 @@ def test_the_real_nvcc_decides_for_a_toolkit_newer_than_our_data(project):
     failed = project.build(name="tiny-cuda190", status=2)
     assert "refuses 10.7" in failed["error"]
     assert "nvcc fatal" in failed["error"]
-    assert not any(project.root.glob("build/*/cmake/CMakeCache.txt"))
+    assert list((project.root / "build/tiny-cuda190/compile/build").iterdir()) == []

@@ -64,6 +64,9 @@ class TestProject:
         path.write_bytes(text if isinstance(text, bytes) else text.encode())
         return path
 
+    def append(self, name, text):
+        self.write(name, (self.root / name).read_text() + text)
+
     def replace(self, name, old, new):
         text = (self.root / name).read_text()
         assert old in text
@@ -106,6 +109,15 @@ class TestProject:
     def files(self, built):
         """What the built .conda holds, info/ included."""
         return package_files(self.root / built["artifacts"][0])
+
+
+def clean_build_of(project, folder):
+    """The files that the project gives in a new folder with no compiler cache."""
+    clean = TestProject(folder, "off")
+    for name in ("recipes", "patches", "tiny"):
+        if (project.root / name).exists():
+            shutil.copytree(project.root / name, clean.root / name, symlinks=True)
+    return clean.files(clean.build())
 
 
 def finish(process, status=0):

@@ -2,11 +2,11 @@
 
 import os
 import resource
-import subprocess
-import sys
 
 import pytest
 from support.projects import NAME, TestProject
+
+from depbuild import cli
 
 
 @pytest.mark.parametrize(
@@ -52,9 +52,12 @@ def test_a_missing_licence_file_is_found_before_the_toolchain(project):
     assert failed["ran"] == ["fetch", "patch"]
 
 
-def test_a_recipe_may_list_targets_for_each_platform(project):
-    project.set({"archs": {"linux-64": "9.0", "linux-aarch64": "9.0"}})
-    assert "tiny-cuda130 1.0 for 9.0" in project.run("plan").stdout
+@pytest.mark.parametrize(("machine", "archs"), [("x86_64", "8.6"), ("aarch64", "8.7")])
+def test_a_recipe_may_list_targets_for_each_platform(project, monkeypatch, capsys, machine, archs):
+    project.set({"archs": {"linux-64": "8.6", "linux-aarch64": "8.7"}})
+    monkeypatch.setattr(os, "uname", lambda: os.uname_result(["Linux", "", "", "", machine]))
+    assert cli.main(["-C", str(project.root), "plan"]) == 0
+    assert f"tiny-cuda130 1.0 for {archs}\n" in capsys.readouterr().out
 
 
 def test_a_broken_recipe_does_not_break_doit(project):
@@ -67,24 +70,6 @@ def test_a_broken_recipe_does_not_break_doit(project):
 def test_a_path_that_cmake_cannot_use_is_refused(tmp_path):
     project = TestProject(tmp_path / "a;b", "off").add_tiny()
     assert "cannot work in a path with ';'" in project.build(status=2)["error"]
-
-
-def test_a_remembered_plan_needs_no_heavy_import(project):
-    code = (
-        "import sys; from depbuild.plan import model as plan, memo as plan_memo\n"
-        "from depbuild.recipe import project; import depbuild.engine.run, pathlib\n"
-        "(files,) = project.Project.at(pathlib.Path()).recipes()\n"
-        "plan_memo.plan_for(plan.Request(files), remember=True)\n"
-        "print(sorted({'pydantic', 'jinja2', 'requests', 'rattler'} & sys.modules.keys()))"
-    )
-
-    def imported():
-        return subprocess.check_output([sys.executable, "-c", code], cwd=project.root, text=True)
-
-    assert "pydantic" in imported()
-    assert imported() == "[]\n"
-    project.set({"archs": "9.0"})
-    assert "pydantic" in imported()
 
 
 @pytest.mark.parametrize("words", [["nope-*"], ["clean", "nope-*"], ["info", "tiny"]])

@@ -1,13 +1,14 @@
 import json
 import re
+from dataclasses import replace
 from datetime import UTC, datetime
 from html.parser import HTMLParser
 
 import pytest
-from depbuild.steps.build import Compiled
 
 from depbuild import arch
 from depbuild.base.errors import BuildError
+from depbuild.builders.counts import Counts
 from depbuild.engine.outcome import Outcome, StepRun
 from depbuild.plan.model import Request
 from depbuild.recipe.project import RecipeFiles
@@ -44,21 +45,22 @@ def failure(word):
         version=word,
         commit=word,
         seconds=3.0,
-        steps=[StepRun("compile", [word], 2.0)],
-        compiled=Compiled(local=1, seconds={word: 1.5}),
+        steps=(StepRun("compile", (word,), 2.0, changes=(word,)),),
+        compiled=Counts(local=1, seconds={word: 1.5}),
         error=BuildError(word, f"{word}\n````\n# {word}"),
     )
 
 
 @pytest.fixture
 def night(tmp_path):
-    steps = [
-        StepRun("fetch", [f"the source's commit changed from {'a' * 40} to {'b' * 40}"], 1.0),
-        StepRun("compile", ["the result of patch changed"], 75.0),
-    ]
-    compiled = Compiled(local=2, remote=3, cached=4, seconds={"quick.cu": 1.0, "slow.cu": 70.0})
+    moved = (f"the source's commit changed from {'a' * 40} to {'b' * 40}",)
+    steps = (
+        StepRun("fetch", moved, 1.0, changes=moved),
+        StepRun("compile", ("the result of patch changed",), 75.0),
+    )
+    compiled = Counts(local=2, remote=3, cached=4, seconds={"quick.cu": 1.0, "slow.cu": 70.0})
     built = Outcome("new", "built", published=True, steps=steps, compiled=compiled, seconds=100.0)
-    built.runs_on = cover("8.0+PTX")
+    built = replace(built, runs_on=cover("8.0+PTX"))
     same = Outcome("same", "up-to-date", runs_on=cover("7.5"))
     off = Outcome("off", "skipped", note="nightly = false")
     return Night.of(tmp_path, [built, same, off, failure("bad")], ENDED)

@@ -25,13 +25,13 @@ def entries(contents):
 def sync(work, contents, die_after=None, **options):
     written = []
 
-    def write(path, file):
+    def read(path):
         if len(written) == die_after:
             raise Killed
         written.append(path)
-        file.write_bytes(contents[path])
+        return contents[path]
 
-    WorkTree(work).sync(entries(contents), write, **{"discard_edits": False, **options}, name="x")
+    WorkTree(work).sync(entries(contents), read, **{"discard_edits": False, **options}, name="x")
     return written
 
 
@@ -61,7 +61,7 @@ def test_only_files_whose_content_changed_are_written(tmp_path):
     assert sync(work, {"a": b"1", "b": b"3"}) == ["b"]
 
 
-def test_an_edit_is_refused_or_after_a_kill_kept_aside(tmp_path, capsys):
+def test_an_edit_is_refused_or_with_a_lost_ledger_kept_aside(tmp_path, capsys):
     work = Work(tmp_path)
     sync(work, {"a": b"1"})
     (work.src / "a").write_text("mine")
@@ -69,8 +69,7 @@ def test_an_edit_is_refused_or_after_a_kill_kept_aside(tmp_path, capsys):
         sync(work, {"a": b"2"})
     sync(work, {"a": b"2"}, discard_edits=True)
 
-    never_ended = WorkTree(work).building(lambda path: False)
-    never_ended.__enter__()
+    work.state("worktree.json").unlink()
     (work.src / "a").write_text("whose?")
     sync(work, {"a": b"2"})
     assert [path.read_text() for path in tmp_path.glob("rescued/*/a")] == ["whose?"]

@@ -24,7 +24,7 @@ class Environment:
 
     @property
     def home(self) -> Path:
-        return settings.cache_folder() / "toolchains" / self.key
+        return (settings.cache_folder() / "toolchains").resolve() / self.key
 
     @property
     def prefix(self) -> Path:
