@@ -8,7 +8,7 @@ from doit import get_initial_workdir
 
 from depbuild.base import console
 from depbuild.base.errors import DepbuildError, InputError
-from depbuild.engine.graph import Task, failing_tasks, tasks_of
+from depbuild.engine.graph import Task, failing_tasks, step_tasks, tasks_of
 from depbuild.engine.state import STATE_FILE, ContentChecker, State
 from depbuild.plan.memo import plan_for
 from depbuild.plan.model import Request
@@ -31,6 +31,8 @@ def task_recipes() -> Iterator[Task]:
     """Every recipe of the project whose dodo.py imports this."""
     for request in map(Request, Project.at(Path()).recipes()):
         try:
-            yield from tasks_of(plan_for(request), Options())
+            plan = plan_for(request)
         except DepbuildError as error:
             yield from failing_tasks(request, error)
+        else:
+            yield from tasks_of(plan, step_tasks(plan, Options()))

@@ -265,3 +265,14 @@ def test_a_build_with_nothing_to_do_imports_nothing_heavy(project):
     assert heavy("build", NAME) == set()
     project.set({"archs": "9.0"})
     assert "pydantic" in heavy("plan")
+
+
+def test_a_task_of_the_users_may_follow_recipes_in_doits_own_processes(project):
+    project.add_doit().add_tiny("other")
+    own = '"actions": ["ls dist/linux-64 > listed"], "task_dep": ["tiny-cuda130", "other-cuda130"]'
+    project.append("dodo.py", f"def task_own():\n    return {{{own}}}\n")
+    project.doit("-n", "2", "own")
+    assert (project.root / "listed").read_text().count(".conda") == 2
+    assert project.build()["status"] == "up-to-date"
+    project.replace("tiny/src/answer.cpp", "42", "no_such_name")
+    assert "'no_such_name' was not declared" in project.doit("-n", "2", "own", status=1).stdout

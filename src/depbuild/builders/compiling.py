@@ -59,7 +59,7 @@ def compiling(plan: Plan, options: Options, site: Site) -> Iterator[Compiling]:
                 site, env, jobs, times, plan.name, plan.work.log("compile"), ccache.watch
             )
         except BuildError as error:
-            raise CompileFailed(error, counts_in(site)) from None
+            raise CompileFailed(error.cause, error.fix, counts_in(site)) from None
         finally:
             # Hits too: a cached object knows its time, so a shared cache teaches a new machine.
             times.record({event.file: event.seconds for event in _objects(site)})

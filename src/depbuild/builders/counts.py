@@ -20,6 +20,6 @@ class Counts:
 class CompileFailed(BuildError):
     """A failure, with what had been compiled before it."""
 
-    def __init__(self, error: BuildError, counts: Counts) -> None:
-        super().__init__(error.cause, error.fix)
-        self.counts = counts
+    def __init__(self, cause: str, fix: str, counts: Counts | None = None) -> None:
+        super().__init__(cause, fix)
+        self.counts = counts or Counts()  # pickle, which `doit -n` uses, sets it afterwards

@@ -120,7 +120,6 @@ class StepTask:
             # Or getargs would run this whenever any of their values changed, even a count.
             "setup": list(used.values()),
             "uptodate": [self],
-            "meta": {"step": self},
             "io": _NO_CAPTURE,
         }
 
@@ -159,8 +158,7 @@ def step_tasks(plan: Plan, options: Options) -> list[StepTask]:
     return [StepTask(plan, options, step) for step in steps_of(plan)]
 
 
-def tasks_of(plan: Plan, options: Options) -> Iterator[Task]:
-    steps = step_tasks(plan, options)
+def tasks_of(plan: Plan, steps: list[StepTask]) -> Iterator[Task]:
     doc = f"{plan.files.library} {plan.recipe.version} for CUDA {plan.cuda}: {plan.targets.spec}"
     yield _recipe_task(plan.request, doc) | {"uptodate": [_EveryStep(steps)]}
     for before, step in zip([None, *steps], steps, strict=False):
@@ -171,7 +169,7 @@ def failing_tasks(request: Request, error: DepbuildError) -> Iterator[Task]:
     """For a recipe with no plan, so that it can still be listed and cleaned."""
     yield _recipe_task(request, f"cannot be built: {error.cause}")
     for step in steps_of(None):
-        actions = [lambda: StepFailed(error)]
+        actions = [lambda: TaskFailed(str(error))]
         yield {"basename": task_name(request), "name": step.name, "actions": actions}
 
 

@@ -33,10 +33,11 @@ class _Progress:
 
 
 class Reporter(ZeroReporter):  # type: ignore[misc]
-    def __init__(self, plans: Sequence[Plan], on_outcome: Callable[[Outcome], None]) -> None:
+    def __init__(self, steps: Sequence[StepTask], on_outcome: Callable[[Outcome], None]) -> None:
         super().__init__(sys.stderr, {})
         self.outcomes: dict[str, Outcome] = {}
-        self._progress = {plan.name: _Progress() for plan in plans}
+        self._steps = {step.name: step for step in steps}
+        self._progress = {step.plan.name: _Progress() for step in steps}
         self._on_outcome = on_outcome
 
     def get_status(self, task: Any) -> None:
@@ -54,14 +55,18 @@ class Reporter(ZeroReporter):  # type: ignore[misc]
 
     def add_success(self, task: Any) -> None:
         self._note_run(task)
-        self._take_result(task.meta["step"], task.values, ran=True)
+        self._take_result(self._steps[task.name], task.values, ran=True)
 
     def skip_uptodate(self, task: Any) -> None:
-        self._take_result(task.meta["step"], Globals.dep_manager.get_values(task.name), ran=False)
+        self._take_result(
+            self._steps[task.name], Globals.dep_manager.get_values(task.name), ran=False
+        )
 
     def skip_ignore(self, task: Any) -> None:
         fix = f"Undo that with `doit forget {task.name}`."
-        self.end(task.meta["step"].plan, BuildError(f"doit was told to ignore {task.name}", fix))
+        self.end(
+            self._steps[task.name].plan, BuildError(f"doit was told to ignore {task.name}", fix)
+        )
 
     def add_failure(self, task: Any, fail: Any) -> None:
         step, progress = self._of(task)
@@ -72,6 +77,9 @@ class Reporter(ZeroReporter):  # type: ignore[misc]
         if isinstance(error, CompileFailed):
             progress.counts = error.counts
         self.end(step.plan, error)
+
+    def runtime_error(self, msg: str) -> None:
+        raise BuildError(f"doit: {msg}")
 
     def end(self, plan: Plan, result: Listed | DepbuildError) -> None:
         if plan.name not in self.outcomes:  # doit also fails each step after a failed one
@@ -88,7 +96,7 @@ class Reporter(ZeroReporter):  # type: ignore[misc]
         )
 
     def _of(self, task: Any) -> tuple[StepTask, _Progress]:
-        step: StepTask = task.meta["step"]
+        step = self._steps[task.name]
         return step, self._progress[step.plan.name]
 
     def _note_run(self, task: Any) -> None:

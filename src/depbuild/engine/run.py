@@ -9,7 +9,7 @@ from doit.cmd_base import ModuleTaskLoader
 from doit.cmd_run import Run
 
 from depbuild.base.errors import explained
-from depbuild.engine.graph import Task, task_name, tasks_of
+from depbuild.engine.graph import Task, step_tasks, task_name, tasks_of
 from depbuild.engine.holding import holding
 from depbuild.engine.outcome import Outcome
 from depbuild.engine.reporter import Reporter
@@ -48,7 +48,8 @@ def run_plans(
         holds[outcome.name].close()
         on_outcome(outcome)
 
-    reporter = Reporter(plans, ended)
+    steps = {plan.name: step_tasks(plan, options) for plan in plans}
+    reporter = Reporter([step for some in steps.values() for step in some], ended)
     with ExitStack() as stack:
         # All at the start and in one order, so that two runs never wait for each other.
         for plan in sorted(plans, key=lambda plan: plan.name):
@@ -57,14 +58,14 @@ def run_plans(
             except OSError as error:
                 reporter.end(plan, explained(error))
         if held := [plan for plan in plans if plan.name not in reporter.outcomes]:
-            _run_graph(held, options, policy, reporter)
+            tasks = [task for plan in held for task in tasks_of(plan, steps[plan.name])]
+            _run_graph(held, tasks, policy, reporter)
     return [reporter.outcome_of(plan) for plan in plans]
 
 
-def _run_graph(plans: list[Plan], options: Options, policy: Policy, reporter: Reporter) -> None:
+def _run_graph(plans: list[Plan], tasks: list[Task], policy: Policy, reporter: Reporter) -> None:
     def task_recipes() -> Iterator[Task]:
-        for plan in plans:
-            yield from tasks_of(plan, options)
+        yield from tasks
 
     config: dict[str, Any] = {
         "dep_file": str(plans[0].files.root / STATE_FILE),
