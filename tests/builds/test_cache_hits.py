@@ -1,5 +1,7 @@
 """A cache hit is never wrong, and what did not change is a hit."""
 
+import os
+
 import pytest
 from support.sites import TestSite
 
@@ -44,6 +46,13 @@ NEW_FILES = {
     "beside a header": (
         {"f.cpp": f"#include <in/a.h>\n{USES}", "last/in/a.h": '#include "v.h"\n', "last/v.h": OLD},
         "last/in/v.h",
+    ),
+    "by a name that pragma once skipped": (
+        {
+            "f.cpp": f'#include "last/v.h"\n#undef VALUE\n{OLD}#include <v.h>\n{USES}',
+            "last/v.h": "#pragma once\n",
+        },
+        "first/v.h",
     ),
     "the toolchain's": (
         {"f.cpp": f"#include <iso646.h>\n#ifndef VALUE\n{OLD}#endif\n{USES}"},
@@ -117,24 +126,59 @@ def test_a_header_that_only_nvccs_host_half_reads_counts(site):
 @pytest.mark.parametrize(
     ("compiler", "flags", "line"),
     [
-        ("c++", ["@{src}/flags"], "'-DVALUE=\"{} value\"'"),
-        ("nvcc", ["--options-file={src}/flags"], '"-DVALUE=\\"{} value\\""'),
-        ("nvcc", ["-Xcompiler", "@{src}/flags"], "'-DVALUE=\"{} value\"'"),
-        ("nvcc", ["--pre-include", "{src}/flags"], '#define VALUE "{} value"'),
+        ("c++", ["@{src}/flags"], "'-DWORD={}'"),
+        ("nvcc", ["--options-file={src}/flags"], '-I"a b" -DWORD={}'),
+        ("nvcc", ["-optf", "{src}/flags"], '-DWORD=\\"{}\\"'),  # only nvcc drops these quotes
+        ("nvcc", ["-Xcompiler", "@{src}/flags"], "-DWORD={}"),
+        ("nvcc", ["--pre-include", "{src}/flags"], "#define WORD {}"),
     ],
 )
 def test_a_file_that_a_flag_names_counts(site, compiler, flags, line):
-    site.write("f.cpp", USES)
+    site.write(
+        "f.cpp", f'#define T(x) #x\n#define S(x) T(x)\n#define VALUE S(WORD) " value"\n{USES}'
+    )
     for value in ("old", "new"):
         site.write("flags", line.format(value) + "\n")
         assert compiled(site, compiler, *flags) == ("local", value)
 
 
-def test_a_file_that_the_assembler_reads_counts(site):
-    site.write("f.cpp", 'asm(".incbin \\"../src/data\\"");\n')
+@pytest.mark.parametrize(
+    ("text", "data"),
+    [
+        ('asm(".incbin \\"../src/data\\"");', "{} value"),
+        ('.include "../src/data"', '.ascii "{} value"'),
+    ],
+)
+def test_a_file_that_the_assembler_reads_counts(site, text, data):
+    site.write("f.cpp", text + "\n")
     for value in ("old", "new"):
-        site.write("data", f"{value} value")
-        assert compiled(site) == ("local", value)
+        site.write("data", data.format(value) + "\n")
+        flags = ["-x", "assembler-with-cpp"] if text.startswith(".") else []
+        assert compiled(site, "c++", *flags) == ("local", value)
+
+
+def test_a_copy_of_a_header_that_pragma_once_skipped_counts(site):
+    site.write("f.cpp", f'#include "a/v.h"\n#include "b c/v.h"\n{USES}')
+    for name in ("a/v.h", "b c/v.h"):
+        site.write(name, f"#pragma once\n{OLD}")
+        os.utime(site.src / name, (1, 1))
+    assert [compiled(site) for _ in range(2)] == [("local", "old"), ("cached", "old")]
+    site.write("b c/v.h", f"#undef VALUE\n{NEW}")
+    assert compiled(site) == ("local", "new")
+
+
+def test_a_prefix_map_counts(site):
+    site.write("f.cpp", f"#define VALUE __FILE__\n{USES}")
+    for value in ("old", "new"):
+        assert compiled(site, "c++", f"-ffile-prefix-map={{src}}={value} value") == ("local", value)
+
+
+def test_a_header_found_through_the_current_folder_can_be_hidden(site):
+    site.write("f.cpp", f'#define NAME "generated/v.h"\n#include NAME\n{USES}')
+    site.write("../build/generated/v.h", OLD)
+    assert compiled(site, "c++", "-I.", "-iquote", "generated") == ("local", "old")
+    site.write("generated/v.h", NEW)
+    assert compiled(site, "c++", "-I.", "-iquote", "generated") == ("local", "new")
 
 
 def test_a_precompiled_header_counts(site):
@@ -171,3 +215,13 @@ def test_any_build_systems_way_of_calling_is_cached(site):
         assert done.stderr.startswith("f.c:1:2: warning: #warning look")
         assert sorted(path.name for path in site.src.glob("sub/*")) == ["f.c", "f.o"]
         (site.src / "sub/f.o").unlink()
+
+
+def test_findcudas_way_of_calling_is_cached(site):
+    site.write("k.cu", "__global__ void k() {}\n")
+    folder = site.cwd / "CMakeFiles/k.dir"
+    (folder / "objects").mkdir(parents=True)
+    for kind in ("local", "cached"):
+        site.call("nvcc", "{src}/k.cu", "-c", "-odir", "objects", cwd=folder)
+        assert site.events[-1].kind == kind
+        (folder / "objects/k.o").unlink()

@@ -169,3 +169,9 @@ def test_a_library_sees_no_time_of_its_files_but_that_patched_ones_are_newer(tmp
     project.add_doit().doit(f"{NAME}:patch")
     told = (project.work / "src/include/tiny.h.times").read_text()
     assert told == "LICENSE 315619200\nsrc 315619200\nsrc/answer.cpp 315619201\n"
+
+    project.set({"prepare": [["sh", "-c", "echo $SOURCE_DATE_EPOCH > epoch"]]})
+    for epoch in ("1000", "2000"):
+        project.env["SOURCE_DATE_EPOCH"] = epoch
+        project.doit(f"{NAME}:patch")
+        assert (project.work / "src/epoch").read_text() == f"{epoch}\n"

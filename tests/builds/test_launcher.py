@@ -82,7 +82,7 @@ COMMANDS = {
     "cuda, kept files": [[*CUDA, "-c", "-g", "--save-temps", "--threads", "2"]],
     "cuda, unity": [["nvcc", "-arch=sm_80", "-c", "-g", "-lineinfo", "{build}/unity.cu"]],
     "cuda, compiled and linked": [[*CUDA, "-g", "-shared"]],
-    "cuda, ptx": [[*CUDA, "-ptx", "-lineinfo"]],
+    "cuda, ptx": [[*CUDA, "-ptx", "-lineinfo", "-MD", "-MF", "made.d"]],
     "cuda, device link": [
         ["nvcc", "-arch=sm_80", "-dc", "-g", "{src}/private.cu"],
         ["nvcc", "-arch=sm_80", "-dlink", "-g", "-L{build}", "{build}/earlier.o"],
@@ -200,3 +200,14 @@ def test_a_define_stays_text(site):
     site.write("k.cu", "const char* text = TEXT;\n__global__ void k() {}\n")
     made, _ = compile_kernels(site, *gencode(80), "-DTEXT=\"a  b;'c' * {src}\"")
     assert f"a  b;'c' * {site.src}".encode() in made
+    site.write("f.c", "#include <chosen.cuh>\nconst char* text = TEXT;\n")
+    made = site.make("cc", '-Wp,-I{src},-DTEXT="{src}"', "-MD", "-c", "{src}/f.c")
+    assert os.fsencode(site.src) in made
+    assert " ../src/chosen.cuh" in (site.cwd / "out.d").read_text()
+
+
+def test_nvcc_is_replayed_however_it_is_told_its_output(site):
+    for words in (["-ptx"], ["-shared", "-Xcompiler=-fPIC", "-o", "{build}/libk.so"]):
+        assert site.call("nvcc", "{src}/k.cu", *words).returncode == 0
+    assert [event.kind for event in site.events] == ["local", "local"]
+    assert sorted(path.name for path in site.cwd.iterdir()) == ["k.ptx", "libk.so"]

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+import shutil
 import subprocess
 
 import pytest
@@ -155,6 +156,8 @@ def test_a_package_that_fails_its_test_stays_out_of_the_channel(project):
     project.write("recipes/tiny/check/check.cpp", program)
     assert "the test failed" in project.build(status=1)["error"]
     assert not (project.root / "dist").exists()
+    shutil.rmtree(project.work / "stage")
+    assert "1/1 Test #1: answer" in project.build(status=1)["error"]  # it runs again
     project.replace("recipes/tiny/check/check.cpp", "41", "42")
     assert project.build()["ran"] == ["package", "test", "channel"]
 

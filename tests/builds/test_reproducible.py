@@ -88,6 +88,6 @@ install(TARGETS program)
     )
     project.set({"cmake.defines": {"BUILD_SHARED_LIBS": True}})
     told = project.build()["stderr"]
-    assert "src/shift.cu: nvcc had an option" in told
+    assert "src/shift.cu: nvcc ran without" in told
     assert "lib/libtiny.so: holds a path of this build" in told
     assert "program: was linked with a path of this build" in told

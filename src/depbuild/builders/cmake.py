@@ -42,12 +42,11 @@ def configure_library(job: Compiling, defines: Defines, architectures: str) -> N
         "CMAKE_INSTALL_PREFIX": PLACEHOLDER,
         "CMAKE_CUDA_ARCHITECTURES": architectures,
     }
-    configure(job.site, job.site.src, all_defines, env=job.env, log=job.log)
+    configure(job.site, all_defines, env=job.env, log=job.log)
 
 
 def configure(
     site: Site,
-    source: Path,
     defines: Defines,
     *,
     env: Mapping[str, str],
@@ -59,7 +58,9 @@ def configure(
     detected = _detected(site, defines, log)
     for name, text in detected["files"].items():
         write_whole(site.build / name, text.replace(_SITE, str(site.root)))
-    command = _command(site, source, site.build, {**_toolchain_defines(site, prefixes), **defines})
+    command = _command(
+        site, site.src, site.build, {**_toolchain_defines(site, prefixes), **defines}
+    )
     command[1:1] = [f"-D{entry.replace(_SITE, str(site.root))}" for entry in detected["entries"]]
     run_or_explain(f"configuring {doing}", command, log=log, cwd=site.root, env=env)
 

@@ -89,8 +89,8 @@ def warn_of_changing_bytes(site: Site, stage: Path) -> None:
     installed = {path.name for path in stage.rglob("*")}
     if alone := [event.file for event in noted if event.kind == events.NOT_REPRODUCIBLE]:
         console.warn(
-            f"{console.some(os.path.relpath(file, site.src) for file in alone)}: nvcc had an "
-            "option such as -v or --time, with which its bytes differ from one build to the next"
+            f"{console.some(os.path.relpath(file, site.src) for file in alone)}: nvcc ran "
+            "without depbuild's control, as it must with -v or --time, so its bytes will vary"
         )
     linked = {os.path.basename(event.file) for event in noted if event.kind == events.OWN_RPATH}
     if linked & installed:

@@ -27,6 +27,8 @@ _NVCC_NAMES = {
     "--dependency-output": "-MF",
     "--dependency-target-name": "-MT",
     "--output-file": "-o",
+    "--output-directory": "-odir",
+    "--device-link": "-dlink",
     "--compiler-bindir": "-ccbin",
     "--pre-include": "-include",
     "--options-file": "-optf",
@@ -53,13 +55,18 @@ class Command:
         self.output = option_value(words, "-o")
         self.depfile = option_value(words, "-MF")
         self.compiles = not _COMPILES.isdisjoint(words)
-        self.only_asks = not _ONLY_ASKS.isdisjoint(words) or not (self.compiles or self.output)
         self.sources = [
             word
             for before, word in pairwise(words)
             if not word.startswith("-") and before not in _TAKES_A_FILE
             if word.endswith(_SOURCES) or ("-x" in words and self.compiles and os.path.isfile(word))
         ]
+
+    @property
+    def only_asks(self) -> bool:
+        """Whether it prints an answer, such as a version or a list of headers."""
+        has_work = self.compiles or self.output or self.sources or "-dlink" in self.words
+        return not has_work or not _ONLY_ASKS.isdisjoint(self.words)
 
     @property
     def makes_one_object(self) -> bool:
@@ -107,7 +114,7 @@ def spelt_out(words: list[str], *, nvcc: bool, depth: int = 0) -> list[str]:
         word, *value = (_nvcc_words if nvcc else _gcc_words)(waiting.pop())
         waiting += value[::-1]
         files = []
-        if nvcc and word == "-optf" and waiting:
+        if nvcc and word == "-optf" and waiting and all(map(_is_plain, waiting[-1].split(","))):
             files = waiting.pop().split(",")
         elif nvcc and word.startswith("-X") and "=" not in word and waiting:
             word = f"{word}={waiting.pop()}"  # so that another tool's option is not taken for ours
@@ -129,16 +136,24 @@ def relative(words: list[str], places: dict[str, str]) -> list[str]:
     """
     found = []
     for at, word in enumerate(words):
-        is_definition = word.startswith("-D") or words[at - 1] == "-D" or "=-D" in word
-        if not (is_definition or word.endswith(".so") or is_rpath(words, at)):
+        before = words[at - 1]
+        is_library = word.endswith(".so") and before != "-o"
+        if not (word.startswith("-D") or before == "-D" or is_library or is_rpath(words, at)):
             for absolute, instead in places.items():
                 if absolute in word:
-                    word = f"{word}\0"
-                    for after in "/,=:\0":
-                        word = word.replace(absolute + after, instead + after)
-                    word = word[:-1]
+                    word = ",".join(_moved(piece, absolute, instead) for piece in word.split(","))
         found.append(word)
     return found
+
+
+def _moved(piece: str, absolute: str, instead: str) -> str:
+    """One of the options that a word such as -Wp,… passes on."""
+    if piece.startswith("-D") or "=-D" in piece or " -D" in piece:
+        return piece
+    piece += "\0"
+    for after in "/=:\0":
+        piece = piece.replace(absolute + after, instead + after)
+    return piece[:-1]
 
 
 def is_rpath(words: list[str], at: int) -> bool:
@@ -161,6 +176,11 @@ def _nvcc_words(word: str) -> list[str]:
     if name not in _NVCC_READ:
         return [word]
     return [name, value] if equals else [name]
+
+
+def _is_plain(options_file: str) -> bool:
+    """nvcc has rules of its own for these two characters, so it must read such a file itself."""
+    return os.path.isfile(options_file) and {*b"'\\"}.isdisjoint(content_of(options_file))
 
 
 def _words_in(response_file: str) -> list[str]:

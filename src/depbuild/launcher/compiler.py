@@ -6,7 +6,7 @@ import time
 from depbuild import launcher
 from depbuild.launcher import spawn
 from depbuild.launcher.command import Command
-from depbuild.launcher.lookups import SHOW_SEARCH, files_read, split_off_search, witness_of
+from depbuild.launcher.lookups import SHOW_SEARCH, split_off_search, witness_of
 from depbuild.launcher.receipt import Receipt
 from depbuild.launcher.slots import take_slot
 
@@ -48,8 +48,7 @@ def _compile_here(command: Command) -> tuple[int, Receipt | None]:
         return status, None
     receipt.seconds += time.monotonic() - started
     if depfile and os.path.isfile(depfile):
-        read = files_read(spawn.content_of(depfile))
-        receipt.witness = witness_of(command.words, read, searched, started_ns)
+        receipt.witness = witness_of(command.words, depfile, searched, started_ns)
     return 0, receipt
 
 

@@ -8,9 +8,7 @@ import subprocess
 from depbuild.launcher.command import Command, option_value, without_option
 
 # With these, nvcc's driver does work of its own that its list of steps does not show.
-_DRIVER_OPTIONS = re.compile(
-    r"--?(v|verbose|time|clean.*|run|fdevice-time-trace|odir|output-directory)(=.*)?"
-)
+_DRIVER_OPTIONS = re.compile(r"--?(v|verbose|time|clean.*|run|fdevice-time-trace|odir)(=.*)?")
 _VARIABLE = re.compile(r"(\w+)=(.*)")
 _FILTER_DEPENDENCIES = "-- Filter Dependencies --"
 PER_TARGET = ("cicc", "ptxas")
@@ -32,7 +30,7 @@ def steps_of(command: Command, folder: str) -> tuple[dict[str, str], list[NvccSt
     stems = {os.path.splitext(os.path.basename(source))[0] for source in command.sources}
     if any(map(_DRIVER_OPTIONS.fullmatch, command.words)) or len(stems) < len(command.sources):
         return None
-    if "-MD" in command.words and not command.makes_one_object:
+    if "-MD" in command.words and not (len(command.sources) == 1 and command.depfile):
         return None
     # With --keep, the files have fixed names instead of ones with a process number in them.
     words = [word for word in without_option(command.words, "-keep-dir") if word != "-keep"]

@@ -17,7 +17,7 @@ from depbuild.launcher.events import Event
 from depbuild.launcher.receipt import Receipt, split_off_receipt
 
 # Where build systems try the compiler out. They read its messages, and want absolute paths there.
-_PROBING_FOLDERS = ("/CMakeFiles/", "/meson-private/")
+_PROBING_FOLDERS = ("/CMakeScratch/", "/CMakeTmp/", "/CompilerId", "/meson-private/")
 _MOST_LOOKUPS = 4
 
 
@@ -58,7 +58,9 @@ def _tidied(command: Command, site: str, host_compiler: str) -> Command:
         if not chosen or chosen.startswith(f"{site}/bin"):
             words = [words[0], "-ccbin", host_compiler, *without_option(words, "-ccbin")[1:]]
     if command.makes_one_object and not command.output:
-        words = [*words, "-o", os.path.splitext(os.path.basename(command.sources[0]))[0] + ".o"]
+        name = os.path.splitext(os.path.basename(command.sources[0]))[0] + ".o"
+        folder = option_value(words, "-odir") or ""
+        words = [*without_option(words, "-odir"), "-o", os.path.join(folder, name)]
     up = os.path.relpath(site)
     places = {os.readlink(f"{site}/toolchain"): f"{up}/toolchain", site: up}
     return Command(relative(words, places))
@@ -84,16 +86,21 @@ def _compile(command: Command, site: str) -> tuple[int, Receipt | None]:
 def _through_ccache(command: Command, site: str) -> tuple[int, Receipt | None] | None:
     """None if ccache has no object that can be believed, and never will."""
     # ccache knows which other files GCC writes, but not which nvcc has it write.
-    is_beyond_ccache = command.is_for_this_processor or (command.is_nvcc and command.writes_more)
-    if launcher.CCACHE_CONFIG not in os.environ or is_beyond_ccache:
+    is_beyond_ccache = command.is_nvcc and (command.writes_more or "-optf" in command.words)
+    if (
+        launcher.CCACHE_CONFIG not in os.environ
+        or is_beyond_ccache
+        or command.is_for_this_processor
+    ):
         return None
     cwd = os.getcwd()
     env = {name: value for name, value in os.environ.items() if not name.startswith("CCACHE_")}
     env["CCACHE_CONFIGPATH"] = env[launcher.CCACHE_CONFIG]
     env["PATH"] = f"{site}/bin:{env.get('PATH', os.defpath)}"
-    # ccache leaves the object's name out of its key, but the name gets into debug information.
+    # ccache's own key leaves out the object's name and prefix maps, which get into the object.
     key: list[object] = [launcher.LAUNCHER_FORMAT, env.get(launcher.TOOLS)]
     key += [cwd.removeprefix(site), command.output, *map(env.get, launcher.MORE_WORDS)]
+    key += [word for word in command.words if "prefix-map=" in word]
     if files := command.files_named():
         key.append(_digest([spawn.content_of(file) for file in files]))
 

@@ -25,7 +25,9 @@ _ASKED = re.compile(
     rb"|^[ \t]*#[ \t]*define[ \t]+\w+[ \t]+__has_include\w*[ \t]*\r?$"
 )
 _COMMENT = re.compile(rb"(?m)^[ \t]*(?://|/?\*[ *!]).*")
-_ASSEMBLER_READS = re.compile(rb'\.incbin\b|\.include\s+\\"')
+_ASSEMBLER_READS = re.compile(rb'\.incbin\b|\.include\s*\\?"')
+_INCLUDED = re.compile(rb'include(?:_next)?[ \t]*[<"]([^>"\n]+)')
+_COMPUTED_INCLUDE = re.compile(rb"(?m)^[ \t]*#[ \t]*include(?:_next)?[ \t]+\w")
 
 
 def split_off_search(errors: bytes) -> tuple[bytes, list[str]]:
@@ -48,15 +50,21 @@ def files_read(depfile: bytes) -> list[str]:
 
 
 def witness_of(
-    words: list[str], read: list[str], searched: list[str], started_ns: int
+    words: list[str], depfile: str, searched: list[str], started_ns: int
 ) -> Witness | None:
-    """None if the compile may have read a file that is on no list."""
+    """None if the compile may have read a file that is on no list. The depfile may grow."""
     site, cwd = os.environ[SITE], os.getcwd()
-    texts = [os.fsencode("\n".join(words)), *map(content_of, read)]
+    read = {path: content_of(path) for path in files_read(content_of(depfile))}
+    texts = [os.fsencode("\n".join(words)), *read.values()]
     if not searched or any(b".inc" in text and _ASSEMBLER_READS.search(text) for text in texts):
         return None
 
-    asked = _asked_for(texts)
+    # A header that `#pragma once` skips is not in the depfile, so its name must come from the text.
+    locked = os.path.relpath(f"{site}/toolchain") + "/"
+    own = [text for path, text in read.items() if not path.startswith(locked)]
+    once = {text for text in own if b"once" in text}
+    asked = None if once and any(map(_COMPUTED_INCLUDE.search, own)) else _asked_for(texts)
+    included = {os.fsdecode(name) for text in own for name in _INCLUDED.findall(text)}
     variables = [ENVIRONMENT] if asked is None else []
     if any(b"__DATE__" in text or b"__TIME__" in text for text in texts):
         variables.append("SOURCE_DATE_EPOCH")
@@ -64,12 +72,14 @@ def witness_of(
         variables.append(SITE)
     # A quoted name is first looked for beside the file that includes it, or for -include in ".".
     folders = sorted({*searched, ".", *(os.path.dirname(path) or "." for path in read)})
-    names = None if asked is None else sorted(asked | _spellings(read, searched))
+    names = None if asked is None else sorted(asked | included | _spellings([*read], searched))
     witness = Witness(folders, names, variables, [])
 
     found = witness.files_found(site, cwd)
     if any(path.endswith(".gch") for path in found):
         return None
+    # GCC also skips a copy of such a header. Should the copy change, ccache must see it.
+    _add_to(depfile, [path for path in found if path not in read and _is_one_of(path, once)])
     if not any(_is_newer(path, started_ns) for path in found):  # else: no answer will ever equal it
         witness.answer = witness.answer_now(site, cwd, dict(os.environ))
     return witness
@@ -94,8 +104,22 @@ def _spellings(read: list[str], searched: list[str]) -> set[str]:
     names = set()
     for path in read:
         below = [path[len(s) :].lstrip("/") for s in starts if s and path.startswith(s)]
-        names.update(below or [path if "" in starts else os.path.basename(path)])
+        below += [path] if "" in starts and not path.startswith("../") else []
+        names.update(below or [os.path.basename(path)])
     return names
+
+
+def _is_one_of(path: str, texts: set[bytes]) -> bool:
+    is_as_long = os.path.isfile(path) and os.path.getsize(path) in map(len, texts)
+    return is_as_long and content_of(path) in texts
+
+
+def _add_to(depfile: str, paths: list[str]) -> None:
+    if paths:
+        more = b" ".join(re.sub(rb"([ #])", rb"\\\1", os.fsencode(path)) for path in paths)
+        rule, _, rest = content_of(depfile).replace(b"\\\n", b" ").partition(b"\n")
+        with open(depfile, "wb") as file:
+            file.write(b"%s %s\n%s" % (rule, more, rest))
 
 
 def _is_newer(path: str, moment_ns: int) -> bool:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from depbuild.base.files import digest_of, remove, sha256_of, write_whole
-from depbuild.base.tree import EMPTY_FOLDER, Tree, is_file, place, scan
+from depbuild.base.tree import EMPTY_FOLDER, Tree, scan
 from depbuild.package import recorded
 from depbuild.package.relocate import PLACEHOLDER
 from depbuild.plan.model import Plan
@@ -53,7 +53,7 @@ def write_info(
     write_whole(info / "recipe/recipe.lock", dump_lock({plan.platform: toolchain.locked}))
     for patch in plan.patches:
         write_whole(info / "recipe/patches" / patch.name, patch.content)
-    _copy_test(plan, info / "recipe" / recorded.TEST_FOLDER)
+    recorded.copy_test(plan, info / "recipe" / recorded.TEST_FOLDER)
     _write_json(
         info / "depbuild.json",
         {
@@ -124,13 +124,6 @@ def _paths(folder: Path, stage: Tree, placeholders: Mapping[str, str]) -> list[d
             row |= {"prefix_placeholder": PLACEHOLDER, "file_mode": placeholders[name]}
         rows.append(row)
     return rows
-
-
-def _copy_test(plan: Plan, into: Path) -> None:
-    for path, entry in recorded.test_files(plan).items():
-        if plan.test_folder and entry != EMPTY_FOLDER:
-            content = (plan.test_folder / path).read_bytes() if is_file(entry) else b""
-            place(into / path, entry, content)
 
 
 def _write_json(path: Path, value: object) -> None:

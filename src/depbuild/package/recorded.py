@@ -1,8 +1,9 @@
 """What a package records of its inputs, so that it can be built again."""
 
 from dataclasses import replace
+from pathlib import Path
 
-from depbuild.base.tree import Tree, scan
+from depbuild.base.tree import EMPTY_FOLDER, Tree, is_file, place, scan
 from depbuild.base.urls import without_credentials
 from depbuild.plan.model import Plan
 from depbuild.recipe.model import Recipe, Source
@@ -40,3 +41,10 @@ def test_files(plan: Plan) -> Tree:
     if not folder:
         return {}
     return scan(folder, plan.work.state("test.hashes"), skip=["__pycache__"], follow_outside=True)
+
+
+def copy_test(plan: Plan, into: Path) -> None:
+    for path, entry in test_files(plan).items():
+        if plan.test_folder and entry != EMPTY_FOLDER:
+            content = (plan.test_folder / path).read_bytes() if is_file(entry) else b""
+            place(into / path, entry, content)

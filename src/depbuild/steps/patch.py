@@ -30,6 +30,7 @@ def inputs(plan: Plan) -> Inputs:
         **{patch.origin: sha256(patch.content).hexdigest() for patch in plan.patches},
         "the list of patches": [patch.name for patch in plan.patches],
         "prepare": plan.recipe.prepare,
+        "SOURCE_DATE_EPOCH": plan.epoch if plan.recipe.prepare else None,
         "license_file": plan.recipe.license_file,
     }
 

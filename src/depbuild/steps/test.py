@@ -98,13 +98,13 @@ def _check_libraries(plan: Plan, site: Site, prefix: Path) -> None:
 def _run_tests(plan: Plan, site: Site, prefix: Path, *, with_gpu: bool) -> None:
     from depbuild.builders import cmake
     from depbuild.builders.failure import run_or_explain
-    from depbuild.package.recorded import TEST_FOLDER
+    from depbuild.package.recorded import copy_test
 
-    source = plan.work.stage / "info/recipe" / TEST_FOLDER
+    copy_test(plan, site.src)
     binary, log, env = site.build, plan.work.log("test"), site.environment()
     # With no RPATH into the toolchain, a test finds only what the fresh install has.
     defines = {"CMAKE_SKIP_RPATH": "ON", "CMAKE_CUDA_ARCHITECTURES": plan.targets.cmake}
-    cmake.configure(site, source, defines, env=env, log=log, prefixes=(prefix,), doing="the test")
+    cmake.configure(site, defines, env=env, log=log, prefixes=(prefix,), doing="the test")
     run_or_explain("building the test", [site.program("ninja")], log=log, cwd=binary, env=env)
 
     libraries = [prefix / "lib", *([site.cuda_root / "lib64"] if site.toolchain.system else [])]
@@ -120,7 +120,7 @@ def _run_tests(plan: Plan, site: Site, prefix: Path, *, with_gpu: bool) -> None:
         for file in binary.rglob("CTestTestfile.cmake")
     ):
         raise BuildError(
-            f"{plan.files.shown(plan.test_folder or source)} defines no test",
+            f"{plan.files.shown(plan.test_folder or site.src)} defines no test",
             "Call enable_testing() and add_test() in its CMakeLists.txt.",
         )
     run_or_explain("the test", command, log=log, cwd=binary, env=env)
