@@ -13,7 +13,7 @@ from support.http_server import Server
 from support.projects import NAME, TestProject, package_files
 
 from depbuild.base.files import remove
-from depbuild.package.channel import Channel, is_current
+from depbuild.package.local_channel import Channel, is_current
 from depbuild.recipe.lock import read_lock
 from depbuild.recipe.project import RecipeFiles
 from depbuild.toolchain import conda

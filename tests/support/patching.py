@@ -5,7 +5,7 @@ import subprocess
 
 from depbuild.patching.apply import apply_patches
 from depbuild.patching.load import load_patch
-from depbuild.patching.patch import FileContent
+from depbuild.patching.model import FileContent
 
 VARIABLES = {
     "nv_sm": ["-sm75", "-sm80"],

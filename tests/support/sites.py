@@ -3,7 +3,7 @@
 import subprocess
 
 from depbuild.base import settings
-from depbuild.launcher.cache import Ccache, CompilerCache
+from depbuild.launcher.compiler_cache import Ccache, CompilerCache
 from depbuild.launcher.events import read_events
 from depbuild.toolchain.model import Toolchain
 from depbuild.toolchain.site import Site

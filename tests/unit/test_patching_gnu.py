@@ -21,7 +21,7 @@ from support.patching import (
 from depbuild.base.errors import InputError
 from depbuild.patching.diff import make_patch
 from depbuild.patching.mismatch import PatchError
-from depbuild.patching.patch import FileContent
+from depbuild.patching.model import FileContent
 
 BEFORE = {
     "src/main.c": numbered(30),

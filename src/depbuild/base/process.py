@@ -16,7 +16,7 @@ from depbuild.base.errors import BuildError
 if TYPE_CHECKING:
     import psutil
 
-Command = Sequence[str | Path]
+Argv = Sequence[str | Path]
 # Every process that works in a work folder carries its path in this variable.
 WORK_MARKER = "DEPBUILD_WORK"
 # Set by a signal, which only the main thread hears.
@@ -30,7 +30,7 @@ def end_if_stopping() -> None:
 
 
 def _start(
-    command: Command, cwd: Path | None, env: Mapping[str, str] | None, stderr: int
+    command: Argv, cwd: Path | None, env: Mapping[str, str] | None, stderr: int
 ) -> subprocess.Popen[str]:
     end_if_stopping()
     try:
@@ -51,7 +51,7 @@ def _start(
 
 
 def output_of(
-    command: Command, *, cwd: Path | None = None, env: Mapping[str, str] | None = None
+    command: Argv, *, cwd: Path | None = None, env: Mapping[str, str] | None = None
 ) -> str:
     """Run a short command and return what it prints; a failure is a BuildError."""
     with _start(command, cwd, env, subprocess.PIPE) as child:
@@ -66,7 +66,7 @@ def output_of(
 
 
 def run_logged(
-    command: Command,
+    command: Argv,
     *,
     log: Path,
     cwd: Path,

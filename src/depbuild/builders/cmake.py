@@ -13,8 +13,8 @@ from pathlib import Path
 from depbuild.base import console, settings
 from depbuild.base.errors import BuildError
 from depbuild.base.files import digest_of, read_state, remove, write_state, write_whole
-from depbuild.builders.compiling import Compiling
 from depbuild.builders.failure import run_or_explain
+from depbuild.builders.job import Job
 from depbuild.launcher import LAUNCHER_FORMAT
 from depbuild.package.relocate import PLACEHOLDER
 from depbuild.toolchain.site import Site
@@ -33,7 +33,7 @@ _DETECTED = re.compile(
 )
 
 
-def configure_library(job: Compiling, defines: Defines, architectures: str) -> None:
+def configure_library(job: Job, defines: Defines, architectures: str) -> None:
     all_defines: Defines = {
         "CMAKE_INSTALL_LIBDIR": "lib",
         # An RPATH of this folder's length would move everything after it in the binary.
@@ -65,7 +65,7 @@ def configure(
     run_or_explain(f"configuring {doing}", command, log=log, cwd=site.root, env=env)
 
 
-def install(job: Compiling, stage: Path) -> None:
+def install(job: Job, stage: Path) -> None:
     site = job.site
     destination = site.tmp / "install"
     run_or_explain(

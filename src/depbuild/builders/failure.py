@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from depbuild.base.errors import DISK_FULL_FIX, BuildError
-from depbuild.base.process import Command, run_logged
+from depbuild.base.process import Argv, run_logged
 
 SHOWN_LINES = 8
 SHOWN_WIDTH = 240
@@ -55,7 +55,7 @@ class _Reader:
 
 def run_or_explain(
     doing: str,
-    command: Command,
+    command: Argv,
     *,
     log: Path,
     cwd: Path,

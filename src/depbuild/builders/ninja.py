@@ -12,8 +12,8 @@ from pathlib import Path
 from depbuild.base import console
 from depbuild.base.errors import BuildError, InputError, did_you_mean
 from depbuild.base.process import output_of
-from depbuild.builders.compiling import Compiling
 from depbuild.builders.failure import run_or_explain
+from depbuild.builders.job import Job
 
 _ORDERED = "depbuild.ninja"
 _RANKS_PER_DOUBLING = 3
@@ -27,7 +27,7 @@ class CompileCommand:
     line: str
 
 
-def compile_commands(job: Compiling, targets: Sequence[str], origin: str) -> list[CompileCommand]:
+def compile_commands(job: Job, targets: Sequence[str], origin: str) -> list[CompileCommand]:
     """Those that these targets need. `origin` is the recipe that names the targets."""
     try:
         entries = json.loads(_tool(job, "compdb-targets", "-x", "--", *targets))
@@ -48,7 +48,7 @@ def compile_commands(job: Compiling, targets: Sequence[str], origin: str) -> lis
     ]
 
 
-def build(job: Compiling, targets: Sequence[str], compiles: Sequence[CompileCommand]) -> None:
+def build(job: Job, targets: Sequence[str], compiles: Sequence[CompileCommand]) -> None:
     last_rank = _write_order(job, compiles)
     command: list[str | Path] = [job.site.program("ninja"), "-f", _ORDERED, "-j", str(job.jobs)]
     with console.progress(job.label, None, "file") as bar:
@@ -69,7 +69,7 @@ def build(job: Compiling, targets: Sequence[str], compiles: Sequence[CompileComm
         )
 
 
-def _write_order(job: Compiling, compiles: Sequence[CompileCommand]) -> str:
+def _write_order(job: Job, compiles: Sequence[CompileCommand]) -> str:
     """Write a manifest that includes the library's as it is, and return its goal.
 
     Ninja first starts what the longest chain of commands waits for. So we add a chain of commands
@@ -96,5 +96,5 @@ def _write_order(job: Compiling, compiles: Sequence[CompileCommand]) -> str:
     return goal
 
 
-def _tool(job: Compiling, *words: str) -> str:
+def _tool(job: Job, *words: str) -> str:
     return output_of([job.site.program("ninja"), "-t", *words], cwd=job.site.build, env=job.env)

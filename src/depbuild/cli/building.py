@@ -50,7 +50,7 @@ def policy_of(args: argparse.Namespace) -> Policy:
 def options_of(args: argparse.Namespace) -> Iterator[Options]:
     from dataclasses import replace
 
-    from depbuild.launcher.cache import CompilerCache
+    from depbuild.launcher.compiler_cache import CompilerCache
 
     cache = CompilerCache.from_environment()
     options = Options(args.jobs, args.offline, args.discard_edits, compiler_cache=cache)

@@ -4,7 +4,7 @@ import argparse
 
 from depbuild.base import console
 from depbuild.cli import building
-from depbuild.package.channel import Channel
+from depbuild.package.local_channel import Channel
 from depbuild.recipe.project import Project
 
 

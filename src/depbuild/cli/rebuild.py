@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 
 from depbuild.cli.building import positive
-from depbuild.engine.rebuild import rebuild
+from depbuild.engine.reproduce import rebuild
 from depbuild.plan.options import Options
 
 
@@ -20,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from depbuild.launcher.cache import CompilerCache
+    from depbuild.launcher.compiler_cache import CompilerCache
 
     cache = CompilerCache.from_environment() if args.cached else CompilerCache(None)
     options = Options(jobs=args.jobs, offline=args.offline, compiler_cache=cache)

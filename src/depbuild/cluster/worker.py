@@ -12,8 +12,8 @@ from depbuild.base.errors import BuildError
 from depbuild.base.files import locked, remove
 from depbuild.base.settings import host_platform
 from depbuild.cluster import VERSION
-from depbuild.launcher.cache import CompilerCache
 from depbuild.launcher.command import Command
+from depbuild.launcher.compiler_cache import CompilerCache
 from depbuild.toolchain.model import Toolchain
 from depbuild.toolchain.site import Site
 

@@ -12,7 +12,7 @@ from depbuild.base.errors import InputError
 from depbuild.base.files import write_whole
 from depbuild.base.tree import Tree, is_file
 from depbuild.patching.diff import make_patch
-from depbuild.patching.patch import FileContent
+from depbuild.patching.model import FileContent
 from depbuild.patching.patched_source import PatchedSource
 from depbuild.patching.worktree import WorkTree
 from depbuild.plan.model import Plan

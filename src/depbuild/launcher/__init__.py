@@ -1,9 +1,9 @@
 """What stands in front of each compiler, so that any build system gets the caches.
 
-    build system -> front -> ccache -> compiler -> a cluster, nvcc's steps replayed, or GCC
+    build system -> front -> ccache -> on_miss -> a cluster, nvcc's steps replayed, or GCC
 
 It starts once for every file, so it imports only the standard library, and on the way to a cache
-hit not even `re`. Only `cache` is not part of it: that is the build's side.
+hit not even `re`. Only `compiler_cache` is not part of it: that is the build's side.
 """
 
 # Raise this when the launcher would give other bytes for the same command. It is in every key.

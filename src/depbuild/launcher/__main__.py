@@ -15,7 +15,7 @@ try:
 
         status = launch(sys.argv[2], sys.argv[3], sys.argv[4], sys.argv[5:])
     else:
-        from depbuild.launcher.compiler import compile_and_report
+        from depbuild.launcher.on_miss import compile_and_report
 
         status = compile_and_report(sys.argv[2:])
 except OSError as error:

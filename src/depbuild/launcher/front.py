@@ -121,7 +121,7 @@ def _through_ccache(command: Command, site: str) -> tuple[int, Receipt | None] |
 
 
 def _without_ccache(command: Command) -> tuple[int, Receipt | None]:
-    from depbuild.launcher.compiler import compile_anywhere
+    from depbuild.launcher.on_miss import compile_anywhere
 
     return compile_anywhere(command)
 

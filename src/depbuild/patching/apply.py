@@ -6,10 +6,10 @@ from pathlib import Path
 
 from depbuild.base.errors import DepbuildError, InputError
 from depbuild.patching.mismatch import ALREADY_APPLIED, MAKE_AGAIN, PatchError
+from depbuild.patching.model import FileContent, Patch
 from depbuild.patching.names import printable
 from depbuild.patching.overlay import Overlay
 from depbuild.patching.parse import FileChange, parse
-from depbuild.patching.patch import FileContent, Patch
 from depbuild.patching.prefixes import file_meant, lack_prefixes
 from depbuild.patching.search import SourceFile
 from depbuild.patching.splice import splice

@@ -5,8 +5,8 @@ import hashlib
 from collections.abc import Iterator, Mapping
 
 from depbuild.base.errors import InputError
+from depbuild.patching.model import FileContent
 from depbuild.patching.names import NO_FILE, objection_to, printable, quoted
-from depbuild.patching.patch import FileContent
 from depbuild.patching.search import split_lines
 
 

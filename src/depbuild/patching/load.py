@@ -6,8 +6,8 @@ from pathlib import Path
 
 from depbuild.base.errors import InputError
 from depbuild.patching import limits
+from depbuild.patching.model import Patch
 from depbuild.patching.parse import NO_CHANGE, parse
-from depbuild.patching.patch import Patch
 from depbuild.patching.template import render
 
 _CHANGE = re.compile(rb"@@ -|diff --git ")

@@ -8,8 +8,8 @@ from pathlib import Path, PurePosixPath
 
 from depbuild.base.errors import InputError
 from depbuild.patching import limits
+from depbuild.patching.model import FileContent
 from depbuild.patching.names import printable
-from depbuild.patching.patch import FileContent
 
 
 @dataclass

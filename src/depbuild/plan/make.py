@@ -8,7 +8,7 @@ from depbuild import arch
 from depbuild.base import settings
 from depbuild.base.errors import InputError, InputErrors
 from depbuild.patching.load import load_patch
-from depbuild.patching.patch import Patch
+from depbuild.patching.model import Patch
 from depbuild.plan.model import Plan, Request
 from depbuild.recipe.load import load_recipe
 from depbuild.recipe.lock import Needs, fitting_section, read_lock

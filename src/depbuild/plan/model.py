@@ -12,7 +12,7 @@ from depbuild.recipe.work import Work
 
 if TYPE_CHECKING:
     from depbuild.arch import Resolution
-    from depbuild.patching.patch import Patch
+    from depbuild.patching.model import Patch
     from depbuild.recipe.lock import Section
     from depbuild.recipe.model import Recipe
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from depbuild.cluster.client import Cluster
-    from depbuild.launcher.cache import CompilerCache
+    from depbuild.launcher.compiler_cache import CompilerCache
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from depbuild.base.files import read_state
 from depbuild.builders.counts import Counts
 from depbuild.engine.outcome import Outcome, StepRun
 from depbuild.engine.records import from_json
-from depbuild.package.channel import Channel
+from depbuild.package.local_channel import Channel
 from depbuild.plan.model import Request
 from depbuild.report.night import STATUS_MARKS
 

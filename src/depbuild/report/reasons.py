@@ -9,7 +9,7 @@ from typing import Any
 
 from depbuild.base.errors import InputError
 from depbuild.engine.outcome import Outcome
-from depbuild.package.channel import Channel
+from depbuild.package.local_channel import Channel
 
 
 def why_rebuilt(outcome: Outcome, root: Path) -> list[str]:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from depbuild.base import console
 from depbuild.patching.apply import check_patches
-from depbuild.patching.patch import Patch
+from depbuild.patching.model import Patch
 from depbuild.plan.make import make_plan
 from depbuild.plan.model import Request
 from depbuild.recipe.model import Source

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from depbuild.base.tree import Hashes
-from depbuild.package.channel import Channel, is_current
+from depbuild.package.local_channel import Channel, is_current
 from depbuild.plan.model import Plan
 from depbuild.plan.options import Options
 from depbuild.steps import Inputs

@@ -48,7 +48,8 @@ def faults(plan: Plan, options: Options, result: Staged) -> list[str]:
 
 def run(plan: Plan, options: Options, patched: Patched, toolchain: Toolchain) -> Staged:
     from depbuild import gpucode
-    from depbuild.builders import cmake, compiling, ninja
+    from depbuild.builders import cmake, ninja
+    from depbuild.builders.job import counts_in, job_in, warn_of_changing_bytes
     from depbuild.package.relocate import relocate
     from depbuild.toolchain.site import Site
 
@@ -61,7 +62,7 @@ def run(plan: Plan, options: Options, patched: Patched, toolchain: Toolchain) ->
     source_of(plan, patched).copy_to(site.src)
 
     targets = plan.recipe.cmake.targets or ("all",)
-    with compiling.compiling(plan, options, site) as job:
+    with job_in(plan, options, site) as job:
         cmake.configure_library(job, plan.recipe.cmake.defines, plan.targets.cmake)
         compiles = ninja.compile_commands(job, targets, plan.files.shown(plan.files.folder))
         # The verify step's check, on the commands: a patch that did not take then costs seconds.
@@ -71,8 +72,8 @@ def run(plan: Plan, options: Options, patched: Patched, toolchain: Toolchain) ->
         cmake.install(job, work.stage)
 
     placeholders = relocate(work.stage, site)
-    compiling.warn_of_changing_bytes(site, work.stage)
-    counts = compiling.counts_in(site)
+    warn_of_changing_bytes(site, work.stage)
+    counts = counts_in(site)
     remove(site.root)  # after a failure it stays, to be looked at
     return Staged(digest_of(work.scan(work.stage)), placeholders, counts)
 

@@ -12,7 +12,7 @@ from depbuild.base.errors import BuildError
 from depbuild.builders.counts import CompileFailed, Counts
 from depbuild.builders.times import Times
 from depbuild.launcher import events
-from depbuild.launcher.cache import Ccache, CompilerCache
+from depbuild.launcher.compiler_cache import Ccache, CompilerCache
 from depbuild.launcher.slots import any_slot_is_taken
 from depbuild.plan.model import Plan
 from depbuild.plan.options import Options
@@ -21,7 +21,7 @@ from depbuild.toolchain.site import Site
 
 
 @dataclass(frozen=True)
-class Compiling:
+class Job:
     """All that a builder is given."""
 
     site: Site
@@ -34,7 +34,7 @@ class Compiling:
 
 
 @contextmanager
-def compiling(plan: Plan, options: Options, site: Site) -> Iterator[Compiling]:
+def job_in(plan: Plan, options: Options, site: Site) -> Iterator[Job]:
     cache = options.compiler_cache or CompilerCache.from_environment()
     ccache = Ccache(cache, site.tmp / "ccache")
     times = Times(plan.files.library, site.src)
@@ -55,9 +55,7 @@ def compiling(plan: Plan, options: Options, site: Site) -> Iterator[Compiling]:
             stack.enter_context(broker.serving())
             env[launcher.BROKER], jobs = "1", options.cluster.jobs()
         try:
-            yield Compiling(
-                site, env, jobs, times, plan.name, plan.work.log("compile"), ccache.watch
-            )
+            yield Job(site, env, jobs, times, plan.name, plan.work.log("compile"), ccache.watch)
         except BuildError as error:
             raise CompileFailed(error.cause, error.fix, counts_in(site)) from None
         finally:
