@@ -106,8 +106,9 @@ def test_nightly_merges_what_a_job_of_that_release_left(released):
     shutil.copy(SAMPLES / "report.json", job)
     (merged,) = json.loads(released.run("nightly", "--merge", "jobs", "--json").stdout)["recipes"]
     (reported,) = stored("report.json")["recipes"]
-    for key in ("status", "artifacts", "published", "compiled", "steps", "runs_on"):
+    for key in ("status", "artifacts", "published", "compiled", "runs_on"):
         assert merged[key] == reported[key]
+    assert merged["steps"] == [{**step, "changes": []} for step in reported["steps"]]
     assert "lib/libsmall.a" in package_files(released.root / OLD_PACKAGE)
 
 

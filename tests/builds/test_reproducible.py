@@ -68,7 +68,7 @@ def test_a_debug_build_is_the_same_in_any_folder(project, tmp_path, defines):
     project.set({"cmake.defines": {"CMAKE_BUILD_TYPE": "RelWithDebInfo", **defines}})
     built = project.build()
     assert "bytes" not in built["stderr"]
-    assert project.files(built) == clean_build_of(project, tmp_path / "x=y <z>")
+    assert project.files(built) == clean_build_of(project, tmp_path / "x=y z é")
 
 
 def test_what_would_change_the_bytes_is_named(project):

@@ -6,6 +6,7 @@ it is found once for a toolchain and copied in.
 
 import os
 import re
+import shutil
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -77,7 +78,7 @@ def install(job: Job, stage: Path) -> None:
     )
     inside = destination / PLACEHOLDER.lstrip("/")
     if inside.is_dir():
-        inside.rename(stage)
+        shutil.move(inside, stage)
     if outside := [path for path in destination.rglob("*") if not path.is_dir()]:
         raise BuildError(
             "the library installs files outside its prefix: "

@@ -7,7 +7,7 @@ from depbuild.base.files import remove
 from depbuild.engine.holding import holding
 from depbuild.patching.worktree import WorkTree
 from depbuild.recipe.project import RecipeFiles
-from depbuild.recipe.work import PARTS, Work
+from depbuild.recipe.work import Work
 
 
 def clean_recipe(files: RecipeFiles, *, dry_run: bool = False) -> None:
@@ -17,7 +17,7 @@ def clean_recipe(files: RecipeFiles, *, dry_run: bool = False) -> None:
             continue
         with holding(work):
             tree = WorkTree(work)
-            doomed = [work.root / part for part in PARTS]
+            doomed = work.parts()
             if edits := tree.edits(tree.scan()):
                 console.warn(f"keeping {work.src}: {console.some(edits)} may hold your edits")
                 kept = (work.src, work.pristine, work.state(""))  # what `depbuild patch` needs
@@ -27,5 +27,6 @@ def clean_recipe(files: RecipeFiles, *, dry_run: bool = False) -> None:
             if not dry_run:
                 for path in doomed:
                     remove(path)
-                with suppress(OSError):  # it holds files of the user's
-                    work.root.rmdir()
+                for folder in (work.sites, work.root):
+                    with suppress(OSError):  # it holds files of the user's
+                        folder.rmdir()

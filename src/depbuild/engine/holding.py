@@ -19,7 +19,7 @@ def holding(work: Work) -> Iterator[None]:
         return
     with locked(work.lock, work.root.name):
         if (mark := work.state("busy")).exists():
-            if count := stop_leftovers(work.root):
+            if count := stop_leftovers(work.sites):
                 console.say(f"{work.root.name}: stopped {count} processes of a killed build")
             mark.unlink()
         _held.add(work)

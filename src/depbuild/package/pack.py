@@ -30,7 +30,7 @@ def pack(work: Work, names: list[str], epoch: int) -> None:
         elif name.startswith("info/"):  # the rest were settled as they were installed
             settle(path, epoch)
     work.packages.mkdir()
-    environment = os.environ | {"PYTHONHASHSEED": "0", WORK_MARKER: str(work.root)}
+    environment = os.environ | {"PYTHONHASHSEED": "0", WORK_MARKER: str(work.sites)}
 
     def pack_one(name: str) -> None:
         command = [sys.executable, "-P", "-m", __name__, str(work.stage), str(work.packages / name)]

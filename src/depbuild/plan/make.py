@@ -14,6 +14,7 @@ from depbuild.recipe.load import load_recipe
 from depbuild.recipe.lock import Needs, fitting_section, read_lock
 from depbuild.recipe.model import Recipe
 from depbuild.recipe.project import RecipeFiles
+from depbuild.recipe.work import ANGLE_BRACKETS
 
 # CMake, nvcc's shell commands or PATH would take these for syntax.
 UNUSABLE_IN_PATHS = '"$,:;\\`|#[]\n'
@@ -34,6 +35,8 @@ def make_plan(request: Request) -> Plan:
         _check_path(request.work.root, "Move the project.")
     with collecting():
         _check_path(settings.cache_folder(), "Set DEPBUILD_CACHE to another folder.")
+        if request.work.sites != request.work.root:
+            _check_path(request.work.sites, "Set DEPBUILD_CACHE to another folder.", ANGLE_BRACKETS)
     if request.source and not request.source.is_dir():
         errors.append(InputError(f"--source: {request.source} is not a folder", "Unpack it first."))
 
@@ -140,8 +143,8 @@ def _load(files: RecipeFiles, name: str, recipe: Recipe, targets: arch.Resolutio
     )
 
 
-def _check_path(path: Path, fix: str) -> None:
-    if unusable := [character for character in UNUSABLE_IN_PATHS if character in str(path)]:
+def _check_path(path: Path, fix: str, characters: str = UNUSABLE_IN_PATHS) -> None:
+    if unusable := [character for character in characters if character in str(path)]:
         raise InputError(
             f"{path}: CMake and nvcc cannot work in a path with {unusable[0]!r} in it", fix
         )

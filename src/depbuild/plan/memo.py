@@ -50,7 +50,7 @@ def _key(request: Request) -> str:
         read += [Path(folder, name) for name in names]
     return digest_of(
         [
-            repr((request, request.work)),
+            repr((request, request.work.sites)),
             settings.host_platform(),
             settings.source_date_epoch(),
             _own_code(),

@@ -3,17 +3,14 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from depbuild.base import settings
+from depbuild.base.files import digest_of
 from depbuild.base.tree import Tree, scan
 from depbuild.recipe.project import RecipeFiles
 
 # Release 0.1.0 kept these between builds.
 FORMER_PARTS = ("prepared", "cmake", "bin", "tmp")
-# Everything that a build makes in a work folder.
-PARTS = (
-    *("pristine", "patched", "src", "stage", "packages", "logs", "state"),
-    *("patch", "compile", "test"),
-    *FORMER_PARTS,
-)
+ANGLE_BRACKETS = "<>"
 
 
 @dataclass(frozen=True)
@@ -57,9 +54,21 @@ class Work:
         # Beside the folder, so that cleaning the folder does not let a second build in.
         return self.root.with_name(f".{self.root.name}.lock")
 
+    @property
+    def sites(self) -> Path:
+        """This folder; or one in the cache, if CMake would take its path for a placeholder."""
+        if set(ANGLE_BRACKETS).isdisjoint(str(self.root)):
+            return self.root
+        return settings.cache_folder() / "sites" / digest_of(str(self.root))[:16]
+
     def site(self, step: str) -> Path:
         """Where a step runs the library's programs. It starts empty each time."""
-        return self.root / step
+        return self.sites / step
+
+    def parts(self) -> list[Path]:
+        """Everything that a build makes."""
+        own = ("pristine", "patched", "src", "stage", "packages", "logs", "state", *FORMER_PARTS)
+        return [*(self.root / part for part in own), *map(self.site, ("patch", "compile", "test"))]
 
     def state(self, name: str) -> Path:
         return self.root / "state" / name

@@ -1,5 +1,6 @@
 """Patch: the source with its patches applied and prepared, and a work tree of it to edit."""
 
+import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from hashlib import sha256
@@ -103,7 +104,7 @@ def _prepared(
     remove(source.folder)
     for path in changes.keys() & tree.keys():
         (source.folder / path).parent.mkdir(parents=True, exist_ok=True)
-        (site.src / path).rename(source.folder / path)
+        shutil.move(site.src / path, source.folder / path)
     remove(site.root)
     return replace(source, changes=changes)
 
