@@ -124,24 +124,23 @@ def test_matrix_jobs_merge_into_one_channel_and_report(project, tmp_path):
 
 
 @pytest.mark.slow
-def test_preparing_the_same_content_recompiles_nothing(project):
-    project.env["DEPBUILD_COMPILER_CACHE"] = "off"
-    for source in project.source.glob("src/*.cpp"):
+def test_preparing_the_same_content_recompiles_nothing(cold):
+    for source in cold.source.glob("src/*.cpp"):
         source.unlink()
-    (project.source / "src/shift.cu").unlink()
+    (cold.source / "src/shift.cu").unlink()
     script = "open('src/made.cpp', 'w').write('int made() {{ return {}; }}')  # {}"
 
     def build(value, comment):
-        project.write("tiny/generate.py", script.format(value, comment))
-        return project.build()
+        cold.write("tiny/generate.py", script.format(value, comment))
+        return cold.build()
 
-    project.set({"prepare": [[sys.executable, "generate.py"]]})
+    cold.set({"prepare": [[sys.executable, "generate.py"]]})
     assert build(1, "first")["compiled"]["local"] == 2
     same = build(1, "reworded")
     assert "patch" in same["ran"]
     assert same["compiled"]["local"] == 0
     assert build(2, "reworded")["compiled"]["local"] == 1
-    assert not (project.source / "src/made.cpp").exists()
+    assert not (cold.source / "src/made.cpp").exists()
 
 
 def test_a_recipe_that_cannot_be_loaded_fails_and_one_that_is_off_builds_by_name(project):
