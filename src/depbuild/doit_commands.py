@@ -12,10 +12,11 @@ from doit.cmd_run import Run
 from depbuild import cli
 from depbuild.base import console
 from depbuild.base.errors import InputError, did_you_mean
+from depbuild.engine.run import QuickRun
 from depbuild.recipe.project import Project
 
 
-class _Depbuild(Run):  # type: ignore[misc]
+class _Depbuild(QuickRun):
     """Hands the command line to depbuild's own command, whose options may follow the names."""
 
     def parse_execute(self, in_args: list[str]) -> int:

@@ -1,12 +1,13 @@
 """Running the plans of one recipe or many, as one doit graph."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
 
-from doit.cmd_base import ModuleTaskLoader
+from doit.cmd_base import TaskLoader2
 from doit.cmd_run import Run
+from doit.loader import generate_tasks
 
 from depbuild.base.errors import explained
 from depbuild.engine.graph import Task, step_tasks, task_name, tasks_of
@@ -25,7 +26,7 @@ class Policy:
     always: bool = False  # run steps that are up to date too
 
 
-class _Run(Run):  # type: ignore[misc]
+class QuickRun(Run):  # type: ignore[misc]
     """doit's `run`, without its search of every installed package for plugins."""
 
     def get_backends(self) -> dict[str, type]:
@@ -33,6 +34,19 @@ class _Run(Run):  # type: ignore[misc]
 
     def get_reporters(self) -> dict[str, type]:
         return {}
+
+
+class _Loader(TaskLoader2):  # type: ignore[misc]
+    def __init__(self, settings: dict[str, Any], tasks: list[Task]) -> None:
+        super().__init__()
+        self._settings = settings
+        self._tasks = tasks
+
+    def load_doit_config(self) -> dict[str, Any]:
+        return self._settings
+
+    def load_tasks(self, cmd: object, pos_args: object) -> Any:
+        return generate_tasks("recipes", (task for task in self._tasks))
 
 
 def run_plans(
@@ -64,9 +78,6 @@ def run_plans(
 
 
 def _run_graph(plans: list[Plan], tasks: list[Task], policy: Policy, reporter: Reporter) -> None:
-    def task_recipes() -> Iterator[Task]:
-        yield from tasks
-
     config: dict[str, Any] = {
         "dep_file": str(plans[0].files.root / STATE_FILE),
         "backend": "depbuild",
@@ -78,5 +89,5 @@ def _run_graph(plans: list[Plan], tasks: list[Task], policy: Policy, reporter: R
         "num_process": min(policy.at_once, len(plans)) if policy.at_once > 1 else 0,
         "par_type": "thread",  # with processes, doit hangs when one is killed
     }
-    loader = ModuleTaskLoader({"DOIT_CONFIG": config, "task_recipes": task_recipes})
-    _Run(task_loader=loader).parse_execute([f"{task_name(plan.request)}:channel" for plan in plans])
+    goals = [f"{task_name(plan.request)}:channel" for plan in plans]
+    QuickRun(task_loader=_Loader(config, tasks)).parse_execute(goals)
