@@ -77,7 +77,10 @@ def _read_package(path: Path, cuobjdump: Path) -> Iterator[GpuCode]:
                 copy.write(head)
                 shutil.copyfileobj(stream, copy, 1 << 20)
                 copy.flush()
-                yield from _read_binary(copy, name, cuobjdump)
+                try:
+                    yield from _read_binary(copy, name, cuobjdump)
+                except Damaged as error:
+                    raise Damaged(f"{path}: {error}") from error
 
 
 def _read_binary(file: IO[bytes], name: str, cuobjdump: Path) -> list[GpuCode]:

@@ -24,6 +24,7 @@ _ASKED = re.compile(
     rb"""(?im)has_(?:include|embed)\w*[\s\\]*\([\s\\]*(?:<([^>\n]*)>|"([^"\n]*)")?"""
     rb"|^[ \t]*#[ \t]*define[ \t]+\w+[ \t]+__has_include\w*[ \t]*\r?$"
 )
+_REST_OF_ASKING_LINE = re.compile(rb"has_(?:include|embed)(?:\\\r?\n|.)*")
 _COMMENT = re.compile(rb"(?m)^[ \t]*(?://|/?\*[ *!]).*")
 _ASSEMBLER_READS = re.compile(rb'\.incbin\b|\.include\s*\\?"')
 _INCLUDED = re.compile(rb'include(?:_next)?[ \t]*[<"]([^>"\n]+)')
@@ -88,13 +89,20 @@ def witness_of(
 def _asked_for(texts: list[bytes]) -> set[str] | None:
     """The names given to `__has_include`; None if one cannot be read off the text."""
     names = set()
-    for text in texts:
-        if b"has_include" in (lower := text.lower()) or b"has_embed" in lower:
-            for angled, quoted in _ASKED.findall(_ALIAS.sub(b"", _COMMENT.sub(b"", text))):
-                if not angled + quoted:
-                    return None
-                names.add(os.fsdecode(angled + quoted))
+    for line in (line for text in texts for line in _lines_that_ask(text)):
+        for angled, quoted in _ASKED.findall(_ALIAS.sub(b"", _COMMENT.sub(b"", line))):
+            if not angled + quoted:
+                return None
+            names.add(os.fsdecode(angled + quoted))
     return names
+
+
+def _lines_that_ask(text: bytes) -> list[bytes]:
+    """Each with the lines that continue it. Headers are megabytes, and few lines ask."""
+    return [
+        text[text.rfind(b"\n", 0, found.start()) + 1 : found.end()]
+        for found in _REST_OF_ASKING_LINE.finditer(text.lower())
+    ]
 
 
 def _spellings(read: list[str], searched: list[str]) -> set[str]:

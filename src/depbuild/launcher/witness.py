@@ -41,20 +41,31 @@ class Witness:
             by_first_part.setdefault(name.partition("/")[0], []).append(name)
         found = []
         for folder in self.folders:
-            place = os.path.join(cwd, folder)
-            try:
-                entries = [*os.listdir(place), "..", ".", ""]
-            except OSError:
-                continue
-            if ".gch/" in "/".join(entries):  # GCC would read it in a header's place
-                found += [f"{folder}/{entry}" for entry in entries if entry.endswith(".gch")]
+            start = os.path.join(folder, "")
             found += [
-                os.path.join(folder, name)
-                for first in by_first_part.keys() & entries
-                for name in by_first_part[first]
-                if os.path.isfile(os.path.join(place, name))
+                name if name.startswith("/") else start + name
+                for name in _present(os.path.join(cwd, folder), by_first_part)
             ]
         return sorted(found)
+
+
+def _present(folder: str, by_first_part: dict[str, list[str]]) -> list[str]:
+    """Those of the names that are files in a folder. It runs for dozens of folders on each hit."""
+    try:
+        handle = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    except OSError:
+        return []
+    entries = os.listdir(handle)
+    found = []
+    if ".gch/" in "/".join([*entries, ""]):  # GCC would read it in a header's place
+        found = [entry for entry in entries if entry.endswith(".gch")]
+    for first in by_first_part.keys() & [*entries, "..", ".", ""]:
+        for name in by_first_part[first]:
+            exists = os.access(name, os.F_OK, dir_fd=handle)
+            if exists and not os.access(f"{name}/", os.F_OK, dir_fd=handle):  # not a folder
+                found.append(name)
+    os.close(handle)
+    return found
 
 
 def files_of(site: str) -> list[str]:

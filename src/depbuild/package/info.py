@@ -22,6 +22,8 @@ def read_info(package: Path, *prefixes: str) -> dict[str, bytes]:
             wanted = name != member.name and name.startswith(prefixes)
             if wanted and member.isfile() and member.size <= MAX_INFO_FILE_BYTES:
                 found[name] = archive.extractfile(member).read()
+                if found.keys() >= {*prefixes}:  # whole names; the rest of a .tar.bz2 takes seconds
+                    break
     except (ValueError, LookupError, EOFError, tarfile.TarError, zipfile.BadZipFile) as error:
         raise InputError(
             f"{package}: not a readable conda package ({error})",
