@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -24,6 +25,10 @@ archs = "8.0"
 [source]
 path = "tiny"
 """
+KERNEL = """\
+__global__ void twice(float *x) { x[threadIdx.x] *= 2; }
+extern "C" int tiny(float *x) { if (x) twice<<<1, 1>>>(x); return 7; }
+"""
 
 
 class TestProject:
@@ -45,6 +50,16 @@ class TestProject:
         self.write(f"recipes/{library}/recipe.toml", RECIPE)
         self.write(f"recipes/{library}/cuda130.toml", 'cuda = "13.0"\n')
         shutil.copy(REPOSITORY / "recipes/demo/cuda130.lock", self.root / "recipes" / library)
+        return self
+
+    def add_small(self, cmake="", files=(), *, kind="SHARED", sources=""):
+        """In place of tiny's source: one kernel, these other sources, then these lines of CMake."""
+        shutil.rmtree(self.source)
+        self.set({"license_file": None})
+        head = "cmake_minimum_required(VERSION 3.25)\nproject(tiny C CXX CUDA)\n"
+        head += f"add_library(tiny {kind} k.cu {sources})\ninstall(TARGETS tiny)\n"
+        for name, text in {"k.cu": KERNEL, "CMakeLists.txt": head + cmake, **dict(files)}.items():
+            self.write(f"tiny/{name}", text)
         return self
 
     def add_shipped(self, library):
@@ -103,7 +118,7 @@ class TestProject:
         return self.run(*words, program="doit", status=status)
 
     def build(self, *words, name=NAME, status=0, **options):
-        """The recipe's JSON, with `stderr` and the names of the steps that `ran`."""
+        """The recipe's JSON, with `stderr`, the steps that `ran`, and all but the usual `warnings`."""
         return outcome(self.run("build", name, "--json", *words, status=status, **options))
 
     def files(self, built):
@@ -132,7 +147,9 @@ def finish(process, status=0):
 
 def outcome(done):
     (recipe,) = json.loads(done.stdout)["recipes"]
-    return {**recipe, "stderr": done.stderr, "ran": [step["name"] for step in recipe["steps"]]}
+    ran = [step["name"] for step in recipe["steps"]]
+    warnings = re.findall(r"(?m)^warning: (?!.*nothing in the list runs on)(.*)", done.stderr)
+    return {**recipe, "stderr": done.stderr, "ran": ran, "warnings": warnings}
 
 
 def package_files(package):

@@ -71,9 +71,12 @@ def run_logged(
     log: Path,
     cwd: Path,
     env: Mapping[str, str],
-    on_line: Callable[[str], None] = lambda line: None,
+    on_line: Callable[[str], bool] = lambda line: False,
 ) -> int:
-    """Run a long command, add all that it prints to `log`, and return its exit status."""
+    """Run a long command, add all that it prints to `log`, and return its exit status.
+
+    It is asked to stop when `on_line` returns true.
+    """
     log.parent.mkdir(parents=True, exist_ok=True)
     with log.open("a", encoding="utf-8", errors="replace", buffering=1) as file:
         file.write(f"$ {shlex.join(map(str, command))}\n")
@@ -82,7 +85,8 @@ def run_logged(
             try:
                 for line in child.stdout:
                     file.write(line)
-                    on_line(line)
+                    if on_line(line):
+                        child.terminate()
             except BaseException:
                 child.terminate()
                 raise

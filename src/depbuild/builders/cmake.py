@@ -6,18 +6,16 @@ it is found once for a toolchain and copied in.
 
 import os
 import re
-import shutil
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from depbuild.base import console, settings
-from depbuild.base.errors import BuildError
+from depbuild.base import settings
 from depbuild.base.files import digest_of, read_state, remove, write_state, write_whole
 from depbuild.builders.failure import run_or_explain
 from depbuild.builders.job import Job
 from depbuild.launcher import LAUNCHER_FORMAT
-from depbuild.package.relocate import PLACEHOLDER
+from depbuild.plan.model import Plan
 from depbuild.toolchain.site import Site
 
 Defines = Mapping[str, bool | int | str | Path]
@@ -34,16 +32,24 @@ _DETECTED = re.compile(
 )
 
 
-def configure_library(job: Job, defines: Defines, architectures: str) -> None:
-    all_defines: Defines = {
+def configure_library(job: Job, plan: Plan) -> None:
+    site = job.site
+    fetched = {
+        f"FETCHCONTENT_SOURCE_DIR_{(extra.name or Path(extra.folder).name).upper()}": (
+            site.src / extra.folder
+        )
+        for extra in plan.recipe.extra_sources
+    }
+    defines: Defines = {
         "CMAKE_INSTALL_LIBDIR": "lib",
         # An RPATH of this folder's length would move everything after it in the binary.
         "CMAKE_BUILD_RPATH_USE_ORIGIN": True,
-        **defines,
-        "CMAKE_INSTALL_PREFIX": PLACEHOLDER,
-        "CMAKE_CUDA_ARCHITECTURES": architectures,
+        **fetched,
+        **plan.recipe.cmake.defines,
+        "CMAKE_INSTALL_PREFIX": site.install_prefix,
+        "CMAKE_CUDA_ARCHITECTURES": plan.targets.cmake,
     }
-    configure(job.site, all_defines, env=job.env, log=job.log)
+    configure(site, defines, env=job.env, log=job.log)
 
 
 def configure(
@@ -66,30 +72,9 @@ def configure(
     run_or_explain(f"configuring {doing}", command, log=log, cwd=site.root, env=env)
 
 
-def install(job: Job, stage: Path) -> None:
-    site = job.site
-    destination = site.tmp / "install"
-    run_or_explain(
-        "installing",
-        [site.program("cmake"), "--install", site.build],
-        log=job.log,
-        cwd=site.root,
-        env={**job.env, "DESTDIR": str(destination)},
-    )
-    inside = destination / PLACEHOLDER.lstrip("/")
-    if inside.is_dir():
-        shutil.move(inside, stage)
-    if outside := [path for path in destination.rglob("*") if not path.is_dir()]:
-        raise BuildError(
-            "the library installs files outside its prefix: "
-            + console.some(f"/{path.relative_to(destination)}" for path in outside),
-            "Patch its install() rules to use relative destinations.",
-        )
-    if not stage.is_dir():
-        raise BuildError(
-            "the library installs no files",
-            "Add install() rules with a patch, or turn them on in [cmake.defines].",
-        )
+def install(job: Job) -> None:
+    command: list[str | Path] = [job.site.program("cmake"), "--install", job.site.build]
+    run_or_explain("installing", command, log=job.log, cwd=job.site.root, env=job.env)
 
 
 def _define_argument(name: str, value: bool | int | str | Path) -> str:

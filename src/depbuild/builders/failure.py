@@ -7,50 +7,97 @@ from pathlib import Path
 
 from depbuild.base.errors import DISK_FULL_FIX, BuildError
 from depbuild.base.process import Argv, run_logged
+from depbuild.builders.advice import advice_for
+from depbuild.launcher import PADDING
 
-SHOWN_LINES = 8
+LINES_BEFORE, LINES_FROM_ERROR, LAST_LINES, MOST_LINES = 3, 9, 4, 16
 SHOWN_WIDTH = 240
 _ERROR = re.compile(
-    r"\berror\s*(#[\w-]+)?\s*:|^CMake Error|\bfatal\s*:|undefined reference|cannot find -l"
-    r"|\*\*\*(Failed|Exception)"
+    r"(?i:\b(error|fatal)\s*(#[\w-]+)?\s*:)|^CMake Error|undefined reference|multiple definition"
+    r"|cannot find -l|relocation truncated|recompile with|\*\*\*(Failed|Exception)|: not found$"
+    r"|command not found"
 )
-_PROGRESS = re.compile(r"\[\d+/\d+\] |ninja: build stopped|FAILED: ")
-_OUT_OF_MEMORY = re.compile(
-    r"(?i)\bsignal 9\b|Killed signal terminated|^Killed$|out of memory|memory exhausted"
-    r"|instance of 'std::bad_alloc|Cannot allocate memory|Memory allocation failure"
-)
-_DISK_FULL = re.compile(r"No space left on device|Disk quota exceeded")
+# A configure goes on after errors of the programs that it tries, but not after one of its own.
+_FINAL_ERROR = re.compile(r"CMake Error(?! at \S+\.o\.\w*\.?cmake)|\S+: ERROR: |configure: error")
+_SUMMARY = re.compile(r"ninja: build stopped|collect2: error: ld returned|compilation terminated")
+_NINJA_PROGRESS = re.compile(r"\[\d+/(\d+)\] ")
+_NINJA_FAILED = re.compile(r"FAILED: (?:\[code=\d+\] )?(.*)")
+_MAKE_FAILED = re.compile(r"g?make(?:\[\d+\])?: \*\*\* (?:\[(?:\S+:\d+: )?(.*)\] )?")
+_NOISE = re.compile(rf"^\S*/(?=ld(\.\w+)?: )|({PADDING}){{2,}}\w*")
+# Whatever the first error says, these are its cause.
+_MACHINE_FAULTS = {
+    re.compile(r"No space left on device|Disk quota exceeded"): ("the disk is full", DISK_FULL_FIX),
+    re.compile(r"(?i)File size limit exceeded|File too large|\bsignal 25\b"): (
+        "a file is larger than this shell allows",
+        "Raise the file-size limit, which `ulimit -f` shows.",
+    ),
+    re.compile(
+        r"(?i)\bsignal 9\b|Killed signal terminated|^Killed$|out of memory|memory exhausted"
+        r"|instance of 'std::bad_alloc|Cannot allocate memory|Memory allocation failure"
+    ): (
+        "the compiler was killed, most likely for lack of memory",
+        "Run with fewer --jobs, or raise memory_per_job (GiB) in the recipe.",
+    ),
+}
+
+
+class _Excerpt:
+    """The lines around the first error, and the last lines, since a tool may word it any way."""
+
+    def __init__(self) -> None:
+        self.machine_fault: tuple[str, str] | None = None
+        self._count = 0
+        self._around: dict[int, str] = {}
+        self._last: deque[tuple[int, str]] = deque(maxlen=MOST_LINES)
+        self._error_at: int | None = None
+        self._is_final = False
+
+    def add(self, line: str) -> None:
+        for sign, fault in _MACHINE_FAULTS.items():
+            self.machine_fault = self.machine_fault or (fault if sign.search(line) else None)
+        self._count += 1
+        is_final = not self._is_final and bool(_FINAL_ERROR.match(line))
+        if is_final or (self._error_at is None and _ERROR.search(line)):
+            self._error_at, self._is_final = self._count, is_final
+            self._around = {} if is_final else dict(list(self._last)[-LINES_BEFORE:])
+        if self._error_at and self._count < self._error_at + LINES_FROM_ERROR:
+            self._around[self._count] = line
+        self._last.append((self._count, line))
+
+    def lines(self) -> list[str]:
+        last = list(self._last)[-LAST_LINES:] if self._around else self._last
+        kept = {**self._around, **dict(last)}
+        found: list[str] = []
+        for number, line in sorted(kept.items()):
+            found += ["..."] if found and number - 1 not in kept else []
+            found.append(_NOISE.sub("", line)[:SHOWN_WIDTH])
+        return found
 
 
 class _Reader:
-    """Keeps the first error, and the last lines in case there is none."""
+    """Finds what the first command that failed under Ninja or Make has printed."""
 
     def __init__(self) -> None:
         self.target = ""
-        self.error: list[str] = []
-        self.tail: deque[str] = deque(maxlen=SHOWN_LINES)
-        self.out_of_memory = self.disk_full = False
-        self._collecting = self._command_is_next = False
+        self.excerpt = _Excerpt()
+        self._total = ""  # of the Ninja whose command failed; a sub-build's has another
+        self._is_done = self._command_is_next = False
 
     def read(self, line: str) -> None:
         line = line.rstrip()
-        if self._command_is_next:  # Ninja repeats the failed command, which is long
+        if self._is_done or self._command_is_next:  # Ninja repeats the command, which is long
             self._command_is_next = False
-        elif _PROGRESS.match(line):
-            self._collecting = False
-            if line.startswith("FAILED: "):
-                self._command_is_next = True
-                if not self.target:
-                    self.target = re.sub(r"^FAILED: (\[code=\d+\] )?", "", line)
-                    self.error = []  # what came before was only a warning's text
-                    self.out_of_memory = False
-        elif line:
-            self.out_of_memory |= bool(_OUT_OF_MEMORY.search(line))
-            self.disk_full |= bool(_DISK_FULL.search(line))
-            self._collecting |= not self.error and bool(_ERROR.search(line))
-            if self._collecting and len(self.error) < SHOWN_LINES:
-                self.error.append(line)
-            self.tail.append(line)
+        elif progress := _NINJA_PROGRESS.match(line):
+            if self.target:
+                self._is_done = progress[1] == self._total
+            else:
+                self._total, self.excerpt = progress[1], _Excerpt()
+        elif failed := _NINJA_FAILED.match(line):
+            self.target, self.excerpt, self._command_is_next = failed[1], _Excerpt(), True
+        elif line and not _SUMMARY.match(line):
+            self.excerpt.add(line)
+            if failed := _MAKE_FAILED.match(line):
+                self.target, self._is_done = failed[1] or self.target, True
 
 
 def run_or_explain(
@@ -62,22 +109,24 @@ def run_or_explain(
     env: Mapping[str, str],
     on_line: Callable[[str], None] = lambda line: None,
 ) -> None:
-    """Run a command into the log. If it fails, raise its first error and the log's path."""
+    """Run a command into the log. If it fails, raise its cause and the log's path."""
     reader = _Reader()
+    is_ninja = Path(command[0]).name == "ninja"
 
-    def read(line: str) -> None:
+    def read(line: str) -> bool:
         reader.read(line)
         on_line(line)
+        # Ninja would wait for the commands that are running, and the first are the slowest.
+        return is_ninja and bool(_NINJA_FAILED.match(line))
 
     status = run_logged(command, log=log, cwd=cwd, env=env, on_line=read)
     if status == 0:
         return
+    if status < 0 and not reader.target:
+        reader.excerpt.add(f"{Path(command[0]).name} was killed by signal {-status}")
     cause = f"{doing} failed" + (f" at {reader.target}" if reader.target else "")
-    lines = [line[:SHOWN_WIDTH] for line in reader.error or reader.tail]
-    if reader.disk_full:
-        cause += ": the disk is full"
-        lines.append(DISK_FULL_FIX)
-    elif reader.out_of_memory or status == -9:
-        cause += ": the compiler was killed, most likely for lack of memory"
-        lines.append("Run with fewer --jobs, or raise memory_per_job (GiB) in the recipe.")
-    raise BuildError(cause, "\n".join([*lines, f"The full log is {log}"]))
+    lines = reader.excerpt.lines()
+    advice = advice_for("\n".join(lines))
+    if fault := reader.excerpt.machine_fault:
+        cause, advice = f"{cause}: {fault[0]}", fault[1]
+    raise BuildError(cause, "\n".join(filter(None, [*lines, advice, f"The full log is {log}"])))

@@ -1,4 +1,4 @@
-"""Reading what Ninja will compile, and running it with the slowest files first."""
+"""Reading what Ninja will compile, and running it with the doubtful and the slowest files first."""
 
 import json
 import math
@@ -6,25 +6,19 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from depbuild.base import console
 from depbuild.base.errors import BuildError, InputError, did_you_mean
 from depbuild.base.process import output_of
+from depbuild.builders.commands import CompileCommand, naming_missing_headers
 from depbuild.builders.failure import run_or_explain
 from depbuild.builders.job import Job
 
 _ORDERED = "depbuild.ninja"
 _RANKS_PER_DOUBLING = 3
+_FIRST_RANK = 1000
 _LONGER_THAN_LINKING = 6  # links that follow an object also bring it forward
-
-
-@dataclass(frozen=True)
-class CompileCommand:
-    source: str  # absolute
-    output: str  # relative to the build folder
-    line: str
 
 
 def compile_commands(job: Job, targets: Sequence[str], origin: str) -> list[CompileCommand]:
@@ -73,14 +67,18 @@ def _write_order(job: Job, compiles: Sequence[CompileCommand]) -> str:
     """Write a manifest that includes the library's as it is, and return its goal.
 
     Ninja first starts what the longest chain of commands waits for. So we add a chain of commands
-    that do nothing, with the slowest objects at its start and the quickest at its end.
+    that do nothing, with the slowest objects at its start and the quickest at its end. Before
+    them all come those that may well fail.
     """
+    sources = [compile.source for compile in compiles]
+    doubtful = job.failed_before | naming_missing_headers(job.site, sources, job.times)
     ranks = defaultdict(list)
     for compile in compiles:
         if "\N{REPLACEMENT CHARACTER}" not in compile.output:  # its name was not UTF-8
             seconds = max(job.times.expected(compile.source), 0.01)
             escaped = re.sub(r"([$ :])", r"$\1", compile.output)
-            ranks[round(_RANKS_PER_DOUBLING * math.log2(seconds))].append(escaped)
+            rank = round(_RANKS_PER_DOUBLING * math.log2(seconds))
+            ranks[rank + _FIRST_RANK * (compile.source in doubtful)].append(escaped)
     chain = [ranks[rank] for rank in sorted(ranks, reverse=True)] + [[]] * _LONGER_THAN_LINKING
     lines = [
         "include build.ninja",

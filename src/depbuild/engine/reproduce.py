@@ -60,7 +60,7 @@ def rebuild(
             source_root=near.resolve(),
             epoch=record["source_date_epoch"],
         )
-        if folder and digest_of(fetch.scan_source(plan)) != record["source"]["tree"]:
+        if folder and digest_of(fetch.scan_folder(plan)) != record["source"]["tree"]:
             console.warn(f"{folder} is not the source that the package was built from")
         (outcome,) = run_plans([plan], options, Policy())
         if outcome.error:

@@ -12,6 +12,10 @@ LAUNCHER_FORMAT = 3
 ANY_CWD = "/proc/self/cwd"
 # Stands for the site where a tool insists on an absolute path.
 FIXED_ROOT = "/depbuild"
+# Stands for the install prefix. conda writes the real one over it, in a binary too, so it is long.
+PADDING = "_placehold"
+PLACEHOLDER = ("/depbuild" + PADDING * 25)[:255]
+INSTALLED = "installed"  # the site's link to its install prefix
 # The time of every source file, in seconds and as __TIMESTAMP__ spells it.
 FILE_TIME = 315_619_200
 FILE_TIMESTAMP = "Wed Jan  2 00:00:00 1980"
@@ -26,8 +30,10 @@ TARGET_CACHE = "DEPBUILD_TARGET_CACHE"  # the folder for the results of cicc and
 TARGET_CACHE_READONLY = "DEPBUILD_TARGET_CACHE_READONLY"
 SLOTS = "DEPBUILD_SLOTS"  # the folder of job slots that builds share
 JOBS = "DEPBUILD_JOBS"  # how many of them to use
+NOT_PIC = "DEPBUILD_NOT_PIC"  # set when code need not be position-independent
 BROKER = "DEPBUILD_BROKER"  # set when a broker listens at BROKER_SOCKET in the site
 BROKER_SOCKET = "tmp/broker/socket"
+GATE_SOCKET = "tmp/gate/socket"  # there while the build judges commands
 EVENTS_FILE = "tmp/events"
 
 # Those from which the compilers take more words, if the library's build sets them.

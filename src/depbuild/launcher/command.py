@@ -49,7 +49,7 @@ _NVCC_READ = set(_NVCC_NAMES.values())
 
 
 class Command:
-    def __init__(self, words: list[str]) -> None:
+    def __init__(self, words: list[str], cwd: str = ".") -> None:
         self.words = words
         self.is_nvcc = is_nvcc(words[0])
         self.output = option_value(words, "-o")
@@ -59,7 +59,8 @@ class Command:
             word
             for before, word in pairwise(words)
             if not word.startswith("-") and before not in _TAKES_A_FILE
-            if word.endswith(_SOURCES) or ("-x" in words and self.compiles and os.path.isfile(word))
+            if word.endswith(_SOURCES)
+            or ("-x" in words and self.compiles and os.path.isfile(os.path.join(cwd, word)))
         ]
 
     @property

@@ -5,6 +5,7 @@ import os
 from depbuild.launcher import EVENTS_FILE
 
 LOCAL, REMOTE, CACHED = "local", "remote", "cached"  # where a source file's object came from
+FAILED = "failed"
 NOT_REPRODUCIBLE = "not-reproducible"  # nvcc ran by itself, and named things by its process
 OWN_RPATH = "own-rpath"  # a link was given an RPATH into the site
 

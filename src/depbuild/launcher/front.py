@@ -1,5 +1,6 @@
 """What the build system calls as its compiler: it tidies the command and asks ccache."""
 
+import marshal
 import os
 
 from depbuild import launcher
@@ -19,6 +20,7 @@ from depbuild.launcher.receipt import Receipt, split_off_receipt
 # Where build systems try the compiler out. They read its messages, and want absolute paths there.
 _PROBING_FOLDERS = ("/CMakeScratch/", "/CMakeTmp/", "/CompilerId", "/meson-private/")
 _MOST_LOOKUPS = 4
+_ADDRESSING = {f"-f{no}{kind}" for no in ("", "no-") for kind in ("pic", "PIC", "pie", "PIE")}
 
 
 def launch(site: str, compiler: str, host_compiler: str, words: list[str]) -> int:
@@ -29,9 +31,12 @@ def launch(site: str, compiler: str, host_compiler: str, words: list[str]) -> in
     if is_nested or is_probe or command.only_asks or not f"{cwd}/".startswith(f"{site}/"):
         os.execv(compiler, [compiler, *words])
 
+    if not _may_run(command, site):
+        spawn.write(2, b"depbuild: error: this command is refused\n")
+        return 1
     run = os.urandom(8).hex()
     os.environ.update({launcher.SITE: site, launcher.RUN: run, "PWD": launcher.ANY_CWD})
-    if any(site in word and is_rpath(command.words, at) for at, word in enumerate(command.words)):
+    if _has_own_rpath(command.words, site):
         Event(events.OWN_RPATH, os.path.abspath(command.output or "")).note(site)
     if command.is_nvcc or command.sources or command.compiles:
         command = _tidied(command, site, host_compiler)
@@ -39,6 +44,8 @@ def launch(site: str, compiler: str, host_compiler: str, words: list[str]) -> in
         command = Command([compiler, *words])
 
     status, receipt = _compile(command, site)
+    for source in command.sources if status else ():
+        Event(events.FAILED, os.path.abspath(source)).note(site)
     if status == 0 and receipt:
         kind = events.REMOTE if receipt.is_remote else events.LOCAL
         kind, reused = (kind, receipt.steps_reused) if receipt.run == run else (events.CACHED, 0)
@@ -48,6 +55,25 @@ def launch(site: str, compiler: str, host_compiler: str, words: list[str]) -> in
             named = command.sources[0] if command.sources else command.output or ""
             Event(events.NOT_REPRODUCIBLE, os.path.abspath(named)).note(site)
     return status
+
+
+def _may_run(command: Command, site: str) -> bool:
+    """The build judges the flags that choose a GPU or a processor."""
+    if not (command.is_nvcc or any(word.startswith("-m") for word in command.words)):
+        return True
+    from depbuild.launcher.asking import ask
+
+    told = ask(f"{site}/{launcher.GATE_SOCKET}", (os.getcwd(), command.words))
+    return not told or bool(marshal.loads(told))
+
+
+def _has_own_rpath(words: list[str], site: str) -> bool:
+    """The install prefix does not count, since it has one length everywhere."""
+    return any(
+        word.count(site) > word.count(f"{site}/prefix{launcher.PADDING}") and is_rpath(words, at)
+        for at, word in enumerate(words)
+        if site in word
+    )
 
 
 def _tidied(command: Command, site: str, host_compiler: str) -> Command:
@@ -61,9 +87,25 @@ def _tidied(command: Command, site: str, host_compiler: str) -> Command:
         name = os.path.splitext(os.path.basename(command.sources[0]))[0] + ".o"
         folder = option_value(words, "-odir") or ""
         words = [*without_option(words, "-odir"), "-o", os.path.join(folder, name)]
+    if launcher.NOT_PIC not in os.environ and not _is_pic(words):
+        words = [*words, "-Xcompiler=-fPIC" if command.is_nvcc else "-fPIC"]
     up = os.path.relpath(site)
     places = {os.readlink(f"{site}/toolchain"): f"{up}/toolchain", site: up}
+    if any(launcher.PADDING in word for word in words):
+        prefix = os.readlink(f"{site}/{launcher.INSTALLED}")
+        places = {prefix: f"{up}/{launcher.INSTALLED}", **places}
+        words = [  # what `relative` leaves of it is text for the program, or an RPATH
+            word
+            if is_rpath(words, at) or word.endswith(".so")
+            else word.replace(prefix, launcher.PLACEHOLDER)
+            for at, word in enumerate(relative(words, places))
+        ]
     return Command(relative(words, places))
+
+
+def _is_pic(words: list[str]) -> bool:
+    flags = " ".join(words).replace("=", " ").replace(",", " ").split()
+    return next((flag for flag in reversed(flags) if flag in _ADDRESSING), "") in ("-fPIC", "-fpic")
 
 
 def _compile(command: Command, site: str) -> tuple[int, Receipt | None]:

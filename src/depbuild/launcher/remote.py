@@ -2,10 +2,10 @@
 
 import marshal
 import os
-import socket
 
 from depbuild import launcher
 from depbuild.launcher import spawn
+from depbuild.launcher.asking import ask
 from depbuild.launcher.command import Command
 from depbuild.launcher.receipt import Receipt, split_off_receipt
 
@@ -21,16 +21,8 @@ def compile_remotely(command: Command) -> Receipt | None:
     )
     if needs_this_machine:
         return None
-    try:
-        with socket.socket(socket.AF_UNIX) as connection:
-            # A whole path may be too long for a socket.
-            connection.connect(os.path.relpath(f"{site}/{launcher.BROKER_SOCKET}"))
-            connection.sendall(marshal.dumps((os.path.relpath(".", site), command.words)))
-            connection.shutdown(socket.SHUT_WR)
-            answer = marshal.loads(connection.makefile("rb").read())
-    except (OSError, EOFError):
-        return None
-    if answer is None:
+    told = ask(f"{site}/{launcher.BROKER_SOCKET}", (os.path.relpath(".", site), command.words))
+    if not (answer := told and marshal.loads(told)):
         return None
     output, receipt = split_off_receipt(answer[0])
     assert receipt

@@ -10,7 +10,7 @@ import os
 
 # What compilers, linkers and Ninja write while a build runs. Nothing includes these.
 _BY_PRODUCTS = (".o", ".d", ".a", ".so", ".dwo", ".gcno", ".rsp", ".steps")
-SITE_PARTS = ("src", "build")
+SITE_PARTS = ("src", "build", "installed")
 
 
 class Witness:

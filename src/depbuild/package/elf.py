@@ -17,6 +17,7 @@ class Linked:
     path: Path
     needed: tuple[str, ...]
     rpath: tuple[str, ...]
+    soname: str
 
 
 def dynamically_linked(paths: Iterable[Path], patchelf: Path) -> Iterator[Linked]:
@@ -32,6 +33,7 @@ def dynamically_linked(paths: Iterable[Path], patchelf: Path) -> Iterator[Linked
             and machine in _X86_64_OR_AARCH64
         ):
             with suppress(BuildError):  # patchelf refuses a static program
-                needed = output_of([patchelf, "--print-needed", path]).split()
+                needed = output_of([patchelf, "--print-needed", path]).splitlines()
+                soname = output_of([patchelf, "--print-soname", path]).strip()
                 rpath = output_of([patchelf, "--print-rpath", path]).strip().split(":")
-                yield Linked(path, tuple(needed), tuple(filter(None, rpath)))
+                yield Linked(path, tuple(needed), tuple(filter(None, rpath)), soname)

@@ -4,13 +4,14 @@ import json
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
+from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
 from depbuild.base.files import digest_of, remove, sha256_of, write_whole
 from depbuild.base.tree import EMPTY_FOLDER, Tree, scan
+from depbuild.launcher import PLACEHOLDER
 from depbuild.package import recorded
-from depbuild.package.relocate import PLACEHOLDER
 from depbuild.plan.model import Plan
 from depbuild.recipe.lock import dump_lock
 from depbuild.recipe.write import dump_recipe
@@ -116,6 +117,9 @@ def _paths(folder: Path, stage: Tree, placeholders: Mapping[str, str]) -> list[d
         row: dict[str, Any] = {
             "_path": name,
             "path_type": "softlink" if kind == "link" else "hardlink",
+            # For a link to a folder or to nothing. micromamba refuses an entry without them.
+            "sha256": sha256(b"").hexdigest(),
+            "size_in_bytes": 0,
         }
         if path.is_file():  # conda describes a link by what it points to
             row["sha256"] = sha256_of(path) if kind == "link" else digest

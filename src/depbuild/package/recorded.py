@@ -4,9 +4,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from depbuild.base.tree import EMPTY_FOLDER, Tree, is_file, place, scan
-from depbuild.base.urls import without_credentials
 from depbuild.plan.model import Plan
-from depbuild.recipe.model import Recipe, Source
+from depbuild.recipe.model import Recipe, Source, without_logins
 
 # Raise this when the same stage would be packed with other metadata.
 PACKAGE_FORMAT = 1
@@ -15,18 +14,11 @@ TEST_FOLDER = "test"
 
 def recorded_recipe(plan: Plan, commit: str | None) -> Recipe:
     """The recipe as a package records it: nothing left to look up, and no credentials."""
-    source = plan.recipe.source
-    if plan.request.source:
-        source = Source(path=".")  # the folder's name is no part of the result
-    source = replace(
-        source,
-        url=source.url and without_credentials(source.url),
-        mirrors=tuple(map(without_credentials, source.mirrors)),
-        git=source.git and without_credentials(source.git),
-        rev=commit,
-    )
+    recipe = without_logins(plan.recipe)
+    # The name of a trial's folder is no part of the result.
+    source = Source(path=".") if plan.request.source else replace(recipe.source, rev=commit)
     return replace(
-        plan.recipe,
+        recipe,
         source=source,
         archs=plan.targets.spec,
         patches=tuple(patch.name for patch in plan.patches),

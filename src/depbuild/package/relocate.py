@@ -1,19 +1,18 @@
 """Taking every path of the build out of the installed files."""
 
+import mmap
 import os
 import re
+import shutil
 from pathlib import Path
 
 from depbuild.base import console
 from depbuild.base.errors import BuildError
-from depbuild.base.process import output_of
-from depbuild.launcher import FIXED_ROOT
-from depbuild.package.elf import dynamically_linked
+from depbuild.base.files import replacing
+from depbuild.launcher import FIXED_ROOT, INSTALLED, PLACEHOLDER
 from depbuild.package.pack import settle
+from depbuild.package.rpath import set_rpaths
 from depbuild.toolchain.site import Site
-
-# The install prefix. conda overwrites it with the real one, in a binary too, so it is long.
-PLACEHOLDER = ("/depbuild" + "_placehold" * 25)[:255]
 
 _CHUNK = 2**22
 _PREFIX, _BUILD = b"\0prefix\0", b"\0build\0"  # marks with no blank in them, unlike the paths
@@ -26,23 +25,25 @@ _FLAG_INTO_BUILD = re.compile(rb"""[ \t]*(?:-isystem[ \t]+)?[^\s=:]*%s\S*""" % r
 
 def relocate(stage: Path, site: Site) -> dict[str, str]:
     """Returns the files that conda must write its prefix into, each with "text" or "binary"."""
-    if (stage / "info").exists():
-        raise BuildError(
-            "the library installs into info/, which conda keeps for itself",
-            "Patch it to install those files elsewhere, such as share/info.",
-        )
     paths = sorted(
         Path(place, name) for place, inner, names in os.walk(stage) for name in inner + names
     )
+    for path in paths:
+        _check_installable(path, stage)
     files = [path for path in paths if path.is_file() and not path.is_symlink()]
     for path in filter(Path.is_symlink, paths):
-        _make_relative(path, stage)
+        _make_relative(path, stage, site)
     for path in files:
+        if path.stat().st_nlink > 1:  # each name may need its own RPATH
+            with replacing(path) as copy:
+                shutil.copy(path, copy)
         settle(path, site.epoch)  # which also makes it writable
         _undate_archive(path)
-    _set_rpaths(files, stage, site.program("patchelf"))
+    set_rpaths(paths, stage, site)
 
     marks = {
+        str(site.install_prefix): _PREFIX,
+        str(site.root / INSTALLED): _PREFIX,
         str(site.prefix): _PREFIX,
         str(site.prefix.readlink()): _PREFIX,
         str(site.toolkit): _PREFIX,
@@ -50,9 +51,13 @@ def relocate(stage: Path, site: Site) -> dict[str, str]:
         PLACEHOLDER: _PREFIX,
         str(site.root): _BUILD,
     }
+    needles = [os.fsencode(text) for text in marks]
     placeholders, leaking = {}, []
     for path in files:
-        found, is_binary = _search(path, [os.fsencode(text) for text in marks])
+        found, is_binary = _search(path, needles)
+        if is_binary and needles[0] in found:
+            _overwrite(path, needles[0], PLACEHOLDER.encode())
+            found, _ = _search(path, needles)
         name = str(path.relative_to(stage))
         if found and not is_binary:
             found = {os.fsencode(PLACEHOLDER)} if _rewrite(path, stage, marks) else set()
@@ -69,13 +74,36 @@ def relocate(stage: Path, site: Site) -> dict[str, str]:
     return placeholders
 
 
-def _make_relative(link: Path, stage: Path) -> None:
+def _check_installable(path: Path, stage: Path) -> None:
+    name = str(path.relative_to(stage))
+    if name in ("info", "conda-meta"):
+        raise BuildError(
+            f"the library installs into {name}/, which conda keeps for itself",
+            f"Patch it to install those files elsewhere, such as share/{name}.",
+        )
+    for text in (name, os.readlink(path) if path.is_symlink() else ""):
+        if (shown := os.fsencode(text).decode(errors="backslashreplace")) != text:
+            raise BuildError(
+                f"the library installs {shown}, whose name is not UTF-8",
+                "micromamba and rattler refuse such a package. Rename the file, or leave it out.",
+            )
+    if not (path.is_symlink() or path.is_file() or path.is_dir()):
+        raise BuildError(
+            f"the library installs {name}, which is no file, folder or link",
+            "A package cannot hold it. Patch the library to leave it out.",
+        )
+
+
+def _make_relative(link: Path, stage: Path, site: Site) -> None:
     target = os.readlink(link)
-    if target.startswith(PLACEHOLDER + "/"):
-        target = os.path.relpath(f"{stage}{target.removeprefix(PLACEHOLDER)}", link.parent)
+    # A script may have put DESTDIR before the prefix.
+    if (whole := Path(target.removeprefix(str(site.destdir)))).is_relative_to(site.install_prefix):
+        target = os.path.relpath(stage / whole.relative_to(site.install_prefix), link.parent)
         link.unlink()
         link.symlink_to(target)
-    if os.path.isabs(target) or not link.resolve().is_relative_to(stage):
+    # By its text too: a link that leaves the stage and comes back would not find the prefix.
+    leaves = os.path.normpath(link.parent.relative_to(stage) / target).split("/")[0] in ("", "..")
+    if leaves or not Path(os.path.realpath(link)).is_relative_to(stage):
         raise BuildError(
             f"{link.relative_to(stage)} is installed as a link to {target}, outside the package",
             "Patch it to install the file itself.",
@@ -95,17 +123,11 @@ def _undate_archive(path: Path) -> None:
             file.seek(size + size % 2, os.SEEK_CUR)
 
 
-def _set_rpaths(files: list[Path], stage: Path, patchelf: Path) -> None:
-    for binary in dynamically_linked(files, patchelf):
-        wanted = []
-        for entry in (*binary.rpath, f"{PLACEHOLDER}/lib"):
-            if entry.startswith(PLACEHOLDER):
-                folder = f"{stage}{entry.removeprefix(PLACEHOLDER)}"
-                entry = f"$ORIGIN/{os.path.relpath(folder, binary.path.parent)}".removesuffix("/.")
-            if entry.startswith(("$ORIGIN", "${ORIGIN}")):
-                wanted.append(entry)
-        rpath = ":".join(dict.fromkeys(wanted))
-        output_of([patchelf, "--force-rpath", "--set-rpath", rpath, binary.path])
+def _overwrite(path: Path, old: bytes, new: bytes) -> None:
+    with path.open("r+b") as file, mmap.mmap(file.fileno(), 0) as content:
+        at = 0
+        while (at := content.find(old, at)) >= 0:
+            content[at : at + len(old)] = new
 
 
 def _search(path: Path, needles: list[bytes]) -> tuple[set[bytes], bool]:

@@ -1,5 +1,6 @@
 """From a recipe and the resolver to a plan, or to every mistake that can be found that early."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,10 +15,11 @@ from depbuild.recipe.load import load_recipe
 from depbuild.recipe.lock import Needs, fitting_section, read_lock
 from depbuild.recipe.model import Recipe
 from depbuild.recipe.project import RecipeFiles
-from depbuild.recipe.work import ANGLE_BRACKETS
+from depbuild.recipe.work import LONGEST_SITES, can_hold_sites
 
 # CMake, nvcc's shell commands or PATH would take these for syntax.
 UNUSABLE_IN_PATHS = '"$,:;\\`|#[]\n'
+LONGEST_PATH = 480  # bytes; SQLite, which holds doit's state, opens no file at over 512
 
 
 def make_plan(request: Request) -> Plan:
@@ -35,8 +37,12 @@ def make_plan(request: Request) -> Plan:
         _check_path(request.work.root, "Move the project.")
     with collecting():
         _check_path(settings.cache_folder(), "Set DEPBUILD_CACHE to another folder.")
-        if request.work.sites != request.work.root:
-            _check_path(request.work.sites, "Set DEPBUILD_CACHE to another folder.", ANGLE_BRACKETS)
+        if not can_hold_sites(request.work.sites):
+            raise InputError(
+                f"{request.work.sites}: a build cannot run in a path with < or > in it, "
+                f"or of over {LONGEST_SITES} bytes",
+                "Move the project, or set DEPBUILD_CACHE to a short and plain path.",
+            )
     if request.source and not request.source.is_dir():
         errors.append(InputError(f"--source: {request.source} is not a folder", "Unpack it first."))
 
@@ -143,8 +149,14 @@ def _load(files: RecipeFiles, name: str, recipe: Recipe, targets: arch.Resolutio
     )
 
 
-def _check_path(path: Path, fix: str, characters: str = UNUSABLE_IN_PATHS) -> None:
-    if unusable := [character for character in characters if character in str(path)]:
+def _check_path(path: Path, fix: str) -> None:
+    if unusable := [character for character in UNUSABLE_IN_PATHS if character in str(path)]:
         raise InputError(
             f"{path}: CMake and nvcc cannot work in a path with {unusable[0]!r} in it", fix
+        )
+    if (shown := os.fsencode(path).decode(errors="backslashreplace")) != str(path):
+        raise InputError(f"{shown}: conda's installer cannot work in a path that is not UTF-8", fix)
+    if len(os.fsencode(path)) > LONGEST_PATH:
+        raise InputError(
+            f"{shown[:100]}...: this path is over the limit of {LONGEST_PATH} bytes", fix
         )

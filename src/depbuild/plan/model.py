@@ -69,4 +69,5 @@ class Plan:
     @property
     def pristine(self) -> Path:
         """Where the source is before it is patched. Only the fetch step ever writes there."""
-        return self.source_folder or self.work.pristine
+        in_place = None if self.recipe.extra_sources else self.source_folder
+        return in_place or self.work.pristine

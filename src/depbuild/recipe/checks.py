@@ -4,14 +4,13 @@ import posixpath
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
-from operator import attrgetter
 from typing import Annotated, Any
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, FiniteFloat, TypeAdapter, ValidationError
 
 from depbuild.recipe.mistake import Mistake, quoted
-from depbuild.recipe.model import Recipe, Source
+from depbuild.recipe.model import ExtraSource, Recipe, Source
 
 CONDA_NAME = r"[a-z0-9_]+(?:[.-][a-z0-9_]+)*"
 _PARTS = r"[0-9A-Za-z]+(?:[._][0-9A-Za-z]+)*"
@@ -110,7 +109,27 @@ RULES = {
         "{} is not a folder beside the recipe",
         'Put the test project there and give its name, such as "test".',
     ),
-    "source.url source.mirrors": (
+    "extra_sources.folder": (
+        _passes(stays_inside),
+        "{} is not a folder inside the source",
+        'Give its path from the top of the source, such as "third_party/dep".',
+    ),
+    "extra_sources.name": (
+        _matches("[A-Za-z0-9_][A-Za-z0-9_.+-]*"),
+        "{} is not a name that FetchContent can have",
+        "Give the first argument of the library's FetchContent_Declare().",
+    ),
+    "extra_sources.rev": (
+        _matches("[0-9a-f]{40}|[0-9a-f]{64}"),
+        "{} is not a whole commit hash",
+        "A tag or branch can move. Copy the hash that `git ls-remote URL TAG` prints.",
+    ),
+    "verify.external_libraries verify.external_symbols": (
+        _passes(str.strip),
+        "has an empty pattern",
+        "Remove it.",
+    ),
+    "source.url source.mirrors extra_sources.url extra_sources.mirrors": (
         _passes(_is_url),
         # Not quoted: in a malformed URL there is no telling which part is a password.
         "is not a URL that depbuild can download",
@@ -122,17 +141,17 @@ RULES = {
         "{} is not a project's name",
         "Give the name alone: the version comes from the key version.",
     ),
-    "source.sha256": (
+    "source.sha256 extra_sources.sha256": (
         _matches("[0-9a-f]{64}"),
         "{} is not 64 hexadecimal digits",
         "Copy the first word that `sha256sum FILE` prints.",
     ),
-    "source.git source.rev source.path": (
+    "source.git source.rev source.path extra_sources.git": (
         _passes(lambda text: text.strip() and text.isprintable()),
         "is empty or has a control character",
         "Type it again.",
     ),
-    "source.git source.rev": (
+    "source.git source.rev extra_sources.git": (
         _matches("(?!-).*"),
         "git would take it for an option",
         "Remove the dash.",
@@ -148,9 +167,8 @@ RULES = {
 def check_values(recipe: Recipe) -> Iterator[Mistake]:
     for keys, (rule, cause, fix) in RULES.items():
         for key in keys.split():
-            value = attrgetter(key)(recipe)
             try:
-                rule.validate_python(value if isinstance(value, tuple) else [value])
+                rule.validate_python(_values_at(key, recipe))
             except ValidationError as error:
                 for problem in error.errors():
                     yield Mistake(key, cause.format(quoted(str(problem["input"]))), fix)
@@ -162,7 +180,31 @@ def check_values(recipe: Recipe) -> Iterator[Mistake]:
         if count > 1 and stays_inside(patch):
             yield Mistake("patches", f"{quoted(patch)} is listed twice", "Remove one.")
     yield from _check_source_kind(recipe.source)
+    yield from _check_extra_sources(recipe.extra_sources)
     yield from _check_defines(recipe.cmake.defines)
+
+
+def _values_at(key: str, recipe: Recipe) -> list[Any]:
+    """The value of a dotted key, or each item where there are lists on the way."""
+    values: list[Any] = [recipe]
+    for name in key.split("."):
+        inner = [getattr(value, name) for value in values]
+        values = [item for one in inner for item in (one if isinstance(one, tuple) else [one])]
+    return values
+
+
+def _check_extra_sources(extras: tuple[ExtraSource, ...]) -> Iterator[Mistake]:
+    for extra in extras:
+        given = {key for key, value in vars(extra.source).items() if value}
+        if given - {"mirrors"} != {"url", "sha256"} and given != {"git", "rev"}:
+            yield Mistake(
+                "extra_sources",
+                f"the one for {quoted(extra.folder)} is not pinned to one content",
+                "Give url with sha256, or git with a commit as rev.",
+            )
+    for folder, count in Counter(posixpath.normpath(extra.folder) for extra in extras).items():
+        if count > 1:
+            yield Mistake("extra_sources.folder", f"{quoted(folder)} is used twice", "Change one.")
 
 
 def _check_source_kind(source: Source) -> Iterator[Mistake]:

@@ -16,7 +16,7 @@ from depbuild.recipe.mistake import Mistake, quoted
 from depbuild.recipe.model import Recipe
 from depbuild.recipe.project import RecipeFiles
 from depbuild.recipe.shape import validate
-from depbuild.recipe.spelling import Respelled
+from depbuild.recipe.spelling import LISTS_OF_TABLES, Respelled
 from depbuild.recipe.template import fill
 
 
@@ -78,7 +78,7 @@ def load_recipe(
     loaded = LoadedRecipe(recipe, set_in, files.shown(paths[0]))
     for mistake in dict.fromkeys(mistakes):
         key = mistake.key
-        file = loaded.file_of("verify.exceptions" if key.startswith("verify.exceptions.") else key)
+        file = loaded.file_of(next((one for one in LISTS_OF_TABLES if key.startswith(one)), key))
         if key == "cuda" and key not in set_in:
             file = files.shown(files.own)
         errors.append(_error(file, mistake))
@@ -93,8 +93,9 @@ def _error(file: str, mistake: Mistake) -> InputError:
 
 
 def _follows_from(mistake: Mistake, unsound: set[str]) -> bool:
-    if mistake.key == "source":
-        return bool(unsound & {"source", "source.url", "source.pypi", "source.git", "source.path"})
+    if mistake.key in ("source", "extra_sources"):
+        kinds = ("", ".url", ".pypi", ".git", ".path")
+        return any(mistake.key + kind in unsound for kind in kinds)
     # A list loses only its wrong items, and the others are still worth checking.
     checked_by_item = ("requires", "run_requires", "patches", "cmake.targets")
     return mistake.key in unsound and mistake.key not in checked_by_item

@@ -4,8 +4,10 @@ These are plain dataclasses, so a build with nothing to do need not import pydan
 `depbuild.recipe.load` validates files against them.
 """
 
-from dataclasses import dataclass, field
-from typing import Literal
+from dataclasses import dataclass, field, replace
+from typing import Literal, TypeVar
+
+from depbuild.base.urls import without_credentials
 
 Platform = Literal["linux-64", "linux-aarch64"]
 Format = Literal["conda", "tar.bz2"]
@@ -27,6 +29,25 @@ class Source:
 
 
 @dataclass(frozen=True, kw_only=True)
+class ExtraSource:
+    """An archive or a commit that is laid into a folder of the source."""
+
+    folder: str
+    name: str | None = None  # FetchContent's; the folder's own unless given
+    url: str | None = None
+    mirrors: tuple[str, ...] = ()
+    sha256: str | None = None
+    git: str | None = None
+    rev: str | None = None
+
+    @property
+    def source(self) -> Source:
+        return Source(
+            url=self.url, mirrors=self.mirrors, sha256=self.sha256, git=self.git, rev=self.rev
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
 class CMake:
     targets: tuple[str, ...] = ()
     defines: dict[str, bool | int | str] = field(default_factory=dict)
@@ -43,6 +64,9 @@ class VerifyException:
 @dataclass(frozen=True, kw_only=True)
 class Verify:
     exceptions: tuple[VerifyException, ...] = ()
+    # Globs for what the program that loads a plug-in brings along.
+    external_libraries: tuple[str, ...] = ()
+    external_symbols: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,6 +86,9 @@ class Recipe:
     patches: tuple[str, ...] = ()
     prepare: tuple[tuple[str, ...], ...] = ()
     rewrites: tuple[str, ...] = ()
+    extra_sources: tuple[ExtraSource, ...] = ()
+    position_independent: bool = field(default=True, metadata=_STRICT)
+    allow_native_cpu: bool = field(default=False, metadata=_STRICT)
     cmake: CMake = field(default_factory=CMake)
     verify: Verify = field(default_factory=Verify)
     formats: tuple[Format, ...] = ("conda",)
@@ -69,3 +96,19 @@ class Recipe:
     toolchain: Literal["conda", "system"] = "conda"
     memory_per_job: float = field(default=2.0, metadata=_STRICT)
     test: str | None = None
+
+
+_Located = TypeVar("_Located", Source, ExtraSource)
+
+
+def without_logins(recipe: Recipe) -> Recipe:
+    def public(source: _Located) -> _Located:
+        return replace(
+            source,
+            url=source.url and without_credentials(source.url),
+            git=source.git and without_credentials(source.git),
+            mirrors=tuple(map(without_credentials, source.mirrors)),
+        )
+
+    extras = tuple(public(extra) for extra in recipe.extra_sources)
+    return replace(recipe, source=public(recipe.source), extra_sources=extras)

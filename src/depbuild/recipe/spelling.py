@@ -14,7 +14,15 @@ from typing import Any, get_args
 from depbuild.base.errors import did_you_mean
 from depbuild.recipe.document import FORMAT, Decimal, Table
 from depbuild.recipe.mistake import Mistake, quoted
-from depbuild.recipe.model import CMake, Platform, Recipe, Source, Verify, VerifyException
+from depbuild.recipe.model import (
+    CMake,
+    ExtraSource,
+    Platform,
+    Recipe,
+    Source,
+    Verify,
+    VerifyException,
+)
 
 KEYS: dict[str, list[str]] = {
     "": [key.name for key in fields(Recipe)],
@@ -23,7 +31,9 @@ KEYS: dict[str, list[str]] = {
     "verify": [key.name for key in fields(Verify)],
     "verify.exceptions": [key.name for key in fields(VerifyException)],
     "archs": list(get_args(Platform)),
+    "extra_sources": [key.name for key in fields(ExtraSource)],
 }
+LISTS_OF_TABLES = ("verify.exceptions", "extra_sources")
 
 
 def _text(value: Any) -> Any:
@@ -54,6 +64,10 @@ def _formats(value: Any) -> Any:
     return names
 
 
+def _lower(value: Any) -> Any:
+    return value.lower() if isinstance(value, str) else _text(value)
+
+
 def _commands(value: Any) -> Any:
     return [_texts(command) for command in value] if isinstance(value, list) else value
 
@@ -65,6 +79,9 @@ def _define(value: Any) -> Any:
 RESPELL: dict[str, Callable[[Any], Any]] = {
     **dict.fromkeys(["requires", "run_requires", "patches", "rewrites", "share_ptx"], _texts),
     **dict.fromkeys(["source.mirrors", "cmake.targets", "verify.exceptions.files"], _texts),
+    **dict.fromkeys(["verify.external_libraries", "verify.external_symbols"], _texts),
+    **dict.fromkeys(["source.sha256", "extra_sources.sha256"], _lower),
+    "extra_sources.mirrors": _texts,
     **dict.fromkeys(["archs", "verify.exceptions.archs"], _joined),
     **{f"archs.{platform}": _joined for platform in KEYS["archs"]},
     "cuda": _cuda,
@@ -72,7 +89,6 @@ RESPELL: dict[str, Callable[[Any], Any]] = {
     "formats": _formats,
     "build_number": lambda value: value,
     "memory_per_job": lambda value: float(value) if isinstance(value, Decimal) else value,
-    "source.sha256": lambda value: value.lower() if isinstance(value, str) else _text(value),
 }
 
 
@@ -105,7 +121,7 @@ class Respelled:
         return table
 
     def _value(self, value: Any, key: str) -> Any:
-        if key == "verify.exceptions" and isinstance(value, list | dict):
+        if key in LISTS_OF_TABLES and isinstance(value, list | dict):
             entries = value if isinstance(value, list) else [value]
             return [self._table(one, key) if isinstance(one, dict) else one for one in entries]
         if not isinstance(value, dict):

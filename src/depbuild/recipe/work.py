@@ -1,5 +1,7 @@
 """The folder in which one recipe is built."""
 
+import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,7 +12,8 @@ from depbuild.recipe.project import RecipeFiles
 
 # Release 0.1.0 kept these between builds.
 FORMER_PARTS = ("prepared", "cmake", "bin", "tmp")
-ANGLE_BRACKETS = "<>"
+# The install prefix is below a site, and must be no longer than conda's placeholder.
+LONGEST_SITES = 200
 
 
 @dataclass(frozen=True)
@@ -56,10 +59,14 @@ class Work:
 
     @property
     def sites(self) -> Path:
-        """This folder; or one in the cache, if CMake would take its path for a placeholder."""
-        if set(ANGLE_BRACKETS).isdisjoint(str(self.root)):
+        """This folder, or one in the cache if that has the safer path.
+
+        Scripts and Makefiles seldom quote a path, and would then write outside it.
+        """
+        if is_plain(self.root):
             return self.root
-        return settings.cache_folder() / "sites" / digest_of(str(self.root))[:16]
+        in_cache = settings.cache_folder() / "sites" / digest_of(str(self.root))[:16]
+        return in_cache if is_plain(in_cache) or not can_hold_sites(self.root) else self.root
 
     def site(self, step: str) -> Path:
         """Where a step runs the library's programs. It starts empty each time."""
@@ -84,3 +91,12 @@ class Work:
         """The content of one of this folder's parts."""
         skip = [str(self.stage / "info")]  # the package step adds it
         return scan(folder, self.state(f"{folder.name}.hashes"), skip=skip)
+
+
+def can_hold_sites(folder: Path) -> bool:
+    """CMake takes <...> for a placeholder of its own."""
+    return len(os.fsencode(folder)) <= LONGEST_SITES and {*"<>"}.isdisjoint(str(folder))
+
+
+def is_plain(folder: Path) -> bool:
+    return can_hold_sites(folder) and bool(re.fullmatch(r"[\w./+@-]*", str(folder)))

@@ -9,9 +9,8 @@ import tomlkit
 from tomlkit.exceptions import TOMLKitError
 
 from depbuild.base.errors import InputError
-from depbuild.base.urls import without_credentials
 from depbuild.recipe.document import parse, read_text
-from depbuild.recipe.model import Recipe
+from depbuild.recipe.model import Recipe, without_logins
 
 BOM = "\ufeff"
 
@@ -21,14 +20,7 @@ def dump_recipe(recipe: Recipe) -> str:
 
     It goes into packages, so URLs lose their credentials. All else loads back unchanged.
     """
-    source = recipe.source
-    public = replace(
-        source,
-        url=source.url and without_credentials(source.url),
-        git=source.git and without_credentials(source.git),
-        mirrors=tuple(map(without_credentials, source.mirrors)),
-    )
-    canonical = replace(recipe, source=public, memory_per_job=float(recipe.memory_per_job))
+    canonical = replace(without_logins(recipe), memory_per_job=float(recipe.memory_per_job))
     return "\n".join(_lines(_plain(canonical), "")) + "\n"
 
 

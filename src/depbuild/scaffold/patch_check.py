@@ -10,10 +10,9 @@ from depbuild.patching.apply import check_patches
 from depbuild.patching.model import Patch
 from depbuild.plan.make import make_plan
 from depbuild.plan.model import Request
-from depbuild.recipe.model import Source
 from depbuild.scaffold.bump import Bump
 from depbuild.scaffold.draft import drafted
-from depbuild.steps.fetch import fetch_into
+from depbuild.steps.fetch import lay_out
 
 
 @dataclass(frozen=True)
@@ -25,17 +24,18 @@ class PatchFit:
 def verdicts_on(bump: Bump) -> dict[PatchFit, list[str]]:
     """Each verdict with the recipes that it holds for: a template can fit one and not another."""
     found: dict[PatchFit, list[str]] = defaultdict(list)
-    folders: dict[Source, Path] = {}
-    checked: dict[tuple[Source, tuple[Patch, ...]], list[PatchFit]] = {}
+    folders: dict[object, Path] = {}
+    checked: dict[tuple[object, tuple[Patch, ...]], list[PatchFit]] = {}
     with tempfile.TemporaryDirectory() as scratch:
         for member in bump.moving:
             with drafted(member.files, bump.contents) as draft:
                 plan = make_plan(Request(draft))
-            recipe, source = plan.recipe, plan.recipe.source
+            recipe, source = plan.recipe, (plan.recipe.source, plan.recipe.extra_sources)
             if source not in folders:
-                folders[source] = plan.source_folder or Path(scratch, str(len(folders)))
-                if not plan.source_folder:
-                    fetch_into(folders[source], source, recipe.version, root=member.files.root)
+                folders[source] = plan.pristine
+                if plan.pristine != plan.source_folder:
+                    folders[source] = Path(scratch, str(len(folders)))
+                    lay_out(plan, folders[source])
                 if recipe.license_file and not (folders[source] / recipe.license_file).is_file():
                     console.warn(f"license_file: {recipe.version} has no {recipe.license_file}")
             if (source, plan.patches) not in checked:

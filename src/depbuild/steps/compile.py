@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import shlex
 import subprocess
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -20,7 +19,6 @@ from depbuild.steps.patch import Patched, source_of
 from depbuild.toolchain.model import Toolchain
 
 if TYPE_CHECKING:
-    from depbuild.builders.ninja import CompileCommand
     from depbuild.toolchain.site import Site
 
 
@@ -36,6 +34,9 @@ def inputs(plan: Plan) -> Inputs:
         "archs": plan.targets.spec,
         "cmake.targets": plan.recipe.cmake.targets,
         **{f"cmake.defines.{name}": value for name, value in plan.recipe.cmake.defines.items()},
+        "the names of extra_sources": [extra.name for extra in plan.recipe.extra_sources],
+        "position_independent": plan.recipe.position_independent,
+        "allow_native_cpu": plan.recipe.allow_native_cpu,
         "SOURCE_DATE_EPOCH": plan.epoch,
         "depbuild's launcher": LAUNCHER_FORMAT,
     }
@@ -47,8 +48,7 @@ def faults(plan: Plan, options: Options, result: Staged) -> list[str]:
 
 
 def run(plan: Plan, options: Options, patched: Patched, toolchain: Toolchain) -> Staged:
-    from depbuild import gpucode
-    from depbuild.builders import cmake, ninja
+    from depbuild.builders import cmake, installed, ninja
     from depbuild.builders.job import counts_in, job_in, warn_of_changing_bytes
     from depbuild.package.relocate import relocate
     from depbuild.toolchain.site import Site
@@ -63,13 +63,13 @@ def run(plan: Plan, options: Options, patched: Patched, toolchain: Toolchain) ->
 
     targets = plan.recipe.cmake.targets or ("all",)
     with job_in(plan, options, site) as job:
-        cmake.configure_library(job, plan.recipe.cmake.defines, plan.targets.cmake)
+        cmake.configure_library(job, plan)
+        installed.take_prefix_out_of_sources(site)
         compiles = ninja.compile_commands(job, targets, plan.files.shown(plan.files.folder))
-        # The verify step's check, on the commands: a patch that did not take then costs seconds.
-        expected = gpucode.expectation(plan.targets, plan.exceptions, plan.cuda)
-        gpucode.check_commands(_nvcc_commands(site, compiles), expected)
+        job.gate.check(compiles)
         ninja.build(job, targets, compiles)
-        cmake.install(job, work.stage)
+        cmake.install(job)
+        installed.collect(site, work.stage)
 
     placeholders = relocate(work.stage, site)
     warn_of_changing_bytes(site, work.stage)
@@ -92,12 +92,3 @@ def _ask_nvcc(plan: Plan, site: Site) -> None:
             f"the nvcc of CUDA {plan.cuda} refuses {plan.targets.spec}",
             "\n".join([*refusals, "Take that target out of the list."]),
         )
-
-
-def _nvcc_commands(
-    site: Site, compiles: Sequence[CompileCommand]
-) -> Iterator[tuple[str, list[str]]]:
-    for compile in compiles:
-        words = shlex.split(compile.line) if "/nvcc" in compile.line else []
-        if str(site.nvcc) in words:
-            yield compile.source.removeprefix(f"{site.src}/"), words[words.index(str(site.nvcc)) :]

@@ -1,11 +1,13 @@
 """Fetch: the pristine source, from a URL, PyPI, git or a folder."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
 from depbuild.base import console, settings
 from depbuild.base.files import digest_of, read_state, remove, write_state
 from depbuild.base.tree import Tree, differences, scan
+from depbuild.patching.patched_source import PatchedSource
 from depbuild.plan.model import Plan
 from depbuild.plan.options import Options
 from depbuild.recipe.model import Source
@@ -18,42 +20,51 @@ _VERSION_CONTROL = (".git", ".hg", ".svn")
 class Fetched:
     tree: str  # the digest of its files
     commit: str | None
+    folder_tree: str | None = None  # that of a local folder alone, without the extra sources
 
 
 def inputs(plan: Plan) -> Inputs:
+    extras = [(extra.folder, extra.sha256 or extra.rev) for extra in plan.recipe.extra_sources]
     if plan.source_folder:
-        return {"the source folder": str(plan.source_folder)}
-    return {"the source's sha256": plan.recipe.source.sha256}
+        return {"the source folder": str(plan.source_folder), "extra_sources": extras}
+    return {"the source's sha256": plan.recipe.source.sha256, "extra_sources": extras}
 
 
 def faults(plan: Plan, options: Options, result: Fetched) -> list[str]:
     commit = _commit(plan, options)
     if commit != result.commit:
         return [f"the source's commit changed from {result.commit} to {commit}"]
-    tree = scan_source(plan)
-    if digest_of(tree) == result.tree:
-        return []
-    if not plan.source_folder:
+    if plan.source_folder and digest_of(tree := scan_folder(plan)) != result.folder_tree:
+        changed = differences(read_state(plan.work.state("source.json")), tree)
+        return [f"the source changed: {console.some(changed)}"]
+    if plan.pristine != plan.source_folder and digest_of(scan_source(plan)) != result.tree:
         return ["the pristine source is missing or was changed"]
-    changed = differences(read_state(plan.work.state("source.json")), tree)
-    return [f"the source changed: {console.some(changed)}"]
+    return []
 
 
 def run(plan: Plan, options: Options) -> Fetched:
-    commit = _commit(plan, options)
-    if not plan.source_folder:
-        remove(plan.pristine)
-        fetch_into(
-            plan.pristine,
-            plan.recipe.source,
-            plan.recipe.version,
-            root=plan.source_root,
-            commit=commit,
-            offline=options.offline,
-        )
-    tree = scan_source(plan)
-    write_state(plan.work.state("source.json"), tree)
-    return Fetched(digest_of(tree), commit)
+    commit, folder = _commit(plan, options), scan_folder(plan)
+    write_state(plan.work.state("source.json"), folder)
+    if plan.pristine == plan.source_folder:
+        return Fetched(digest_of(folder), commit, digest_of(folder))
+    remove(plan.pristine)
+    lay_out(plan, plan.pristine, commit=commit, offline=options.offline)
+    folder_tree = digest_of(folder) if plan.source_folder else None
+    return Fetched(digest_of(scan_source(plan)), commit, folder_tree)
+
+
+def lay_out(plan: Plan, into: Path, *, commit: str | None = None, offline: bool = False) -> None:
+    """Put the source, with its extra sources, into a new folder."""
+    recipe, root = plan.recipe, plan.source_root
+    if plan.source_folder:
+        PatchedSource(plan.source_folder, scan_folder(plan), into, {}).copy_to(into)
+    else:
+        fetch_into(into, recipe.source, recipe.version, root=root, commit=commit, offline=offline)
+    for extra in sorted(recipe.extra_sources, key=lambda extra: os.path.normpath(extra.folder)):
+        folder = into / os.path.normpath(extra.folder)
+        remove(folder)
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        fetch_into(folder, extra.source, recipe.version, root=root, offline=offline)
 
 
 def fetch_into(
@@ -86,14 +97,20 @@ def fetch_into(
 
 
 def scan_source(plan: Plan) -> Tree:
+    if plan.pristine == plan.source_folder:
+        return scan_folder(plan)
+    return plan.work.scan(plan.pristine)
+
+
+def scan_folder(plan: Plan) -> Tree:
+    """The local folder that is the source; empty if there is none."""
+    if not plan.source_folder:
+        return {}
     # The project, and so our own output, may lie inside the source folder.
     ours = (plan.source_root / "build", plan.source_root / "dist", settings.cache_folder())
-    local = plan.source_folder is not None
+    skip = {*_VERSION_CONTROL, *(str(path.resolve()) for path in ours)}
     return scan(
-        plan.pristine,
-        plan.work.state("source.hashes"),
-        skip={*_VERSION_CONTROL, *(str(path.resolve()) for path in ours)} if local else (),
-        follow_outside=local,
+        plan.source_folder, plan.work.state("source.hashes"), skip=skip, follow_outside=True
     )
 
 

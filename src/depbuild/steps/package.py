@@ -52,7 +52,7 @@ def run(
     toolchain.ensure(offline=options.offline)
     licence = plan.recipe.license_file
     origin = Origin(
-        source_tree=fetched.tree,
+        source_tree=fetched.folder_tree or fetched.tree,
         commit=fetched.commit,
         licence=source_of(plan, patched).file(licence) if licence else None,
         toolchain=toolchain,

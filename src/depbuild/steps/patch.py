@@ -86,19 +86,21 @@ def _prepared(
     plan: Plan, options: Options, toolchain: Toolchain, source: PatchedSource
 ) -> PatchedSource:
     from depbuild.builders.failure import run_or_explain
+    from depbuild.builders.network import watched
     from depbuild.toolchain.site import Site
 
     site = Site(plan.work.site("patch"), toolchain, plan.epoch)
     site.make_anew(offline=options.offline)
     source.copy_to(site.src)
-    for command in plan.recipe.prepare:
-        run_or_explain(
-            f"prepare ({' '.join(command)})",
-            command,
-            log=plan.work.log("patch"),
-            cwd=site.src,
-            env=site.environment(),
-        )
+    with watched(site, plan.name, offline=options.offline) as proxies:
+        for command in plan.recipe.prepare:
+            run_or_explain(
+                f"prepare ({' '.join(command)})",
+                command,
+                log=plan.work.log("patch"),
+                cwd=site.src,
+                env=site.environment() | proxies,
+            )
     tree = plan.work.scan(site.src)
     changes = {path: tree.get(path, REMOVED) for path in differences(source.pristine_tree, tree)}
     remove(source.folder)

@@ -11,7 +11,9 @@ from typing import TYPE_CHECKING
 
 from depbuild.base import console
 from depbuild.base.errors import BuildError
-from depbuild.base.files import remove
+from depbuild.base.files import read_state, remove
+from depbuild.base.process import output_of
+from depbuild.base.tree import EMPTY_FOLDER, Tree
 from depbuild.plan.model import Plan
 from depbuild.plan.options import Options
 from depbuild.steps import Inputs
@@ -23,10 +25,6 @@ from depbuild.toolchain.model import Toolchain
 if TYPE_CHECKING:
     from depbuild.toolchain.site import Site
 
-# glibc and the GPU driver come with the machine, never from conda.
-_FROM_THE_MACHINE = re.compile(
-    r"(lib(c|m|mvec|dl|rt|pthread|util|resolv|anl|cuda|nvidia-[\w-]+)|ld-linux[\w-]*)\.so\b"
-)
 _GPU_DEVICES = ("/dev/nvidiactl", "/dev/dxg", "/dev/nvgpu")
 
 
@@ -46,16 +44,22 @@ def faults(plan: Plan, options: Options, result: Tested) -> list[str]:
 def run(
     plan: Plan, options: Options, toolchain: Toolchain, verified: Verified, packed: Packed
 ) -> Tested:
+    from depbuild.package.loading import check_loading
     from depbuild.toolchain.site import Site
 
     site = Site(plan.work.site("test"), toolchain, plan.epoch)
     site.make_anew(offline=options.offline)
     prefix = site.root / "env"
     _install(plan, options, toolchain, packed, prefix)
-    if not toolchain.system:
-        _check_libraries(plan, site, prefix)
+    stage = {
+        path: entry
+        for path, entry in plan.work.scan(plan.work.stage).items()
+        if entry != EMPTY_FOLDER
+    }
+    _check_links(stage, prefix, site)
+    check_loading([prefix / name for name in stage], prefix, site, plan.recipe.verify)
     if plan.test_folder:
-        _run_tests(plan, site, prefix, with_gpu=_has_usable_gpu(plan, verified))
+        _run_tests(plan, options, site, prefix, with_gpu=_has_usable_gpu(plan, verified))
     remove(site.root)  # it may be gigabytes; after a failure it stays, to be looked at
     return Tested(packed.files)
 
@@ -74,55 +78,61 @@ def _install(
     conda.install([plan.work.packages / min(packed.files), *archives], prefix, specs)
 
 
-def _check_libraries(plan: Plan, site: Site, prefix: Path) -> None:
-    """A library that the install lacks would be taken from the machine, or not be found."""
-    from depbuild.package.elf import dynamically_linked
+def _check_links(stage: Tree, prefix: Path, site: Site) -> None:
+    # The toolchain's records, since the fresh install's tell only what it made of a clash.
+    records = (site.prefix / "conda-meta" / path.name for path in prefix.glob("conda-meta/*.json"))
+    theirs = {os.path.dirname(file) for one in records for file in read_state(one).get("files", ())}
+    if clashes := [
+        path
+        for path in stage
+        if stage[path].startswith("link:")
+        and any(f"{folder}/".startswith(f"{path}/") for folder in theirs)
+    ]:
+        raise BuildError(  # installers differ on which of the two wins
+            f"{console.some(clashes)}: is a link in the package, but a folder in a run dependency",
+            "Have the library install into that folder itself.",
+        )
+    dangling = [path for path in sorted(stage) if not os.path.exists(prefix / path)]
+    if libraries := [path for path in dangling if re.search(r"\.(a|so[.\d]*)$", path)]:
+        raise BuildError(
+            f"{console.some(libraries)}: a link to nothing, once the package is installed",
+            "Install the file that it names, or add the package that has it to run_requires.",
+        )
+    if dangling:
+        console.warn(f"{console.some(dangling)}: a link to nothing, once the package is installed")
 
-    ours = [prefix / name for name in plan.work.scan(plan.work.stage)]
-    for binary in dynamically_linked(ours, site.program("patchelf")):
-        folders = [re.sub(r"^\$\{?ORIGIN\}?", ".", entry) for entry in binary.rpath]
-        missing = [
-            name
-            for name in binary.needed
-            if not _FROM_THE_MACHINE.match(name)
-            and not any((binary.path.parent / folder / name).exists() for folder in folders)
-        ]
-        if missing:
-            raise BuildError(
-                f"{binary.path.relative_to(prefix)} needs {console.some(missing)}, "
-                "which no run dependency of the package provides",
-                "Add the conda package that has it to run_requires (libcudart is in cuda-cudart).",
-            )
 
-
-def _run_tests(plan: Plan, site: Site, prefix: Path, *, with_gpu: bool) -> None:
+def _run_tests(plan: Plan, options: Options, site: Site, prefix: Path, *, with_gpu: bool) -> None:
     from depbuild.builders import cmake
     from depbuild.builders.failure import run_or_explain
+    from depbuild.builders.network import watched
     from depbuild.package.recorded import copy_test
 
     copy_test(plan, site.src)
     binary, log, env = site.build, plan.work.log("test"), site.environment()
-    # With no RPATH into the toolchain, a test finds only what the fresh install has.
+    # With no RPATH into the toolchain, a test finds only what the fresh install has. It may run
+    # while it is built, as with gtest_discover_tests.
+    libraries = f"{prefix}/lib{os.pathsep}{site.system_libraries or site.bin}"
+    env |= {"LD_LIBRARY_PATH": libraries}
     defines = {"CMAKE_SKIP_RPATH": "ON", "CMAKE_CUDA_ARCHITECTURES": plan.targets.cmake}
-    cmake.configure(site, defines, env=env, log=log, prefixes=(prefix,), doing="the test")
-    run_or_explain("building the test", [site.program("ninja")], log=log, cwd=binary, env=env)
+    with watched(site, plan.name, offline=options.offline) as proxies:
+        building = env | proxies
+        cmake.configure(site, defines, env=building, log=log, prefixes=(prefix,), doing="the test")
+        run_or_explain(
+            "building the test", [site.program("ninja")], log=log, cwd=binary, env=building
+        )
 
-    libraries = [prefix / "lib", *([site.cuda_root / "lib64"] if site.toolchain.system else [])]
-    env["LD_LIBRARY_PATH"] = os.pathsep.join(map(str, libraries))
     env["PATH"] = f"{prefix}/bin{os.pathsep}{env['PATH']}"
     command: list[str | Path] = [site.program("ctest"), "--output-on-failure"]
-    if not with_gpu:
-        command += ["--label-exclude", "^gpu$"]
-    elif visible := os.environ.get("CUDA_VISIBLE_DEVICES"):
-        env["CUDA_VISIBLE_DEVICES"] = visible
-    if not any(
-        "add_test(" in file.read_text(errors="replace")
-        for file in binary.rglob("CTestTestfile.cmake")
-    ):
+    if not re.search(r"Total Tests: [1-9]", output_of([*command, "-N"], cwd=binary, env=env)):
         raise BuildError(
             f"{plan.files.shown(plan.test_folder or site.src)} defines no test",
             "Call enable_testing() and add_test() in its CMakeLists.txt.",
         )
+    if not with_gpu:
+        command += ["--label-exclude", "^gpu$"]
+    elif visible := os.environ.get("CUDA_VISIBLE_DEVICES"):
+        env["CUDA_VISIBLE_DEVICES"] = visible
     run_or_explain("the test", command, log=log, cwd=binary, env=env)
 
 
@@ -130,7 +140,9 @@ def _has_usable_gpu(plan: Plan, verified: Verified) -> bool:
     """A GPU that this package was built for; on any other, its kernels cannot run."""
     from depbuild import arch
 
-    if not any(map(os.path.exists, _GPU_DEVICES)):
+    # CUDA sees no GPU from the first entry on that is not one, such as "" or -1.
+    is_hidden = not re.match(r"\s*(\d|GPU-|MIG-)", os.environ.get("CUDA_VISIBLE_DEVICES", "0"))
+    if is_hidden or not any(map(os.path.exists, _GPU_DEVICES)):
         return False
     try:
         present = arch.resolve("native", plan.cuda, platform=plan.platform).cubins

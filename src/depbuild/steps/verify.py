@@ -45,7 +45,7 @@ def _cuobjdump(toolchain: Toolchain, options: Options) -> Path:
     from depbuild.toolchain.cuobjdump import cuobjdump
 
     if toolchain.system:
-        own = Path(toolchain.system.nvcc).with_name("cuobjdump")
+        own = Path(toolchain.system.cuda_root, "bin/cuobjdump")
     else:
         own = toolchain.ensure(offline=options.offline) / "bin/cuobjdump"
     return own if own.exists() else cuobjdump(offline=options.offline)

@@ -7,12 +7,15 @@ from pathlib import Path
 from depbuild.recipe.lock import Section
 from depbuild.toolchain.environment import Environment
 
+SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
+
 
 @dataclass(frozen=True)
 class SystemCompilers:
     nvcc: str
     cc: str
     cxx: str
+    cuda_root: str  # above the real nvcc's folder; `nvcc` may be a script that calls it
 
 
 @dataclass(frozen=True)

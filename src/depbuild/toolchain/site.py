@@ -4,6 +4,7 @@
     toolchain       a link to the locked environment
     bin/            the compilers, each with the launcher in front of it
     cuda/           the toolkit again, with the launcher as its nvcc
+    installed       a link to the install prefix, whose own name is padded to a fixed length
     tmp/
 
 Every path in a command is inside the site and can be made relative, whatever the machine.
@@ -18,12 +19,11 @@ from pathlib import Path
 from depbuild import launcher
 from depbuild.base.files import remove
 from depbuild.base.process import WORK_MARKER
-from depbuild.toolchain.model import Toolchain
+from depbuild.toolchain.model import SYSTEM_PATH, Toolchain
 
-SYSTEM_PATH = ("/usr/local/bin", "/usr/bin", "/bin")
 _TRIPLES = {"linux-64": "x86_64-conda-linux-gnu", "linux-aarch64": "aarch64-conda-linux-gnu"}
 _CUDA_TARGETS = {"linux-64": "x86_64-linux", "linux-aarch64": "sbsa-linux"}
-_BINUTILS = ("ar", "as", "ld", "nm", "objcopy", "ranlib", "strip")
+_BINUTILS = ("ar", "as", "c++filt", "ld", "nm", "objcopy", "ranlib", "strip")
 _COMPILER_RUNTIMES = ("libstdc++.so.6", "libgcc_s.so.1", "libgomp.so.1")
 _LAUNCHER = (sys.executable, "-I", "-S", Path(launcher.__file__).with_name("__main__.py"))
 
@@ -56,6 +56,19 @@ class Site:
         return self.root / "toolchain"
 
     @property
+    def install_prefix(self) -> Path:
+        """A real folder, for scripts that ignore DESTDIR. It is as long as conda's placeholder,
+        which can therefore take its place in a binary.
+        """
+        padded = os.fsencode(self.root) + b"/prefix" + launcher.PADDING.encode() * 25
+        return Path(os.fsdecode(padded[: len(launcher.PLACEHOLDER)]))
+
+    @property
+    def destdir(self) -> Path:
+        """Catches what is installed to an absolute path. Paths in the site lead back to it."""
+        return self.tmp / "destdir"
+
+    @property
     def toolkit(self) -> Path:
         """Libraries look for CUDA's other programs and folders beside nvcc."""
         return self.root / "cuda"
@@ -76,12 +89,22 @@ class Site:
     def cuda_root(self) -> Path:
         """The folder with CUDA's own `include/` and `lib/`."""
         if self.toolchain.system:
-            return self._real_nvcc.parent.parent
+            return Path(self.toolchain.system.cuda_root)
         return self.prefix / "targets" / _CUDA_TARGETS[self.toolchain.platform]
 
     @property
     def sysroot(self) -> Path:
         return self.prefix / self._triple / "sysroot"
+
+    @property
+    def system_includes(self) -> tuple[Path, ...]:
+        return (Path("/usr/include"), Path("/usr/local/include")) if self.toolchain.system else ()
+
+    @property
+    def system_libraries(self) -> str:
+        """Where a system toolkit keeps its libraries, as a search path."""
+        folders = [self.cuda_root / "lib64", self.cuda_root / "lib"]
+        return os.pathsep.join(map(str, folders)) if self.toolchain.system else ""
 
     def program(self, name: str) -> Path:
         return self.prefix / "bin" / name
@@ -89,11 +112,17 @@ class Site:
     def make_anew(self, *, offline: bool) -> None:
         installed = self.toolchain.ensure(offline=offline)
         remove(self.root)
-        for folder in (self.build, self.bin, self.tmp, self.toolkit / "bin"):
+        way_back = self.destdir / self.root.relative_to("/")
+        folders = (self.build, self.bin, self.toolkit / "bin", self.install_prefix, way_back.parent)
+        for folder in folders:
             folder.mkdir(parents=True)
+        way_back.symlink_to(self.root)
         self.prefix.symlink_to(installed)
+        (self.root / launcher.INSTALLED).symlink_to(self.install_prefix)
         for part in ("", "bin"):
-            for path in (self._real_nvcc.parent.parent / part).iterdir():
+            for path in (
+                (self.cuda_root if self.toolchain.system else self.prefix) / part
+            ).iterdir():
                 if path.name not in ("bin", "nvcc"):
                     (self.toolkit / part / path.name).symlink_to(path)
         for script, words in self._scripts().items():
@@ -104,13 +133,14 @@ class Site:
 
     def environment(self) -> dict[str, str]:
         """All that a build sees. Nothing comes from the user's shell."""
-        path = [self.bin, self.prefix / "bin", *SYSTEM_PATH]
+        path = [self.bin, self.prefix / "bin", SYSTEM_PATH]
         variables = {
             WORK_MARKER: str(self.root.parent),
             launcher.TOOLS: self.toolchain.identity,
             launcher.ENVIRONMENT: self.toolchain.environment.key,
             "HOME": str(self.tmp),
             "TMPDIR": str(self.tmp),
+            "DESTDIR": str(self.destdir),
             "LC_ALL": "C",
             "TZ": "UTC",
             "SOURCE_DATE_EPOCH": str(self.epoch),
@@ -123,7 +153,7 @@ class Site:
             "CCACHE_DISABLE": "1",  # for a library that finds ccache and puts it in front of ours
         }
         if self.toolchain.system:
-            path[2:2] = [self._real_nvcc.parent, self._real_cxx.parent]
+            path[2:2] = [self.toolkit / "bin", self._real_cxx.parent]
         else:
             include = f'-isystem "{self.prefix}/include"'
             folders = (self.prefix / "lib", self.cuda_root / "lib")

@@ -3,12 +3,13 @@
 import os
 import re
 import shutil
+import subprocess
 from pathlib import Path
 
 from depbuild import arch
 from depbuild.base.errors import InputError
 from depbuild.base.process import output_of
-from depbuild.toolchain.model import SystemCompilers
+from depbuild.toolchain.model import SYSTEM_PATH, SystemCompilers
 
 
 def find_compilers(recipe_file: str) -> SystemCompilers:
@@ -28,7 +29,20 @@ def find_compilers(recipe_file: str) -> SystemCompilers:
         for variable, default in (("CC", "gcc"), ("CXX", "g++"))
     )
     # nvcc finds its toolkit from the path that it was called by, so a link would mislead it.
-    return SystemCompilers(os.path.realpath(nvcc), cc, cxx)
+    nvcc = os.path.realpath(nvcc)
+    if not (here := _settings_of(nvcc, cxx).get("_HERE_")):
+        raise InputError(
+            f'{recipe_file}: toolchain: is "system", but `{nvcc} --dryrun` does not work',
+            "Set CUDA_HOME to a whole toolkit, and CXX to a GCC that it can run.",
+        )
+    return SystemCompilers(nvcc, cc, cxx, os.path.dirname(os.path.realpath(here)))
+
+
+def _settings_of(nvcc: str, cxx: str) -> dict[str, str]:
+    """Where the real nvcc says that it is, and looks for its tools."""
+    command = [nvcc, "-ccbin", cxx, "--dryrun", "-E", "probe.cu"]
+    told = subprocess.run(command, env={"PATH": SYSTEM_PATH}, capture_output=True).stderr
+    return dict(re.findall(r"(?m)^#\$ (\w+)=(.*)", os.fsdecode(told)))
 
 
 def check_versions(compilers: SystemCompilers, cuda: str, recipe_file: str) -> None:
@@ -52,12 +66,14 @@ def check_versions(compilers: SystemCompilers, cuda: str, recipe_file: str) -> N
 
 def programs_behind(compilers: SystemCompilers) -> list[str]:
     """Every file whose change could change an object, headers aside."""
-    root = Path(compilers.nvcc).parent.parent
-    names = ("nvcc", "nvcc.profile", "cudafe++", "ptxas", "fatbinary", "nvlink")
-    paths = [root / "bin" / name for name in names]
-    paths += [root / "nvvm/bin/cicc", *root.glob("nvvm/libdevice/*"), Path(compilers.cc)]
-    paths.append(Path(compilers.cxx))
+    told = _settings_of(compilers.nvcc, compilers.cxx)
+    paths = [*map(Path, (compilers.nvcc, compilers.cc, compilers.cxx))]
+    paths += [Path(told["_HERE_"], name) for name in ("nvcc", "nvcc.profile")]
+    searched = os.pathsep.join(told[name] for name in ("CICC_PATH", "PATH") if name in told)
+    for name in ("cudafe++", "cicc", "ptxas", "fatbinary", "nvlink"):
+        paths.append(Path(shutil.which(name, path=searched) or told["_HERE_"]))
+    paths += sorted(Path(told.get("NVVMIR_LIBRARY_DIR", told["_HERE_"])).glob("*.bc"))
     for driver, name in ((compilers.cc, "cc1"), (compilers.cxx, "cc1plus"), (compilers.cxx, "as")):
-        told = output_of([driver, f"-print-prog-name={name}"]).strip()
-        paths.append(Path(shutil.which(told) or told))
+        program = output_of([driver, f"-print-prog-name={name}"]).strip()
+        paths.append(Path(shutil.which(program) or program))
     return [str(path) for path in paths if path.is_file()]

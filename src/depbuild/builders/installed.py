@@ -1,0 +1,47 @@
+"""The install prefix while a library is built: keeping it out of objects, and collecting it."""
+
+import os
+import shutil
+from pathlib import Path
+
+from depbuild import launcher
+from depbuild.base import console
+from depbuild.base.errors import BuildError
+from depbuild.launcher.witness import files_of
+from depbuild.toolchain.site import Site
+
+_COMPILED = (".h", ".hh", ".hpp", ".hxx", ".cuh", ".inc", ".c", ".cc", ".cpp", ".cxx", ".cu")
+
+
+def take_prefix_out_of_sources(site: Site) -> None:
+    """A configured header that names the prefix must be the same in every folder, to be cached."""
+    prefix = os.fsencode(site.install_prefix)
+    for name in files_of(str(site.root)):
+        if name.endswith(_COMPILED):
+            status = os.lstat(path := f"{site.root}/{name}")
+            is_generated = status.st_mtime > launcher.FILE_TIME + 1 and not os.path.islink(path)
+            if is_generated and prefix in (text := Path(path).read_bytes()):
+                Path(path).write_bytes(text.replace(prefix, launcher.PLACEHOLDER.encode()))
+                os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+
+
+def collect(site: Site, stage: Path) -> None:
+    way_back = site.destdir / site.root.relative_to("/")
+    if outside := [
+        f"/{path.relative_to(site.destdir)}" for path in _files(site.destdir) if path != way_back
+    ]:
+        raise BuildError(
+            f"the library installs files outside its prefix: {console.some(outside)}",
+            "Patch its install() rules to use relative destinations.",
+        )
+    if not _files(site.install_prefix):
+        raise BuildError(
+            "the library installs no files",
+            "Add install() rules with a patch, or turn them on in [cmake.defines].",
+        )
+    shutil.move(site.install_prefix, stage)
+
+
+def _files(folder: Path) -> list[Path]:
+    paths = (Path(place, name) for place, inner, names in os.walk(folder) for name in inner + names)
+    return sorted(path for path in paths if path.is_symlink() or not path.is_dir())

@@ -1,0 +1,88 @@
+"""Whether a package's libraries and programs load, in a fresh install.
+
+The dynamic loader itself answers, without running their code. It is that of the oldest glibc that
+the package claims, so nothing that only this machine has can hide a fault.
+"""
+
+import os
+import re
+import subprocess
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from depbuild.base import console
+from depbuild.base.errors import BuildError
+from depbuild.base.process import output_of
+from depbuild.package.elf import dynamically_linked
+from depbuild.recipe.model import Verify
+from depbuild.toolchain.cuda_parts import part_with_library
+from depbuild.toolchain.site import Site
+
+# The GPU driver comes with the machine, never from conda. By library: its symbols.
+_DRIVER = {"libcuda.so*": "cu[A-Z]*", "libnvidia-*": "nvml*"}
+_FOUND = re.compile(r"(?m)^\t(?:(\S+) => )?(?:not found|(.*/.*) \(0x\w+\))$")
+_UNDEFINED = re.compile(r"(?m)^(?:undefined symbol: |symbol )([^\s,]+).*\t\((.*)\)$")
+_NO_VERSION = re.compile(r"version `(\S+)' not found \(required by (.*)\)")
+
+
+def check_loading(paths: Iterable[Path], prefix: Path, site: Site, verify: Verify) -> None:
+    for binary in dynamically_linked(paths, site.program("patchelf")):
+        name, told = binary.path.relative_to(prefix), _trace(binary.path, site)
+        absent = [
+            library or path
+            for library, path in _FOUND.findall(told)
+            if not path or not _is_ours(path, prefix, site)
+        ]
+        if missing := _unmatched(absent, [*_DRIVER, *verify.external_libraries]):
+            raise BuildError(
+                f"{name} needs {console.some(missing)}, "
+                "which no run dependency of the package provides",
+                f"Add {_package_with(missing[0])} to run_requires. If the program that loads a "
+                "plug-in brings it, list it in verify.external_libraries.",
+            )
+        if _unmatched(absent, _DRIVER):
+            continue  # any symbol may be that library's
+
+        unresolved = [*_UNDEFINED.findall(told), *_NO_VERSION.findall(told)]
+        own = sorted({symbol for symbol, user in unresolved if user == str(binary.path)})
+        drivers = [_DRIVER[glob] for glob in _DRIVER if _unmatched(absent, [glob]) != absent]
+        if symbols := _unmatched(own, [*drivers, *verify.external_symbols]):
+            readable = output_of(["c++filt", *symbols], env=site.environment()).splitlines()
+            if readable := _unmatched(readable, verify.external_symbols):
+                raise BuildError(
+                    f"{name} cannot be loaded: nothing that it links defines "
+                    + console.some(readable),
+                    "Have the build link the library or source file with these symbols. If the "
+                    "program that loads a plug-in has them, list them in verify.external_symbols.",
+                )
+
+
+def _trace(binary: Path, site: Site) -> str:
+    env = {"LD_TRACE_LOADED_OBJECTS": "1", "LD_WARN": "1", "LD_BIND_NOW": "1"}
+    if site.toolchain.system:
+        command: list[str | Path] = ["ldd", "-r", binary]
+        env = site.environment() | {"LD_LIBRARY_PATH": site.system_libraries}
+    else:
+        loader = next(site.sysroot.glob("lib*/ld-linux*"))
+        command = [loader, "--inhibit-cache", "--library-path", site.sysroot / "lib64", binary]
+    done = subprocess.run(command, env=env, capture_output=True)
+    if done.returncode:
+        raise BuildError(f"{binary.name} cannot be loaded", os.fsdecode(done.stderr)[-1000:])
+    return os.fsdecode(done.stdout + done.stderr)
+
+
+def _is_ours(path: str, prefix: Path, site: Site) -> bool:
+    """A system toolchain's packages may use the machine's libraries."""
+    return bool(site.toolchain.system) or path.startswith((f"{prefix}/", f"{site.sysroot}/"))
+
+
+def _unmatched(names: list[str], globs: Iterable[str]) -> list[str]:
+    return [name for name in names if not any(fnmatchcase(name, glob) for glob in globs)]
+
+
+def _package_with(library: str) -> str:
+    name = library.removeprefix("lib").partition(".so")[0]
+    part = part_with_library(name)
+    known = part.to_run if part else {"gomp": "libgomp"}.get(name)
+    return f'"{known}"' if known else "the conda package that has it"

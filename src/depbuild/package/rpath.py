@@ -1,0 +1,55 @@
+"""Letting a package's binaries find each other and their dependencies, wherever it is put."""
+
+import os
+import re
+from collections import defaultdict
+from pathlib import Path
+
+from depbuild.base.process import output_of
+from depbuild.package.elf import Linked, dynamically_linked
+from depbuild.toolchain.site import Site
+
+_ORIGIN = re.compile(r"^\$(ORIGIN|\{ORIGIN\})")
+
+
+def set_rpaths(paths: list[Path], stage: Path, site: Site) -> None:
+    """`paths` is all that the stage holds."""
+    patchelf = site.program("patchelf")
+    binaries = list(dynamically_linked(paths, patchelf))
+    homes = defaultdict(list)  # by a file's name, the folders that have one
+    for path in [*paths, *filter(None, map(_link_by_soname, binaries))]:
+        homes[path.name].append(path.parent)
+    for binary in binaries:
+        # A library with no SONAME is recorded by the path that the linker was given.
+        for name in (name for name in binary.needed if "/" in name):
+            output_of([patchelf, "--replace-needed", name, os.path.basename(name), binary.path])
+        entries = _entries(binary, homes, stage, site.install_prefix)
+        output_of([patchelf, "--force-rpath", "--set-rpath", ":".join(entries), binary.path])
+
+
+def _link_by_soname(binary: Linked) -> Path | None:
+    """What links a library asks for it by this name. Some leave the link for ldconfig to make."""
+    link = binary.path.parent / os.path.basename(binary.soname or binary.path.name)
+    if os.path.lexists(link) or not binary.path.name.startswith("lib"):
+        return None
+    link.symlink_to(binary.path.name)
+    return link
+
+
+def _entries(binary: Linked, homes: dict[str, list[Path]], stage: Path, prefix: Path) -> list[str]:
+    here = binary.path.parent
+    folders = [
+        Path(os.path.normpath(here / _ORIGIN.sub(".", entry)))
+        if _ORIGIN.match(entry)
+        else stage / os.path.relpath(entry, prefix)
+        for entry in binary.rpath
+        if _ORIGIN.match(entry) or Path(entry).is_relative_to(prefix)
+    ]
+    folders.append(stage / "lib")
+    for name in map(os.path.basename, binary.needed):
+        if homes[name] and {*folders}.isdisjoint(homes[name]):
+            folders.append(
+                min(homes[name], key=lambda home: os.path.relpath(home, here).count(".."))
+            )
+    relative = (f"$ORIGIN/{os.path.relpath(folder, here)}".removesuffix("/.") for folder in folders)
+    return list(dict.fromkeys(relative))

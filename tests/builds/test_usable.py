@@ -1,0 +1,246 @@
+"""A package that is published installs, loads and runs on the machines that it claims."""
+
+import ctypes
+import json
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+from support.projects import clean_build_of
+
+from depbuild.arch import resolve
+from depbuild.launcher import PLACEHOLDER
+from depbuild.steps import test as test_step
+from depbuild.steps.verify import Verified
+from depbuild.toolchain import conda
+
+
+def installed(project, built, prefix):
+    conda.install([project.root / built["artifacts"][0]], prefix)
+    return prefix
+
+
+def test_an_undefined_symbol_is_stopped_unless_it_is_the_drivers_or_a_hosts(project):
+    uses = """#include <cuda.h>
+namespace host { int hook(int); }
+extern "C" int gettid();  // this machine's glibc may have it, but the oldest that we claim has not
+int f() { return cuInit(0) + host::hook(1) + gettid(); }
+"""
+    driver = "find_package(CUDAToolkit)\ntarget_link_libraries(tiny CUDA::cuda_driver)"
+    project.add_small(driver, {"f.cpp": uses}, sources="f.cpp")
+    error = project.build(status=1)["error"]
+    assert error.splitlines()[0] == (
+        "lib/libtiny.so cannot be loaded: nothing that it links defines host::hook(int), gettid"
+    )
+    assert not project.channel.exists()
+    project.set({"verify.external_symbols": ["host::*", "gettid"]})
+    assert project.build()["ran"] == ["package", "test", "channel"]
+
+
+def test_a_plug_in_may_need_a_library_that_its_host_brings(project):
+    cmake = """add_library(host SHARED host.c)
+target_link_libraries(tiny host)
+"""
+    files = {"host.c": "int h() { return 1; }", "f.c": "int h(); int f() { return h(); }"}
+    project.add_small(cmake, files, sources="f.c")
+    assert "lib/libtiny.so needs libhost.so, which no" in project.build(status=1)["error"]
+    project.set({"verify.external_libraries": "libhost.so*"})
+    assert project.build()["status"] == "built"
+
+
+def test_a_packages_libraries_find_each_other_wherever_they_are(project, tmp_path):
+    cmake = """add_library(deep SHARED deep.c)
+add_library(nameless SHARED nameless.c)
+set_target_properties(deep PROPERTIES VERSION 1.2 SOVERSION 1)
+set_target_properties(nameless PROPERTIES NO_SONAME ON)
+add_executable(tool tool.c)
+target_link_libraries(tiny deep $<TARGET_FILE:nameless>)
+add_dependencies(tiny nameless)
+target_link_libraries(tool deep)
+install(FILES $<TARGET_FILE:deep> DESTINATION lib64/private)
+install(TARGETS nameless DESTINATION opt)
+install(TARGETS tool DESTINATION libexec/tiny)
+"""
+    files = {
+        "deep.c": "int deep() { return 40; }",
+        "nameless.c": "int nameless() { return 2; }",
+        "f.c": "int deep(), nameless(); int f() { return deep() + nameless(); }",
+        "tool.c": "int deep(); int main() { return deep(); }",
+    }
+    built = project.add_small(cmake, files, sources="f.c").build()
+    prefix = installed(project, built, tmp_path / "env")
+    assert ctypes.CDLL(prefix / "lib/libtiny.so").f() == 42
+    assert subprocess.call([prefix / "libexec/tiny/tool"]) == 40
+
+
+def test_code_is_position_independent_unless_the_recipe_says_otherwise(project, tmp_path):
+    counter = 'int counter%s; extern "C" int bump%s() { return ++counter%s; }'
+    files = {"c.cpp": counter % ((1,) * 3), "d.cu": counter % ((2,) * 3)}
+    cmake = "set_source_files_properties(c.cpp PROPERTIES COMPILE_OPTIONS -fno-pic)"
+    project.add_small(cmake, files, kind="STATIC", sources="c.cpp d.cu")
+
+    def links_into_a_shared_library():
+        project.build()
+        archive = project.work / "stage/lib/libtiny.a"
+        link = ["gcc", "-shared", "-o", tmp_path / "u.so", "-Wl,--whole-archive", archive]
+        return subprocess.call([*link, "-Wl,--no-whole-archive"]) == 0
+
+    assert links_into_a_shared_library()
+    project.set({"position_independent": False})
+    assert not links_into_a_shared_library()
+
+
+def test_flags_for_this_processor_are_refused_unless_allowed(project):
+    cmake = """set_source_files_properties(k.cu PROPERTIES COMPILE_OPTIONS "${FOR_NVCC}")
+add_custom_target(own ALL COMMAND cc ${FOR_CC} -c ${CMAKE_SOURCE_DIR}/f.c || true)
+"""
+    project.add_small(cmake, {"f.c": "int f;"})
+    project.set({"cmake.defines": {"FOR_NVCC": "-Xcompiler=-O2,-march=native"}})
+    early = project.build(status=1)
+    assert early["error"].startswith("k.cu is compiled with -march=native, so it may crash")
+    assert sum(early["compiled"].values()) == 0
+
+    project.set({"cmake.defines": {"FOR_CC": "-march=native"}})  # and the build ignores a failure
+    assert project.build(status=1)["error"].startswith("f.c is compiled with -march=native")
+    project.set({"allow_native_cpu": True})
+    assert project.build()["warnings"] == []
+    project.set({"allow_native_cpu": None, "cmake.defines": {"FOR_CC": "-mavx2;-march=x86-64"}})
+    assert "f.c: compiled with -mavx2, which is not for every" in project.build()["stderr"]
+
+
+LINKS = {
+    "share/folder": "real",
+    "share/chain": "folder/file",
+    "share/up": "..",
+    "share/nowhere": "none",
+    "share/loop": "loop",
+    "share/absolute": "${CMAKE_INSTALL_PREFIX}/share/real",
+    "lib64": "lib",
+}
+
+
+def installing(*commands):
+    """CMake that runs shell commands in the prefix, with no regard to DESTDIR."""
+    lines = "\n".join(['cd "${CMAKE_INSTALL_PREFIX}" || exit 1', *commands])
+    return (
+        f"file(CONFIGURE OUTPUT i.sh CONTENT [[{lines}]])\n"
+        'install(CODE "execute_process(COMMAND sh ${CMAKE_BINARY_DIR}/i.sh)")\n'
+    )
+
+
+@pytest.mark.parametrize("installer", ["micromamba", pytest.param("conda", marks=pytest.mark.slow)])
+def test_links_of_every_kind_install(project, tmp_path, conda_forge, installer):
+    links = [f"ln -s {target} {name}" for name, target in LINKS.items()]
+    made = ["mkdir -p share/real", "echo hi > share/real/file", "ln share/real/file 'share/é x'"]
+    built = project.add_small(installing(*made, *links)).build()
+    assert "share/loop, share/nowhere: a link to nothing" in built["stderr"]
+    url = (project.root / built["artifacts"][0]).as_uri()
+    create = [conda_forge(installer), "create", "-qy", "--offline", "-p", tmp_path / "other", url]
+    own = {"CONDA_PKGS_DIRS": str(tmp_path / "pkgs"), "HOME": str(tmp_path)}
+    subprocess.run(create, env=os.environ | own, check=True)
+    for prefix in (tmp_path / "other", installed(project, built, tmp_path / "rattler")):
+        found = {name: os.readlink(prefix / name) for name in LINKS}
+        assert found == LINKS | {"share/absolute": "real"}
+        assert (prefix / "share/chain").read_text() == (prefix / "share/é x").read_text() == "hi\n"
+
+
+@pytest.mark.parametrize(
+    ("command", "said"),
+    [
+        (r"touch $(printf 'caf\351')", r"installs caf\xe9, whose name is not UTF-8"),
+        ("mkfifo pipe", "installs pipe, which is no file, folder or link"),
+        ("ln -s ../../stage/lib lib/back", "lib/back is installed as a link to ../../stage/lib"),
+        ("ln -s libgone.so.1 lib/libgone.so", "lib/libgone.so: a link to nothing"),
+        ("mv lib lib64; ln -s lib64 lib", "lib: is a link in the package, but a folder in a run"),
+    ],
+)
+def test_what_would_not_install_is_refused(project, command, said):
+    assert said in project.add_small(installing(command)).build(status=1)["error"]
+    assert not project.channel.exists()
+
+
+def test_what_ignores_destdir_is_packaged_with_the_same_bytes_anywhere(project, tmp_path):
+    cmake = """configure_file(where.h.in where.h)
+target_include_directories(tiny PRIVATE ${CMAKE_BINARY_DIR} ${CMAKE_INSTALL_PREFIX}/include)
+file(WRITE ${CMAKE_INSTALL_PREFIX}/share/early "${CMAKE_INSTALL_PREFIX}/share")
+add_custom_command(OUTPUT late.c COMMAND echo "char late[] = \\"${CMAKE_INSTALL_PREFIX}\\";" > late.c VERBATIM)
+target_sources(tiny PRIVATE late.c)
+install(CODE "execute_process(COMMAND ln -s libtiny.so ${CMAKE_INSTALL_PREFIX}/lib/libalias.so)")
+"""  # noqa: E501
+    files = {
+        "where.h.in": '#define WHERE "@CMAKE_INSTALL_PREFIX@/etc"',
+        "f.c": '#include "where.h"\nconst char *where = WHERE;',
+    }
+    built = project.add_small(cmake, files, sources="f.c").build()
+    assert built["warnings"] == []
+    packaged = project.files(built)
+    assert packaged["lib/libalias.so"] == "libtiny.so"
+    assert packaged["share/early"].decode() == f"{PLACEHOLDER}/share"
+    assert packaged["lib/libtiny.so"].count(PLACEHOLDER.encode()) == 2
+    assert not os.path.lexists(PLACEHOLDER)
+    # Unquoted, this path would have led the script to `tmp_path / "a"`.
+    assert packaged == clean_build_of(project, tmp_path / "a b" / ("long" * 60))
+    assert not (tmp_path / "a").exists()
+
+
+def test_an_absolute_destination_is_refused_and_not_written(project, tmp_path):
+    project.add_small(f"install(FILES k.cu DESTINATION {tmp_path}/etc)")
+    assert f"outside its prefix: {tmp_path}/etc/k.cu" in project.build(status=1)["error"]
+    assert not (tmp_path / "etc").exists()
+
+
+def test_tests_that_are_discovered_after_they_are_built_count(project):
+    lister = r"""#include <stdio.h>
+int tiny(float *);
+int main(int count, char **words) { return tiny(0) != 7 || puts("Suite.\n  Case") < 0; }
+"""
+    cmake = """cmake_minimum_required(VERSION 3.25)
+project(check C)
+enable_testing()
+include(GoogleTest)
+find_library(TINY tiny REQUIRED)
+add_executable(check check.c)
+target_link_libraries(check ${TINY})
+"""
+    project.add_small().set({"test": "check"})
+    project.write("recipes/tiny/check/check.c", lister)
+    project.write("recipes/tiny/check/CMakeLists.txt", cmake)
+    assert "recipes/tiny/check defines no test" in project.build(status=1)["error"]
+    project.append("recipes/tiny/check/CMakeLists.txt", "gtest_discover_tests(check)\n")
+    project.build()
+    assert "Test #1: Suite.Case" in (project.work / "logs/test.log").read_text()
+
+
+@pytest.mark.parametrize(
+    ("visible", "usable"),
+    [(None, True), ("1,0", True), ("GPU-8e", True), ("", False), ("-1", False)],
+)
+def test_a_hidden_gpu_is_no_gpu(monkeypatch, tmp_path, visible, usable):
+    (tmp_path / "nvidia-smi").write_text("#!/bin/sh\necho 8.0\n")
+    (tmp_path / "nvidia-smi").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setattr(test_step, "_GPU_DEVICES", [tmp_path])
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    if visible is not None:
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
+    plan = type("Plan", (), {"cuda": "13.0", "platform": "linux-64"})
+    verified = Verified(("80",), (), resolve("8.0", "13.0").runs_on)
+    assert test_step._has_usable_gpu(plan, verified) is usable
+
+
+@pytest.mark.parametrize(
+    ("folder", "said"),
+    [
+        (os.fsdecode(b"caf\xe9"), "is not UTF-8"),
+        ("/".join(["long" * 50] * 6), "limit of 480 bytes"),
+    ],
+    ids=["latin-1", "long"],
+)
+def test_a_path_that_cannot_be_built_in_is_named(project, tmp_path, folder, said):
+    shutil.copytree(project.root, tmp_path / folder)
+    command = [sys.executable, "-m", "depbuild", "-C", tmp_path / folder, "build", "*", "--json"]
+    done = subprocess.run(command, capture_output=True)
+    assert done.returncode == 2
+    assert said in json.loads(done.stdout)["recipes"][0]["error"]
