@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import islice
 
 from depbuild.arch.target import Code, Target, parse_target
 
@@ -18,7 +19,7 @@ def code_of_command(argv: Sequence[str]) -> Code | None:
     It is empty if the command names no target, and None if the flags alone do not tell:
     -arch=native, link-time optimisation, or flags that nvcc would refuse.
     """
-    flags = list(_gpu_flags(argv))
+    flags = [(flag, value) for flag, value, _ in _options(argv)]
     parts = [code_of_gencode(value) for flag, value in flags if flag == "-gencode"]
     archs = [value for flag, value in flags if flag == "-arch"]
     codes = [value for flag, value in flags if flag == "-code"]
@@ -45,15 +46,21 @@ def code_of_gencode(value: str) -> Code | None:
     return _assembled(match["arch"], match["codes"]) if match else None
 
 
-def _gpu_flags(argv: Sequence[str]) -> Iterator[tuple[str, str]]:
+def without_targets(argv: Sequence[str]) -> list[str]:
+    """An nvcc command less its -gencode, -arch and -code flags."""
+    return [
+        word for flag, _, words in _options(argv) if flag not in _SHORT.values() for word in words
+    ]
+
+
+def _options(argv: Sequence[str]) -> Iterator[tuple[str, str, list[str]]]:
+    """Each flag's short name, its value, and the words that spell the two."""
     words = iter(argv)
     for word in words:
-        flag, joined, value = word.partition("=")
-        flag = _SHORT.get(flag, flag)
-        if _FORWARDING.fullmatch(word):
-            next(words, None)
-        elif flag in _SHORT.values():
-            yield flag, (value if joined else next(words, "")).translate(_QUOTING)
+        flag, _, value = word.partition("=")
+        takes_next = word in _SHORT or word in _SHORT.values() or _FORWARDING.fullmatch(word)
+        rest = list(islice(words, 1 if takes_next else 0))
+        yield _SHORT.get(flag, flag), "".join([value, *rest]).translate(_QUOTING), [word, *rest]
 
 
 def _assembled(arch: str, codes: str) -> Code | None:
