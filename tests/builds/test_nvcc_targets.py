@@ -7,6 +7,7 @@ import subprocess
 import pytest
 
 from depbuild import arch, gpucode
+from depbuild.arch.cover import linkable
 from depbuild.arch.flags import code_of_command
 from depbuild.arch.target import Code
 
@@ -69,3 +70,21 @@ def test_preset_means_what_it_means_to_nvcc(cuda, preset, toolchain, tmp_path):
 def test_flags_are_read_as_nvcc_reads_them(flags, toolchain, tmp_path):
     words = shlex.split(flags)
     assert code_of_command(words) == planned_by_nvcc(toolchain("13.0"), tmp_path, words)
+
+
+@pytest.mark.parametrize(
+    ("cuda", "held", "targets"),
+    [
+        ("12.6", "sm_50 sm_60 sm_72", "52 53 61 62 72 75"),
+        ("13.0", "sm_80 sm_90a sm_100f", "86 87 88 89 90 103 110"),
+        ("13.0", "sm_87 sm_88 compute_90a", "87 88 89 90 90a 100"),
+    ],
+)
+def test_linkable_is_what_nvlink_links(cuda, held, targets, toolchain, tmp_path):
+    flags = [f"-gencode=arch=compute_{name.split('_')[1]},code={name}" for name in held.split()]
+    nvcc(toolchain(cuda), tmp_path, "-dc", *flags)
+    for target in map(arch.parse_target, targets.split()):
+        nvlink = [toolchain(cuda) / "bin/nvlink", f"-arch=sm_{target}", "k.o", "-o", "x"]
+        subprocess.run(nvlink, cwd=tmp_path, check=True)
+        has_kernel = b"_Z1kPf" in (tmp_path / "x").read_bytes()
+        assert linkable(code_of_command(flags), target) == has_kernel, target

@@ -108,6 +108,8 @@ def test_refusal_names_cause_and_fix(spec, cuda, options, words):
         ("8.0 9.0a+PTX", "12.8", {}, ["runs on 10.0 (B200), 12.0 (RTX 5090), which"]),
         ("7.0 8.0+PTX", "13.0", SKIP, ["dropped 7.0", "served 7.5 (T4)"]),
         ("7.0 7.5+PTX", "13.0", SKIP, ["dropped 7.0"]),
+        ("7.2 8.0+PTX", "13.0", SKIP, ["dropped 7.2"]),
+        ("8.7 9.0+PTX", "13.0", ARM, ["nothing in the list runs on 8.9 (RTX 4090), which"]),
         ("7.0 compute_75", "13.0", SKIP, ["dropped 7.0", "only PTX covers", "PyTorch"]),
         ("9.0 12.0+PTX", "12.6", SKIP, ["9.0 carries its PTX"]),
         ("8.0+PTX 8.7", "13.0", {}, ["8.7 (Orin), found only on aarch64"]),
@@ -130,7 +132,10 @@ def test_exactly_these_warnings(spec, cuda, options, warnings):
         ("80", "", "13.1", "8.0 8.6 8.8 8.9", ""),
         ("80", "", None, "8.0 8.6 8.8 8.9", ""),
         ("80", "", "13.2", "8.0 8.6 8.7 8.8 8.9", ""),
-        ("87", "", "12.6", "8.7 8.8 8.9", ""),
+        ("87", "", "12.6", "8.7", ""),
+        ("87", "", "13.2", "8.7", ""),
+        ("53 62 72", "", "12.6", "5.3 6.2 7.2", ""),
+        ("50 60 70", "", "12.6", "5.0 5.2 6.0 6.1 7.0 7.5", ""),
         ("100", "", "12.8", "10.0 10.3 10.7", ""),
         ("101", "", "12.8", "11.0", ""),
         ("100a", "120a", "13.0", "10.0", "12.0"),
@@ -166,6 +171,19 @@ def test_share_ptx(spec, share_ptx, pairs):
     ]
     assert answer.shares_ptx == any(source != target for source, target in wanted)
     assert answer.shares_ptx == any("only nv_sm" in note for note in answer.notes)
+
+
+@pytest.mark.parametrize(
+    ("spec", "cuda", "covered_by"),
+    [
+        ("8.7 8.9", "13.0", {}),
+        ("5.0 5.3 6.0 6.2 7.2 7.5", "12.6", {}),
+        ("8.0 8.7 8.9", "13.1", {"89": "80"}),
+        ("8.0 8.7 8.9", "13.2", {"87": "80", "89": "80"}),
+    ],
+)
+def test_advice_on_what_to_drop_knows_tegra(spec, cuda, covered_by):
+    assert resolve(spec, cuda, **ARM).as_json()["covered_by"] == covered_by
 
 
 def test_newest_gcc():

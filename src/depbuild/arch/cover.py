@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from depbuild.arch.known import Gpu, chip_of, gpus, release
+from depbuild.arch.known import Gpu, chip_of, gpu_of, gpus, release
 from depbuild.arch.target import Capability, Code, Target
 
 # How a GPU can be served, worst first.
@@ -46,13 +46,23 @@ def covered_by_others(cubins: Iterable[Target], cuda: str) -> dict[Target, Targe
 def linkable(relocatable: Code, target: Target) -> bool:
     """Whether the device linker can make machine code for `target` from relocatable code."""
     chip = chip_of(target)
-    return any(_within_family(cubin, chip) for cubin in relocatable.cubins) or any(
-        _ptx_runs(ptx, chip) for ptx in relocatable.ptx
+    return any(_cubin_links(cubin, chip) for cubin in relocatable.cubins) or any(
+        # Unlike the driver, nvlink takes the PTX of 90a for 90a only, and not for 90.
+        _ptx_runs(ptx, chip) and (ptx.suffix != "a" or target.suffix == "a")
+        for ptx in relocatable.ptx
     )
 
 
+def _cubin_links(target: Target, chip: Capability) -> bool:
+    if any(gpu and gpu.links_alone for gpu in (gpu_of(target.capability), gpu_of(chip))):
+        return chip_of(target) == chip
+    return _within_family(target, chip)
+
+
 def _cubin_runs(target: Target, gpu: Gpu, cuda: str | None) -> bool:
-    if gpu.own_cubin_before and not (cuda and release(cuda) >= release(gpu.own_cubin_before)):
+    made_for = gpu_of(target.capability)
+    takes_desktop = cuda and gpu.own_cubin_before and release(cuda) >= release(gpu.own_cubin_before)
+    if (made_for and made_for.tegra) or (gpu.tegra and not takes_desktop):
         return chip_of(target) == gpu.capability
     return _within_family(target, gpu.capability)
 

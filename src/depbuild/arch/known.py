@@ -28,6 +28,8 @@ class Gpu:
     embedded: bool = False
     formerly: Capability | None = None
     own_cubin_before: str | None = None
+    tegra: bool = False
+    links_alone: bool = False
 
     @property
     def label(self) -> str:
@@ -58,6 +60,8 @@ def gpus() -> tuple[Gpu, ...]:
             facts.get("embedded", False),
             parse_target(facts["formerly"]).capability if "formerly" in facts else None,
             facts.get("own_cubin_before"),
+            facts.get("tegra", False),
+            facts.get("links_alone", facts.get("tegra", False)),
         )
         for number, facts in data()["gpus"].items()
     )
