@@ -8,6 +8,7 @@ import pytest
 
 from depbuild import arch
 from depbuild.arch import ArchError, resolve
+from depbuild.arch.known import toolkits
 from depbuild.cli import main
 
 ARM = {"platform": "linux-aarch64"}
@@ -31,6 +32,16 @@ SKIP = {"skip_unsupported": True}
         ("pytorch", "12.9", {}, "70-real;75-real;80-real;86-real;90-real;100-real;120"),
         ("pytorch", "13.2", ARM, "80-real;90-real;100-real;110-real;120"),
         ("pytorch 8.9", "14.0", {}, "75-real;80-real;86-real;89-real;90-real;100-real;120"),
+        ("pytorch", "12.6", ARM, "80-real;90-real"),
+        ("pytorch", "12.9", ARM, "80-real;90-real;100-real;120-real"),
+        ("Common", "11.0", {}, "35-real;50-real;80"),
+        ("common", "12.6", {}, "50-real;80-real;86-real;89-real;90-real;90a-real"),
+        ("All", "13.0", {}, "80-real;86-real;89-real;90-real;100-real;120-real"),
+        ("Turing;Ampere+PTX", "13.0", {}, "75;80;86"),
+        ("Ampere+PTX", "11.0", {}, "80"),
+        ("Pascal+ptx", "12.6", {}, "60-real;61"),
+        ("Blackwell+PTX", "13.0", {}, "100;120"),
+        ("Blackwell+Tegra+PTX", "12.8", ARM, "101"),
         ("Ampere", "11.0", {}, "80"),
         ("kepler+tesla", "11.8", {}, "37-real"),
         ("Blackwell+Tegra", "12.8", ARM, "101-real"),
@@ -81,7 +92,9 @@ def test_list_resolves(spec, cuda, options, cmake):
         ("8.0\u200b", "13.0", {}, ["\\u200b"]),
         ("\u0668.\u0660", "13.0", {}, ["not a GPU target"]),
         ("pytorch", "12.4", {}, ["no list", "12.6"]),
-        ("pytorch", "12.9", ARM, ["no list", "linux-aarch64"]),
+        ("pytorch", "12.4", ARM, ["no list", "linux-aarch64"]),
+        ("Volta+PTX 8.0", "13.0", {}, ["Volta+PTX", "12.9"]),
+        ("Ampere+PTX+PTX", "13.0", {}, ["not a GPU target"]),
         ("8.0", "12.7", {}, ["never released", "12.6 or 12.8"]),
         ("8.0", "12.10", {}, ["never released"]),
         ("8.0", "10.2", {}, ["too old", "11.0"]),
@@ -103,6 +116,8 @@ def test_refusal_names_cause_and_fix(spec, cuda, options, words):
     ("spec", "cuda", "options", "warnings"),
     [
         ("pytorch", "13.0", {}, []),
+        ("All", "13.0", ARM, ["for nvcc's, write all"]),
+        ("ALL", "13.0", ARM, []),
         ("8.0 8.7+PTX", "13.0", ARM, []),
         ("3.7 5.0 6.0 7.0", "11.0", {}, ["nothing in the list runs on 8.0 (A100), which"]),
         ("8.0 9.0a+PTX", "12.8", {}, ["runs on 10.0 (B200), 12.0 (RTX 5090), which"]),
@@ -184,6 +199,12 @@ def test_share_ptx(spec, share_ptx, pairs):
 )
 def test_advice_on_what_to_drop_knows_tegra(spec, cuda, covered_by):
     assert resolve(spec, cuda, **ARM).as_json()["covered_by"] == covered_by
+
+
+@pytest.mark.parametrize("word", ["Common", "All"])
+def test_every_toolkit_can_build_pytorchs_cmake_lists(word):
+    for kit in toolkits():
+        assert set(resolve(word, kit.version).cubins) <= set(kit.targets)
 
 
 def test_newest_gcc():

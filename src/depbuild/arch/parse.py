@@ -8,7 +8,7 @@ from depbuild.arch.known import data, gpus
 from depbuild.arch.target import ArchError, Code, parse_target, quoted
 from depbuild.base.errors import did_you_mean
 
-PRESETS = ("pytorch", "portable", "all", "all-major", "native")
+PRESETS = ("pytorch", "portable", "common", "all", "all-major", "native")
 
 _DOTTED = r"([1-9][0-9]?\.[0-9][af]?)"
 _NUMBER = r"([1-9][0-9]{1,2}[af]?)"

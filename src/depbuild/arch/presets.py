@@ -9,9 +9,12 @@ from depbuild.base.errors import BuildError
 
 def code_of_name(word: str) -> Code | None:
     """PyTorch's list for a name such as Ampere, or None if the word is no such name."""
-    for name, spec in data()["names"].items():
-        if name.lower() == word.lower():
-            return code_of_list(spec)
+    names = {name.lower(): spec for name, spec in data()["names"].items()}
+    if spec := names.get(word.lower()):
+        return code_of_list(spec)
+    if (name := word.lower().removesuffix("+ptx")) in names and not name.endswith("+ptx"):
+        code = code_of_list(names[name])
+        return code | Code.of(ptx=code.targets[-1:])
     return None
 
 
@@ -20,6 +23,10 @@ def code_of_preset(word: str, kit: Toolkit, platform: str) -> Code | None:
     plain = [target for target in kit.targets if not target.suffix]
     majors = [target for target in plain if target.capability.minor == 0]
     match word.lower():
+        case "all" if word == "All":  # the one word whose case matters
+            return _pytorch(kit, "All")
+        case "common":
+            return _pytorch(kit, "Common")
         case "all":
             return Code.of(plain, majors[-1:])
         case "all-major":
@@ -35,12 +42,12 @@ def code_of_preset(word: str, kit: Toolkit, platform: str) -> Code | None:
     return None
 
 
-def _pytorch(kit: Toolkit, platform: str) -> Code:
-    lists = data()["pytorch"][platform]
+def _pytorch(kit: Toolkit, which: str) -> Code:
+    lists = data()["pytorch"][which]
     earlier = [version for version in lists if release(version) <= release(kit.version)]
     if not earlier:
         raise ArchError(
-            f"the preset pytorch has no list for CUDA {kit.version} on {platform}",
+            f"the preset pytorch has no list for CUDA {kit.version} on {which}",
             f"Its lists start at CUDA {next(iter(lists))}. Write the targets out, or use portable.",
         )
     return code_of_list(lists[earlier[-1]])

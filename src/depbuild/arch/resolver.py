@@ -21,6 +21,7 @@ from depbuild.arch.resolution import Resolution
 from depbuild.arch.target import ArchError, Code, Target, parse_target, quoted
 
 PLATFORMS = ("linux-64", "linux-aarch64")
+_TWO_ALLS = "All is PyTorch's list, which leaves GPUs out and has no PTX; for nvcc's, write all"
 
 
 def resolve(
@@ -49,7 +50,11 @@ def resolve(
         cubins=tuple(sorted(code.cubins)),
         ptx=tuple(sorted(code.ptx)),
         shared=_shared(code, share_ptx, kit),
-        warnings=(*_changes(asked, code, kit), *warnings_about(asked, code, kit, platform)),
+        warnings=(
+            *([_TWO_ALLS] if "All" in words_of(spec) else []),
+            *_changes(asked, code, kit),
+            *warnings_about(asked, code, kit, platform),
+        ),
     )
 
 
