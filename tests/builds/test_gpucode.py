@@ -149,6 +149,13 @@ def test_inspect_shows_each_gpu_by_its_worst_object(built, inspect):
     assert any("H100" in line and line.endswith("fails") for line in text.splitlines())
 
 
+def test_inspect_names_the_driver_that_ptx_needs(built, inspect):
+    file = built / "all.cu.o"
+    assert "as new as the toolkit" in inspect(file)[1]
+    assert "driver for CUDA 13.2 or later" in inspect(file, "--cuda", "13.2")[1]
+    assert json.loads(inspect(file, "--json")[1])["min_driver"] is None
+
+
 @pytest.fixture
 def packed(built, tmp_path):
     """One tree as a folder and in each kind of package."""

@@ -262,3 +262,13 @@ def test_archs_prints_the_table_and_what_is_covered(capsys):
         ("8.0 already covers 8.6", ""),
     ]:
         assert any(part in line and line.endswith(ending) for line in lines), part
+
+
+def test_archs_names_the_driver_that_ptx_needs(capsys):
+    assert resolve("8.0+PTX", "12.6.3").as_json()["min_driver"] == {"cubin": "12.0", "jit": "12.6"}
+    main(["archs", "8.0+PTX", "--cuda", "12.6"])
+    assert capsys.readouterr().out.endswith(
+        "a driver for CUDA 12.6 or later. Machine code needs only one for CUDA 12.0.\n"
+    )
+    main(["archs", "8.0", "--cuda", "12.6"])
+    assert "driver" not in capsys.readouterr().out

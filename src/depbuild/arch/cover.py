@@ -26,6 +26,12 @@ def coverage(
     return {str(gpu.capability): service(gpu) for gpu in gpus()}
 
 
+def min_driver(cuda: str) -> dict[str, str]:
+    """For "cubin" and "jit", the CUDA version that a driver must support to run such code."""
+    major, minor = release(cuda)
+    return {"cubin": f"{major}.0", "jit": f"{major}.{minor}"}
+
+
 def covered_by_others(cubins: Iterable[Target], cuda: str) -> dict[Target, Target]:
     """Each plain cubin that adds no GPU, with the lower cubin that serves the same ones.
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from depbuild.arch.cover import coverage, covered_by_others
+from depbuild.arch.cover import coverage, covered_by_others, min_driver
 from depbuild.arch.target import Code, Target
 
 
@@ -57,6 +57,10 @@ class Resolution:
         return coverage(self.cubins, self.ptx, self.cuda)
 
     @property
+    def min_driver(self) -> dict[str, str]:
+        return min_driver(self.cuda)
+
+    @property
     def covered_by(self) -> dict[Target, Target]:
         """Cubins that add speed at best, each with the cubin that already serves its GPUs."""
         return covered_by_others(self.cubins, self.cuda)
@@ -83,6 +87,7 @@ class Resolution:
             "torch": self.torch,
             "warnings": list(self.warnings),
             "runs_on": self.runs_on,
+            "min_driver": self.min_driver,
             "covered_by": {str(target): str(by) for target, by in self.covered_by.items()},
             "notes": list(self.notes),
         }

@@ -54,4 +54,4 @@ def _text(answer: arch.Resolution) -> str:
         for target, by in answer.covered_by.items()
     ]
     rows += [("note", note) for note in (*notes, *answer.notes)]
-    return f"{console.table(rows)}\n\n{coverage_table(answer.runs_on)}"
+    return f"{console.table(rows)}\n\n{coverage_table(answer.runs_on, answer.min_driver)}"

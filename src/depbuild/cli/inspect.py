@@ -71,4 +71,4 @@ def _text(file: Path, summary: dict[str, Any]) -> str:
         parts[0] += f"\nand {len(groups) - _MOST_GROUPS_SHOWN} more lists; --json shows all"
     if len(groups) > 1:
         parts.append("The objects differ. Each GPU is shown by the object that serves it worst.")
-    return "\n\n".join([*parts, coverage_table(summary["runs_on"])])
+    return "\n\n".join([*parts, coverage_table(summary["runs_on"], summary["min_driver"])])

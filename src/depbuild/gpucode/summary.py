@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from functools import reduce
 from typing import Any
 
-from depbuild.arch.cover import SERVICE, coverage
+from depbuild.arch.cover import SERVICE, coverage, min_driver
 from depbuild.arch.target import Code
 from depbuild.gpucode.check import Expectation
 from depbuild.gpucode.code import GpuCode
@@ -28,6 +28,7 @@ def summary(
     return {
         **_listed(reduce(operator.and_, counted)),
         "runs_on": {gpu: _worst(cover[gpu] for cover in covers) for gpu in covers[0]},
+        "min_driver": min_driver(cuda) if cuda else None,
         "objects": len(found),
         "groups": [
             {**_listed(code), "exception": is_exception, "members": members}
