@@ -51,6 +51,21 @@ def test_a_recipe_can_except_a_file(project):
     assert record["gpu_targets"]["cubins"] == ["80", "90"]
 
 
+def test_an_exception_can_name_a_library_and_holds_for_no_other(project):
+    exceptions = [{"files": ["libpart.a"], "archs": "8.0"}]
+    project.set({"archs": "8.0;9.0", "verify.exceptions": exceptions})
+    project.append("tiny/CMakeLists.txt", OWN_TARGET)
+    project.append(
+        "tiny/CMakeLists.txt",
+        "add_library(own STATIC $<TARGET_OBJECTS:part>)\n"
+        "set_target_properties(own PROPERTIES OUTPUT_NAME part)\ninstall(TARGETS own)\n",
+    )
+    failed = project.build(status=1)
+    assert failed["ran"][-1] == "verify"
+    assert "libtiny.a(shift.cu.o)" in failed["error"]
+    assert "libpart.a" not in failed["error"]
+
+
 def test_a_library_without_gpu_code_is_stopped(project):
     for source in project.source.glob("src/*.cu"):
         source.unlink()

@@ -102,3 +102,25 @@ def test_compile_commands(source, flags, words):
         assert words in message and source in message
     else:
         check_commands(commands, PLAN)
+
+
+@pytest.mark.parametrize(
+    ("glob", "accepted"),
+    [
+        ("libhopper.a", ["8.0 9.0", "9.0a"]),
+        ("libhopper.so*", ["8.0 9.0", "9.0a"]),
+        ("renamed.o", ["8.0 9.0", "9.0a"]),
+        ("a.cu.o", ["9.0a"]),
+        ("a.*", ["9.0a"]),
+        ("b.cu.o", ["8.0 9.0"]),
+        ("b*.cu", ["8.0 9.0"]),
+    ],
+)
+def test_a_command_passes_if_an_exception_could_apply_to_its_object(glob, accepted):
+    plan = expectation(resolve("8.0 9.0", "13.0"), [([glob], resolve("9.0a", "13.0"))])
+    for spec in ("8.0 9.0", "9.0a", "8.0"):
+        commands = [("src/a.cu", ["nvcc", "-c", *resolve(spec, "13.0").nv_sm])]
+        if spec in accepted:
+            check_commands(commands, plan)
+        else:
+            assert "src/a.cu" in refusal(check_commands, commands, plan)

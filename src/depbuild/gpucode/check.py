@@ -1,7 +1,7 @@
 """Comparing compile commands and binaries with the plan."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from itertools import pairwise
@@ -12,7 +12,7 @@ from depbuild.arch.known import difference
 from depbuild.arch.target import Code
 from depbuild.base import console
 from depbuild.base.errors import BuildError
-from depbuild.gpucode.code import GpuCode
+from depbuild.gpucode.code import SOURCE_EXTENSIONS, GpuCode
 
 _MOST_FAULTS_SHOWN = 4
 _SEPARABLE = "If it uses separable compilation, linking drops all PTX: give a list without PTX."
@@ -34,12 +34,22 @@ class Expectation:
     exceptions: tuple[tuple[tuple[str, ...], Code], ...] = ()
     cuda: str | None = None
 
-    def exception_for(self, names: Iterable[str]) -> Code | None:
-        forms = {form for name in names for form in (name, name.removesuffix(".o"))}
+    def exception_for(self, names: Sequence[str]) -> Code | None:
+        return next((code for globs, code in self.exceptions if _matches(globs, names)), None)
+
+    def candidates_for(self, source: str) -> Iterator[Code]:
+        """What a source's object may have to hold, ending with what its own name asks for.
+
+        A command does not tell which library its object ends up in, or under which name. So
+        any earlier exception may apply whose globs are not just the names of source files.
+        """
         for globs, code in self.exceptions:
-            if any(fnmatchcase(form, glob) for form in forms for glob in globs):
-                return code
-        return None
+            if _matches(globs, [f"{os.path.basename(source)}.o"]):
+                yield code
+                return
+            if not all(glob.removesuffix(".o").endswith(SOURCE_EXTENSIONS) for glob in globs):
+                yield code
+        yield self.code
 
     def exception_of(self, found: GpuCode) -> Code | None:
         """An object with no name to match is known by having exactly an exception's code."""
@@ -102,12 +112,17 @@ def check_commands(commands: Iterable[tuple[str, Sequence[str]]], expected: Expe
         if has is None:
             continue
         judged += 1
-        wanted = expected.exception_for([os.path.basename(source)]) or expected.code
-        if has != wanted:
-            faults.setdefault(_Fault(has, wanted), []).append(source)
+        candidates = list(expected.candidates_for(source))
+        if has not in candidates:
+            faults.setdefault(_Fault(has, candidates[-1]), []).append(source)
     if faults:
         advice = ["The library sets its own targets, or a patch did not take effect."]
         raise _error(faults, f"of {judged} nvcc commands", expected.cuda, advice)
+
+
+def _matches(globs: Sequence[str], names: Sequence[str]) -> bool:
+    forms = {form for name in names for form in (name, name.removesuffix(".o"))}
+    return any(fnmatchcase(form, glob) for form in forms for glob in globs)
 
 
 def _makes_gpu_object(source: str, argv: Sequence[str]) -> bool:

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 from depbuild.arch.target import Code, Target
 
+SOURCE_EXTENSIONS = (".cu", ".cpp", ".cc", ".cxx", ".c")
+
 
 @dataclass(frozen=True)
 class GpuCode:

@@ -14,13 +14,11 @@ from depbuild.arch.cover import linkable
 from depbuild.arch.target import Code
 from depbuild.base.errors import BuildError, InputError
 from depbuild.gpucode import containers, packages
-from depbuild.gpucode.code import GpuCode
+from depbuild.gpucode.code import SOURCE_EXTENSIONS, GpuCode
 from depbuild.gpucode.containers import ARCHIVE, ELF, FATBIN, THIN_ARCHIVE, Damaged, Span
 from depbuild.gpucode.dump import dump
 
 _BINARIES = (ELF, ARCHIVE, THIN_ARCHIVE, FATBIN)
-# The symbols give a source file's name without its extension.
-_SOURCE_EXTENSIONS = (".cu", ".cpp", ".cc", ".cxx", ".c")
 _DUMPS_AT_ONCE = 3
 # Far above any library; it stops a small package that unpacks without end.
 LARGEST_MEMBER = 16 << 30
@@ -124,7 +122,8 @@ def _read_object(
         if fatbin.linked_away:
             # nvlink only warns when a file lacks a target, and links without that file.
             code = Code.of(target for target in loadable if linkable(dumped.code, target))
-        sources = [fatbin.stem + end for end in _SOURCE_EXTENSIONS] if fatbin.stem else []
+        # The symbols give a source file's name without its extension.
+        sources = [fatbin.stem + end for end in SOURCE_EXTENSIONS] if fatbin.stem else []
         if not sources and dumped.identifier:
             sources = [os.path.basename(dumped.identifier)]
         part = sources[0] if sources else f"fat binary {number}"
