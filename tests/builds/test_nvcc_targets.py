@@ -12,6 +12,7 @@ from depbuild.arch.flags import code_of_command
 from depbuild.arch.target import Code
 
 TOOLKITS = ["12.6", pytest.param("12.8", marks=pytest.mark.slow), "13.0"]
+KINDS = ("elf", "ptx", "nvvm")
 
 
 def nvcc(prefix, folder, *flags):
@@ -24,9 +25,11 @@ def nvcc(prefix, folder, *flags):
 
 
 def planned_by_nvcc(prefix, folder, flags):
-    images = re.findall(r"kind=(elf|ptx),sm=(\w+)", nvcc(prefix, folder, "-c", "--dryrun", *flags))
+    images = re.findall(
+        r"kind=(elf|ptx|nvvm),sm=(\w+)", nvcc(prefix, folder, "-c", "--dryrun", *flags)
+    )
     return Code.of(
-        *([arch.parse_target(sm) for its, sm in images if its == kind] for kind in ("elf", "ptx"))
+        *([arch.parse_target(sm) for its, sm in images if its == kind] for kind in KINDS)
     )
 
 
@@ -65,6 +68,13 @@ def test_preset_means_what_it_means_to_nvcc(cuda, preset, toolchain, tmp_path):
         "--generate-code 'arch=compute_80,code=\"sm_80,compute_80\"'",
         "-gencode=code=[sm_80,sm_86],arch=compute_80",
         "-gencode=arch=compute_100f,code=sm_103 -gencode=arch=compute_100f,code=sm_100a",
+        "-dlto -arch=sm_90a",
+        "-rdc=true --lto -arch=compute_100f",
+        "-rdc=true -arch=lto_80",
+        "-rdc=true -arch=compute_80 -code=lto_86",
+        "-rdc=true -gencode=arch=compute_80,code=[sm_80,lto_80,compute_80]",
+        "-rdc=true -gencode=arch=compute_100f,code=lto_100f",
+        "-arch=sm_80 -Xnvlink -dlto",
     ],
 )
 def test_flags_are_read_as_nvcc_reads_them(flags, toolchain, tmp_path):

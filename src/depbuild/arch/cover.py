@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from depbuild.arch.known import Gpu, chip_of, gpu_of, gpus, release
 from depbuild.arch.target import Capability, Code, Target
 
-# How a GPU can be served, worst first.
-SERVICE = ("none", "jit", "cubin")
+# How a GPU can be served, worst first. "link" is for LTO IR that is not linked yet.
+SERVICE = ("none", "jit", "link", "cubin")
 
 
 def coverage(
@@ -53,10 +53,19 @@ def linkable(relocatable: Code, target: Target) -> bool:
     """Whether the device linker can make machine code for `target` from relocatable code."""
     chip = chip_of(target)
     return any(_cubin_links(cubin, chip) for cubin in relocatable.cubins) or any(
-        # Unlike the driver, nvlink takes the PTX of 90a for 90a only, and not for 90.
+        # Unlike the driver, nvlink takes the PTX or IR of 90a for 90a only, and not for 90.
         _ptx_runs(ptx, chip) and (ptx.suffix != "a" or target.suffix == "a")
-        for ptx in relocatable.ptx
+        for ptx in relocatable.ptx | relocatable.lto
     )
+
+
+def once_linked(code: Code, wanted: Code) -> Code:
+    """`code` with its LTO IR counted as the wanted cubins that can be linked from it.
+
+    IR for a target that is not wanted in any form counts as a cubin, so that it stands out.
+    """
+    made = {target for target in wanted.cubins if linkable(Code(lto=code.lto), target)}
+    return Code(code.cubins | made | (code.lto - wanted.ptx), code.ptx)
 
 
 def _cubin_links(target: Target, chip: Capability) -> bool:

@@ -9,7 +9,8 @@ from depbuild.arch.target import Code, Target, parse_target
 _SHORT = {"--generate-code": "-gencode", "--gpu-architecture": "-arch", "--gpu-code": "-code"}
 # The word after one of these is for another tool, even if it looks like one of our flags.
 _FORWARDING = re.compile(r"-X[a-z]+|--[a-z]+-options")
-_NAME = re.compile(r"(sm|compute)_([1-9][0-9]{1,2}[af]?)")
+_NAME = re.compile(r"(sm|compute|lto)_([1-9][0-9]{1,2}[af]?)")
+_LTO = {"-dlto", "--dlink-time-opt", "-lto", "--lto"}
 _QUOTING = str.maketrans("", "", "[]\"'\\ ")
 
 
@@ -17,16 +18,19 @@ def code_of_command(argv: Sequence[str]) -> Code | None:
     """The code that an nvcc command embeds.
 
     It is empty if the command names no target, and None if the flags alone do not tell:
-    -arch=native, link-time optimisation, or flags that nvcc would refuse.
+    -arch=native, or flags that nvcc would refuse.
     """
     flags = [(flag, value) for flag, value, _ in _options(argv)]
     parts = [code_of_gencode(value) for flag, value in flags if flag == "-gencode"]
     archs = [value for flag, value in flags if flag == "-arch"]
     codes = [value for flag, value in flags if flag == "-code"]
+    lto = any(flag in _LTO for flag, _ in flags)
+    if lto and (parts or codes):
+        return None
     if archs and codes:
         parts.append(_assembled(archs[-1], ",".join(codes)))
     elif archs:  # nvcc takes the last
-        parts.append(_shorthand(archs[-1]))
+        parts.append(_shorthand(archs[-1], lto))
     elif codes:
         return None
     code = Code()
@@ -72,9 +76,11 @@ def _assembled(arch: str, codes: str) -> Code | None:
     for name in codes.split(","):
         if not _NAME.fullmatch(name):
             return None
-        target = parse_target(name)
+        target = parse_target(name.partition("_")[2])
         if name.startswith("compute"):
             code |= Code.of(ptx=[target])
+        elif name.startswith("lto"):
+            code |= Code.of(lto=[target])
         elif from_family and not target.suffix:  # compute_100f with sm_103 gives 103f
             code |= Code.of([Target(target.capability, "f")])
         else:
@@ -82,9 +88,13 @@ def _assembled(arch: str, codes: str) -> Code | None:
     return code
 
 
-def _shorthand(arch: str) -> Code | None:
-    if not _NAME.fullmatch(arch):
+def _shorthand(arch: str, lto: bool) -> Code | None:
+    if not (name := _NAME.fullmatch(arch)):
         return None
-    target = parse_target(arch)
-    # -arch=sm_90a adds plain PTX for 90 as well.
-    return Code.of([target] if arch.startswith("sm") else [], [target, target.plain])
+    kind, target = name[1], parse_target(name[2])
+    both = [target, target.plain]  # -arch=sm_90a adds plain PTX for 90 as well
+    if kind == "lto":
+        return None if lto or target.suffix else Code.of(lto=[target])
+    if lto:
+        return Code.of(ptx=both, lto=both)
+    return Code.of([target] if kind == "sm" else [], both)

@@ -5,7 +5,12 @@ from collections.abc import Mapping
 from depbuild.arch.known import gpus
 from depbuild.base import console
 
-_WORDS = {"cubin": "machine code", "jit": "compiles PTX on first use", "none": "fails"}
+_WORDS = {
+    "cubin": "machine code",
+    "link": "needs a device link with -dlto",
+    "jit": "compiles PTX on first use",
+    "none": "fails",
+}
 
 
 def coverage_table(runs_on: Mapping[str, str], min_driver: Mapping[str, str] | None) -> str:

@@ -43,32 +43,35 @@ class Target:
 
 @dataclass(frozen=True)
 class Code:
-    """Which targets have machine code, and which have PTX."""
+    """Which targets have machine code, which have PTX, and which have IR for a link with -dlto."""
 
     cubins: frozenset[Target] = frozenset()
     ptx: frozenset[Target] = frozenset()
+    lto: frozenset[Target] = frozenset()
 
     @classmethod
-    def of(cls, cubins: Iterable[Target] = (), ptx: Iterable[Target] = ()) -> "Code":
-        return cls(frozenset(cubins), frozenset(ptx))
+    def of(
+        cls, cubins: Iterable[Target] = (), ptx: Iterable[Target] = (), lto: Iterable[Target] = ()
+    ) -> "Code":
+        return cls(frozenset(cubins), frozenset(ptx), frozenset(lto))
 
     @property
     def targets(self) -> list[Target]:
-        return sorted(self.cubins | self.ptx)
+        return sorted(self.cubins | self.ptx | self.lto)
 
     def __bool__(self) -> bool:
-        return bool(self.cubins or self.ptx)
+        return bool(self.cubins or self.ptx or self.lto)
 
     def __or__(self, other: "Code") -> "Code":
-        return Code(self.cubins | other.cubins, self.ptx | other.ptx)
+        return Code(self.cubins | other.cubins, self.ptx | other.ptx, self.lto | other.lto)
 
     def __and__(self, other: "Code") -> "Code":
-        return Code(self.cubins & other.cubins, self.ptx & other.ptx)
+        return Code(self.cubins & other.cubins, self.ptx & other.ptx, self.lto & other.lto)
 
     def __str__(self) -> str:
         """In nvcc's names, which say exactly what is meant."""
-        names = [f"sm_{target}" for target in sorted(self.cubins)]
-        return " ".join(names + [f"compute_{target}" for target in sorted(self.ptx)])
+        kinds = {"sm": self.cubins, "compute": self.ptx, "lto": self.lto}
+        return " ".join(f"{kind}_{target}" for kind in kinds for target in sorted(kinds[kind]))
 
 
 def parse_target(text: str) -> Target:

@@ -57,16 +57,16 @@ def _text(file: Path, summary: dict[str, Any]) -> str:
     if not summary["objects"]:
         return f"{file}: no GPU code"
     groups = summary["groups"]
+    kinds = ["cubins", "ptx", *(["lto"] if any(group["lto"] for group in groups) else [])]
     rows = [
         (
             str(len(group["members"])),
-            " ".join(group["cubins"]) or "none",
-            " ".join(group["ptx"]) or "none",
+            *(" ".join(group[kind]) or "none" for kind in kinds),
             console.some(group["members"], 2),
         )
         for group in groups[:_MOST_GROUPS_SHOWN]
     ]
-    parts = [console.table([("objects", "cubins", "ptx", "names"), *rows])]
+    parts = [console.table([("objects", *kinds, "names"), *rows])]
     if len(groups) > _MOST_GROUPS_SHOWN:
         parts[0] += f"\nand {len(groups) - _MOST_GROUPS_SHOWN} more lists; --json shows all"
     if len(groups) > 1:

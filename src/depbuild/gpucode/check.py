@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 from itertools import pairwise
 
 from depbuild.arch import Resolution, coverage, gpus
+from depbuild.arch.cover import once_linked
 from depbuild.arch.flags import code_of_command
 from depbuild.arch.known import difference
 from depbuild.arch.target import Code
@@ -21,8 +22,7 @@ _COMPILES = {"-c", "--compile", "-dc", "--device-c", "-dw", "--device-w"}
 _UNJUDGED = {
     *("-E", "--preprocess", "-M", "--generate-dependencies", "-MM"),
     *("-ptx", "--ptx", "-cubin", "--cubin", "-fatbin", "--fatbin", "-optix-ir", "--optix-ir"),
-    *("-dlto", "--dlink-time-opt", "-lto", "--lto", "-ltoir", "--ltoir"),
-    *("-optf", "--options-file"),
+    *("-ltoir", "--ltoir", "-optf", "--options-file"),
 }
 
 
@@ -54,9 +54,9 @@ class Expectation:
     def exception_of(self, found: GpuCode) -> Code | None:
         """An object with no name to match is known by having exactly an exception's code."""
         named = self.exception_for(found.names)
-        if named or not found.anonymous or found.code == self.code:
+        if named or not found.anonymous or _fits(found.code, self.code):
             return named
-        return next((code for _, code in self.exceptions if code == found.code), None)
+        return next((code for _, code in self.exceptions if _fits(found.code, code)), None)
 
 
 @dataclass(frozen=True)
@@ -86,12 +86,12 @@ def check_code(found: Sequence[GpuCode], expected: Expectation) -> None:
             "Check that the library is built with CUDA, and that it is installed.",
         )
     # Or else a stripped library that forgot a target in every file could pass as an exception.
-    has_the_rule = any(one.code == expected.code for one in found)
+    has_the_rule = any(_fits(one.code, expected.code) for one in found)
     faults: dict[_Fault, list[str]] = {}
     for one in found:
         exception = expected.exception_of(one) if has_the_rule else None
         wanted = exception or expected.exception_for(one.names) or expected.code
-        has = one.code
+        has = once_linked(one.code, wanted)
         if one.linked_away:  # the linked image answers for PTX and for unasked targets
             wanted = Code(wanted.cubins)
             has = Code(has.cubins & wanted.cubins)
@@ -113,11 +113,16 @@ def check_commands(commands: Iterable[tuple[str, Sequence[str]]], expected: Expe
             continue
         judged += 1
         candidates = list(expected.candidates_for(source))
-        if has not in candidates:
-            faults.setdefault(_Fault(has, candidates[-1]), []).append(source)
+        if not any(_fits(has, code) for code in candidates):
+            wanted = candidates[-1]
+            faults.setdefault(_Fault(once_linked(has, wanted), wanted), []).append(source)
     if faults:
         advice = ["The library sets its own targets, or a patch did not take effect."]
         raise _error(faults, f"of {judged} nvcc commands", expected.cuda, advice)
+
+
+def _fits(has: Code, wanted: Code) -> bool:
+    return once_linked(has, wanted) == wanted
 
 
 def _matches(globs: Sequence[str], names: Sequence[str]) -> bool:

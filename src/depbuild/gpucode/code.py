@@ -13,8 +13,8 @@ class GpuCode:
 
     `names` are the base names that an exception's globs are tried on. A stripped library
     does not say where its parts came from; those are `anonymous`. `linked_away` marks
-    relocatable code in a linked file: its cubins are those that the device linker could
-    make from it.
+    relocatable code in a linked file, and LTO IR in an archive that holds its device link:
+    its cubins are those that the device linker could make from it. `lto` is IR yet to be linked.
     """
 
     member: str
@@ -23,7 +23,8 @@ class GpuCode:
     names: tuple[str, ...] = ()
     anonymous: bool = False
     linked_away: bool = False
+    lto: frozenset[Target] = frozenset()
 
     @property
     def code(self) -> Code:
-        return Code(self.cubins, self.ptx)
+        return Code(self.cubins, self.ptx, self.lto)

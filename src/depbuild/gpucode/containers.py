@@ -22,6 +22,8 @@ _SECTION = struct.Struct("<IIQQQQI20x")
 _SYMBOL = struct.Struct("<IBxHQ8x")
 # What nvcc hands to the host compiler: tmpxft_00000179_00000000-6_gemm.compute_90.cudafe1.cpp
 _HOST_FILE = re.compile(r"(?:tmpxft_\w+-\d+_)?(.+?)(?:\.compute_\w+)?\.cudafe1\.cpp")
+# Each relocatable object calls its own such function, and the device link that took it defines it.
+_REGISTRATION = re.compile(rb"\0(__cudaRegisterLinkedBinary_[^\0]+)")
 
 
 class Damaged(Exception):
@@ -127,6 +129,15 @@ def fat_binaries(content: Span) -> list[FatBinary]:
             stem = stems.get((index, section.address + span.start - body.start))
             found.append(FatBinary(span, stem, linked_away))
     return found
+
+
+def registrations(content: Span) -> set[bytes]:
+    """The names that a relocatable object shares with the result of its device link."""
+    if not content.starts_with(_ELF64_LITTLE_ENDIAN):
+        return set()
+    sections, _ = _sections(content)
+    tables = (_body(content, sections, one.link) for one in sections if one.kind == _SHT_SYMTAB)
+    return {name for table in tables for name in _REGISTRATION.findall(table)}
 
 
 def _split(body: Span) -> Iterator[Span]:

@@ -12,14 +12,15 @@ from depbuild.base.errors import BuildError
 from depbuild.base.process import output_of
 from depbuild.gpucode.containers import FATBIN, Damaged, Span
 
-_KINDS = {1: "ptx", 2: "elf"}
+_KINDS = {1: "ptx", 2: "elf", 8: "nvvm"}
 _FAMILY_FLAG = 1 << 21
 # cuobjdump needs about five times its input in memory, so it gets this much, or one image.
 _BATCH = 16 << 20
 _CHUNK = 1 << 20
 # Above this size there is surely a kernel, and printing the code would be slow.
 _MAY_BE_EMPTY = 1 << 17
-_IMAGE = re.compile(r"^Fatbin (elf|ptx) code:\n=+\narch = (sm_[1-9]\d{1,2}[af]?)$", re.M)
+_IMAGE = re.compile(r"^Fatbin (elf|ptx|nvvm) code:\n=+\narch = (sm_[1-9]\d{1,2}[af]?)$", re.M)
+# cuobjdump does not print what LTO IR defines, so it is never taken for empty.
 _OTHER_IMAGE = re.compile(r"^Fatbin (?!elf|ptx)\w+ code:$", re.M)
 _IDENTIFIER = re.compile(r"^identifier = (.+)$", re.M)
 # A function or variable: a cubin's symbol that is not just a reference, or a PTX declaration.
@@ -41,7 +42,7 @@ class Dump:
 
 @dataclass(frozen=True)
 class _Image:
-    """One cubin or PTX text, with its header."""
+    """One cubin, PTX text or piece of LTO IR, with its header."""
 
     span: Span
     kind: str | None
@@ -69,7 +70,7 @@ def dump(fatbin: Span, cuobjdump: Path) -> Dump:
 
     identifier = _IDENTIFIER.search(text)
     return Dump(
-        Code.of(targets("elf"), targets("ptx")),
+        Code.of(targets("elf"), targets("ptx"), targets("nvvm")),
         identifier[1].strip() if identifier else None,
         is_empty=is_small and not _DEFINITION.search(text) and not _OTHER_IMAGE.search(text),
     )

@@ -89,15 +89,35 @@ def _read_binary(file: IO[bytes], name: str, cuobjdump: Path) -> list[GpuCode]:
             raise Damaged("a thin archive holds only the paths of its members")
         if not content.starts_with(ARCHIVE):
             return list(_read_object(content, name, names, cuobjdump))
-        return [
-            code
+        found = [
+            (code, part)
             for member, part in containers.members(content)
             for code in _read_object(
                 part, f"{name}({member})", (*names, os.path.basename(member)), cuobjdump
             )
         ]
+        if any(code.lto for code, _ in found):
+            return list(_with_their_device_links(found))
+        return [code for code, _ in found]
     except Damaged as error:
         raise Damaged(f"{name}: cannot read its GPU code: {error}") from error
+
+
+def _with_their_device_links(members: list[tuple[GpuCode, Span]]) -> Iterator[GpuCode]:
+    """A member's LTO IR is spent if another member is the device link that took it."""
+    linked = {
+        name: one.cubins
+        for one, part in members
+        if not one.lto
+        for name in containers.registrations(part)
+    }
+    for one, part in members:
+        names = containers.registrations(part)
+        if one.lto and names and names <= linked.keys():
+            made = frozenset(t for name in names for t in linked[name] if linkable(one.code, t))
+            yield replace(one, cubins=made, ptx=frozenset(), lto=frozenset(), linked_away=True)
+        else:
+            yield one
 
 
 def _read_object(
@@ -116,7 +136,6 @@ def _read_object(
     }
     for number, (fatbin, dumped) in enumerate(dumps, 1):
         code = dumped.code
-        # What link-time optimisation leaves in a linked file is neither cubin nor PTX.
         if dumped.is_empty or (is_linked and not code):
             continue
         if fatbin.linked_away:
@@ -134,6 +153,7 @@ def _read_object(
             names=(*names, *sources),
             anonymous=has_parts and not sources,
             linked_away=fatbin.linked_away,
+            lto=code.lto,
         )
 
 
