@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import signal
+import time
 from pathlib import Path
 
 import psutil
@@ -77,6 +79,35 @@ def test_a_build_survives_a_killed_worker(cluster, cold, project):
     built = outcome(finish(running))
     assert built["compiled"] == {"local": 0, "remote": 3, "cached": 0}
     assert package_of(cold, built) == package_of(project, project.build())
+
+
+def test_a_frozen_worker_is_dropped_and_a_slow_compile_is_not(cluster, cold, project):
+    workers = [cluster.add_worker(), cluster.add_worker()]
+    cold.env["DEPBUILD_CLUSTER_TIMEOUT"] = "3"
+    running = cold.start("build", NAME, "--json", "--cluster", cluster.address)
+    frozen = wait_for(lambda: next(filter(is_compiling, workers), None))
+    frozen.send_signal(signal.SIGSTOP)
+    (sound,) = set(workers) - {frozen}
+    slow = wait_for(psutil.Process(sound.pid).children)[0]
+    slow.suspend()
+    time.sleep(9)  # longer than a worker may be silent
+    slow.resume()
+    built = outcome(finish(running))
+    assert built["compiled"] == {"local": 0, "remote": 3, "cached": 0}
+    assert built["stderr"].count("warning: dropping the frozen worker") == 1
+    assert package_of(cold, built) == package_of(project, project.build())
+
+
+@pytest.mark.parametrize("when", ["before", "during"])
+def test_a_frozen_only_worker_leaves_the_rest_to_this_machine(cluster, cold, when):
+    worker = cluster.add_worker()
+    cold.env["DEPBUILD_CLUSTER_TIMEOUT"] = "2"
+    running = cold.start("build", NAME, "--json", "--cluster", cluster.address)
+    wait_for(lambda: when == "before" or is_compiling(worker))
+    worker.send_signal(signal.SIGSTOP)
+    built = outcome(finish(running))
+    assert built["compiled"]["local"] >= 1
+    assert built["stderr"].count("warning: dropping the frozen worker") == 1
 
 
 def test_a_header_that_is_generated_late_is_sent_too(cluster, cold, project):

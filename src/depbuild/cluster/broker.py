@@ -19,14 +19,12 @@ from depbuild.base import console
 from depbuild.base.files import write_whole
 from depbuild.builders.times import Times
 from depbuild.cluster import VERSION, worker
-from depbuild.cluster.client import MAX_JOBS, Cluster
+from depbuild.cluster.client import MAX_JOBS, NO_WORKERS, Cluster
 from depbuild.cluster.shipments import Shipments, Shipped
 from depbuild.launcher.command import Command
 from depbuild.launcher.lookups import files_read
 from depbuild.launcher.receipt import split_off_receipt
 from depbuild.toolchain.site import Site
-
-_POLL_SECONDS = 1
 
 
 class Broker:
@@ -113,22 +111,17 @@ class Broker:
         )
 
     def _on_cluster(self, shipped: Shipped, folder: str, command: Command) -> worker.Made | None:
-        future = None
-        while self._cluster.has_workers():
-            if future is None:
-                sources = [os.path.normpath(self._site.root / folder / s) for s in command.sources]
-                future = self._cluster.client.submit(
-                    worker.compile_file,
-                    self._order,
-                    list(shipped.archives),
-                    folder,
-                    command.words,
-                    priority=round(sum(map(self._times.expected, sources)) * 1000),
-                    pure=False,
-                )
-            with suppress(TimeoutError):
-                future.exception(timeout=_POLL_SECONDS)  # only waits
-            if future.done():
-                made: worker.Made | None = future.result()
-                return made
-        raise ConnectionError("it has no workers left, or no longer answers")
+        if not self._cluster.has_workers():
+            raise ConnectionError(NO_WORKERS)
+        sources = [os.path.normpath(self._site.root / folder / s) for s in command.sources]
+        future = self._cluster.client.submit(
+            worker.compile_file,
+            self._order,
+            list(shipped.archives),
+            folder,
+            command.words,
+            priority=round(sum(map(self._times.expected, sources)) * 1000),
+            pure=False,
+        )
+        made: worker.Made | None = self._cluster.result_of(future)
+        return made

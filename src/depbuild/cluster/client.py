@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import asyncio
+import concurrent.futures
 import logging
 import os
 import pkgutil
@@ -18,8 +20,11 @@ from depbuild.base.errors import BuildError, InputError
 from depbuild.cluster import VERSION
 
 DEFAULT_TIMEOUT = 20
+NO_WORKERS = "it has no workers left, or no longer answers"
 MAX_JOBS = 512  # each waits in two small processes on this machine
 _CHECK_EVERY_SECONDS = 1
+_FROZEN_AFTER_TIMEOUTS = 2  # above 1, so that a scheduler's own pause is not blamed on its workers
+_SECONDS_TO_KILL = 8
 
 
 class Cluster:
@@ -31,6 +36,7 @@ class Cluster:
         self._threads = 0
         self._checked = 0.0
         self._last_seen = time.monotonic()
+        self._first_seen: dict[tuple[str, float], float] = {}  # each worker's latest heartbeat
 
     def jobs(self) -> int:
         """Enough files in flight that no worker waits for the next, nor one that joins later."""
@@ -42,17 +48,58 @@ class Cluster:
         with self._lock:
             if time.monotonic() - self._checked > _CHECK_EVERY_SECONDS:
                 self._threads = 0
-                with suppress(Exception):  # Dask has many ways to say that it lost the scheduler
-                    self._threads = sum(self.ask("ncores").values())
+                try:
+                    workers = self._without_frozen(self._ask("identity")["workers"])
+                    self._threads = sum(worker["nthreads"] for worker in workers)
+                except Exception:  # Dask has many ways to say that it lost the scheduler
+                    self._first_seen = {}
                 self._checked = time.monotonic()
                 if self._threads:
                     self._last_seen = self._checked
             return bool(self._threads) or time.monotonic() - self._last_seen < self._timeout
 
-    def ask(self, question: str) -> Any:
+    def result_of(self, future: Any) -> Any:
+        """Unlike `future.result`, this keeps watch while a result is fetched from its worker."""
+
+        async def fetch() -> Any:
+            return await future
+
+        fetching = asyncio.run_coroutine_threadsafe(fetch(), self.client.loop.asyncio_loop)
+        while not concurrent.futures.wait([fetching], _CHECK_EVERY_SECONDS).done:
+            if not self.has_workers():
+                fetching.cancel()
+                raise ConnectionError(NO_WORKERS)
+        return fetching.result()
+
+    def _without_frozen(self, workers: dict[str, Any]) -> list[Any]:
+        """Drop the workers whose heartbeat stands still, as Dask itself does after five minutes.
+
+        A compiler is a process of its own, so a worker's heart beats however long it takes.
+        """
+        now, patience = time.monotonic(), _FROZEN_AFTER_TIMEOUTS * self._timeout
+        beats = [(name, worker["last_seen"]) for name, worker in workers.items()]
+        self._first_seen = {beat: self._first_seen.get(beat, now) for beat in beats}
+        frozen = [name for (name, _), seen in self._first_seen.items() if now - seen > patience]
+        if frozen:
+            console.warn(
+                f"dropping the frozen worker {console.some(frozen)}, silent for {patience:g} s; "
+                "its files are compiled elsewhere"
+            )
+            with suppress(TimeoutError):  # the scheduler goes on with it
+                self._ask(
+                    "restart_workers",
+                    workers=frozen,
+                    wait_for_workers=False,
+                    timeout=min(_SECONDS_TO_KILL, self._timeout / 2),
+                    on_error="return",
+                    stimulus_id="depbuild-frozen",
+                )
+        return [worker for name, worker in workers.items() if name not in frozen]
+
+    def _ask(self, question: str, **arguments: object) -> Any:
         """A call to the scheduler that ends in bounded time."""
         call = getattr(self.client.scheduler, question)
-        return self.client.sync(call, callback_timeout=self._timeout)
+        return self.client.sync(call, callback_timeout=self._timeout, **arguments)
 
 
 @contextmanager
@@ -86,14 +133,16 @@ def connected(address: str) -> Iterator[Cluster]:
             "Check the address, and that `dask scheduler` runs there.",
         ) from None
     try:
-        _check(client, address, timeout)
-        yield Cluster(client, address, timeout)
+        cluster = Cluster(client, address, timeout)
+        _check(cluster, timeout)
+        yield cluster
     finally:
         with suppress(Exception):
             client.close(timeout=2)  # type: ignore[no-untyped-call]
 
 
-def _check(client: Any, address: str, timeout: float) -> None:
+def _check(cluster: Cluster, timeout: float) -> None:
+    client, address = cluster.client, cluster.address
     try:
         client.wait_for_workers(1, timeout=timeout)
     except (TimeoutError, OSError):
@@ -103,12 +152,13 @@ def _check(client: Any, address: str, timeout: float) -> None:
         ) from None
     # A function of the standard library, so that it runs even where depbuild is missing.
     question = (pkgutil.resolve_name, "depbuild.cluster:VERSION")
-    try:
-        answers = client.run(*question, on_error="return", callback_timeout=timeout)
-    except (TimeoutError, OSError):
-        raise BuildError(
-            f"a worker at {address} does not answer", "Restart it, or stop it."
-        ) from None
+    for _ in range(_FROZEN_AFTER_TIMEOUTS + 1):
+        cluster.has_workers()  # by the last round, this has dropped a frozen one
+        with suppress(TimeoutError, OSError):
+            answers = client.run(*question, on_error="return", callback_timeout=timeout)
+            break
+    else:
+        raise BuildError(f"a worker at {address} does not answer", "Restart it, or stop it.")
     try:
         answers["the scheduler"] = client.run_on_scheduler(*question)
     except (ImportError, AttributeError) as error:
