@@ -2,15 +2,25 @@ import hashlib
 import json
 import os
 import subprocess
+import sys
 import time
 
 import pytest
 from support.projects import TestProject, finish
 
 from depbuild.base.files import locked
+from depbuild.engine.holding import holding
+from depbuild.recipe.work import Work
 from depbuild.sources import git
 from depbuild.sources.download import download
 from depbuild.sources.git_mirror import Mirror
+
+# An environment of no packages, used as builds, workers and `inspect` use theirs.
+USE_A_TOOLCHAIN = """
+from depbuild.toolchain.environment import Environment
+print(Environment(()).ensure().parent, flush=True)
+input()
+"""
 
 
 @pytest.fixture
@@ -46,10 +56,18 @@ def test_sizes(user):
     home = toolchain(user, "a")
     os.link(home / "env/nvcc", home / "env/same")
     user.write("cache/repodata/index", "x" * 7)
+    user.write(f"cache/sites/{'d' * 16}/compile/log", "x" * 5)
     user.write(f"cache/compiler/objects/ab/{'c' * 38}", "x" * 30)
     user.env["DEPBUILD_COMPILER_CACHE_SIZE"] = "5G"
     found = {name: part["bytes"] for name, part in sizes(user).items()}
-    assert found == {"downloads": 2048, "git": 0, "toolchains": 100, "repodata": 7, "compiler": 30}
+    assert found == {
+        "downloads": 2048,
+        "git": 0,
+        "toolchains": 100,
+        "repodata": 7,
+        "sites": 5,
+        "compiler": 30,
+    }
     table = user.run("cache").stdout
     assert "2.00K" in table
     assert "30B of 5.00G" in table
@@ -90,6 +108,33 @@ def test_prune_waits_for_an_install_and_then_spares_it(user):
         age(0, home)
     finish(process)
     assert (home / "env/nvcc").exists()
+
+
+def test_prune_keeps_a_toolchain_for_as_long_as_it_is_in_use(user):
+    idle = toolchain(user, "a")
+    command, pipe = [sys.executable, "-c", USE_A_TOOLCHAIN], subprocess.PIPE
+    with subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True) as using:
+        home = using.stdout.readline().strip()
+        done = user.run("cache", "--prune", "--older-than", "0", "--json")
+        using.kill()
+    assert json.loads(done.stdout)["toolchains"]["kept"] == [home]
+    assert done.stderr == f"kept {home}: it is in use\n"
+    assert (os.path.exists(home), idle.exists()) == (True, False)
+    assert sizes(user, "--prune", "--older-than", "0")["toolchains"]["kept"] == []
+    assert not os.path.exists(home)
+
+
+def test_prune_takes_the_sites_that_are_old_and_not_in_use(user):
+    old, recent, busy = works = [Work(user.root / f"<{number}>") for number in range(3)]
+    linked, foreign = user.write("elsewhere/nvcc", "x"), user.write("cache/sites/mine/file", "x")
+    for work in works:
+        work.site("compile").mkdir(parents=True)
+        (work.site("compile") / "toolchain").symlink_to(linked.parent)
+    with holding(busy):
+        age(31, old.sites, busy.sites, foreign.parent)
+        assert sizes(user, "--prune")["sites"]["kept"] == [str(busy.sites)]
+    assert not old.sites.exists()
+    assert all(path.exists() for path in (recent.sites, busy.sites, linked, foreign))
 
 
 def test_prune_trims_the_compiler_cache_oldest_first(user):

@@ -39,6 +39,10 @@ def is_compiling(worker):
     return bool(psutil.Process(worker.pid).children())
 
 
+def holds_a_toolchain(worker):
+    return any(file.path.endswith(".used") for file in psutil.Process(worker.pid).open_files())
+
+
 def package_of(project, built):
     return (project.root / built["artifacts"][0]).read_bytes()
 
@@ -54,6 +58,7 @@ def test_workers_compile_the_same_bytes_and_get_no_cached_file(cluster, cold, pr
     assert "seen on the caller" in (cold.work / "logs/compile.log").read_text()
     assert any(any(worker.folder.glob("cache/targets/*")) for worker in workers)
     assert not any(any(worker.folder.glob("**/depbuild-*")) for worker in workers)
+    assert not any(map(holds_a_toolchain, workers))
 
     shutil.rmtree(cold.work)
     cold.replace("tiny/src/answer.cpp", "42", "43")
@@ -90,6 +95,7 @@ def test_a_frozen_worker_is_dropped_and_a_slow_compile_is_not(cluster, cold, pro
     (sound,) = set(workers) - {frozen}
     slow = wait_for(psutil.Process(sound.pid).children)[0]
     slow.suspend()
+    assert holds_a_toolchain(sound)
     time.sleep(9)  # longer than a worker may be silent
     slow.resume()
     built = outcome(finish(running))

@@ -1,24 +1,26 @@
 """What the cache holds, and removing what has not been used for long."""
 
+import fcntl
 import os
 import re
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from depbuild.base.files import locked, remove
+from depbuild.base.files import locked, remove, use_lock_of
 
-PARTS = ("downloads", "git", "toolchains", "repodata")
+PARTS = ("downloads", "git", "toolchains", "repodata", "sites")
 
 
 @dataclass(frozen=True)
 class Entry:
-    """A download, git mirror or toolchain. Its lock file always stays: others may wait on it."""
+    """A download, git mirror, toolchain or site. Its lock files stay: others may wait on them."""
 
     part: str
     paths: tuple[Path, ...]
-    lock: Path
+    lock: Path | None = None  # held while it is written
+    use_lock: Path | None = None  # shared by all who use it
 
     def is_unused_since(self, moment: float) -> bool:
         try:
@@ -38,16 +40,33 @@ def size_of(path: Path) -> int:
     return sum(sizes.values())
 
 
-def remove_unused(cache: Path, since: float) -> dict[str, int]:
-    """Remove the entries last used before `since`, and return the bytes freed in each part."""
-    freed = dict.fromkeys(PARTS, 0)
+def remove_unused(cache: Path, since: float) -> tuple[dict[str, int], list[Entry]]:
+    """Remove the entries last used before `since`.
+
+    Returns the bytes freed in each part, and the entries that stay because they are in use.
+    """
+    freed, kept = dict.fromkeys(PARTS, 0), []
     for entry in _entries(cache):
         if entry.is_unused_since(since):
-            with locked(entry.lock, str(entry.paths[0])):
-                if entry.is_unused_since(since):  # whoever held the lock may have used it
-                    for path in entry.paths:
-                        freed[entry.part] += size_of(path)
-                        remove(path)
+            try:
+                freed[entry.part] += _remove_if_unused(entry, since)
+            except BlockingIOError:
+                kept.append(entry)
+    return freed, kept
+
+
+def _remove_if_unused(entry: Entry, since: float) -> int:
+    freed = 0
+    with ExitStack() as held:
+        if entry.use_lock:
+            file = held.enter_context(entry.use_lock.open("a"))
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        if entry.lock:
+            held.enter_context(locked(entry.lock, str(entry.paths[0])))
+        if entry.is_unused_since(since):  # whoever held a lock may have used it
+            for path in entry.paths:
+                freed += size_of(path)
+                remove(path)
     return freed
 
 
@@ -60,7 +79,10 @@ def _entries(cache: Path) -> Iterator[Entry]:
     for part, pattern in (("git", ".*-[0-9a-f]{16}"), ("toolchains", "[0-9a-f]{16}")):
         for folder in _folders(cache / part, pattern):
             if (lock := folder.with_name(f"{folder.name}.lock")).is_file():
-                yield Entry(part, (folder,), lock)
+                use_lock = use_lock_of(folder) if part == "toolchains" else None
+                yield Entry(part, (folder,), lock, use_lock)
+    for folder in _folders(cache / "sites", "[0-9a-f]{16}"):
+        yield Entry("sites", (folder,), use_lock=use_lock_of(folder))
 
 
 def _folders(parent: Path, pattern: str) -> list[Path]:

@@ -8,7 +8,7 @@ import shutil
 import stat
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -77,4 +77,21 @@ def locked(path: Path, what: str) -> Iterator[None]:
         except BlockingIOError:
             console.say(f"waiting for another depbuild that is using {what}")
             fcntl.flock(file, fcntl.LOCK_EX)
+        yield
+
+
+def use_lock_of(folder: Path) -> Path:
+    return folder.with_name(f"{folder.name}.used")
+
+
+@contextmanager
+def using(folder: Path) -> Iterator[None]:
+    """Keep a folder of the cache from being pruned. Any number may use it at once."""
+    with ExitStack() as stack:
+        with suppress(OSError):  # a read-only cache
+            folder.parent.mkdir(parents=True, exist_ok=True)
+            handle = os.open(use_lock_of(folder), os.O_RDONLY | os.O_CREAT, 0o666)
+            stack.callback(os.close, handle)
+            fcntl.flock(handle, fcntl.LOCK_SH)
+            os.utime(folder)  # pruning goes by last use
         yield

@@ -8,7 +8,7 @@ from typing import Any
 from tqdm import tqdm
 
 from depbuild.base import console, settings
-from depbuild.base.cache_usage import PARTS, remove_unused, size_of
+from depbuild.base.cache_usage import PARTS, Entry, remove_unused, size_of
 from depbuild.base.errors import InputError
 from depbuild.launcher.compiler_cache import CompilerCache, parse_size
 
@@ -27,12 +27,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     folder, compiler = settings.cache_folder(), CompilerCache.from_environment()
     freed: dict[str, int] = {}
+    kept: list[Entry] = []
     if args.prune:
         limit = compiler.max_bytes
         if args.max_size is not None:
             limit = parse_size(args.max_size, "--max-size")
         days = DEFAULT_DAYS if args.older_than is None else args.older_than
-        freed = remove_unused(folder, time.time() - days * _DAY)
+        freed, kept = remove_unused(folder, time.time() - days * _DAY)
+        for entry in kept:
+            console.say(f"kept {entry.paths[0]}: it is in use")
         freed["compiler"] = compiler.trim(limit)
         if compiler.read_only and not compiler.server:
             console.warn(
@@ -52,6 +55,7 @@ def run(args: argparse.Namespace) -> int:
     }
     for part, size in freed.items():
         parts[part]["freed"] = size
+        parts[part]["kept"] = [str(entry.paths[0]) for entry in kept if entry.part == part]
     print(json.dumps(parts, indent=2) if args.json else _table(parts))
     return 0
 

@@ -3,6 +3,7 @@
 import io
 import subprocess
 import tarfile
+import threading
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,8 +15,12 @@ from depbuild.base.settings import host_platform
 from depbuild.cluster import VERSION
 from depbuild.launcher.command import Command
 from depbuild.launcher.compiler_cache import CompilerCache
+from depbuild.toolchain import environment
 from depbuild.toolchain.model import Toolchain
 from depbuild.toolchain.site import Site
+
+_builds: set[str] = set()  # those that this worker keeps toolchains for
+_builds_lock = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -66,6 +71,10 @@ def compile_file(order: Order, archives: list[bytes], folder: str, words: list[s
 
 
 def forget(name: str, dask_worker: Any) -> None:
+    with _builds_lock:
+        _builds.discard(name)
+        if not _builds:
+            environment.in_use.close()
     remove(_home(dask_worker, name))
     cache = CompilerCache.from_environment()
     cache.trim(cache.max_bytes)
@@ -85,6 +94,8 @@ def _site_with(order: Order, archives: list[bytes], home: Path) -> Site:
             with locked(home / "lock", "the source"):
                 if not unpacked.exists():
                     if number == 0:
+                        with _builds_lock:
+                            _builds.add(order.name)
                         order.toolchain.environment.ensure()  # a worker outlives a cache's pruning
                         site.make_anew(offline=False)
                     with tarfile.open(fileobj=io.BytesIO(packed)) as archive:

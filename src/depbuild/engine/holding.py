@@ -1,10 +1,10 @@
 """One build at a time in a work folder."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 from depbuild.base import console
-from depbuild.base.files import locked, write_whole
+from depbuild.base.files import locked, using, write_whole
 from depbuild.base.process import stop_leftovers
 from depbuild.recipe.work import Work
 
@@ -17,7 +17,8 @@ def holding(work: Work) -> Iterator[None]:
     if work in _held:
         yield
         return
-    with locked(work.lock, work.root.name):
+    sites = nullcontext() if work.sites == work.root else using(work.sites)
+    with locked(work.lock, work.root.name), sites:
         if (mark := work.state("busy")).exists():
             if count := stop_leftovers(work.sites):
                 console.say(f"{work.root.name}: stopped {count} processes of a killed build")

@@ -1,17 +1,18 @@
 """Locked environments in the cache, shared by all projects and checked before each use."""
 
-import os
 import re
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from depbuild.base import console, settings
-from depbuild.base.files import digest_of, locked, read_state, write_state, write_whole
+from depbuild.base.files import digest_of, locked, read_state, using, write_state, write_whole
 from depbuild.base.tree import scan
 from depbuild.recipe.lock import Package
+
+in_use = ExitStack()  # closing it lets all of this process's environments be pruned
 
 
 @dataclass(frozen=True)
@@ -31,13 +32,15 @@ class Environment:
         return self.home / "env"
 
     def ensure(self, *, offline: bool = False) -> Path:
-        """Install the environment if it is missing or damaged, and return its prefix."""
+        """Install the environment if it is missing or damaged, and return its prefix.
+
+        It is then in use until this process ends.
+        """
+        in_use.enter_context(using(self.home))
         if not self._is_whole():
             with locked(self.home.with_suffix(".lock"), f"the toolchain {self.home}"):
                 if not self._is_whole():
                     self._install(offline)
-        with suppress(OSError):
-            os.utime(self.home)  # pruning goes by last use
         return self.prefix
 
     def facts(self) -> dict[str, Any]:
