@@ -2,6 +2,8 @@
 
 import errno
 import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +12,14 @@ from doit.dependency import FileChangedChecker
 from depbuild.base.files import sha256_of
 
 STATE_FILE = "build/doit.db"
+WAIT_SECONDS = 60
+# With our fixed statements, a plain SQLITE_ERROR means a wrong table or file format.
+_DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
+_ERRNOS = {
+    sqlite3.SQLITE_FULL: errno.ENOSPC,
+    sqlite3.SQLITE_CANTOPEN: errno.EACCES,
+    sqlite3.SQLITE_READONLY: errno.EACCES,
+}
 
 
 class ContentChecker(FileChangedChecker):  # type: ignore[misc]
@@ -34,8 +44,8 @@ class State:
         Path(name).parent.mkdir(exist_ok=True)
         try:
             self._open()
-        except (sqlite3.DatabaseError, ValueError):  # damaged; every task runs again
-            Path(name).unlink()
+        except (sqlite3.DatabaseError, ValueError, TypeError):  # damaged; every task runs again
+            Path(name).unlink(missing_ok=True)
             self._open()
 
     def get(self, task_id: str, dependency: str) -> Any:
@@ -58,19 +68,32 @@ class State:
         self._connection.close()
 
     def _open(self) -> None:
-        self._connection = sqlite3.connect(self.name, timeout=60, isolation_level=None)
+        with self._as_os_errors():
+            self._connection = sqlite3.connect(self.name, WAIT_SECONDS, isolation_level=None)
+        self._connection.text_factory = bytes.decode  # so that bad UTF-8 is a ValueError
         self._execute("pragma synchronous = off")  # outputs are checked by content in any case
         self._execute("create table if not exists doit (task_id text primary key, task_data json)")
-        for (row,) in self._execute("select task_data from doit"):
-            self._codec.decode(row)
+        for _, row in self._execute("select task_id, task_data from doit"):
+            dict(self._codec.decode(row))
 
     def _row(self, task_id: str) -> dict[str, Any]:
         rows = self._execute("select task_data from doit where task_id = ?", task_id)
         return dict(self._codec.decode(rows[0][0])) if rows else {}
 
     def _execute(self, statement: str, *values: str) -> list[Any]:
-        try:
+        with self._as_os_errors():
             return self._connection.execute(statement, values).fetchall()
-        except sqlite3.OperationalError as error:
-            is_full = error.sqlite_errorcode == sqlite3.SQLITE_FULL
-            raise OSError(errno.ENOSPC if is_full else errno.EIO, str(error), self.name) from None
+
+    @contextmanager
+    def _as_os_errors(self) -> Iterator[None]:
+        """For every failure that says nothing about the file's content."""
+        try:
+            yield
+        except sqlite3.Error as error:
+            code = error.sqlite_errorcode & 0xFF
+            if code in _DAMAGE:
+                raise
+            if code == sqlite3.SQLITE_BUSY:
+                cause = f"another program has held it for {WAIT_SECONDS} s; end it, then run again"
+                raise OSError(errno.EBUSY, cause, self.name) from None
+            raise OSError(_ERRNOS.get(code, errno.EIO), str(error), self.name) from None
