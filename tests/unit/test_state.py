@@ -72,3 +72,9 @@ def test_it_is_made_anew_when_damaged(path, damage):
     with closing(sqlite3.connect(path, isolation_level=None)) as connection:
         connection.execute(damage)
     assert not opened(path).in_("task")
+
+
+def test_a_path_may_be_too_long_for_sqlite(tmp_path):
+    path = tmp_path.joinpath(*["d" * 200] * 3, "doit.db")
+    opened(path).set("task", "key", 7)
+    assert opened(path).get("task", "key") == 7

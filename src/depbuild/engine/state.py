@@ -1,18 +1,21 @@
 """Where and how doit keeps its state."""
 
 import errno
+import os
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
 from doit.dependency import FileChangedChecker
 
-from depbuild.base.files import sha256_of
+from depbuild.base import settings
+from depbuild.base.files import digest_of, sha256_of, using
 
 STATE_FILE = "build/doit.db"
 WAIT_SECONDS = 60
+_LONGEST_PATH = 500  # SQLite takes 512 bytes, with the ending of its journal
 # With our fixed statements, a plain SQLITE_ERROR means a wrong table or file format.
 _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
 _ERRNOS = {
@@ -20,6 +23,14 @@ _ERRNOS = {
     sqlite3.SQLITE_CANTOPEN: errno.EACCES,
     sqlite3.SQLITE_READONLY: errno.EACCES,
 }
+
+
+def real_place(path: Path) -> Path:
+    """Where the state is kept: here, or among the cache's sites if SQLite cannot open this path."""
+    real = os.path.realpath(path)
+    if len(os.fsencode(real)) <= _LONGEST_PATH:
+        return path
+    return settings.cache_folder() / "sites" / digest_of(real)[:16] / path.name
 
 
 class ContentChecker(FileChangedChecker):  # type: ignore[misc]
@@ -39,13 +50,17 @@ class State:
     """
 
     def __init__(self, name: str, codec: Any, *, module_name: str | None = None) -> None:
-        self.name = name
+        place = real_place(Path(name))
+        self.name = str(place)
         self._codec = codec
-        Path(name).parent.mkdir(exist_ok=True)
+        self._held = ExitStack()
+        if place != Path(name):
+            self._held.enter_context(using(place.parent))
+        place.parent.mkdir(exist_ok=True)
         try:
             self._open()
         except (sqlite3.DatabaseError, ValueError, TypeError):  # damaged; every task runs again
-            Path(name).unlink(missing_ok=True)
+            place.unlink(missing_ok=True)
             self._open()
 
     def get(self, task_id: str, dependency: str) -> Any:
@@ -66,6 +81,7 @@ class State:
 
     def dump(self) -> None:
         self._connection.close()
+        self._held.close()
 
     def _open(self) -> None:
         with self._as_os_errors():
