@@ -6,7 +6,7 @@ from typing import Literal
 from doit.dependency import Dependency
 
 from depbuild.engine.graph import step_tasks
-from depbuild.engine.state import STATE_FILE, State
+from depbuild.engine.state import STATE_FILE, State, real_place
 from depbuild.plan.model import Plan
 from depbuild.plan.options import Options
 
@@ -20,7 +20,8 @@ class StepForecast:
 
 def forecast(plan: Plan, options: Options) -> list[StepForecast]:
     path = plan.files.root / STATE_FILE
-    values_of = Dependency(State, str(path)).get_values if path.exists() else lambda task: None
+    exists = real_place(path).exists()
+    values_of = Dependency(State, str(path)).get_values if exists else lambda task: None
     found: list[StepForecast] = []
     for task in step_tasks(plan, options):
         running = [one.name for one in found if one.reasons]
