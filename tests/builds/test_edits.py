@@ -36,6 +36,32 @@ def test_edits_stop_a_build_until_they_are_saved(project):
     assert "42" in (project.source / "src/answer.cpp").read_text()
 
 
+def move_behind_a_link(project, name):
+    link = project.root / name
+    real = link.rename(project.root / f"real-{link.name}")
+    real.chmod(0o640)
+    link.symlink_to(real)
+    return real
+
+
+def test_a_recipe_is_written_through_its_link(project):
+    real = move_behind_a_link(project, "recipes/tiny/recipe.toml")
+    project.add_doit().doit(f"{NAME}:patch")
+    project.replace(f"{SRC}/src/answer.cpp", "42", "43")
+    project.run("patch", NAME)
+    assert (project.root / "recipes/tiny/recipe.toml").readlink() == real
+    assert "edits-1.patch" in real.read_text()
+    assert real.stat().st_mode & 0o777 == 0o640
+
+
+def test_a_lock_is_written_through_its_link(project):
+    real = move_behind_a_link(project, "recipes/tiny/cuda130.lock")
+    real.write_text("")
+    project.run("lock", NAME)
+    assert "cuda-nvcc" in real.read_text()
+    assert real.stat().st_mode & 0o777 == 0o640
+
+
 def test_edits_are_dropped_when_asked(project):
     before = project.build()
     project.replace(f"{SRC}/src/answer.cpp", "42", "43")

@@ -42,6 +42,15 @@ def write_whole(path: Path, content: bytes | str) -> None:
         scratch.write_bytes(content.encode() if isinstance(content, str) else content)
 
 
+def write_users_file(path: Path, content: bytes | str) -> None:
+    """As `write_whole`, but a link is written through, and a file keeps its mode."""
+    real = Path(os.path.realpath(path))
+    with replacing(real) as scratch:
+        scratch.write_bytes(content.encode() if isinstance(content, str) else content)
+        with suppress(FileNotFoundError):
+            shutil.copymode(real, scratch)
+
+
 def read_state(path: Path) -> dict[str, Any]:
     """A JSON file that we wrote and can make again: missing or damaged, it is empty."""
     try:

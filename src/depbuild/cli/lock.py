@@ -4,7 +4,7 @@ import argparse
 
 from depbuild.base import console, settings
 from depbuild.base.errors import BuildError, InputError
-from depbuild.base.files import write_whole
+from depbuild.base.files import write_users_file
 from depbuild.recipe.load import load_recipe
 from depbuild.recipe.lock import Lock, NewerLock, Section, dump_lock, moves, read_lock
 from depbuild.recipe.project import Project, RecipeFiles
@@ -40,7 +40,7 @@ def run(args: argparse.Namespace) -> int:
             continue
         before = lock.get(args.platform)
         if after != before:
-            write_whole(files.lock, dump_lock(lock | {args.platform: after}))
+            write_users_file(files.lock, dump_lock(lock | {args.platform: after}))
         print(f"{shown} ({args.platform}): {_what_moved(before, after)}", flush=True)
         for platform, section in lock.items():
             if platform != args.platform and section.needs != after.needs:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from depbuild.base import console
 from depbuild.base.errors import BuildError, DepbuildError, InputError, explained
-from depbuild.base.files import write_whole
+from depbuild.base.files import write_users_file
 from depbuild.cli import building
 from depbuild.engine.outcome import Outcome
 from depbuild.engine.run import run_plans
@@ -85,7 +85,7 @@ def _build(requests: list[Request], args: argparse.Namespace, done: dict[str, Ou
 def _report(night: Night, folder: Path, as_json: bool) -> None:
     reports = {"json": night.as_json(), "md": text.markdown(night), "html": page.html(night)}
     for ending, content in reports.items():
-        write_whole(folder / f"report.{ending}", content.encode(errors="backslashreplace"))
+        write_users_file(folder / f"report.{ending}", content.encode(errors="backslashreplace"))
     shown = reports["json"] if as_json else text.terminal(night)
     sys.stdout.buffer.write(shown.encode(errors="backslashreplace"))
     sys.stdout.flush()

@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 
 from depbuild.base import console
 from depbuild.base.errors import InputError
-from depbuild.base.files import write_whole
+from depbuild.base.files import write_users_file
 from depbuild.base.tree import Tree, is_file
 from depbuild.patching.diff import make_patch
 from depbuild.patching.model import FileContent
@@ -42,8 +42,8 @@ def save_edits(plan: Plan, file_name: str | None) -> Path | None:
     loaded = load_recipe(files, archs=plan.request.archs, source=plan.request.source)
     recipe_file = files.root / loaded.file_of("patches")
     new_recipe = edited(recipe_file, {"patches": [*loaded.recipe.patches, path.name]})
-    write_whole(path, make_patch(changes))
-    write_whole(recipe_file, new_recipe)
+    write_users_file(path, make_patch(changes))
+    write_users_file(recipe_file, new_recipe)
     tree.accept(edits, current)
     console.say(f"saved {console.some(edits)}, and added the patch to {files.shown(recipe_file)}")
     return path

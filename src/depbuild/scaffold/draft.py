@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from depbuild.base.errors import InputError, did_you_mean
-from depbuild.base.files import write_whole
+from depbuild.base.files import write_users_file
 from depbuild.base.urls import without_credentials
 from depbuild.recipe.project import Project, RecipeFiles
 
@@ -66,12 +66,9 @@ def replace_all(contents: Contents) -> None:
     """Change files that exist, keeping their modes and any links to them."""
     with ExitStack() as undo:
         for path, content in contents.items():
-            real = path.resolve()
-            before, mode = real.read_bytes(), real.stat().st_mode
-            undo.callback(real.chmod, mode)
-            undo.callback(write_whole, real, before)
-            write_whole(real, content)
-            real.chmod(mode)
+            before = path.read_bytes()
+            write_users_file(path, content)
+            undo.callback(write_users_file, path, before)
         undo.pop_all()
 
 
