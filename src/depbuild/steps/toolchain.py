@@ -6,7 +6,7 @@ from dataclasses import asdict
 
 from depbuild.base import console
 from depbuild.base.errors import BuildError
-from depbuild.base.files import digest_of, write_whole
+from depbuild.base.files import digest_of, write_users_file
 from depbuild.base.tree import Hashes
 from depbuild.plan.model import Plan
 from depbuild.plan.options import Options
@@ -73,7 +73,7 @@ def _solved(plan: Plan, options: Options) -> Section:
         )
     console.say(f"{plan.name}: solving the toolchain into {files.shown(files.lock)}")
     solved = solve_section(needs, plan.platform)
-    write_whole(files.lock, dump_lock(read_lock(files) | {plan.platform: solved}))
+    write_users_file(files.lock, dump_lock(read_lock(files) | {plan.platform: solved}))
     return solved
 
 
