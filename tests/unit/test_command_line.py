@@ -25,6 +25,15 @@ from depbuild import cli
         (["build", NAME], {"DEPBUILD_CACHE": "/a:b"}, "Set DEPBUILD_CACHE"),
         (["build", NAME], {"DEPBUILD_COMPILER_CACHE": "s3://me:pw@x"}, "cannot use s3://x"),
         (["build", NAME], {"DEPBUILD_COMPILER_CACHE_SIZE": "big"}, "Write it like 500M"),
+        (["cache"], {"DEPBUILD_CACHE": "~nouser/c"}, "DEPBUILD_CACHE: there is no home folder"),
+        (["cache"], {"DEPBUILD_COMPILER_CACHE": "~nouser"}, "_COMPILER_CACHE: there is no home"),
+        (["plan", "--source", "~nouser"], {}, "--source: '~nouser': there is no home folder"),
+        (["nightly", "--report", "~nouser"], {}, "--report: '~nouser': there is no home folder"),
+        (["init", "~nouser/new"], {}, "there is no home folder for ~nouser"),
+        (["cache"], {"DEPBUILD_COMPILER_CACHE_SIZE": "9" * 400}, "Write it like 500M"),
+        (["plan"], {"SOURCE_DATE_EPOCH": "9" * 5000}, "is not a time"),
+        (["build", NAME, "--jobs", "9" * 400], {}, "of up to 18 digits"),
+        (["nightly", "--cluster", "127.0.0.1:1"], {"DEPBUILD_CLUSTER_TIMEOUT": "9" * 400}, "1 to"),
         (["patch", NAME], {}, "there is no work tree yet"),
         (["rebuild", "nothing.conda"], {}, "nothing.conda: no such file"),
         (["rebuild", "tiny/LICENSE"], {}, "not a readable conda package"),
@@ -65,6 +74,13 @@ def test_a_broken_recipe_does_not_break_doit(project):
     listed = project.doit("list").stdout
     assert "cannot be built: recipes/broken/recipe.toml: version" in listed
     assert "tiny 1.0" in listed
+
+
+def test_a_path_that_is_not_utf8_is_printed_as_its_bytes(project):
+    folder = os.fsdecode(b"caf\xe9")
+    project.env |= {"DEPBUILD_CACHE": folder, "PYTHONIOENCODING": "utf-8:strict"}
+    for words in (["init", folder], ["cache"]):
+        assert folder in project.run(*words, errors="surrogateescape").stdout
 
 
 def test_a_path_that_cmake_cannot_use_is_refused(tmp_path):

@@ -4,6 +4,7 @@ import argparse
 import atexit
 import errno
 import gc
+import io
 import os
 import signal
 import sys
@@ -13,8 +14,8 @@ from pathlib import Path
 from types import FrameType
 
 from depbuild import __version__
-from depbuild.base import console, process
-from depbuild.base.errors import DepbuildError, explained
+from depbuild.base import console, process, settings
+from depbuild.base.errors import DepbuildError, InputError, explained
 
 COMMANDS = {
     "build": "build recipes into the channel in dist/",
@@ -44,7 +45,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("--version", action="version", version=f"depbuild {__version__}")
-    parser.add_argument("-C", dest="project", type=Path, default=Path(), help="the project folder")
+    parser.add_argument(
+        "-C", dest="project", type=path_argument, default=Path(), help="the project folder"
+    )
     parser.add_argument("command", choices=COMMANDS, metavar="COMMAND")
     parser.add_argument("words", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
     chosen = parser.parse_args(words or ["--help"])
@@ -61,6 +64,13 @@ def parser_of(name: str) -> argparse.ArgumentParser:
     command.add_arguments(parser)
     parser.set_defaults(run=command.run)
     return parser
+
+
+def path_argument(text: str) -> Path:
+    try:
+        return settings.user_path(text, repr(text))
+    except InputError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
 
 
 class _Stopped(KeyboardInterrupt):
@@ -82,6 +92,8 @@ def guarded(job: Callable[[], int]) -> int:
         wanted.append(signal.SIGHUP)
     before = {number: signal.signal(number, stop) for number in wanted}
     process.stopping.clear()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a path is printed as its bytes, UTF-8 or not
+        sys.stdout.reconfigure(errors="surrogateescape")
     try:
         return job()
     except _Stopped as stopped:

@@ -1,32 +1,46 @@
 """What the commands that build have in common."""
 
 import argparse
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from depbuild.base.settings import whole_number
+from depbuild.cli import path_argument
 from depbuild.engine.run import Policy
 from depbuild.plan.model import Request
 from depbuild.plan.options import Options
 from depbuild.recipe.project import Project
 
+MOST_JOBS = 4096  # each is a lock file
+
 
 def positive(text: str) -> int:
-    if not text.isdecimal() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of 1 or more")
-    return int(text)
+    if not (number := whole_number(text)):
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is not a whole number above 0, of up to 18 digits"
+        )
+    return number
+
+
+def job_count(text: str) -> int:
+    return min(positive(text), MOST_JOBS)
 
 
 def add_trial_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--archs", metavar="SPEC", help="other GPU targets; goes to dist/trial/")
     parser.add_argument(
-        "--source", metavar="DIR", type=Path, help="a local source tree; goes to dist/trial/"
+        "--source",
+        metavar="DIR",
+        type=path_argument,
+        help="a local source tree; goes to dist/trial/",
     )
 
 
 def add_build_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("-j", "--jobs", type=positive, metavar="N", help="compilers at once, on this machine")
+    add("-j", "--jobs", type=job_count, metavar="N", help="compilers at once, on this machine")
     add("-n", "--process", type=positive, default=1, metavar="N", help="recipes at once")
     add("-c", "--continue", dest="keep_going", action="store_true", help="go on after a failure")
     add("-a", "--always-execute", action="store_true", help="run up-to-date steps too")
@@ -38,7 +52,7 @@ def add_build_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def requests_of(args: argparse.Namespace, names: list[str]) -> list[Request]:
-    source = args.source and args.source.expanduser().resolve()
+    source = args.source and Path(os.path.realpath(args.source))
     return [Request(files, args.archs, source) for files in Project.at(args.project).select(names)]
 
 

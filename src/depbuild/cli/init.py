@@ -7,6 +7,7 @@ from pathlib import Path
 
 from depbuild.base import console
 from depbuild.base.errors import InputError
+from depbuild.cli import path_argument
 from depbuild.scaffold.draft import create_all
 from depbuild.scaffold.starter import WORKFLOW, own_requirement, starter_files
 
@@ -15,7 +16,7 @@ MAY_EXIST = {"README.md": "", ".gitignore": "; add /build/ and /dist/ to it"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("folder", type=Path, metavar="DIR", help="made if it is not there")
+    parser.add_argument("folder", type=path_argument, metavar="DIR", help="made if it is not there")
 
 
 def run(args: argparse.Namespace) -> int:

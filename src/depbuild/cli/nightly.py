@@ -10,7 +10,7 @@ from pathlib import Path
 from depbuild.base import console
 from depbuild.base.errors import BuildError, DepbuildError, InputError, explained
 from depbuild.base.files import write_users_file
-from depbuild.cli import building
+from depbuild.cli import building, path_argument
 from depbuild.engine.outcome import Outcome
 from depbuild.engine.run import run_plans
 from depbuild.plan.memo import plan_for
@@ -24,8 +24,18 @@ from depbuild.report.night import Night
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("names", nargs="*", metavar="NAME", help="a recipe, or a glob; default: all that are on")
-    add("--report", type=Path, metavar="DIR", help="where the reports go; default: build/report")
-    add("--merge", type=Path, metavar="DIR", help="build nothing: publish what CI jobs left in DIR")
+    add(
+        "--report",
+        type=path_argument,
+        metavar="DIR",
+        help="where the reports go; default: build/report",
+    )
+    add(
+        "--merge",
+        type=path_argument,
+        metavar="DIR",
+        help="build nothing: publish what CI jobs left in DIR",
+    )
     building.add_build_arguments(parser)
 
 
@@ -34,7 +44,7 @@ def run(args: argparse.Namespace) -> int:
     requests = [Request(files) for files in project.select(args.names or ["*"])]
     if args.merge and not args.merge.is_dir():
         raise InputError(f"--merge: {args.merge} is not a folder", "Put the jobs' results there.")
-    folder = args.report.expanduser() if args.report else project.root / "build/report"
+    folder = args.report or project.root / "build/report"
     folder.mkdir(parents=True, exist_ok=True)  # a wrong path must not show only after hours
 
     off = [request for request in requests if _is_off(request, args.names)]

@@ -2,19 +2,25 @@
 
 import argparse
 import json
-from pathlib import Path
 
-from depbuild.cli.building import positive
+from depbuild.cli import path_argument
+from depbuild.cli.building import job_count
 from depbuild.engine.reproduce import rebuild
 from depbuild.plan.options import Options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("package", type=Path, metavar="PACKAGE", help="a .conda or .tar.bz2")
-    parser.add_argument("--source", type=Path, metavar="DIR", help="its source, if a local folder")
+    parser.add_argument(
+        "package", type=path_argument, metavar="PACKAGE", help="a .conda or .tar.bz2"
+    )
+    parser.add_argument(
+        "--source", type=path_argument, metavar="DIR", help="its source, if a local folder"
+    )
     parser.add_argument("--cached", action="store_true", help="trust the compiler cache")
-    parser.add_argument("--keep", type=Path, metavar="DIR", help="build in this new folder")
-    parser.add_argument("-j", "--jobs", type=positive, metavar="N", help="compilers at once")
+    parser.add_argument(
+        "--keep", type=path_argument, metavar="DIR", help="build in this new folder"
+    )
+    parser.add_argument("-j", "--jobs", type=job_count, metavar="N", help="compilers at once")
     parser.add_argument("--offline", action="store_true", help="use only what is in the cache")
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
 

@@ -15,11 +15,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from depbuild.base import console
+from depbuild.base import console, settings
 from depbuild.base.errors import BuildError, InputError
 from depbuild.cluster import VERSION
 
 DEFAULT_TIMEOUT = 20
+LONGEST_TIMEOUT = 30 * 86_400  # a batch system may take days to start a worker
 NO_WORKERS = "it has no workers left, or no longer answers"
 MAX_JOBS = 512  # each waits in two small processes on this machine
 _CHECK_EVERY_SECONDS = 1
@@ -176,6 +177,9 @@ def _check(cluster: Cluster, timeout: float) -> None:
 
 def _timeout() -> int:
     text = os.environ.get("DEPBUILD_CLUSTER_TIMEOUT") or str(DEFAULT_TIMEOUT)
-    if not text.isdecimal() or int(text) < 1:
-        raise InputError(f"DEPBUILD_CLUSTER_TIMEOUT: {text!r} is not a time", "Give whole seconds.")
-    return int(text)
+    if not (seconds := settings.whole_number(text)) or seconds > LONGEST_TIMEOUT:
+        raise InputError(
+            f"DEPBUILD_CLUSTER_TIMEOUT: {text!r} is not a time",
+            f"Give whole seconds, from 1 to {LONGEST_TIMEOUT}.",
+        )
+    return seconds

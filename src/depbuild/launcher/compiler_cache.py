@@ -50,7 +50,10 @@ class CompilerCache:
                 f"DEPBUILD_COMPILER_CACHE: cannot use {without_credentials(chosen)}",
                 "Give a folder, redis://HOST:PORT (with a password percent-encoded) or off.",
             )
-        return replace(cache, folder=Path(chosen).expanduser().resolve()) if chosen else cache
+        if not chosen:
+            return cache
+        folder = settings.user_path(chosen, "DEPBUILD_COMPILER_CACHE")
+        return replace(cache, folder=Path(os.path.realpath(folder)))
 
     def __str__(self) -> str:
         return without_credentials(self.server) if self.server else str(self.folder or "off")
@@ -166,7 +169,7 @@ class Ccache:
 
 
 def parse_size(text: str, origin: str) -> int:
-    if not (match := re.fullmatch(r"(\d+(?:\.\d+)?) ?([KMGT]?)(I?B)?", text.strip().upper())):
+    if not (match := re.fullmatch(r"(\d{1,18}(?:\.\d+)?) ?([KMGT]?)(I?B)?", text.strip().upper())):
         raise InputError(f"{origin}: {text!r} is not a size", "Write it like 500M or 20G.")
     return int(float(match[1]) * _UNITS[match[2]])
 
