@@ -9,6 +9,7 @@ from depbuild import arch, gpucode
 from depbuild.arch.report import coverage_table
 from depbuild.arch.resolver import PLATFORMS, as_written
 from depbuild.base import console
+from depbuild.cli import path_argument
 from depbuild.toolchain.cuobjdump import cuobjdump
 
 _MOST_GROUPS_SHOWN = 12
@@ -16,7 +17,10 @@ _MOST_GROUPS_SHOWN = 12
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "file", type=Path, metavar="FILE", help="a .o, .a, .so, program, package, wheel or folder"
+        "file",
+        type=path_argument,
+        metavar="FILE",
+        help="a .o, .a, .so, program, package, wheel or folder",
     )
     parser.add_argument(
         "--expect", metavar="SPEC", help="exit with 1 unless every object has exactly these targets"
