@@ -1,8 +1,14 @@
 """The errors that reach users as a message and an exit status, never as a traceback."""
 
 import errno
+import re
 
 DISK_FULL_FIX = "Free some space (`depbuild cache --prune`, `depbuild prune`), then run again."
+# How the system, a killed program, SQLite, git and tempfile each word a write past `ulimit -f`.
+_FILE_TOO_LARGE = (
+    r"File too large|File size limit|status -25\b|disk I/O error"
+    r"|index-pack|unpack-objects|No usable temporary directory"
+)
 
 
 class DepbuildError(Exception):
@@ -42,8 +48,26 @@ class InputErrors(InputError):
 
 def explained(error: Exception) -> DepbuildError:
     """The error itself, the file system's complaint with what to do about it, or our own bug."""
-    if isinstance(error, DepbuildError):
-        return error
+    failure = error if isinstance(error, DepbuildError) else _as_build_error(error)
+    if re.search(_FILE_TOO_LARGE, str(failure)) and "ulimit -f" not in failure.fix:
+        failure.fix = f"{failure.fix}\n{file_size_fix()}".strip("\n")
+    return failure
+
+
+def file_size_fix() -> str:
+    """Empty if this process may write files of any size."""
+    import resource
+
+    limit = resource.getrlimit(resource.RLIMIT_FSIZE)[0]
+    if limit == resource.RLIM_INFINITY:
+        return ""
+    return (
+        f"`ulimit -f` limits each file to {limit:,} bytes here. "
+        "Lift that with `ulimit -f unlimited`, then run again."
+    )
+
+
+def _as_build_error(error: Exception) -> BuildError:
     if not isinstance(error, OSError):
         from traceback import format_exception
 

@@ -33,6 +33,10 @@ def replacing(path: Path) -> Iterator[Path]:
     try:
         yield scratch
         scratch.replace(path)
+    except OSError as error:
+        if error.errno and not error.filename:  # a failed write names no file
+            error.filename = path
+        raise
     finally:
         scratch.unlink(missing_ok=True)
 

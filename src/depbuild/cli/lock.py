@@ -3,7 +3,7 @@
 import argparse
 
 from depbuild.base import console, settings
-from depbuild.base.errors import BuildError, InputError
+from depbuild.base.errors import BuildError, InputError, explained
 from depbuild.base.files import write_users_file
 from depbuild.recipe.load import load_recipe
 from depbuild.recipe.lock import Lock, NewerLock, Section, dump_lock, moves, read_lock
@@ -35,7 +35,7 @@ def run(args: argparse.Namespace) -> int:
                 recipe, args.platform, to_use_system=f'set toolchain = "system" in {files.own.name}'
             )
         except BuildError as error:
-            console.say(f"error: {shown}: {error}")
+            console.say(f"error: {shown}: {explained(error)}")
             status = error.exit_status
             continue
         before = lock.get(args.platform)
