@@ -2,6 +2,7 @@
 
 import subprocess
 
+import pytest
 from support.projects import NAME
 
 SRC = f"build/{NAME}/src"
@@ -112,3 +113,58 @@ def test_a_patch_that_does_not_apply_changes_nothing(project):
     assert "patches/tiny/bad.patch" in error
     assert "src/shift.cu" in error
     assert "// first" not in (project.root / SRC / "src/answer.cpp").read_text()
+
+
+def one_line_patch(old, new):
+    return f"--- a/lines\n+++ b/lines\n@@ -{old} +{old} @@\n-line {old}\n+{new}\n"
+
+
+@pytest.fixture
+def series(project):
+    """A laid out work tree, in whose file `lines` three patches change lines 5, 20 and 35."""
+    project.write("tiny/lines", "".join(f"line {number}\n" for number in range(1, 41)))
+    project.write("patches/tiny/first.patch", "Why.\n\n" + one_line_patch(5, "first") + "More.\n")
+    project.write("patches/tiny/middle.patch.j2", one_line_patch(20, "{{ cuda }}"))
+    project.write("patches/tiny/last.patch", one_line_patch(35, "last"))
+    project.set({"patches": ["first.patch", "middle.patch.j2", "last.patch"]})
+    project.add_doit().doit(f"{NAME}:patch")
+    return project
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_edits_are_folded_into_a_patch(series):
+    real = move_behind_a_link(series, "patches/tiny/first.patch")
+    recipes = contents(series.root / "recipes")
+    series.replace(f"{SRC}/lines", "first\n", "better\nand longer\n")
+    series.write(f"{SRC}/added", "new\n")
+    assert series.run("patch", NAME, "--amend", "first").stdout == "patches/tiny/first.patch\n"
+    assert real.read_text().startswith("Why.\n\nMore.\ndiff --git a/added b/added\n")
+    assert "-line 5\n+better\n+and longer\n" in real.read_text()
+
+    series.replace(f"{SRC}/lines", "better", "best")
+    (series.root / SRC / "src/shift.cu").unlink()
+    assert series.run("patch", NAME, "--amend").stdout == "patches/tiny/last.patch\n"
+    assert "no edits" in series.run("patch", NAME, "--amend").stderr
+    edited = contents(series.root / SRC)
+    series.doit("clean")
+    assert not series.work.exists()
+    series.doit(f"{NAME}:patch")
+    assert contents(series.root / SRC) == edited
+    assert contents(series.root / "recipes") == recipes
+
+
+def test_a_patch_that_cannot_take_the_edits_stays_as_it_is(series):
+    patches, laid = contents(series.root / "patches"), (series.root / SRC / "lines").read_text()
+    for chosen, old, new, told in [
+        ("first.patch", "last", "other", "the patches after it would no longer give"),
+        ("middle", "line 1\n", "other\n", "is a template"),
+        ("last", "last", "line 35", "undo all of this patch"),
+        ("frist.patch", "first", "other", "Did you mean first.patch?"),
+    ]:
+        edited = series.write(f"{SRC}/lines", laid.replace(old, new))
+        assert told in series.run("patch", NAME, "--amend", chosen, status=2).stderr
+        assert edited.read_text() == laid.replace(old, new)
+        assert contents(series.root / "patches") == patches

@@ -4,14 +4,16 @@ import argparse
 
 from depbuild.base.errors import InputError
 from depbuild.cli import building
-from depbuild.engine.edits import save_edits
+from depbuild.engine.edits import amend_patch, save_edits
 from depbuild.engine.holding import holding
 from depbuild.plan.memo import plan_for
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("name", metavar="NAME")
-    parser.add_argument("--name", dest="file", metavar="FILE", help="the new patch's file name")
+    add = parser.add_mutually_exclusive_group().add_argument
+    add("--name", dest="file", metavar="FILE", help="the new patch's file name")
+    add("--amend", nargs="?", const="", metavar="PATCH", help="add to this patch, or to the last")
     building.add_trial_arguments(parser)
 
 
@@ -20,6 +22,8 @@ def run(args: argparse.Namespace) -> int:
     if others:
         raise InputError(f"{args.name!r} matches several recipes", "Name the one that you edited.")
     with holding(request.work):
-        if saved := save_edits(plan_for(request), args.file):
+        plan = plan_for(request)
+        saved = save_edits(plan, args.file) if args.amend is None else amend_patch(plan, args.amend)
+        if saved:
             print(request.files.shown(saved))
     return 0

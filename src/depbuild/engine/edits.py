@@ -8,10 +8,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from depbuild.base import console
-from depbuild.base.errors import InputError
+from depbuild.base.errors import InputError, did_you_mean
 from depbuild.base.files import write_users_file
 from depbuild.base.tree import Tree, is_file
-from depbuild.patching.diff import make_patch
+from depbuild.patching.amend import amended
+from depbuild.patching.diff import Changes, make_patch
 from depbuild.patching.model import FileContent
 from depbuild.patching.patched_source import PatchedSource
 from depbuild.patching.worktree import WorkTree
@@ -23,19 +24,10 @@ from depbuild.steps import patch
 
 def save_edits(plan: Plan, file_name: str | None) -> Path | None:
     """Write the patch, add it to the recipe and return its path; None if nothing was edited."""
-    files, work = plan.files, plan.work
-    tree = WorkTree(work)
-    if not tree.laid:
-        raise InputError(
-            f"{files.shown(work.src)}: there is no work tree yet",
-            f"Make it with `doit {plan.name}:patch` or a build, then edit it.",
-        )
+    files = plan.files
     path = files.patches / _name_for(plan, file_name)
-    current = tree.scan()
-    with TemporaryDirectory(prefix="depbuild-") as scratch:
-        changes = _changes(tree, current, patch.with_patches(plan, Path(scratch)), work.src)
+    tree, current, changes = _unsaved(plan)
     if not changes:
-        console.say(f"{files.shown(work.src)} has no edits to save")
         return None
 
     edits = list(changes)
@@ -49,9 +41,56 @@ def save_edits(plan: Plan, file_name: str | None) -> Path | None:
     return path
 
 
-def _changes(
-    tree: WorkTree, current: Tree, patched: PatchedSource, src: Path
-) -> dict[str, tuple[FileContent | None, FileContent | None]]:
+def amend_patch(plan: Plan, chosen: str) -> Path | None:
+    """Fold the edits into that patch, or else the last. Returns as `save_edits` does."""
+    index = _index_of(plan, chosen)
+    tree, current, changes = _unsaved(plan)
+    if not changes:
+        return None
+    path = plan.files.patches / plan.recipe.patches[index]
+    write_users_file(path, amended(plan.pristine, plan.patches, index, changes))
+    tree.accept(list(changes), current)
+    console.say(f"saved {console.some(changes)} in {plan.files.shown(path)}")
+    return path
+
+
+def _index_of(plan: Plan, chosen: str) -> int:
+    names = list(plan.recipe.patches)
+    if not names:
+        raise InputError(f"--amend: {plan.name} has no patches", "Leave out --amend to add one.")
+    name = chosen.removeprefix(f"{plan.files.shown(plan.files.patches)}/") or names[-1]
+    spellings = (name + ending for ending in ("", ".patch", ".diff", ".j2", ".patch.j2"))
+    if not (found := next(filter(names.__contains__, spellings), None)):
+        raise InputError(
+            f"--amend: {plan.name} has no patch {chosen!r}",
+            f"{did_you_mean(name, names)} It has: {console.some(names, 20)}.".lstrip(),
+        )
+    if found.lower().endswith(".j2"):
+        raise InputError(
+            f"{plan.files.shown(plan.files.patches / found)}: is a template, "
+            "which --amend would turn into fixed text",
+            "Edit it yourself, name another patch after --amend, or leave out --amend to add one.",
+        )
+    return names.index(found)
+
+
+def _unsaved(plan: Plan) -> tuple[WorkTree, Tree, Changes]:
+    """The work tree, what it holds now, and the edits in that."""
+    tree, src = WorkTree(plan.work), plan.work.src
+    if not tree.laid:
+        raise InputError(
+            f"{plan.files.shown(src)}: there is no work tree yet",
+            f"Make it with `doit {plan.name}:patch` or a build, then edit it.",
+        )
+    current = tree.scan()
+    with TemporaryDirectory(prefix="depbuild-") as scratch:
+        changes = _changes(tree, current, patch.with_patches(plan, Path(scratch)), src)
+    if not changes:
+        console.say(f"{plan.files.shown(src)} has no edits to save")
+    return tree, current, changes
+
+
+def _changes(tree: WorkTree, current: Tree, patched: PatchedSource, src: Path) -> Changes:
     """Each edited file, before and after."""
     wanted = patched.tree()
     edits = [name for name in tree.edits(current) if current.get(name) != wanted.get(name)]

@@ -9,8 +9,10 @@ from depbuild.patching.model import FileContent
 from depbuild.patching.names import NO_FILE, objection_to, printable, quoted
 from depbuild.patching.search import split_lines
 
+Changes = Mapping[str, tuple[FileContent | None, FileContent | None]]
 
-def make_patch(changes: Mapping[str, tuple[FileContent | None, FileContent | None]]) -> bytes:
+
+def make_patch(changes: Changes) -> bytes:
     """`changes` has (before, after) by relative path. With no difference, the patch is empty."""
     return b"".join(
         line

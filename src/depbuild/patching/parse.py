@@ -45,6 +45,7 @@ class FileChange:
 class ParsedPatch:
     commits: list[list[FileChange]]
     content: bytes
+    prose: bytes  # the lines before, between and after the changes
 
 
 def parse(content: bytes, origin: str, *, recount: bool = False) -> ParsedPatch:
@@ -57,14 +58,15 @@ def parse(content: bytes, origin: str, *, recount: bool = False) -> ParsedPatch:
             raise InputError(f"{origin}: is over the limit of {limit:,} {unit}", "Split it.")
     reader = PatchReader(content, origin)
     commits: list[list[FileChange]] = [[]]
+    prose: list[bytes] = []
     while not reader.at_end(blanks := reader.blanks()):
-        for _ in range(blanks):
-            reader.take()
+        prose += [reader.take() for _ in range(blanks)]
         if reader.peek().startswith(b"diff --git ") or reader.at_file_names():
             commits[-1].append(_read_change(reader, recount))
             continue
         _refuse_if_not_prose(reader)
-        if reader.take().startswith((b"From ", b"commit ")) and commits[-1]:
+        prose.append(reader.take())
+        if prose[-1].startswith((b"From ", b"commit ")) and commits[-1]:
             commits.append([])
     clean = b"\n".join([*reader.clean, b""])
     if not commits[0] and clean != NO_CHANGE:
@@ -72,7 +74,7 @@ def parse(content: bytes, origin: str, *, recount: bool = False) -> ParsedPatch:
             f"{origin}: holds no changes in unified diff format",
             f"{_UNIFIED}, and save it as UTF-8 (not UTF-16) with LF or CRLF line ends.",
         )
-    return ParsedPatch(commits, clean)
+    return ParsedPatch(commits, clean, b"\n".join([*prose, b""]))
 
 
 def _refuse_if_not_prose(reader: PatchReader) -> None:
