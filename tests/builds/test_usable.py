@@ -181,7 +181,7 @@ install(CODE "execute_process(COMMAND ln -s libtiny.so ${CMAKE_INSTALL_PREFIX}/l
     assert packaged["lib/libtiny.so"].count(PLACEHOLDER.encode()) == 2
     assert not os.path.lexists(PLACEHOLDER)
     # Unquoted, this path would have led the script to `tmp_path / "a"`.
-    assert packaged == clean_build_of(project, tmp_path / "a b" / ("long" * 60))
+    assert packaged == clean_build_of(project, tmp_path / "a b" / "/".join(["long" * 60] * 3))
     assert not (tmp_path / "a").exists()
 
 
@@ -234,7 +234,7 @@ def test_a_hidden_gpu_is_no_gpu(monkeypatch, tmp_path, visible, usable):
     ("folder", "said"),
     [
         (os.fsdecode(b"caf\xe9"), "is not UTF-8"),
-        ("/".join(["long" * 50] * 6), "limit of 480 bytes"),
+        ("/".join(["long" * 50] * 11), "limit of 2048 bytes"),
     ],
     ids=["latin-1", "long"],
 )

@@ -118,7 +118,7 @@ class TestProject:
         return self.run(*words, program="doit", status=status)
 
     def build(self, *words, name=NAME, status=0, **options):
-        """The recipe's JSON, with `stderr`, the steps that `ran`, and all but the usual `warnings`."""
+        """The recipe's JSON, with `stderr`, the steps that `ran`, and any unusual `warnings`."""
         return outcome(self.run("build", name, "--json", *words, status=status, **options))
 
     def files(self, built):

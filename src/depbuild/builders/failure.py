@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from depbuild.base.errors import DISK_FULL_FIX, BuildError
+from depbuild.base.errors import DISK_FULL_FIX, BuildError, file_size_fix
 from depbuild.base.process import Argv, run_logged
 from depbuild.builders.advice import advice_for
 from depbuild.launcher import PADDING
@@ -28,8 +28,8 @@ _NOISE = re.compile(rf"^\S*/(?=ld(\.\w+)?: )|({PADDING}){{2,}}\w*")
 _MACHINE_FAULTS = {
     re.compile(r"No space left on device|Disk quota exceeded"): ("the disk is full", DISK_FULL_FIX),
     re.compile(r"(?i)File size limit exceeded|File too large|\bsignal 25\b"): (
-        "a file is larger than this shell allows",
-        "Raise the file-size limit, which `ulimit -f` shows.",
+        "a file is too large",
+        file_size_fix(),
     ),
     re.compile(
         r"(?i)\bsignal 9\b|Killed signal terminated|^Killed$|out of memory|memory exhausted"

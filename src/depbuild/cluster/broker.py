@@ -4,9 +4,7 @@ Whatever goes wrong out there, the answer is "compile it here". A compile error 
 exactly like a local one, and a lost cluster costs time but never the build.
 """
 
-import marshal
 import os
-import socketserver
 import threading
 import uuid
 from collections.abc import Iterator
@@ -17,9 +15,10 @@ from pathlib import Path
 from depbuild import launcher
 from depbuild.base import console
 from depbuild.base.files import write_whole
+from depbuild.base.serving import answering
 from depbuild.builders.times import Times
 from depbuild.cluster import VERSION, worker
-from depbuild.cluster.client import MAX_JOBS, NO_WORKERS, Cluster
+from depbuild.cluster.client import NO_WORKERS, Cluster
 from depbuild.cluster.shipments import Shipments, Shipped
 from depbuild.launcher.command import Command
 from depbuild.launcher.lookups import files_read
@@ -39,40 +38,19 @@ class Broker:
 
     @contextmanager
     def serving(self) -> Iterator[None]:
-        broker = self
-
-        class Handler(socketserver.StreamRequestHandler):
-            def handle(self) -> None:
-                with suppress(OSError, EOFError):  # the launcher was stopped
-                    folder, words = marshal.loads(self.rfile.read())
-                    self.wfile.write(marshal.dumps(broker._answer(folder, Command(words))))
-
-        class Server(socketserver.ThreadingUnixStreamServer):
-            daemon_threads = True
-            request_queue_size = MAX_JOBS
-
-        socket = self._site.root / launcher.BROKER_SOCKET
-        socket.parent.mkdir(mode=0o700)
-        handle = os.open(socket.parent, os.O_PATH)  # a whole path may be too long for a socket
-        try:
-            server = Server(f"/proc/self/fd/{handle}/{socket.name}", Handler)
-        finally:
-            os.close(handle)
-        with server:
-            threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+        with answering(self._site.root / launcher.BROKER_SOCKET, self._answer):
             try:
                 yield
             finally:
-                server.shutdown()
                 if self._shipments.close():
                     with suppress(Exception):  # a worker that is gone has nothing to forget
                         self._cluster.client.run(
                             worker.forget, self._order.name, callback_timeout=5
                         )
 
-    def _answer(self, folder: str, command: Command) -> tuple[bytes, bytes] | None:
+    def _answer(self, folder: str, words: list[str]) -> tuple[bytes, bytes] | None:
         """What the compile printed, once its files are in place. `folder` is where it runs."""
-        cwd = self._site.root / folder
+        cwd, command = self._site.root / folder, Command(words)
         try:
             shipped = self._shipments.so_far()
             made = self._on_cluster(shipped, folder, command)

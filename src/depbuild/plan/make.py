@@ -19,7 +19,7 @@ from depbuild.recipe.work import LONGEST_SITES, can_hold_sites
 
 # CMake, nvcc's shell commands or PATH would take these for syntax.
 UNUSABLE_IN_PATHS = '"$,:;\\`|#[]\n'
-LONGEST_PATH = 480  # bytes; SQLite, which holds doit's state, opens no file at over 512
+LONGEST_PATH = 2048  # bytes; half of Linux's limit, which leaves room for a source's own paths
 
 
 def make_plan(request: Request) -> Plan:

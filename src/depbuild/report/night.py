@@ -15,7 +15,7 @@ STATUS_MARKS = {"failed": "✗", "built": "✓", "up-to-date": "=", "skipped": "
 SERVICE_MARKS = {"cubin": "●", "jit": "○", "none": "·"}
 SERVICE_WORDS = {
     "cubin": "machine code",
-    "jit": "PTX, compiled on first use",
+    "jit": "PTX, compiled on first use by a driver as new as the toolkit",
     "none": "does not run",
 }
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from depbuild import __version__
 from depbuild.plan.model import Plan
 from depbuild.plan.options import Options
 from depbuild.steps import Inputs
@@ -23,6 +24,7 @@ class Verified:
 def inputs(plan: Plan) -> Inputs:
     return {
         "archs": plan.targets.spec,
+        "depbuild's version": __version__,  # a later one may know of more GPUs, or more faults
         "verify.exceptions": [(files, targets.spec) for files, targets in plan.exceptions],
     }
 
