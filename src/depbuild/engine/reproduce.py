@@ -21,8 +21,8 @@ from depbuild.package.recorded import PACKAGE_FORMAT
 from depbuild.plan.memo import plan_for
 from depbuild.plan.model import Request
 from depbuild.plan.options import Options
-from depbuild.recipe.checks import stays_inside
 from depbuild.recipe.load import load_recipe
+from depbuild.recipe.mistake import stays_inside
 from depbuild.recipe.project import RecipeFiles
 from depbuild.steps import fetch
 

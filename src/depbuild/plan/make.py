@@ -11,11 +11,12 @@ from depbuild.base.errors import InputError, InputErrors
 from depbuild.patching.load import load_patch
 from depbuild.patching.model import Patch
 from depbuild.plan.model import Plan, Request
+from depbuild.plan.values import Values, values_of, variables_of
 from depbuild.recipe.load import load_recipe
 from depbuild.recipe.lock import Needs, fitting_section, read_lock
 from depbuild.recipe.model import Recipe
 from depbuild.recipe.project import RecipeFiles
-from depbuild.recipe.work import LONGEST_SITES, can_hold_sites
+from depbuild.recipe.work import LONGEST_SITES, can_hold_sites, is_plain
 
 # CMake, nvcc's shell commands or PATH would take these for syntax.
 UNUSABLE_IN_PATHS = '"$,:;\\`|#[]\n'
@@ -76,16 +77,23 @@ def make_plan(request: Request) -> Plan:
                 "Rename one: a package records its patches as rendered.",
             )
         )
-    if targets.shares_ptx and len(patches) == len(recipe.patches):
-        text = b"".join(patch.content for patch in patches)
-        if not all(flag.partition("=")[2].encode() in text for flag in targets.nv_sm):
-            errors.append(
-                InputError(
-                    f"{loaded.file_of('share_ptx')}: share_ptx: no patch uses nv_sm",
-                    "CMAKE_CUDA_ARCHITECTURES cannot express shared PTX. Add a patch template "
-                    "that passes nv_sm to nvcc, or remove share_ptx.",
-                )
+    with collecting():
+        values = values_of(recipe, targets, loaded.file_of)
+    if targets.shares_ptx and not errors and not _passes_nv_sm(recipe, targets, patches, values):
+        errors.append(
+            InputError(
+                f"{loaded.file_of('share_ptx')}: share_ptx: no patch uses nv_sm, and no value does",
+                "CMAKE_CUDA_ARCHITECTURES cannot express shared PTX. Set force_archs = true in "
+                "[build], pass nv_sm to nvcc, or remove share_ptx.",
             )
+        )
+    if recipe.build.system == "script" and not is_plain(request.work.sites):
+        errors.append(
+            InputError(
+                f"{request.work.sites}: a script may split this path, and write outside it",
+                "Set DEPBUILD_CACHE to a path with only letters, digits, dots and dashes.",
+            )
+        )
     if errors:
         raise InputErrors(errors)
 
@@ -111,6 +119,7 @@ def make_plan(request: Request) -> Plan:
             for exception in recipe.verify.exceptions
         ),
         patches=tuple(patches),
+        values=values,
         source_folder=source_folder,
         source_root=files.root,
         test_folder=files.folder / recipe.test if recipe.test else None,
@@ -135,14 +144,17 @@ def resolved(recipe: Recipe, spec: str, platform: str) -> arch.Resolution:
     )
 
 
+def _passes_nv_sm(
+    recipe: Recipe, targets: arch.Resolution, patches: list[Patch], values: Values
+) -> bool:
+    """Under other build systems, an nvcc command that names no target is given them."""
+    text = b"".join(patch.content for patch in patches) + repr(values).encode()
+    is_given = recipe.build.force_archs or recipe.build.system != "cmake"
+    return is_given or all(flag.partition("=")[2].encode() in text for flag in targets.nv_sm)
+
+
 def _load(files: RecipeFiles, name: str, recipe: Recipe, targets: arch.Resolution) -> Patch:
-    variables = {
-        "nv_sm": list(targets.nv_sm),
-        "cmake_archs": targets.cmake,
-        "torch_archs": targets.torch,
-        "cuda": recipe.cuda,
-        "version": recipe.version,
-    }
+    variables = variables_of(recipe, targets)
     path = files.patches / name
     return load_patch(
         path, name=name.removesuffix(".j2"), origin=files.shown(path), variables=variables

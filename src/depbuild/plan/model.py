@@ -13,6 +13,7 @@ from depbuild.recipe.work import Work
 if TYPE_CHECKING:
     from depbuild.arch import Resolution
     from depbuild.patching.model import Patch
+    from depbuild.plan.values import Values
     from depbuild.recipe.lock import Section
     from depbuild.recipe.model import Recipe
 
@@ -48,6 +49,7 @@ class Plan:
     targets: Resolution
     exceptions: tuple[tuple[tuple[str, ...], Resolution], ...]
     patches: tuple[Patch, ...]
+    values: Values
     source_folder: Path | None
     source_root: Path  # what a relative source is relative to
     test_folder: Path | None

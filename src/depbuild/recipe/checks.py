@@ -9,7 +9,8 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, FiniteFloat, TypeAdapter, ValidationError
 
-from depbuild.recipe.mistake import Mistake, quoted
+from depbuild.recipe.build_checks import check_build
+from depbuild.recipe.mistake import Mistake, quoted, stays_inside
 from depbuild.recipe.model import ExtraSource, Recipe, Source
 
 CONDA_NAME = r"[a-z0-9_]+(?:[.-][a-z0-9_]+)*"
@@ -33,12 +34,6 @@ OWNED_DEFINES = {
     r"CMAKE_\w+_COMPILER": 'Remove it. To use your own compilers, set toolchain = "system".',
     r"CMAKE_\w+_COMPILER_LAUNCHER": "Remove it: ccache is in front of every compiler already.",
 }
-
-
-def stays_inside(path: str) -> bool:
-    """Whether a path names something below the folder that it is relative to."""
-    first = posixpath.normpath(path).split("/")[0]
-    return path.isprintable() and "://" not in path and first not in ("", ".", "..")
 
 
 def _is_url(text: str) -> bool:
@@ -99,7 +94,12 @@ RULES = {
         "{} is not inside the library's folder in patches/",
         "Put the patch there and give its name.",
     ),
-    "prepare": (
+    "build.directory": (
+        _passes(lambda path: stays_inside(f"{path or '..'}/file")),
+        "{} is not a folder inside the source",
+        'Give its path from the top of the source, such as "cpp".',
+    ),
+    "prepare build.commands": (
         _passes(lambda words: any(words[:1]) and "\0" not in "".join(words)),
         "a command has no program, or has a NUL character",
         'Write each as a list of words, such as ["make", "generate"].',
@@ -182,6 +182,7 @@ def check_values(recipe: Recipe) -> Iterator[Mistake]:
     yield from _check_source_kind(recipe.source)
     yield from _check_extra_sources(recipe.extra_sources)
     yield from _check_defines(recipe.cmake.defines)
+    yield from check_build(recipe)
 
 
 def _values_at(key: str, recipe: Recipe) -> list[Any]:

@@ -10,9 +10,9 @@ from depbuild import arch
 from depbuild.base import settings
 from depbuild.base.errors import InputError, InputErrors, did_you_mean
 from depbuild.base.urls import scrubbed
-from depbuild.recipe.checks import CONDA_NAME, MAX_NAME_LENGTH, check_values, stays_inside
+from depbuild.recipe.checks import CONDA_NAME, MAX_NAME_LENGTH, check_values
 from depbuild.recipe.document import Table, dotted_keys, merged, read_table
-from depbuild.recipe.mistake import Mistake, quoted
+from depbuild.recipe.mistake import Mistake, quoted, stays_inside
 from depbuild.recipe.model import Recipe
 from depbuild.recipe.project import RecipeFiles
 from depbuild.recipe.shape import validate
@@ -98,6 +98,8 @@ def _follows_from(mistake: Mistake, unsound: set[str]) -> bool:
         return any(mistake.key + kind in unsound for kind in kinds)
     # A list loses only its wrong items, and the others are still worth checking.
     checked_by_item = ("requires", "run_requires", "patches", "cmake.targets")
+    if mistake.key in ("build.commands", "meson") and unsound & {"build", "build.system"}:
+        return True
     return mistake.key in unsound and mistake.key not in checked_by_item
 
 

@@ -13,6 +13,8 @@ from depbuild.recipe.project import RecipeFiles
 
 FORMAT = 1
 MAX_LOCK_BYTES = 4 * 2**20
+# CMake and Ninja are in every lock.
+BUILD_SYSTEM_TOOLS = {"meson": ("meson", "pkg-config"), "script": ("make",)}
 _WORD = r"\w[\w.+!-]*"
 _PATTERNS = {
     "name": _WORD,
@@ -50,7 +52,8 @@ class Needs:
     def of(cls, recipe: Recipe, cuda: str) -> "Needs":
         # Run dependencies are locked too, so that the test's fresh install needs no solver.
         building = recipe.requires if recipe.toolchain == "conda" else ()
-        return cls(cuda, recipe.toolchain, tuple(sorted({*building, *recipe.run_requires})))
+        tools = BUILD_SYSTEM_TOOLS.get(recipe.build.system, ())
+        return cls(cuda, recipe.toolchain, tuple(sorted({*building, *tools, *recipe.run_requires})))
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """One thing wrong with a recipe, before it is known which file to blame."""
 
+import posixpath
 from dataclasses import dataclass
 
 from depbuild.base.urls import without_credentials
@@ -16,3 +17,9 @@ def quoted(value: str) -> str:
     """A user's value as a message shows it: on one line, short, and with no password."""
     text = without_credentials(value) if "://" in value else value
     return repr(text if len(text) <= 100 else f"{text[:100]}...")
+
+
+def stays_inside(path: str) -> bool:
+    """Whether a path names something below the folder that it is relative to."""
+    first = posixpath.normpath(path).split("/")[0]
+    return path.isprintable() and "://" not in path and first not in ("", ".", "..")

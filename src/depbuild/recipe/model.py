@@ -48,6 +48,20 @@ class ExtraSource:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Build:
+    system: Literal["cmake", "meson", "script"] = "cmake"
+    directory: str = "."
+    commands: tuple[tuple[str, ...], ...] = ()
+    force_archs: bool = field(default=False, metadata=_STRICT)
+    env: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Meson:
+    options: dict[str, bool | int | str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
 class CMake:
     targets: tuple[str, ...] = ()
     defines: dict[str, bool | int | str] = field(default_factory=dict)
@@ -89,7 +103,10 @@ class Recipe:
     extra_sources: tuple[ExtraSource, ...] = ()
     position_independent: bool = field(default=True, metadata=_STRICT)
     allow_native_cpu: bool = field(default=False, metadata=_STRICT)
+    build: Build = field(default_factory=Build)
     cmake: CMake = field(default_factory=CMake)
+    meson: Meson = field(default_factory=Meson)
+    install: dict[str, tuple[str, ...]] = field(default_factory=dict)
     verify: Verify = field(default_factory=Verify)
     formats: tuple[Format, ...] = ("conda",)
     nightly: bool = field(default=True, metadata=_STRICT)

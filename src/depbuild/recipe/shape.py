@@ -32,6 +32,15 @@ EXPECTED = {  # by key: what it must be, and an example
     "run_requires": ("a list of conda packages", '["nccl"]'),
     "patches": ("a list of file names", '["fix.patch"]'),
     "prepare": ("a list of commands, each a list of words", '[["make", "generate"]]'),
+    "build": ("a table", '{ system = "meson" }'),
+    "build.system": ("cmake, meson or script", '"script"'),
+    "build.directory": ("one folder", '"cpp"'),
+    "build.commands": ("a list of commands, each a list of words", '[["make", "install"]]'),
+    "build.force_archs": _SWITCH,
+    "build.env": ("a table", '{ OPT = "-O3" }'),
+    "meson": ("a table", "{ options = { tests = false } }"),
+    "meson.options": ("a table", "{ tests = false }"),
+    "install": ("a table", '{ lib = ["libfoo.so*"] }'),
     "cmake": ("a table", '{ targets = ["all"] }'),
     "cmake.targets": ("a list of names", '["all"]'),
     "cmake.defines": ("a table", "{ BUILD_SHARED_LIBS = true }"),
@@ -52,7 +61,11 @@ EXPECTED = {  # by key: what it must be, and an example
     "memory_per_job": ("a number of gigabytes", "2.5"),
     "test": ("a folder's name", '"test"'),
 }
-CHOICES = {"formats": ["conda", "tar.bz2"], "toolchain": ["conda", "system"]}
+CHOICES = {
+    "formats": ["conda", "tar.bz2"],
+    "toolchain": ["conda", "system"],
+    "build.system": ["cmake", "meson", "script"],
+}
 
 
 def validate(table: Table) -> tuple[Recipe, list[Mistake]]:
@@ -94,8 +107,12 @@ def _mistake(place: Place, missing: bool, value: object) -> Mistake:
     names = [step for step in place if isinstance(step, str)]
     key = ".".join(names)
     expected, example = EXPECTED.get(key, ("text", '"..."'))
-    if key.startswith("cmake.defines."):
+    if key.startswith(("cmake.defines.", "meson.options.")):
         expected = "text, a number, true or false"
+    if key.startswith("install."):
+        return Mistake(key, "must be a list of globs", 'For example: "include/foo" = ["api/*.h"].')
+    if key == "build.system" and str(value).lower() in ("make", "makefile", "autotools"):
+        return Mistake(key, f"must be {expected}", 'Use "script", and give its commands.')
     if missing:
         return Mistake(key, "missing", f"Add it, as in {names[-1]} = {example}.")
     fix = f"For example: {names[-1]} = {example}."

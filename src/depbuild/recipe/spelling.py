@@ -15,8 +15,10 @@ from depbuild.base.errors import did_you_mean
 from depbuild.recipe.document import FORMAT, Decimal, Table
 from depbuild.recipe.mistake import Mistake, quoted
 from depbuild.recipe.model import (
+    Build,
     CMake,
     ExtraSource,
+    Meson,
     Platform,
     Recipe,
     Source,
@@ -27,6 +29,8 @@ from depbuild.recipe.model import (
 KEYS: dict[str, list[str]] = {
     "": [key.name for key in fields(Recipe)],
     "source": [key.name for key in fields(Source)],
+    "build": [key.name for key in fields(Build)],
+    "meson": [key.name for key in fields(Meson)],
     "cmake": [key.name for key in fields(CMake)],
     "verify": [key.name for key in fields(Verify)],
     "verify.exceptions": [key.name for key in fields(VerifyException)],
@@ -45,10 +49,10 @@ def _texts(value: Any) -> Any:
     return [_text(item) for item in items] if isinstance(items, list) else value
 
 
-def _joined(value: Any) -> Any:
+def _joined(value: Any, separator: str = ";") -> Any:
     items = _texts(value)
     if isinstance(items, list) and all(isinstance(item, str) for item in items):
-        return ";".join(items)
+        return separator.join(items)
     return value
 
 
@@ -85,10 +89,22 @@ RESPELL: dict[str, Callable[[Any], Any]] = {
     **dict.fromkeys(["archs", "verify.exceptions.archs"], _joined),
     **{f"archs.{platform}": _joined for platform in KEYS["archs"]},
     "cuda": _cuda,
-    "prepare": _commands,
+    **dict.fromkeys(["prepare", "build.commands"], _commands),
     "formats": _formats,
     "build_number": lambda value: value,
     "memory_per_job": lambda value: float(value) if isinstance(value, Decimal) else value,
+}
+# Tables whose keys are the user's own, and how each one's values are respelled.
+FREE_TABLES: dict[str, Callable[[Any], Any]] = {
+    "cmake.defines": _define,
+    "meson.options": lambda value: value if isinstance(value, int) else _joined(value, ","),
+    "build.env": _text,
+    "install": _texts,
+}
+# In those, a recipe's key was most likely typed below the wrong heading. These were not.
+_USUAL_NAMES = {
+    "cmake.defines": ("build", "install", "meson"),
+    "meson.options": ("build", "install", "cmake", "cuda", "test", "toolchain", "version"),
 }
 
 
@@ -128,15 +144,15 @@ class Respelled:
             return RESPELL.get(key, _text)(value)
         if key in KEYS:
             return self._table(value, key)
-        if key != "cmake.defines":
+        if key not in FREE_TABLES:
             return {}  # no table belongs here, whatever it holds
-        for name in value:
-            if name in KEYS[""] or name in KEYS["cmake"]:
-                self._refuse_unknown(key, name)
+        keys = {*KEYS[""], *KEYS.get(key.partition(".")[0], ())} - {*_USUAL_NAMES.get(key, ())}
+        for name in filter(keys.__contains__, value):
+            self._refuse_unknown(key, name)
         return {
-            name: {} if isinstance(setting, dict) else _define(setting)
+            name: {} if isinstance(setting, dict) else FREE_TABLES[key](setting)
             for name, setting in value.items()
-            if name not in KEYS[""] and name not in KEYS["cmake"]
+            if name not in keys
         }
 
     def _refuse_unknown(self, parent: str, name: str) -> None:
@@ -170,7 +186,7 @@ def _ambiguity(key: str, value: Any) -> Mistake | None:
             f"{value} without quotes is ambiguous: as a number it is {float(value)}",
             f'Write version = "{value}".',
         )
-    if key != "prepare":
+    if key not in ("prepare", "build.commands"):
         return None
     for command in value if isinstance(value, list) else [value]:
         words = command if isinstance(command, list) else [command]
@@ -179,6 +195,7 @@ def _ambiguity(key: str, value: Any) -> Mistake | None:
             return Mistake(
                 key,
                 f"{quoted(words[0])} is one string, but each command is a list of words",
-                'Write prepare = [["make", "generate"]]. For a shell, use ["sh", "-c", "..."].',
+                f'Write {key.rpartition(".")[2]} = [["make", "generate"]]. '
+                'For a shell, use ["sh", "-c", "..."].',
             )
     return None

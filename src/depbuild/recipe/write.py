@@ -36,7 +36,7 @@ def _plain(value: Any) -> Any:
             if getattr(value, name) != default
         }
     if isinstance(value, dict):
-        return dict(sorted(value.items()))
+        return {name: _plain(item) for name, item in sorted(value.items())}
     return [_plain(item) for item in value] if isinstance(value, tuple) else value
 
 

@@ -1,0 +1,78 @@
+"""What templates see, and a recipe's values once they are rendered."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from depbuild.base.errors import InputError, InputErrors
+from depbuild.launcher import PLACEHOLDER
+
+if TYPE_CHECKING:
+    from depbuild.arch import Resolution
+    from depbuild.recipe.model import Recipe
+
+Settings = Mapping[str, bool | int | str]
+
+
+@dataclass(frozen=True)
+class Values:
+    defines: Settings
+    options: Settings
+    env: Mapping[str, str]
+    commands: tuple[tuple[str, ...], ...]
+
+
+def variables_of(recipe: Recipe, targets: Resolution) -> dict[str, object]:
+    return {
+        "nv_sm": list(targets.nv_sm),
+        "cmake_archs": targets.cmake,
+        "torch_archs": targets.torch,
+        "cubins": list(map(str, targets.cubins)),
+        "ptx": list(map(str, targets.ptx)),
+        "cuda": recipe.cuda,
+        "toolkit": f"cuda{targets.cuda.replace('.', '')}",
+        "version": recipe.version,
+    }
+
+
+def values_of(
+    recipe: Recipe,
+    targets: Resolution,
+    file_of: Callable[[str], str],
+    *,
+    prefix: str = PLACEHOLDER,
+    jobs: int = 1,
+) -> Values:
+    """A plan has them with the default prefix and jobs, so that neither makes a step run again."""
+    from depbuild.recipe.template import render_value
+
+    variables, errors = variables_of(recipe, targets), []
+
+    def text(key: str, template: str) -> str:
+        more = {"prefix": prefix, "jobs": jobs} if key.startswith("build.") else {}
+        try:
+            rendered = render_value(template, variables | more)
+            if key.startswith("cmake.") and "\n" in rendered:
+                raise InputError("gives a line break, which CMake's cache cannot hold", "Use ';'.")
+        except InputError as error:
+            errors.append(InputError(f"{file_of(key)}: {key}: {error.cause}", error.fix))
+            return template
+        return rendered
+
+    def settings(key: str, table: Settings) -> Settings:
+        return {
+            name: text(f"{key}.{name}", value) if isinstance(value, str) else value
+            for name, value in table.items()
+        }
+
+    values = Values(
+        settings("cmake.defines", recipe.cmake.defines),
+        settings("meson.options", recipe.meson.options),
+        {name: text(f"build.env.{name}", value) for name, value in recipe.build.env.items()},
+        tuple(tuple(text("build.commands", w) for w in words) for words in recipe.build.commands),
+    )
+    if errors:
+        raise InputErrors(errors)
+    return values
