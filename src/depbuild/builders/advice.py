@@ -32,7 +32,7 @@ _BY_SIGN = {
         "file in [[verify.exceptions]] and have the library compile it for fewer."
     ),
     r"Unsupported gpu architecture": (
-        "The library asks for a GPU target of its own: hand it the recipe's list."
+        "The library asks for a GPU target of its own: set force_archs = true in [build]."
     ),
     r"unsupported GNU version": "This nvcc needs an older GCC: name one in CC and CXX.",
     r"No rule to make target|no known rule to make it|Cannot find source file": (

@@ -6,16 +6,17 @@ it is found once for a toolchain and copied in.
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from depbuild.base import settings
 from depbuild.base.files import digest_of, read_state, remove, write_state, write_whole
+from depbuild.builders import ninja
+from depbuild.builders.commands import CompileCommand
 from depbuild.builders.failure import run_or_explain
 from depbuild.builders.job import Job
 from depbuild.launcher import LAUNCHER_FORMAT
-from depbuild.plan.model import Plan
 from depbuild.toolchain.site import Site
 
 Defines = Mapping[str, bool | int | str | Path]
@@ -32,8 +33,8 @@ _DETECTED = re.compile(
 )
 
 
-def configure_library(job: Job, plan: Plan) -> None:
-    site = job.site
+def configure(job: Job) -> Sequence[CompileCommand]:
+    site, plan = job.site, job.plan
     fetched = {
         f"FETCHCONTENT_SOURCE_DIR_{(extra.name or Path(extra.folder).name).upper()}": (
             site.src / extra.folder
@@ -45,15 +46,39 @@ def configure_library(job: Job, plan: Plan) -> None:
         # An RPATH of this folder's length would move everything after it in the binary.
         "CMAKE_BUILD_RPATH_USE_ORIGIN": True,
         **fetched,
-        **plan.recipe.cmake.defines,
+        **job.values.defines,
         "CMAKE_INSTALL_PREFIX": site.install_prefix,
         "CMAKE_CUDA_ARCHITECTURES": plan.targets.cmake,
     }
-    configure(site, defines, env=job.env, log=job.log)
+    configure_project(site, job.source, defines, env=job.env, log=job.log)
+    return ninja.compile_commands(job, _targets(job))
 
 
-def configure(
+def installs_files(job: Job) -> bool:
+    """Each install() is a block for its component, in its folder's script."""
+    waiting = [job.folder / "cmake_install.cmake"]
+    while waiting:
+        script = waiting.pop()
+        text = script.read_bytes() if script.is_file() else b""
+        if b"CMAKE_INSTALL_COMPONENT STREQUAL" in text:
+            return True
+        below = re.findall(rb'(?m)^ *include\("(.*/cmake_install\.cmake)"\)', text)
+        waiting += [Path(os.fsdecode(path)) for path in below]
+    return False
+
+
+def build_and_install(job: Job, compiles: Sequence[CompileCommand]) -> None:
+    ninja.build(job, _targets(job), compiles)
+    job.run("installing", [job.site.program("cmake"), "--install", job.folder])
+
+
+def _targets(job: Job) -> Sequence[str]:
+    return job.plan.recipe.cmake.targets or ["all"]
+
+
+def configure_project(
     site: Site,
+    source: Path,
     defines: Defines,
     *,
     env: Mapping[str, str],
@@ -65,16 +90,9 @@ def configure(
     detected = _detected(site, defines, log)
     for name, text in detected["files"].items():
         write_whole(site.build / name, text.replace(_SITE, str(site.root)))
-    command = _command(
-        site, site.src, site.build, {**_toolchain_defines(site, prefixes), **defines}
-    )
+    command = _command(site, source, site.build, {**_toolchain_defines(site, prefixes), **defines})
     command[1:1] = [f"-D{entry.replace(_SITE, str(site.root))}" for entry in detected["entries"]]
     run_or_explain(f"configuring {doing}", command, log=log, cwd=site.root, env=env)
-
-
-def install(job: Job) -> None:
-    command: list[str | Path] = [job.site.program("cmake"), "--install", job.site.build]
-    run_or_explain("installing", command, log=job.log, cwd=job.site.root, env=job.env)
 
 
 def _define_argument(name: str, value: bool | int | str | Path) -> str:

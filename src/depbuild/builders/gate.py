@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from depbuild import gpucode, launcher
+from depbuild.arch.flags import without_targets
 from depbuild.base import console
 from depbuild.base.errors import BuildError
 from depbuild.base.serving import answering
@@ -26,12 +27,19 @@ _BEYOND_BASELINE = re.compile(
         r"|(?:arch|cpu)=(?!(?:x86-64|nocona|core2|k8|generic|armv8-a)(?![^\s,\"']))[\w.+-]+)"
     )
 )
+# With one of these, nvcc makes something for one target alone, or takes more flags from a file.
+_LEFT_ALONE = re.compile(
+    r"--?(E|ptx|cubin|optix-ir|ltoir|d?lto|dlink-time-opt|optf)|.*[=\[,]lto_.*"
+)
 
 
 class Gate:
-    def __init__(self, plan: Plan, site: Site) -> None:
+    def __init__(self, plan: Plan, site: Site, *, is_final: bool) -> None:
+        """If it `is_final`, one refusal ends the step, even where the library's build goes on."""
+        self.has_seen_nvcc = False
         self._plan = plan
         self._site = site
+        self._is_final = is_final
         self._expected = gpucode.expectation(plan.targets, plan.exceptions, plan.cuda)
         self._refusal: BuildError | None = None
         self._doubtful: dict[str, list[str]] = {}  # the files that were compiled with each flag
@@ -44,12 +52,12 @@ class Gate:
             self._check_processor(source, compile.line)
             words = shlex.split(compile.line) if "/nvcc" in compile.line else []
             if str(self._site.nvcc) in words:
-                nvcc.append((source, words[words.index(str(self._site.nvcc)) :]))
+                words = words[words.index(str(self._site.nvcc)) :]
+                nvcc.append((source, self._with_targets(source, words)))
         gpucode.check_commands(nvcc, self._expected)
 
     @contextmanager
     def open(self) -> Iterator[None]:
-        """A refusal ends the step, even if the library's build ignores it."""
         try:
             with answering(self._site.root / launcher.GATE_SOCKET, self._answer):
                 yield
@@ -64,15 +72,37 @@ class Gate:
                 "not for every processor. If that is meant, set allow_native_cpu = true"
             )
 
-    def _answer(self, cwd: str, words: list[str]) -> bool:
+    def _answer(self, cwd: str, words: list[str]) -> list[str] | str:
+        """The words to run, or why none may."""
+        if self._refusal:
+            return self._refusal.cause
         command = Command(words, cwd)
-        named = command.sources[0] if command.sources else command.output or ""
-        source = os.path.relpath(os.path.join(cwd, named), self._site.src)
+        named = command.sources or [command.output or ""]
+        sources = [os.path.relpath(os.path.join(cwd, one), self._site.src) for one in named]
+        if command.is_nvcc:
+            self.has_seen_nvcc = True
+            words = self._with_targets(sources[0], words)
+        if command.only_asks:
+            return words
         try:
-            self._check_processor(source, " ".join(words))
+            self._check_processor(sources[0], " ".join(words))
+            if command.is_nvcc:  # with -c, so that one which links too is judged
+                gpucode.check_commands([(one, [*words, "-c"]) for one in sources], self._expected)
         except BuildError as error:
-            self._refusal = self._refusal or error
-        return not self._refusal
+            if self._is_final:
+                self._refusal = self._refusal or error
+            return str(error)
+        return words
+
+    def _with_targets(self, source: str, words: list[str]) -> list[str]:
+        """A command that names no target gets the recipe's; with force_archs, every one does."""
+        bare = without_targets(words)
+        keeps_own = len(bare) < len(words) and not self._plan.recipe.build.force_archs
+        if keeps_own or any(map(_LEFT_ALONE.fullmatch, words)):
+            return words
+        excepted = self._expected.exception_for([f"{os.path.basename(source)}.o"])
+        own = (targets for _, targets in self._plan.exceptions if targets.code == excepted)
+        return [*bare, *next(own, self._plan.targets).nv_sm]
 
     def _check_processor(self, source: str, line: str) -> None:
         if self._plan.recipe.allow_native_cpu or "-m" not in line:

@@ -25,6 +25,13 @@ def take_prefix_out_of_sources(site: Site) -> None:
                 os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
 
 
+def nothing_to_install() -> BuildError:
+    return BuildError(
+        "the library installs no files",
+        'Turn its install rules on, or name its files in [install], as in lib = ["**/*.so*"].',
+    )
+
+
 def collect(site: Site, stage: Path) -> None:
     way_back = site.destdir / site.root.relative_to("/")
     if outside := [
@@ -32,13 +39,10 @@ def collect(site: Site, stage: Path) -> None:
     ]:
         raise BuildError(
             f"the library installs files outside its prefix: {console.some(outside)}",
-            "Patch its install() rules to use relative destinations.",
+            "Give it the prefix, which is {{ prefix }} in a command, or patch its install rules.",
         )
     if not _files(site.install_prefix):
-        raise BuildError(
-            "the library installs no files",
-            "Add install() rules with a patch, or turn them on in [cmake.defines].",
-        )
+        raise nothing_to_install()
     shutil.move(site.install_prefix, stage)
 
 

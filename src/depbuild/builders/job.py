@@ -10,7 +10,9 @@ from depbuild import launcher
 from depbuild.base import console
 from depbuild.base.errors import BuildError
 from depbuild.base.files import read_state, write_state
+from depbuild.base.process import Argv
 from depbuild.builders.counts import CompileFailed, Counts
+from depbuild.builders.failure import run_or_explain
 from depbuild.builders.gate import Gate
 from depbuild.builders.network import watched
 from depbuild.builders.times import Times
@@ -19,37 +21,58 @@ from depbuild.launcher.compiler_cache import Ccache, CompilerCache
 from depbuild.launcher.slots import any_slot_is_taken
 from depbuild.plan.model import Plan
 from depbuild.plan.options import Options
-from depbuild.recipe.model import Recipe
+from depbuild.plan.values import Values, values_of
 from depbuild.toolchain import machine
 from depbuild.toolchain.site import Site
+
+_SEARCH_FLAGS = ("CFLAGS", "CXXFLAGS", "CUDAFLAGS", "LDFLAGS")
 
 
 @dataclass(frozen=True)
 class Job:
     """All that a builder is given."""
 
+    plan: Plan
     site: Site
+    values: Values  # with this build's prefix and jobs
     env: Mapping[str, str]
     jobs: int  # commands to keep going at once; the launcher lets fewer run on this machine
     times: Times
     failed_before: frozenset[str]  # the sources that stopped the last build
     gate: Gate
-    label: str
-    log: Path
     on_progress: Callable[[], None]
+
+    @property
+    def source(self) -> Path:
+        """Where in the source the build starts."""
+        return self.site.src / os.path.normpath(self.plan.recipe.build.directory)
+
+    @property
+    def folder(self) -> Path:
+        """Where it builds."""
+        return self.source if self.plan.recipe.build.system == "script" else self.site.build
+
+    @property
+    def log(self) -> Path:
+        return self.plan.work.log("compile")
+
+    def run(self, doing: str, command: Argv, on_line: Callable[[str], None] | None = None) -> None:
+        def follow(line: str) -> None:
+            self.on_progress()
+            if on_line:
+                on_line(line)
+
+        run_or_explain(doing, command, log=self.log, cwd=self.folder, env=self.env, on_line=follow)
 
 
 @contextmanager
-def job_in(plan: Plan, options: Options, site: Site) -> Iterator[Job]:
+def job_in(plan: Plan, options: Options, site: Site, *, by_hand: bool = False) -> Iterator[Job]:
     cache = options.compiler_cache or CompilerCache.from_environment()
     ccache = Ccache(cache, site.tmp / "ccache")
     times = Times(plan.files.library, site.src)
     jobs = options.jobs or machine.job_count(plan.recipe.memory_per_job)
     slots = str(machine.slots_folder())
-    env = site.environment() | ccache.variables()
-    env |= {launcher.SLOTS: slots, launcher.JOBS: str(jobs)}
-    if not _is_position_independent(plan.recipe):
-        env[launcher.NOT_PIC] = "1"
+    env = ccache.variables() | {launcher.SLOTS: slots, launcher.JOBS: str(jobs)}
     if any_slot_is_taken(slots, jobs):
         console.say(f"{plan.name}: sharing {jobs} jobs with another build")
 
@@ -62,15 +85,19 @@ def job_in(plan: Plan, options: Options, site: Site) -> Iterator[Job]:
             broker = Broker(options.cluster, site, times, cached=cache.folder is not None)
             stack.enter_context(broker.serving())
             env[launcher.BROKER], jobs = "1", options.cluster.jobs()
-        gate, failures = Gate(plan, site), plan.work.state("failed.json")
+        values = values_of(
+            plan.recipe, plan.targets, str, prefix=str(site.install_prefix), jobs=jobs
+        )
+        env |= _environment(plan, site, values)
+        gate, failures = Gate(plan, site, is_final=not by_hand), plan.work.state("failed.json")
         failed = frozenset(str(site.root / name) for name in read_state(failures))
         try:
             with watched(site, plan.name, offline=options.offline) as proxies, gate.open():
-                log = plan.work.log("compile")
                 yield Job(
-                    site, env | proxies, jobs, times, failed, gate, plan.name, log, ccache.watch
+                    plan, site, values, env | proxies, jobs, times, failed, gate, ccache.watch
                 )
-            failures.unlink(missing_ok=True)
+            if not by_hand:
+                failures.unlink(missing_ok=True)
         except BuildError as error:
             noted = events.read_events(str(site.root))
             if files := [event.file for event in noted if event.kind == events.FAILED]:
@@ -84,9 +111,18 @@ def job_in(plan: Plan, options: Options, site: Site) -> Iterator[Job]:
         cache.trim(cache.max_bytes)
 
 
-def _is_position_independent(recipe: Recipe) -> bool:
-    define = recipe.cmake.defines.get("CMAKE_POSITION_INDEPENDENT_CODE", True)
-    return recipe.position_independent and str(define).upper() not in ("0", "OFF", "NO", "FALSE")
+def _environment(plan: Plan, site: Site, values: Values) -> dict[str, str]:
+    env = site.environment() | {"CUDAARCHS": plan.targets.cmake}
+    search = {name: env.pop(name) for name in _SEARCH_FLAGS if name in env}
+    env |= values.env
+    if plan.recipe.build.system == "cmake":
+        env |= {name: f"{flags} {env.get(name, '')}".rstrip() for name, flags in search.items()}
+    elif search:
+        env[launcher.SEARCH] = "1"
+    define = str(values.defines.get("CMAKE_POSITION_INDEPENDENT_CODE")).upper()
+    if not plan.recipe.position_independent or define in ("0", "OFF", "NO", "FALSE"):
+        env[launcher.NOT_PIC] = "1"
+    return env
 
 
 def counts_in(site: Site) -> Counts:

@@ -12,7 +12,6 @@ from depbuild.base import console
 from depbuild.base.errors import BuildError, InputError, did_you_mean
 from depbuild.base.process import output_of
 from depbuild.builders.commands import CompileCommand, naming_missing_headers
-from depbuild.builders.failure import run_or_explain
 from depbuild.builders.job import Job
 
 _ORDERED = "depbuild.ninja"
@@ -21,8 +20,8 @@ _FIRST_RANK = 1000
 _LONGER_THAN_LINKING = 6  # links that follow an object also bring it forward
 
 
-def compile_commands(job: Job, targets: Sequence[str], origin: str) -> list[CompileCommand]:
-    """Those that these targets need. `origin` is the recipe that names the targets."""
+def compile_commands(job: Job, targets: Sequence[str]) -> list[CompileCommand]:
+    """Those that these targets need."""
     try:
         entries = json.loads(_tool(job, "compdb-targets", "-x", "--", *targets))
     except BuildError:
@@ -30,7 +29,8 @@ def compile_commands(job: Job, targets: Sequence[str], origin: str) -> list[Comp
         for target in sorted({*targets} - {*known}):
             names = [name for name in known if "/" not in name]
             raise InputError(
-                f"{origin}: cmake.targets: the library has no target {target!r}",
+                f"{job.plan.files.shown(job.plan.files.folder)}: cmake.targets: "
+                f"the library has no target {target!r}",
                 did_you_mean(target, names) or f"It has {console.some(names, 12)}.",
             ) from None
         raise
@@ -45,22 +45,14 @@ def compile_commands(job: Job, targets: Sequence[str], origin: str) -> list[Comp
 def build(job: Job, targets: Sequence[str], compiles: Sequence[CompileCommand]) -> None:
     last_rank = _write_order(job, compiles)
     command: list[str | Path] = [job.site.program("ninja"), "-f", _ORDERED, "-j", str(job.jobs)]
-    with console.progress(job.label, None, "file") as bar:
+    with console.progress(job.plan.name, None, "file") as bar:
 
         def follow(line: str) -> None:
             if counted := re.match(r"\[(\d+)/(\d+)\] ", line):
                 bar.total = int(counted[2])
                 bar.update(int(counted[1]) - bar.n)
-                job.on_progress()
 
-        run_or_explain(
-            "compiling",
-            [*command, "--", last_rank, *targets],
-            log=job.log,
-            cwd=job.site.build,
-            env=job.env,
-            on_line=follow,
-        )
+        job.run("compiling", [*command, "--", last_rank, *targets], follow)
 
 
 def _write_order(job: Job, compiles: Sequence[CompileCommand]) -> str:

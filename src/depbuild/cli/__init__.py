@@ -29,6 +29,7 @@ COMMANDS = {
     "bump": "move a library to another upstream version",
     "lock": "solve a recipe's toolchain again",
     "patch": "save the edits in a work tree as a patch",
+    "shell": "open a shell, or run a command, where a recipe is built",
     "rebuild": "build a package again from what it recorded, and compare",
     "prune": "remove old builds from the channel",
     "cache": "show or prune the caches",
@@ -52,7 +53,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument("words", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
     chosen = parser.parse_args(words or ["--help"])
 
-    namespace = argparse.Namespace(project=chosen.project)
+    namespace = argparse.Namespace(project=chosen.project, to_run=[])
+    if chosen.command == "shell" and "--" in chosen.words:  # argparse would read options after it
+        at = chosen.words.index("--")
+        chosen.words, namespace.to_run = chosen.words[:at], chosen.words[at + 1 :]
     args = parser_of(chosen.command).parse_intermixed_args(chosen.words, namespace)
     return guarded(lambda: args.run(args))
 

@@ -5,6 +5,8 @@ to its action, and asks its `uptodate` check whether the saved ones still hold.
 """
 
 import json
+import os
+import shlex
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import asdict, dataclass
 from typing import Any, TypedDict
@@ -102,7 +104,13 @@ class StepTask:
                 end_if_stopping()
                 work.done(step.name).touch()
         except Exception as error:  # one recipe's surprise must not end the night for the others
-            return StepFailed(explained(error))
+            failure = explained(error)
+            if os.path.isdir(work.site(step.name)):
+                failure.fix += (
+                    f"\n`{_shell_command(self.plan.request)}` opens a shell where it failed."
+                )
+                failure.fix = failure.fix.lstrip("\n")
+            return StepFailed(failure)
         used = {name: saved["digest"] for name, saved in earlier.items()}
         return Saved(
             inputs=inputs, used=used, result=asdict(result), digest=digest_of_result(result)
@@ -152,6 +160,12 @@ class _Clean(PythonAction):  # type: ignore[misc]
 
 def task_name(request: Request) -> str:
     return f"{request.files.name}@trial" if request.is_trial else request.files.name
+
+
+def _shell_command(request: Request) -> str:
+    trial = {"--archs": request.archs, "--source": request.source}
+    options = [str(word) for option in trial.items() if option[1] is not None for word in option]
+    return shlex.join(["depbuild", "shell", request.files.name, *options])
 
 
 def step_tasks(plan: Plan, options: Options) -> list[StepTask]:

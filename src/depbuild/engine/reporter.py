@@ -36,6 +36,7 @@ class Reporter(ZeroReporter):  # type: ignore[misc]
     def __init__(self, steps: Sequence[StepTask], on_outcome: Callable[[Outcome], None]) -> None:
         super().__init__(sys.stderr, {})
         self.outcomes: dict[str, Outcome] = {}
+        self.results: dict[type, Any] = {}  # the last of each kind
         self._steps = {step.name: step for step in steps}
         self._progress = {step.plan.name: _Progress() for step in steps}
         self._on_outcome = on_outcome
@@ -109,7 +110,8 @@ class Reporter(ZeroReporter):  # type: ignore[misc]
 
     def _take_result(self, step: StepTask, values: Any, *, ran: bool) -> None:
         progress = self._progress[step.plan.name]
-        match result := from_json(step.step.result, values["result"]):
+        result = self.results[step.step.result] = from_json(step.step.result, values["result"])
+        match result:
             case Fetched():
                 progress.commit = result.commit
             case Staged() if ran:

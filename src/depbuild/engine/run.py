@@ -9,7 +9,7 @@ from doit.cmd_base import TaskLoader2
 from doit.cmd_run import Run
 from doit.loader import generate_tasks
 
-from depbuild.base.errors import explained
+from depbuild.base.errors import DepbuildError, explained
 from depbuild.engine.graph import Task, step_tasks, task_name, tasks_of
 from depbuild.engine.holding import holding
 from depbuild.engine.outcome import Outcome
@@ -17,6 +17,8 @@ from depbuild.engine.reporter import Reporter
 from depbuild.engine.state import STATE_FILE, ContentChecker, State
 from depbuild.plan.model import Plan
 from depbuild.plan.options import Options
+from depbuild.steps.patch import Patched
+from depbuild.toolchain.model import Toolchain
 
 
 @dataclass(frozen=True)
@@ -73,11 +75,24 @@ def run_plans(
                 reporter.end(plan, explained(error))
         if held := [plan for plan in plans if plan.name not in reporter.outcomes]:
             tasks = [task for plan in held for task in tasks_of(plan, steps[plan.name])]
-            _run_graph(held, tasks, policy, reporter)
+            goals = [f"{task_name(plan.request)}:channel" for plan in held]
+            _run_graph(held, tasks, goals, policy, reporter)
     return [reporter.outcome_of(plan) for plan in plans]
 
 
-def _run_graph(plans: list[Plan], tasks: list[Task], policy: Policy, reporter: Reporter) -> None:
+def run_before_compile(plan: Plan, options: Options) -> tuple[Patched, Toolchain] | DepbuildError:
+    """What the compile step would be given; or the error, which has been shown."""
+    steps = step_tasks(plan, options)
+    reporter = Reporter(steps, lambda outcome: None)
+    goals = [step.name for step in steps if step.step.result in (Patched, Toolchain)]
+    _run_graph([plan], list(tasks_of(plan, steps)), goals, Policy(), reporter)
+    failure = reporter.outcome_of(plan).error
+    return failure or (reporter.results[Patched], reporter.results[Toolchain])
+
+
+def _run_graph(
+    plans: list[Plan], tasks: list[Task], goals: list[str], policy: Policy, reporter: Reporter
+) -> None:
     config: dict[str, Any] = {
         "dep_file": str(plans[0].files.root / STATE_FILE),
         "backend": "depbuild",
@@ -89,5 +104,4 @@ def _run_graph(plans: list[Plan], tasks: list[Task], policy: Policy, reporter: R
         "num_process": min(policy.at_once, len(plans)) if policy.at_once > 1 else 0,
         "par_type": "thread",  # with processes, doit hangs when one is killed
     }
-    goals = [f"{task_name(plan.request)}:channel" for plan in plans]
     QuickRun(task_loader=_Loader(config, tasks)).parse_execute(goals)

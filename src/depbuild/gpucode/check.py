@@ -117,7 +117,10 @@ def check_commands(commands: Iterable[tuple[str, Sequence[str]]], expected: Expe
             wanted = candidates[-1]
             faults.setdefault(_Fault(once_linked(has, wanted), wanted), []).append(source)
     if faults:
-        advice = ["The library sets its own targets, or a patch did not take effect."]
+        advice = [
+            "The library sets its own targets, or a patch did not take effect.",
+            "Give its variable a value such as {{ cmake_archs }}, or set force_archs in [build].",
+        ]
         raise _error(faults, f"of {judged} nvcc commands", expected.cuda, advice)
 
 

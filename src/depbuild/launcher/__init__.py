@@ -31,6 +31,7 @@ TARGET_CACHE_READONLY = "DEPBUILD_TARGET_CACHE_READONLY"
 SLOTS = "DEPBUILD_SLOTS"  # the folder of job slots that builds share
 JOBS = "DEPBUILD_JOBS"  # how many of them to use
 NOT_PIC = "DEPBUILD_NOT_PIC"  # set when code need not be position-independent
+SEARCH = "DEPBUILD_SEARCH"  # set when no CFLAGS or LDFLAGS lead the compilers to the toolchain
 BROKER = "DEPBUILD_BROKER"  # set when a broker listens at BROKER_SOCKET in the site
 BROKER_SOCKET = "tmp/broker/socket"
 GATE_SOCKET = "tmp/gate/socket"  # there while the build judges commands
@@ -38,7 +39,7 @@ EVENTS_FILE = "tmp/events"
 
 # Those from which the compilers take more words, if the library's build sets them.
 MORE_WORDS = (
-    *("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "CUDAFE_FLAGS", "PTXAS_FLAGS", "INCLUDES"),
+    *("CUDAFE_FLAGS", "PTXAS_FLAGS", "INCLUDES"),
     *("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH"),
 )
 

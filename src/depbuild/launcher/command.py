@@ -64,10 +64,13 @@ class Command:
         ]
 
     @property
+    def has_work(self) -> bool:
+        return bool(self.compiles or self.output or self.sources or "-dlink" in self.words)
+
+    @property
     def only_asks(self) -> bool:
         """Whether it prints an answer, such as a version or a list of headers."""
-        has_work = self.compiles or self.output or self.sources or "-dlink" in self.words
-        return not has_work or not _ONLY_ASKS.isdisjoint(self.words)
+        return not self.has_work or not _ONLY_ASKS.isdisjoint(self.words)
 
     @property
     def makes_one_object(self) -> bool:
@@ -124,7 +127,7 @@ def spelt_out(words: list[str], *, nvcc: bool, depth: int = 0) -> list[str]:
         if files and depth > 32:
             raise OSError(f"{files[0]}: a response file names itself")
         for file in files:
-            found += spelt_out(_words_in(file), nvcc=nvcc, depth=depth + 1)
+            found += spelt_out(words_of(os.fsdecode(content_of(file))), nvcc=nvcc, depth=depth + 1)
         found += [] if files else [word]
     return found
 
@@ -184,11 +187,10 @@ def _is_plain(options_file: str) -> bool:
     return os.path.isfile(options_file) and {*b"'\\"}.isdisjoint(content_of(options_file))
 
 
-def _words_in(response_file: str) -> list[str]:
+def words_of(text: str) -> list[str]:
     """GCC's rules: either kind of quote, and a backslash that escapes anywhere."""
     import re
 
-    text = os.fsdecode(content_of(response_file))
     piece = r"""(?s:"((?:\\.|[^"\\])*)"|'((?:\\.|[^'\\])*)'|(\\.|[^\s"'\\]))"""
     return [
         re.sub(r"(?s)\\(.)", r"\1", "".join(map("".join, re.findall(piece, word[0]))))

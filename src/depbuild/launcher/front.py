@@ -4,44 +4,46 @@ import marshal
 import os
 
 from depbuild import launcher
-from depbuild.launcher import events, spawn
-from depbuild.launcher.command import (
-    Command,
-    is_nvcc,
-    is_rpath,
-    option_value,
-    relative,
-    spelt_out,
-    without_option,
-)
+from depbuild.launcher import events, rewrite, spawn
+from depbuild.launcher.command import Command, is_nvcc, spelt_out, without_option
 from depbuild.launcher.events import Event
 from depbuild.launcher.receipt import Receipt, split_off_receipt
 
 # Where build systems try the compiler out. They read its messages, and want absolute paths there.
 _PROBING_FOLDERS = ("/CMakeScratch/", "/CMakeTmp/", "/CompilerId", "/meson-private/")
 _MOST_LOOKUPS = 4
-_ADDRESSING = {f"-f{no}{kind}" for no in ("", "no-") for kind in ("pic", "PIC", "pie", "PIE")}
 
 
 def launch(site: str, compiler: str, host_compiler: str, words: list[str]) -> int:
-    cwd = os.getcwd()
-    is_nested = launcher.RUN in os.environ  # a compiler of ours has called another
-    is_probe = any(name in f"{cwd}/".removeprefix(site) for name in _PROBING_FOLDERS)
-    command = Command([compiler, *spelt_out(words, nvcc=is_nvcc(compiler))])
-    if is_nested or is_probe or command.only_asks or not f"{cwd}/".startswith(f"{site}/"):
+    if launcher.RUN in os.environ:  # a compiler of ours has called another
+        os.execv(compiler, [compiler, *words])
+    run, nvcc = os.urandom(8).hex(), is_nvcc(compiler)
+    os.environ[launcher.RUN] = run
+    if nvcc:
+        words = rewrite.with_nvccs_variables(words)
+    command = Command([compiler, *spelt_out(words, nvcc=nvcc)])
+    is_link = not (command.sources or command.compiles)
+    # A link keeps its response files, which may be too long for a command line.
+    words = words if (is_link and not nvcc) or _is_probe(command, site) else command.words[1:]
+    if launcher.SEARCH in os.environ and command.has_work:
+        words = rewrite.with_search_paths(words, site, nvcc=nvcc)
+    if _is_probe(command, site) or not command.has_work:
         os.execv(compiler, [compiler, *words])
 
-    if not _may_run(command, site):
-        spawn.write(2, b"depbuild: error: this command is refused\n")
+    if isinstance(judged := _judged([compiler, *words], site), str):
+        spawn.write(2, os.fsencode(f"depbuild: error: {judged}\n"))
         return 1
-    run = os.urandom(8).hex()
-    os.environ.update({launcher.SITE: site, launcher.RUN: run, "PWD": launcher.ANY_CWD})
-    if _has_own_rpath(command.words, site):
-        Event(events.OWN_RPATH, os.path.abspath(command.output or "")).note(site)
-    if command.is_nvcc or command.sources or command.compiles:
-        command = _tidied(command, site, host_compiler)
-    else:  # a link, whose response file may be too long for a command line
-        command = Command([compiler, *words])
+    if command.only_asks:
+        os.execv(compiler, judged)
+    os.environ.update({launcher.SITE: site, "PWD": launcher.ANY_CWD})
+    if rewrite.has_own_rpath(command.words, site):
+        if any("CMakeFiles/" in word for word in command.words):  # it looks for that text later
+            Event(events.OWN_RPATH, os.path.abspath(command.output or "")).note(site)
+        else:
+            judged = rewrite.with_even_rpaths(judged, site)
+    command = Command(judged)
+    if nvcc or not is_link:
+        command = rewrite.tidied(command, site, host_compiler)
 
     status, receipt = _compile(command, site)
     for source in command.sources if status else ():
@@ -57,55 +59,24 @@ def launch(site: str, compiler: str, host_compiler: str, words: list[str]) -> in
     return status
 
 
-def _may_run(command: Command, site: str) -> bool:
-    """The build judges the flags that choose a GPU or a processor."""
-    if not (command.is_nvcc or any(word.startswith("-m") for word in command.words)):
-        return True
-    from depbuild.launcher.asking import ask
-
-    told = ask(f"{site}/{launcher.GATE_SOCKET}", (os.getcwd(), command.words))
-    return not told or bool(marshal.loads(told))
-
-
-def _has_own_rpath(words: list[str], site: str) -> bool:
-    """The install prefix does not count, since it has one length everywhere."""
-    return any(
-        word.count(site) > word.count(f"{site}/prefix{launcher.PADDING}") and is_rpath(words, at)
-        for at, word in enumerate(words)
-        if site in word
+def _is_probe(command: Command, site: str) -> bool:
+    cwd = f"{os.getcwd()}/"
+    return (
+        not cwd.startswith(f"{site}/")
+        or any(name in cwd.removeprefix(site) for name in _PROBING_FOLDERS)
+        or command.output == os.devnull
+        or any(source.startswith(("conftest.", f"{site}/tmp/")) for source in command.sources)
     )
 
 
-def _tidied(command: Command, site: str, host_compiler: str) -> Command:
-    words = command.words
-    if command.is_nvcc:
-        words = [word for word in without_option(words, "-t") if word != "-MP"]
-        chosen = option_value(words, "-ccbin")
-        if not chosen or chosen.startswith(f"{site}/bin"):
-            words = [words[0], "-ccbin", host_compiler, *without_option(words, "-ccbin")[1:]]
-    if command.makes_one_object and not command.output:
-        name = os.path.splitext(os.path.basename(command.sources[0]))[0] + ".o"
-        folder = option_value(words, "-odir") or ""
-        words = [*without_option(words, "-odir"), "-o", os.path.join(folder, name)]
-    if launcher.NOT_PIC not in os.environ and not _is_pic(words):
-        words = [*words, "-Xcompiler=-fPIC" if command.is_nvcc else "-fPIC"]
-    up = os.path.relpath(site)
-    places = {os.readlink(f"{site}/toolchain"): f"{up}/toolchain", site: up}
-    if any(launcher.PADDING in word for word in words):
-        prefix = os.readlink(f"{site}/{launcher.INSTALLED}")
-        places = {prefix: f"{up}/{launcher.INSTALLED}", **places}
-        words = [  # what `relative` leaves of it is text for the program, or an RPATH
-            word
-            if is_rpath(words, at) or word.endswith(".so")
-            else word.replace(prefix, launcher.PLACEHOLDER)
-            for at, word in enumerate(relative(words, places))
-        ]
-    return Command(relative(words, places))
+def _judged(words: list[str], site: str) -> list[str] | str:
+    """The build has the last word on flags that choose a GPU or a processor. Text is a refusal."""
+    if not (is_nvcc(words[0]) or any(word.startswith("-m") for word in words)):
+        return words
+    from depbuild.launcher.asking import ask
 
-
-def _is_pic(words: list[str]) -> bool:
-    flags = " ".join(words).replace("=", " ").replace(",", " ").split()
-    return next((flag for flag in reversed(flags) if flag in _ADDRESSING), "") in ("-fPIC", "-fpic")
+    told = ask(f"{site}/{launcher.GATE_SOCKET}", (os.getcwd(), words))
+    return marshal.loads(told) if told else words
 
 
 def _compile(command: Command, site: str) -> tuple[int, Receipt | None]:

@@ -46,6 +46,10 @@ def relocate(stage: Path, site: Site) -> dict[str, str]:
         str(site.root / INSTALLED): _PREFIX,
         str(site.prefix): _PREFIX,
         str(site.prefix.readlink()): _PREFIX,
+        **{
+            str(site.toolkit / name): _PREFIX + b"/" + os.fsencode(path.relative_to(site.prefix))
+            for name, path in site.toolkit_parts.items()
+        },
         str(site.toolkit): _PREFIX,
         str(site.bin): _PREFIX + b"/bin",
         PLACEHOLDER: _PREFIX,

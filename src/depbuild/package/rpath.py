@@ -43,7 +43,7 @@ def _entries(binary: Linked, homes: dict[str, list[Path]], stage: Path, prefix: 
         if _ORIGIN.match(entry)
         else stage / os.path.relpath(entry, prefix)
         for entry in binary.rpath
-        if _ORIGIN.match(entry) or Path(entry).is_relative_to(prefix)
+        if _ORIGIN.match(entry) or Path(os.path.normpath(entry)).is_relative_to(prefix)
     ]
     folders.append(stage / "lib")
     for name in map(os.path.basename, binary.needed):

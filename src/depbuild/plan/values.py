@@ -46,11 +46,13 @@ def values_of(
     jobs: int = 1,
 ) -> Values:
     """A plan has them with the default prefix and jobs, so that neither makes a step run again."""
-    from depbuild.recipe.template import render_value
-
     variables, errors = variables_of(recipe, targets), []
 
     def text(key: str, template: str) -> str:
+        if "{{" not in template:
+            return template
+        from depbuild.recipe.template import render_value
+
         more = {"prefix": prefix, "jobs": jobs} if key.startswith("build.") else {}
         try:
             rendered = render_value(template, variables | more)

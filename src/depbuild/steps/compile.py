@@ -1,4 +1,4 @@
-"""Compile: configure, build and install a new copy of the source, into the stage."""
+"""Compile: build and install a new copy of the source, into the stage."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from depbuild.base import console
 from depbuild.base.errors import InputError
 from depbuild.base.files import digest_of, remove
 from depbuild.builders.counts import Counts
@@ -30,10 +31,25 @@ class Staged:
 
 
 def inputs(plan: Plan) -> Inputs:
+    build, values = plan.recipe.build, plan.values
+    tables = {
+        "cmake.defines": values.defines,
+        "meson.options": values.options,
+        "build.env": values.env,
+        "install": plan.recipe.install,
+    }
     return {
         "archs": plan.targets.spec,
+        "share_ptx": plan.targets.nv_sm if plan.targets.shares_ptx else None,
+        "verify.exceptions": [(files, targets.spec) for files, targets in plan.exceptions],
+        "build.system": build.system,
+        "build.directory": build.directory,
+        "build.commands": values.commands,
+        "build.force_archs": build.force_archs,
         "cmake.targets": plan.recipe.cmake.targets,
-        **{f"cmake.defines.{name}": value for name, value in plan.recipe.cmake.defines.items()},
+        **{
+            f"{key}.{name}": value for key, table in tables.items() for name, value in table.items()
+        },
         "the names of extra_sources": [extra.name for extra in plan.recipe.extra_sources],
         "position_independent": plan.recipe.position_independent,
         "allow_native_cpu": plan.recipe.allow_native_cpu,
@@ -48,34 +64,48 @@ def faults(plan: Plan, options: Options, result: Staged) -> list[str]:
 
 
 def run(plan: Plan, options: Options, patched: Patched, toolchain: Toolchain) -> Staged:
-    from depbuild.builders import cmake, installed, ninja
+    from depbuild.builders import installed
+    from depbuild.builders.install_table import install_listed
     from depbuild.builders.job import counts_in, job_in, warn_of_changing_bytes
+    from depbuild.builders.systems import BUILDERS
     from depbuild.package.relocate import relocate
-    from depbuild.toolchain.site import Site
 
-    work = plan.work
+    work, listed, builder = plan.work, plan.recipe.install, BUILDERS[plan.recipe.build.system]
     for stale in (work.stage, *(work.root / part for part in FORMER_PARTS)):
         remove(stale)
-    site = Site(work.site("compile"), toolchain, plan.epoch)
-    site.make_anew(offline=options.offline)
-    _ask_nvcc(plan, site)
-    source_of(plan, patched).copy_to(site.src)
-
-    targets = plan.recipe.cmake.targets or ("all",)
+    site = new_site(plan, options, patched, toolchain)
     with job_in(plan, options, site) as job:
-        cmake.configure_library(job, plan)
+        compiles = builder.configure(job)
+        if not (any(listed.values()) or builder.installs_files(job)):
+            raise installed.nothing_to_install()
         installed.take_prefix_out_of_sources(site)
-        compiles = ninja.compile_commands(job, targets, plan.files.shown(plan.files.folder))
         job.gate.check(compiles)
-        ninja.build(job, targets, compiles)
-        cmake.install(job)
+        builder.build_and_install(job, compiles)
+        roots = list(dict.fromkeys([job.folder, job.source, site.src]))
+        install_listed(listed, roots, site.install_prefix, plan.files.shown(plan.files.folder))
         installed.collect(site, work.stage)
+    if not job.gate.has_seen_nvcc:
+        console.warn(
+            f"{plan.name}: the build never ran depbuild's nvcc, so any GPU code is not from the "
+            "locked toolchain. If the library names an nvcc by its path, have it use plain nvcc"
+        )
 
     placeholders = relocate(work.stage, site)
     warn_of_changing_bytes(site, work.stage)
     counts = counts_in(site)
     remove(site.root)  # after a failure it stays, to be looked at
     return Staged(digest_of(work.scan(work.stage)), placeholders, counts)
+
+
+def new_site(plan: Plan, options: Options, patched: Patched, toolchain: Toolchain) -> Site:
+    from depbuild.toolchain.site import Site
+
+    remove(plan.work.site("test"))  # or `depbuild shell` would take it for the last failure
+    site = Site(plan.work.site("compile"), toolchain, plan.epoch)
+    site.make_anew(offline=options.offline)
+    _ask_nvcc(plan, site)
+    source_of(plan, patched).copy_to(site.src)
+    return site
 
 
 def _ask_nvcc(plan: Plan, site: Site) -> None:

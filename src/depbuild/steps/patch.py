@@ -1,5 +1,6 @@
 """Patch: the source with its patches applied and prepared, and a work tree of it to edit."""
 
+import os
 import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -18,6 +19,9 @@ from depbuild.steps import Inputs
 from depbuild.steps.fetch import Fetched, scan_source
 from depbuild.toolchain.model import Toolchain
 
+_ENTRY_FILES = {"cmake": "CMakeLists.txt", "meson": "meson.build"}
+_BUILD_FILES = (*_ENTRY_FILES.values(), "Makefile", "configure")
+
 
 @dataclass(frozen=True)
 class Patched:
@@ -33,6 +37,7 @@ def inputs(plan: Plan) -> Inputs:
         "prepare": plan.recipe.prepare,
         "SOURCE_DATE_EPOCH": plan.epoch if plan.recipe.prepare else None,
         "license_file": plan.recipe.license_file,
+        "where the build starts": (plan.recipe.build.system, plan.recipe.build.directory),
     }
 
 
@@ -113,14 +118,25 @@ def _prepared(
 
 def _check_needed_files(plan: Plan, source: PatchedSource) -> None:
     """Now, and not after hours of compiling."""
-    for key, name in (("source", "CMakeLists.txt"), ("license_file", plan.recipe.license_file)):
-        if name and not source.file(name):
-            from depbuild.recipe.load import load_recipe
+    build, licence, tree = plan.recipe.build, plan.recipe.license_file, source.tree()
+    folder = os.path.normpath(build.directory)
+    entry = os.path.normpath(f"{folder}/{_ENTRY_FILES.get(build.system, '')}")
+    if folder != "." and not any(f"{path}/".startswith(f"{folder}/") for path in tree):
+        key, name = "build.directory", folder
+    elif build.system in _ENTRY_FILES and not source.file(entry):
+        key, name = "source" if folder == "." else "build.directory", entry
+    elif licence and not source.file(licence):
+        key, name = "license_file", licence
+    else:
+        return
+    from depbuild.recipe.load import load_recipe
 
-            file = load_recipe(plan.files, check_files=False, archs="").file_of(key)
-            there = sorted({path.partition("/")[0] for path in source.tree()})
-            raise InputError(
-                f"{'--source' if key == 'source' and plan.request.source else f'{file}: {key}'}: "
-                f"the source has no {name}",
-                f"{did_you_mean(name, there)} At its top are: {console.some(there, 12)}.".lstrip(),
-            )
+    file = load_recipe(plan.files, check_files=False, archs="").file_of(key)
+    there = sorted({path.partition("/")[0] for path in tree})
+    fix = f"{did_you_mean(name, there)} At its top are: {console.some(there, 12)}.".lstrip()
+    others = [path for path in tree if os.path.basename(path) in _BUILD_FILES]
+    if others and key != "license_file":
+        nearest = console.some(sorted(others, key=lambda path: (path.count("/"), path)))
+        fix += f"\nIt has {nearest}. Set system and directory in [build] to use one."
+    where = "--source" if key == "source" and plan.request.source else f"{file}: {key}"
+    raise InputError(f"{where}: the source has no {name}", fix)

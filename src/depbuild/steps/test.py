@@ -64,6 +64,14 @@ def run(
     return Tested(packed.files)
 
 
+def environment(site: Site) -> dict[str, str]:
+    """With no RPATH into the toolchain, a test finds only what the fresh install has. It may run
+    while it is built, as with gtest_discover_tests.
+    """
+    libraries = f"{site.root}/env/lib{os.pathsep}{site.system_libraries or site.bin}"
+    return site.environment() | {"LD_LIBRARY_PATH": libraries}
+
+
 def _install(
     plan: Plan, options: Options, toolchain: Toolchain, packed: Packed, prefix: Path
 ) -> None:
@@ -109,15 +117,13 @@ def _run_tests(plan: Plan, options: Options, site: Site, prefix: Path, *, with_g
     from depbuild.package.recorded import copy_test
 
     copy_test(plan, site.src)
-    binary, log, env = site.build, plan.work.log("test"), site.environment()
-    # With no RPATH into the toolchain, a test finds only what the fresh install has. It may run
-    # while it is built, as with gtest_discover_tests.
-    libraries = f"{prefix}/lib{os.pathsep}{site.system_libraries or site.bin}"
-    env |= {"LD_LIBRARY_PATH": libraries}
+    binary, log, env = site.build, plan.work.log("test"), environment(site)
     defines = {"CMAKE_SKIP_RPATH": "ON", "CMAKE_CUDA_ARCHITECTURES": plan.targets.cmake}
     with watched(site, plan.name, offline=options.offline) as proxies:
         building = env | proxies
-        cmake.configure(site, defines, env=building, log=log, prefixes=(prefix,), doing="the test")
+        cmake.configure_project(
+            site, site.src, defines, env=building, log=log, prefixes=(prefix,), doing="the test"
+        )
         run_or_explain(
             "building the test", [site.program("ninja")], log=log, cwd=binary, env=building
         )

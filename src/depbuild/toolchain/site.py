@@ -3,7 +3,7 @@
     src/  build/    the library's source, and an empty folder to build in
     toolchain       a link to the locked environment
     bin/            the compilers, each with the launcher in front of it
-    cuda/           the toolkit again, with the launcher as its nvcc
+    cuda/           the toolkit in NVIDIA's usual layout, with the launcher as its nvcc
     installed       a link to the install prefix, whose own name is padded to a fixed length
     tmp/
 
@@ -93,6 +93,12 @@ class Site:
         return self.prefix / "targets" / _CUDA_TARGETS[self.toolchain.platform]
 
     @property
+    def toolkit_parts(self) -> dict[str, Path]:
+        """Those that conda keeps elsewhere than NVIDIA's installer does."""
+        parts = {"include": self.cuda_root / "include", "lib64": self.cuda_root / "lib"}
+        return {} if self.toolchain.system else parts
+
+    @property
     def sysroot(self) -> Path:
         return self.prefix / self._triple / "sysroot"
 
@@ -119,12 +125,11 @@ class Site:
         way_back.symlink_to(self.root)
         self.prefix.symlink_to(installed)
         (self.root / launcher.INSTALLED).symlink_to(self.install_prefix)
-        for part in ("", "bin"):
-            for path in (
-                (self.cuda_root if self.toolchain.system else self.prefix) / part
-            ).iterdir():
-                if path.name not in ("bin", "nvcc"):
-                    (self.toolkit / part / path.name).symlink_to(path)
+        top = self.cuda_root if self.toolchain.system else self.prefix
+        links = {str(path.relative_to(top)): path for path in [*top.glob("*"), *top.glob("bin/*")]}
+        for name, path in (links | self.toolkit_parts).items():
+            if name not in ("bin", "bin/nvcc"):
+                (self.toolkit / name).symlink_to(path)
         for script, words in self._scripts().items():
             script.write_bytes(os.fsencode(f'#!/bin/sh\nexec {shlex.join(map(str, words))} "$@"\n'))
             script.chmod(0o755)
@@ -141,6 +146,11 @@ class Site:
             "HOME": str(self.tmp),
             "TMPDIR": str(self.tmp),
             "DESTDIR": str(self.destdir),
+            "CC": str(self.cc),
+            "CXX": str(self.cxx),
+            "CUDACXX": str(self.nvcc),
+            "CUDA_HOME": str(self.toolkit),
+            "CUDA_PATH": str(self.toolkit),
             "LC_ALL": "C",
             "TZ": "UTC",
             "SOURCE_DATE_EPOCH": str(self.epoch),
@@ -162,6 +172,7 @@ class Site:
                 "CXXFLAGS": include,
                 "CUDAFLAGS": include,
                 "LDFLAGS": " ".join(f'"-L{lib}" "-Wl,-rpath-link,{lib}"' for lib in folders),
+                "PKG_CONFIG_LIBDIR": f"{self.prefix}/lib/pkgconfig:{self.prefix}/share/pkgconfig",
                 # For programs that a library builds and runs while it is built.
                 "LD_LIBRARY_PATH": str(self.bin),
             }

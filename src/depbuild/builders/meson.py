@@ -1,0 +1,34 @@
+"""Configuring and installing with Meson."""
+
+import json
+from collections.abc import Sequence
+
+from depbuild.builders import ninja
+from depbuild.builders.commands import CompileCommand
+from depbuild.builders.job import Job
+
+_DEFAULTS = {
+    "buildtype": "release",
+    "libdir": "lib",
+    "b_pch": False,  # ccache cannot cache what uses a precompiled header
+}
+
+
+def configure(job: Job) -> Sequence[CompileCommand]:
+    options = {**_DEFAULTS, **job.values.options, "prefix": job.site.install_prefix}
+    words = [
+        f"-D{name}={str(value).lower() if isinstance(value, bool) else value}"
+        for name, value in options.items()
+    ]
+    meson = job.site.program("meson")
+    job.run("configuring the library", [meson, "setup", *words, job.folder, job.source])
+    return ninja.compile_commands(job, ["all"])
+
+
+def installs_files(job: Job) -> bool:
+    return bool(json.loads((job.folder / "meson-info/intro-installed.json").read_bytes()))
+
+
+def build_and_install(job: Job, compiles: Sequence[CompileCommand]) -> None:
+    ninja.build(job, ["all"], compiles)
+    job.run("installing", [job.site.program("meson"), "install", "--no-rebuild"])

@@ -1,0 +1,27 @@
+"""`depbuild shell`."""
+
+import argparse
+
+from depbuild.base.errors import InputError
+from depbuild.cli import building
+from depbuild.engine.shell import open_shell
+from depbuild.plan.memo import plan_for
+from depbuild.plan.options import Options
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s [options] NAME [-- COMMAND...]"
+    parser.add_argument("name", metavar="NAME")
+    building.add_trial_arguments(parser)
+    add = parser.add_argument
+    add("--fresh", action="store_true", help="start from a new copy of the source")
+    add("-j", "--jobs", type=building.job_count, metavar="N", help="compilers at once")
+    add("--offline", action="store_true", help="use only what is in the cache")
+
+
+def run(args: argparse.Namespace) -> int:
+    request, *others = building.requests_of(args, [args.name])
+    if others:
+        raise InputError(f"{args.name!r} matches several recipes", "Name one.")
+    options = Options(args.jobs, args.offline)
+    return open_shell(plan_for(request), options, args.to_run, fresh=args.fresh)

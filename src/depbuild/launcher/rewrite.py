@@ -1,0 +1,91 @@
+"""What the front changes in a command's words."""
+
+import os
+
+from depbuild import launcher
+from depbuild.launcher.command import (
+    Command,
+    is_rpath,
+    option_value,
+    relative,
+    without_option,
+    words_of,
+)
+
+_ADDRESSING = {f"-f{no}{kind}" for no in ("", "no-") for kind in ("pic", "PIC", "pie", "PIE")}
+_USUAL_TOOLKIT = "/usr/local/cuda/"
+
+
+def with_nvccs_variables(words: list[str]) -> list[str]:
+    """Flags from the environment become words, so that they are judged and cached as words are."""
+    before, after = (os.environ.pop(f"NVCC_{end}_FLAGS", "") for end in ("PREPEND", "APPEND"))
+    return [*words_of(before), *words, *words_of(after)] if before or after else words
+
+
+def with_search_paths(words: list[str], site: str, *, nvcc: bool) -> list[str]:
+    """Lead the compiler to the locked packages. A Makefile would override CFLAGS, or lose its
+    own defaults to them.
+    """
+    words = [word.replace(_USUAL_TOOLKIT, f"{site}/cuda/") for word in words]
+    for folder in () if nvcc else ("cuda/include", "cuda/include/cccl"):
+        words += ["-isystem", f"{site}/{folder}"]
+    words += ["-isystem", f"{site}/toolchain/include"]
+    if {"-c", "-dc", "-dw", "-E", "-M", "-MM", "-S"}.isdisjoint(words):
+        for folder in ("toolchain/lib", "cuda/lib64", "cuda/lib64/stubs"):
+            linker = "-Xlinker=" if nvcc else "-Wl,"
+            words += [f"-L{site}/{folder}", f"{linker}-rpath-link={site}/{folder}"]
+    return words
+
+
+def has_own_rpath(words: list[str], site: str) -> bool:
+    """The install prefix does not count, since it has one length everywhere."""
+    return any(_is_own_rpath(words, at, site) for at, word in enumerate(words) if site in word)
+
+
+def with_even_rpaths(words: list[str], site: str) -> list[str]:
+    """Spell the site in RPATHs with one length, or its own would move what follows in the file."""
+    prefix = os.readlink(f"{site}/{launcher.INSTALLED}")
+    return [
+        prefix.join(piece.replace(site, f"{prefix}/..") for piece in word.split(prefix))
+        if _is_own_rpath(words, at, site)
+        else word
+        for at, word in enumerate(words)
+    ]
+
+
+def _is_own_rpath(words: list[str], at: int, site: str) -> bool:
+    in_prefix = words[at].count(f"{site}/prefix{launcher.PADDING}")
+    return words[at].count(site) > in_prefix and is_rpath(words, at)
+
+
+def tidied(command: Command, site: str, host_compiler: str) -> Command:
+    """The same command in every folder, for position-independent code."""
+    words = command.words
+    if command.is_nvcc:
+        words = [word for word in without_option(words, "-t") if word != "-MP"]
+        chosen = option_value(words, "-ccbin")
+        # By a bare name too, nvcc would find the launcher.
+        if not chosen or chosen.startswith(f"{site}/bin") or os.path.isfile(f"{site}/bin/{chosen}"):
+            words = [words[0], "-ccbin", host_compiler, *without_option(words, "-ccbin")[1:]]
+    if command.makes_one_object and not command.output:
+        name = os.path.splitext(os.path.basename(command.sources[0]))[0] + ".o"
+        folder = option_value(words, "-odir") or ""
+        words = [*without_option(words, "-odir"), "-o", os.path.join(folder, name)]
+    if launcher.NOT_PIC not in os.environ and not _is_pic(words):
+        words = [*words, "-Xcompiler=-fPIC" if command.is_nvcc else "-fPIC"]
+    up = os.path.relpath(site)
+    places = {os.readlink(f"{site}/toolchain"): f"{up}/toolchain", site: up}
+    if not any(launcher.PADDING in word for word in words):
+        return Command(relative(words, places))
+
+    prefix = os.readlink(f"{site}/{launcher.INSTALLED}")
+    words = relative(words, {prefix: f"{up}/{launcher.INSTALLED}", **places})
+    for at, word in enumerate(words):
+        if not (is_rpath(words, at) or word.endswith(".so")):  # so it is in a definition
+            words[at] = word.replace(prefix, launcher.PLACEHOLDER)
+    return Command(words)
+
+
+def _is_pic(words: list[str]) -> bool:
+    flags = " ".join(words).replace("=", " ").replace(",", " ").split()
+    return next((flag for flag in reversed(flags) if flag in _ADDRESSING), "") in ("-fPIC", "-fpic")
