@@ -12,7 +12,7 @@ PAGE = (Path(__file__).parents[2] / "docs/recipes.md").read_text("utf-8")
 def test_the_reference_lists_every_key_and_no_other():
     keys = {f"{table}.{name}".lstrip(".") for table, names in KEYS.items() for name in names}
     platforms = {f"archs.{name}" for name in KEYS["archs"]}
-    tables = {"source", "cmake", "verify"}
+    tables = {"source", "build", "cmake", "meson", "verify"}
     listed = set(re.findall(r"^\| `([\w.]+)` \|", PAGE, re.MULTILINE))
     assert listed == (keys - platforms - tables) | {"format"}
 

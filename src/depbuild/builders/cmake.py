@@ -120,6 +120,7 @@ def _toolchain_defines(site: Site, prefixes: tuple[Path, ...]) -> Defines:
         "CMAKE_SUPPRESS_REGENERATION": True,
     }
     if not site.toolchain.system:
+        defines["CUDA_TOOLKIT_ROOT_DIR"] = site.toolkit  # FindCUDA's; its own has no whole nvcc
         # A library found in /usr would be missing from the package's dependencies.
         roots = [*searched, site.sysroot]
         defines["CMAKE_FIND_ROOT_PATH"] = ";".join(map(str, roots))

@@ -21,7 +21,7 @@ _ERROR = re.compile(
 _FINAL_ERROR = re.compile(r"CMake Error(?! at \S+\.o\.\w*\.?cmake)|\S+: ERROR: |configure: error")
 _SUMMARY = re.compile(r"ninja: build stopped|collect2: error: ld returned|compilation terminated")
 _NINJA_PROGRESS = re.compile(r"\[\d+/(\d+)\] ")
-_NINJA_FAILED = re.compile(r"FAILED: (?:\[code=\d+\] )?(.*)")
+_NINJA_FAILED = re.compile(r"FAILED: (?:\[code=\d+\] )?(.*?)(?: /.*)?$")
 _MAKE_FAILED = re.compile(r"g?make(?:\[\d+\])?: \*\*\* (?:\[(?:\S+:\d+: )?(.*)\] )?")
 _NOISE = re.compile(rf"^\S*/(?=ld(\.\w+)?: )|({PADDING}){{2,}}\w*")
 # Whatever the first error says, these are its cause.

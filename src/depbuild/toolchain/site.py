@@ -149,6 +149,7 @@ class Site:
             "CC": str(self.cc),
             "CXX": str(self.cxx),
             "CUDACXX": str(self.nvcc),
+            "CUDA_NVCC_EXECUTABLE": str(self.nvcc),  # or FindCUDA passes the launcher by
             "CUDA_HOME": str(self.toolkit),
             "CUDA_PATH": str(self.toolkit),
             "LC_ALL": "C",
