@@ -20,9 +20,10 @@ from depbuild.toolchain.locking import solve_section
 HOST = '#include <cuda_runtime_api.h>\nextern "C" int answer() { return ANSWER; }\n'
 MAKEFILE = """\
 CUDA ?= /usr/local/cuda
+RPATH = -Wl,-rpath,$(CURDIR) -Wl,-rpath,$(CUDA)/lib64
 CXXFLAGS ?= -O2 -DANSWER=42
 libtiny.so: k.o host.o
-\t$(CXX) -shared $^ -o $@ -L$(CUDA)/lib64 -lcudart_static -ldl -lrt -pthread -Wl,-rpath,$(CURDIR)
+\t$(CXX) -shared $^ -o $@ -L$(CUDA)/lib64 -lcudart_static -ldl -lrt -pthread $(RPATH)
 k.o: k.cu
 \tnvcc $(GENCODE) -c $(CURDIR)/$<
 host.o: host.cpp
@@ -144,6 +145,9 @@ def test_a_configure_script_may_try_other_targets_and_its_prefix_is_filled_in(pr
     configure = """#!/bin/sh
 echo '__global__ void k() {}' > conftest.cu
 nvcc -arch=sm_90 -ptx conftest.cu && cc -march=native -x c -c /dev/null -o /dev/null || exit 1
+test -f "$(dirname "$(command -v nvcc)")/../include/cuda.h" || exit 2
+echo 'int rhash_count(); int main() { return !rhash_count(); }' > conftest.c
+$CC conftest.c -lrhash && ldd a.out | grep 'toolchain/lib/librhash' && ./a.out || exit 3
 echo "#define WHERE \\"$1\\"" > where.h
 echo "PREFIX = $1" >> Makefile
 """

@@ -15,6 +15,7 @@ FILES = {
     "new.cu": '__global__ void k() { asm("setmaxnreg.inc.sync.aligned.u32 240;"); }',
     "fft.c": "#include <cufft.h>",
     "odd.c": "#include <odd.h>",
+    "quoted.c": 'void f() { char *unused = "error: out of memory"; }',
     "many.c": "".join(f"int f{n}() {{ return undeclared_{n}; }}\n" for n in range(200)),
     "gen.py": "def deep(n):\n    deep(n - 1) if n else {}['the key']\ndeep(3)",
 }
@@ -33,6 +34,8 @@ FAILURES = [
     ("no-such-tool", "no-such-tool", "Add the conda package"),
     ("echo The schema is odd; exit 3", "The schema is odd", ""),
     ("echo error: see below; " + NOISE + "python gen.py", "KeyError: 'the key'", ""),
+    ("cc -Wall -c quoted.c; " + NOISE + "cc -c many.c", "'undeclared_0' undeclared", ""),
+    ("make -f /dev/null absent; cc -c many.c", "'undeclared_0' undeclared", ""),
     ("make -f /dev/null absent.h", "No rule to make target 'absent.h'", "add its command to"),
 ]
 
@@ -52,7 +55,7 @@ def test_the_cause_is_shown(site, runner, command, cause, advice):
     with pytest.raises(BuildError) as failed:
         run_or_explain("compiling", [program], log=log, cwd=site.src, env=site.env)
     *shown, last = str(failed.value).splitlines()
-    assert shown[0].startswith("compiling failed")
+    assert shown[0].startswith("compiling failed") and "memory" not in shown[0]
     assert len(shown) <= 20
     assert cause in "\n".join(shown)
     assert advice in shown[-1]

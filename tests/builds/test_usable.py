@@ -106,7 +106,12 @@ add_custom_target(own ALL COMMAND cc ${FOR_CC} -c ${CMAKE_SOURCE_DIR}/f.c || tru
     assert project.build(status=1)["error"].startswith("f.c is compiled with -march=native")
     project.set({"allow_native_cpu": True})
     assert project.build()["warnings"] == []
-    project.set({"allow_native_cpu": None, "cmake.defines": {"FOR_CC": "-mavx2;-march=x86-64"}})
+    project.set(
+        {
+            "allow_native_cpu": None,
+            "cmake.defines": {"FOR_CC": "-march=native;-mavx2;-march=x86-64"},
+        }
+    )
     assert "f.c: compiled with -mavx2, which is not for every" in project.build()["stderr"]
 
 
@@ -186,9 +191,21 @@ install(CODE "execute_process(COMMAND ln -s libtiny.so ${CMAKE_INSTALL_PREFIX}/l
 
 
 def test_an_absolute_destination_is_refused_and_not_written(project, tmp_path):
-    project.add_small(f"install(FILES k.cu DESTINATION {tmp_path}/etc)")
-    assert f"outside its prefix: {tmp_path}/etc/k.cu" in project.build(status=1)["error"]
-    assert not (tmp_path / "etc").exists()
+    places = [f"{tmp_path}/etc", "$ENV{CUDA_HOME}/include", "${CMAKE_SOURCE_DIR}/lib"]
+    project.add_small("".join(f"install(FILES k.cu DESTINATION {place})\n" for place in places))
+    error = project.build(status=1)["error"]
+    site = project.work / "compile"
+    for folder in (tmp_path / "etc", site / "cuda/include", site / "src/lib"):
+        assert f"{folder}/k.cu" in error
+        assert not (folder / "k.cu").exists()
+
+
+def test_a_prefix_in_a_cpp_string_is_warned_of_and_debug_files_pass(project):
+    cmake = 'target_compile_definitions(tiny PRIVATE AT="${CMAKE_INSTALL_PREFIX}")\n'
+    cmake += installing("objcopy --only-keep-debug lib/libtiny.so lib/libtiny.so.debug")
+    uses = {"f.cpp": "#include <string>\nstd::string at(std::string s) { return AT + s; }"}
+    (warning,) = project.add_small(cmake, uses, sources="f.cpp").build()["warnings"]
+    assert warning.startswith("lib/libtiny.so: holds its install prefix")
 
 
 def test_tests_that_are_discovered_after_they_are_built_count(project):

@@ -8,6 +8,7 @@ from depbuild.base.errors import InputError
 from depbuild.builders.install_table import install_listed
 
 FILES = ["build/out/libx.so.1", "build/x.h", "src/x.h", "src/api/a.h", "src/api/in/b.h", "src/b.h"]
+FILES += ["build/out/libx.so.p/k.o", "build/CMakeFiles/libx.so.rsp"]
 
 
 @pytest.fixture
@@ -51,7 +52,7 @@ def test_what_a_glob_takes(install, glob, installed):
 
 @pytest.mark.parametrize(
     ("glob", "said"),
-    [("libx.so*", "There are out/libx.so, out/libx.so.1."), ("**/b.h", "would both be b.h")],
+    [("libx.so*", "out/libx.so, out/libx.so.1"), ("**/b.h", "would both be b.h")],
 )
 def test_a_glob_that_is_wrong_says_what_there_is(install, glob, said):
     with pytest.raises(InputError, match=r"^recipes/x: install\.to: ") as refused:

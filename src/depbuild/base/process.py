@@ -1,5 +1,6 @@
 """Running other programs, and stopping them."""
 
+import errno
 import os
 import shlex
 import signal
@@ -45,9 +46,10 @@ def _start(
             errors="replace",
         )
     except OSError as error:
-        raise BuildError(
-            f"cannot run {command[0]}: {error.strerror}", "Check that it is installed."
-        ) from error
+        fix = "Check that it is installed."
+        if error.errno in (errno.EACCES, errno.ENOEXEC):
+            fix = 'If it is a script, name its interpreter first, as in ["sh", "configure"].'
+        raise BuildError(f"cannot run {command[0]}: {error.strerror}", fix) from error
 
 
 def output_of(

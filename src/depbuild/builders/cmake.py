@@ -69,7 +69,7 @@ def installs_files(job: Job) -> bool:
 
 def build_and_install(job: Job, compiles: Sequence[CompileCommand]) -> None:
     ninja.build(job, _targets(job), compiles)
-    job.run("installing", [job.site.program("cmake"), "--install", job.folder])
+    job.install([job.site.program("cmake"), "--install", job.folder])
 
 
 def _targets(job: Job) -> Sequence[str]:

@@ -23,6 +23,8 @@ _SUMMARY = re.compile(r"ninja: build stopped|collect2: error: ld returned|compil
 _NINJA_PROGRESS = re.compile(r"\[\d+/(\d+)\] ")
 _NINJA_FAILED = re.compile(r"FAILED: (?:\[code=\d+\] )?(.*?)(?: /.*)?$")
 _MAKE_FAILED = re.compile(r"g?make(?:\[\d+\])?: \*\*\* (?:\[(?:\S+:\d+: )?(.*)\] )?")
+_MAKE_IGNORED = re.compile(r"g?make(\[\d+\])?: .* \(ignored\)$")
+_QUOTED_SOURCE = re.compile(r'^\s*\d* \|.*|^\s+.*".*[;,{}]$')  # as GCC and nvcc show a line
 _NOISE = re.compile(rf"^\S*/(?=ld(\.\w+)?: )|({PADDING}){{2,}}\w*")
 # Whatever the first error says, these are its cause.
 _MACHINE_FAULTS = {
@@ -53,16 +55,21 @@ class _Excerpt:
         self._is_final = False
 
     def add(self, line: str) -> None:
+        said = _QUOTED_SOURCE.sub("", line)
         for sign, fault in _MACHINE_FAULTS.items():
-            self.machine_fault = self.machine_fault or (fault if sign.search(line) else None)
+            self.machine_fault = self.machine_fault or (fault if sign.search(said) else None)
         self._count += 1
         is_final = not self._is_final and bool(_FINAL_ERROR.match(line))
-        if is_final or (self._error_at is None and _ERROR.search(line)):
+        if is_final or (self._error_at is None and _ERROR.search(said)):
             self._error_at, self._is_final = self._count, is_final
             self._around = {} if is_final else dict(list(self._last)[-LINES_BEFORE:])
         if self._error_at and self._count < self._error_at + LINES_FROM_ERROR:
             self._around[self._count] = line
         self._last.append((self._count, line))
+
+    @property
+    def has_error(self) -> bool:
+        return self._error_at is not None
 
     def lines(self) -> list[str]:
         last = list(self._last)[-LAST_LINES:] if self._around else self._last
@@ -80,6 +87,7 @@ class _Reader:
     def __init__(self) -> None:
         self.target = ""
         self.excerpt = _Excerpt()
+        self._current = self.excerpt  # another, once Make has reported a failure
         self._total = ""  # of the Ninja whose command failed; a sub-build's has another
         self._is_done = self._command_is_next = False
 
@@ -91,13 +99,31 @@ class _Reader:
             if self.target:
                 self._is_done = progress[1] == self._total
             else:
-                self._total, self.excerpt = progress[1], _Excerpt()
+                self._total = progress[1]
+                self._start("")
         elif failed := _NINJA_FAILED.match(line):
-            self.target, self.excerpt, self._command_is_next = failed[1], _Excerpt(), True
+            self._start(failed[1])
+            self._command_is_next = True
+        elif _MAKE_IGNORED.match(line):
+            self._start("")
+        elif "*** Waiting for unfinished jobs" in line:
+            self._is_done = True
         elif line and not _SUMMARY.match(line):
-            self.excerpt.add(line)
+            self._current.add(line)
             if failed := _MAKE_FAILED.match(line):
-                self.target, self._is_done = failed[1] or self.target, True
+                # If a later command has an error too, Make had gone on after the earlier.
+                if self._current is self.excerpt or self._current.has_error:
+                    self.target, self.excerpt = failed[1] or self.target, self._current
+                self._current = _Excerpt()
+
+    def finish(self) -> None:
+        """A script may have gone on after Make, and failed at something else."""
+        if self._current.has_error and not self.excerpt.has_error:
+            self.excerpt = self._current
+
+    def _start(self, target: str) -> None:
+        self.target = target
+        self.excerpt = self._current = _Excerpt()
 
 
 def run_or_explain(
@@ -122,6 +148,7 @@ def run_or_explain(
     status = run_logged(command, log=log, cwd=cwd, env=env, on_line=read)
     if status == 0:
         return
+    reader.finish()
     if status < 0 and not reader.target:
         reader.excerpt.add(f"{Path(command[0]).name} was killed by signal {-status}")
     cause = f"{doing} failed" + (f" at {reader.target}" if reader.target else "")

@@ -19,6 +19,7 @@ from depbuild.plan.model import Plan
 from depbuild.toolchain.site import Site
 
 _FLAG = r"""(?<![^\s,="'])(%s)(?![^\s,"'])"""
+_CHOICE = re.compile(_FLAG % r"-m(arch|cpu|tune)=[\w.+-]+")
 _NATIVE = re.compile(_FLAG % r"-m(?:arch|cpu)=native\S*?")
 _BEYOND_BASELINE = re.compile(
     _FLAG
@@ -107,6 +108,10 @@ class Gate:
     def _check_processor(self, source: str, line: str) -> None:
         if self._plan.recipe.allow_native_cpu or "-m" not in line:
             return
+        # GCC takes the last of each, so a recipe can override a Makefile's by adding one.
+        line = " ".join(
+            [_CHOICE.sub("", line), *{name: flag for flag, name in _CHOICE.findall(line)}.values()]
+        )
         if native := _NATIVE.search(line):
             raise BuildError(
                 f"{source} is compiled with {native[1]}, so it may crash on another processor",

@@ -2,6 +2,7 @@
 
 import filecmp
 import os
+import re
 import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -11,6 +12,7 @@ from depbuild.base.errors import InputError
 from depbuild.base.files import remove
 
 _MOST_SUGGESTED = 6
+_SCRATCH = re.compile(r"/(CMakeFiles|meson-private|[^/]*\.p)/")  # Meson's objects are in libx.so.p/
 
 
 def install_listed(
@@ -51,7 +53,9 @@ def _matches(pattern: str, roots: Sequence[Path], where: str) -> list[tuple[Path
             found += [
                 (name / one.relative_to(match), one) for one in (match, *below) if one.is_file()
             ]
-        if found:
+        if found := [
+            (name, one) for name, one in found if not _SCRATCH.search(f"/{one.relative_to(root)}")
+        ]:
             return found
     ending = Path(parts[-1].rstrip("*.")).suffix
     alike = {str(one.relative_to(root)) for root in roots for one in root.rglob(f"*{ending}*")}

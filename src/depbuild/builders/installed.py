@@ -33,10 +33,12 @@ def nothing_to_install() -> BuildError:
 
 
 def collect(site: Site, stage: Path) -> None:
-    way_back = site.destdir / site.root.relative_to("/")
-    if outside := [
-        f"/{path.relative_to(site.destdir)}" for path in _files(site.destdir) if path != way_back
-    ]:
+    caught = [
+        path
+        for path in _files(site.destdir)
+        if path.parent != site.way_back or not path.is_symlink()
+    ]
+    if outside := [f"/{path.relative_to(site.destdir)}" for path in caught]:
         raise BuildError(
             f"the library installs files outside its prefix: {console.some(outside)}",
             "Give it the prefix, which is {{ prefix }} in a command, or patch its install rules.",

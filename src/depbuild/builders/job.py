@@ -23,7 +23,7 @@ from depbuild.plan.model import Plan
 from depbuild.plan.options import Options
 from depbuild.plan.values import Values, values_of
 from depbuild.toolchain import machine
-from depbuild.toolchain.site import Site
+from depbuild.toolchain.site import SCRATCH_PARTS, Site
 
 _SEARCH_FLAGS = ("CFLAGS", "CXXFLAGS", "CUDAFLAGS", "LDFLAGS")
 
@@ -63,6 +63,12 @@ class Job:
                 on_line(line)
 
         run_or_explain(doing, command, log=self.log, cwd=self.folder, env=self.env, on_line=follow)
+
+    def install(self, command: Argv) -> None:
+        """What this puts into the source or build folder is lost, unless [install] takes it."""
+        for name in () if self.plan.recipe.install else SCRATCH_PARTS:
+            (self.site.way_back / name).unlink()
+        self.run("installing", command)
 
 
 @contextmanager

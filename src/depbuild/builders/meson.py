@@ -31,4 +31,4 @@ def installs_files(job: Job) -> bool:
 
 def build_and_install(job: Job, compiles: Sequence[CompileCommand]) -> None:
     ninja.build(job, ["all"], compiles)
-    job.run("installing", [job.site.program("meson"), "install", "--no-rebuild"])
+    job.install([job.site.program("meson"), "install", "--no-rebuild"])

@@ -33,7 +33,9 @@ def read_tree(folder: Path, cuobjdump: Path) -> list[GpuCode]:
                 try:
                     found += _read_binary(file, str(path.relative_to(folder)), cuobjdump)
                 except Damaged as error:
-                    raise BuildError(str(error), "Build it again.") from error
+                    is_thin = Span.whole(file).starts_with(THIN_ARCHIVE)
+                    fix = "Have the library make a normal one." if is_thin else "Build it again."
+                    raise BuildError(str(error), fix) from error
     return _told_apart(found)
 
 

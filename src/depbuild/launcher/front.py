@@ -36,7 +36,7 @@ def launch(site: str, compiler: str, host_compiler: str, words: list[str]) -> in
     if command.only_asks:
         os.execv(compiler, judged)
     os.environ.update({launcher.SITE: site, "PWD": launcher.ANY_CWD})
-    if rewrite.has_own_rpath(command.words, site):
+    if rewrite.has_own_rpath([*command.words, *judged], site):
         if any("CMakeFiles/" in word for word in command.words):  # it looks for that text later
             Event(events.OWN_RPATH, os.path.abspath(command.output or "")).note(site)
         else:

@@ -31,9 +31,10 @@ def with_search_paths(words: list[str], site: str, *, nvcc: bool) -> list[str]:
         words += ["-isystem", f"{site}/{folder}"]
     words += ["-isystem", f"{site}/toolchain/include"]
     if {"-c", "-dc", "-dw", "-E", "-M", "-MM", "-S"}.isdisjoint(words):
-        for folder in ("toolchain/lib", "cuda/lib64", "cuda/lib64/stubs"):
-            linker = "-Xlinker=" if nvcc else "-Wl,"
-            words += [f"-L{site}/{folder}", f"{linker}-rpath-link={site}/{folder}"]
+        linker, even = "-Xlinker=" if nvcc else "-Wl,", f"{_prefix_of(site)}/.."
+        for folder in ("toolchain/lib", "cuda/lib64"):  # the build may run what it links
+            words += [f"-L{site}/{folder}", f"{linker}-rpath={even}/{folder}"]
+        words += [f"-L{site}/cuda/lib64/stubs", f"{linker}-rpath-link={site}/cuda/lib64/stubs"]
     return words
 
 
@@ -44,7 +45,7 @@ def has_own_rpath(words: list[str], site: str) -> bool:
 
 def with_even_rpaths(words: list[str], site: str) -> list[str]:
     """Spell the site in RPATHs with one length, or its own would move what follows in the file."""
-    prefix = os.readlink(f"{site}/{launcher.INSTALLED}")
+    prefix = _prefix_of(site)
     return [
         prefix.join(piece.replace(site, f"{prefix}/..") for piece in word.split(prefix))
         if _is_own_rpath(words, at, site)
@@ -78,7 +79,7 @@ def tidied(command: Command, site: str, host_compiler: str) -> Command:
     if not any(launcher.PADDING in word for word in words):
         return Command(relative(words, places))
 
-    prefix = os.readlink(f"{site}/{launcher.INSTALLED}")
+    prefix = _prefix_of(site)
     words = relative(words, {prefix: f"{up}/{launcher.INSTALLED}", **places})
     for at, word in enumerate(words):
         if not (is_rpath(words, at) or word.endswith(".so")):  # so it is in a definition
@@ -89,3 +90,7 @@ def tidied(command: Command, site: str, host_compiler: str) -> Command:
 def _is_pic(words: list[str]) -> bool:
     flags = " ".join(words).replace("=", " ").replace(",", " ").split()
     return next((flag for flag in reversed(flags) if flag in _ADDRESSING), "") in ("-fPIC", "-fpic")
+
+
+def _prefix_of(site: str) -> str:
+    return os.readlink(f"{site}/{launcher.INSTALLED}")

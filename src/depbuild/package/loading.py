@@ -67,14 +67,16 @@ def _trace(binary: Path, site: Site) -> str:
         loader = next(site.sysroot.glob("lib*/ld-linux*"))
         command = [loader, "--inhibit-cache", "--library-path", site.sysroot / "lib64", binary]
     done = subprocess.run(command, env=env, capture_output=True)
-    if done.returncode:
+    if done.returncode and b"no dynamic section" not in done.stderr:  # a file of debug information
         raise BuildError(f"{binary.name} cannot be loaded", os.fsdecode(done.stderr)[-1000:])
     return os.fsdecode(done.stdout + done.stderr)
 
 
 def _is_ours(path: str, prefix: Path, site: Site) -> bool:
     """A system toolchain's packages may use the machine's libraries."""
-    return bool(site.toolchain.system) or path.startswith((f"{prefix}/", f"{site.sysroot}/"))
+    return bool(site.toolchain.system) or os.path.normpath(path).startswith(
+        (f"{prefix}/", f"{site.sysroot}/")
+    )
 
 
 def _unmatched(names: list[str], globs: Iterable[str]) -> list[str]:

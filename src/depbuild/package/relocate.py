@@ -56,7 +56,7 @@ def relocate(stage: Path, site: Site) -> dict[str, str]:
         str(site.root): _BUILD,
     }
     needles = [os.fsencode(text) for text in marks]
-    placeholders, leaking = {}, []
+    placeholders, leaking, folded = {}, [], []
     for path in files:
         found, is_binary = _search(path, needles)
         if is_binary and needles[0] in found:
@@ -67,9 +67,15 @@ def relocate(stage: Path, site: Site) -> dict[str, str]:
             found = {os.fsencode(PLACEHOLDER)} if _rewrite(path, stage, marks) else set()
         if os.fsencode(PLACEHOLDER) in found:
             placeholders[name] = "binary" if is_binary else "text"
+            folded += [name] if is_binary and _search(path, [b"basic_string"])[0] else []
         if found - {os.fsencode(PLACEHOLDER)}:
             leaking.append(name)
         settle(path, site.epoch)
+    if folded:
+        console.warn(
+            f"{console.some(folded)}: holds its install prefix, which conda overwrites with a "
+            "shorter one. A C++ string made from it may keep the old length, and then names no file"
+        )
     if leaking:
         console.warn(
             f"{console.some(leaking)}: holds a path of this build, probably from a compile "

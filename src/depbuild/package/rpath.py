@@ -45,7 +45,7 @@ def _entries(binary: Linked, homes: dict[str, list[Path]], stage: Path, prefix: 
         for entry in binary.rpath
         if _ORIGIN.match(entry) or Path(os.path.normpath(entry)).is_relative_to(prefix)
     ]
-    folders.append(stage / "lib")
+    folders = [folder for folder in (*folders, stage / "lib") if folder.is_relative_to(stage)]
     for name in map(os.path.basename, binary.needed):
         if homes[name] and {*folders}.isdisjoint(homes[name]):
             folders.append(

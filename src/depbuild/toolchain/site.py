@@ -21,6 +21,7 @@ from depbuild.base.files import remove
 from depbuild.base.process import WORK_MARKER
 from depbuild.toolchain.model import SYSTEM_PATH, Toolchain
 
+SCRATCH_PARTS = ("src", "build", "tmp")  # where a sub-build may install to
 _TRIPLES = {"linux-64": "x86_64-conda-linux-gnu", "linux-aarch64": "aarch64-conda-linux-gnu"}
 _CUDA_TARGETS = {"linux-64": "x86_64-linux", "linux-aarch64": "sbsa-linux"}
 _BINUTILS = ("ar", "as", "c++filt", "ld", "nm", "objcopy", "ranlib", "strip")
@@ -65,8 +66,13 @@ class Site:
 
     @property
     def destdir(self) -> Path:
-        """Catches what is installed to an absolute path. Paths in the site lead back to it."""
+        """Catches what is installed to an absolute path."""
         return self.tmp / "destdir"
+
+    @property
+    def way_back(self) -> Path:
+        """The site as DESTDIR sees it. Links there lead to the parts that a build may write to."""
+        return self.destdir / self.root.relative_to("/")
 
     @property
     def toolkit(self) -> Path:
@@ -118,27 +124,34 @@ class Site:
     def make_anew(self, *, offline: bool) -> None:
         installed = self.toolchain.ensure(offline=offline)
         remove(self.root)
-        way_back = self.destdir / self.root.relative_to("/")
-        folders = (self.build, self.bin, self.toolkit / "bin", self.install_prefix, way_back.parent)
-        for folder in folders:
+        for folder in (
+            self.build,
+            self.bin,
+            self.toolkit / "bin",
+            self.install_prefix,
+            self.way_back,
+        ):
             folder.mkdir(parents=True)
-        way_back.symlink_to(self.root)
         self.prefix.symlink_to(installed)
         (self.root / launcher.INSTALLED).symlink_to(self.install_prefix)
-        top = self.cuda_root if self.toolchain.system else self.prefix
-        links = {str(path.relative_to(top)): path for path in [*top.glob("*"), *top.glob("bin/*")]}
-        for name, path in (links | self.toolkit_parts).items():
-            if name not in ("bin", "bin/nvcc"):
-                (self.toolkit / name).symlink_to(path)
+        for name in (self.install_prefix.name, launcher.INSTALLED, *SCRATCH_PARTS):
+            (self.way_back / name).symlink_to(self.root / name)
         for script, words in self._scripts().items():
             script.write_bytes(os.fsencode(f'#!/bin/sh\nexec {shlex.join(map(str, words))} "$@"\n'))
             script.chmod(0o755)
+        top = self.cuda_root if self.toolchain.system else self.prefix
+        links = {str(path.relative_to(top)): path for path in [*top.glob("*"), *top.glob("bin/*")]}
+        for name, path in (links | self.toolkit_parts).items():
+            is_ours = name.partition("/")[0] == "bin" and (self.root / name).exists()
+            if not is_ours:  # the toolkit's bin/ is first on PATH, and must hide none of these
+                (self.toolkit / name).symlink_to(path)
         for name in () if self.toolchain.system else _COMPILER_RUNTIMES:
             (self.bin / name).symlink_to(installed / "lib" / name)
 
     def environment(self) -> dict[str, str]:
         """All that a build sees. Nothing comes from the user's shell."""
-        path = [self.bin, self.prefix / "bin", SYSTEM_PATH]
+        # Makefiles find the toolkit above `which nvcc`.
+        path = [self.toolkit / "bin", self.bin, self.prefix / "bin", SYSTEM_PATH]
         variables = {
             WORK_MARKER: str(self.root.parent),
             launcher.TOOLS: self.toolchain.identity,
@@ -164,7 +177,7 @@ class Site:
             "CCACHE_DISABLE": "1",  # for a library that finds ccache and puts it in front of ours
         }
         if self.toolchain.system:
-            path[2:2] = [self.toolkit / "bin", self._real_cxx.parent]
+            path.insert(-1, self._real_cxx.parent)
         else:
             include = f'-isystem "{self.prefix}/include"'
             folders = (self.prefix / "lib", self.cuda_root / "lib")
