@@ -25,7 +25,7 @@ _NINJA_FAILED = re.compile(r"FAILED: (?:\[code=\d+\] )?(.*?)(?: /.*)?$")
 _MAKE_FAILED = re.compile(r"g?make(?:\[\d+\])?: \*\*\* (?:\[(?:\S+:\d+: )?(.*)\] )?")
 _MAKE_IGNORED = re.compile(r"g?make(\[\d+\])?: .* \(ignored\)$")
 _QUOTED_SOURCE = re.compile(r'^\s*\d* \|.*|^\s+.*".*[;,{}]$')  # as GCC and nvcc show a line
-_NOISE = re.compile(rf"^\S*/(?=ld(\.\w+)?: )|({PADDING}){{2,}}\w*")
+_NOISE = re.compile(rf"^\S*[/-](?=ld(\.\w+)?: )|({PADDING}){{2,}}\w*")
 # Whatever the first error says, these are its cause.
 _MACHINE_FAULTS = {
     re.compile(r"No space left on device|Disk quota exceeded"): ("the disk is full", DISK_FULL_FIX),

@@ -1,19 +1,31 @@
 """`depbuild new`."""
 
 import argparse
+import os
 import re
 
 from depbuild.base import console
-from depbuild.base.errors import InputError
+from depbuild.base.errors import DepbuildError, InputError, explained
+from depbuild.cli import path_argument
 from depbuild.recipe.project import Project
+from depbuild.scaffold import origins
 from depbuild.scaffold.comparison import described
 from depbuild.scaffold.new_library import add_library
-from depbuild.scaffold.new_version import add_version
+from depbuild.scaffold.new_version import Added, add_version, variant_of
+from depbuild.scaffold.upstream import plain_version
+
+_SOURCES = "--url, --pypi, --git or --path"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("library", metavar="LIB", help="its folder's name in recipes/")
+    parser.add_argument(
+        "library",
+        nargs="?",
+        metavar="LIB",
+        help="its folder's name in recipes/; default for a new library: the source's name",
+    )
     parser.add_argument("--cuda", required=True, metavar="X.Y", help="the CUDA version to add")
+    parser.add_argument("--all", action="store_true", help="add it to every library")
     parser.add_argument("--archs", metavar="SPEC", help="GPU targets for this version alone")
     parser.add_argument(
         "--skip-unsupported", action="store_true", help="drop targets that this toolkit lacks"
@@ -23,13 +35,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     first = parser.add_argument_group("for a new library")
     first.add_argument("--url", help="its source archive")
-    first.add_argument("--version", help="default: the one in the archive's name")
-    first.add_argument("--license", metavar="NAME", help="such as MIT or BSD-3-Clause")
+    first.add_argument("--pypi", metavar="NAME", help="its project on PyPI, which has an sdist")
+    first.add_argument("--git", metavar="URL", help="its repository")
+    first.add_argument("--path", type=path_argument, metavar="DIR", help="its folder")
+    first.add_argument("--rev", help="a tag, branch or commit; default: the newest version tag")
+    first.add_argument("--version", help="default: the newest, or the one that the source names")
+    first.add_argument("--license", metavar="NAME", help="such as MIT; default: a guess")
 
 
 def run(args: argparse.Namespace) -> int:
     project = Project.at(args.project)
-    library = re.sub(r"^recipes/|/$", "", args.library)  # as the shell completes it
+    # As the shell completes it.
+    library = args.library and re.sub(r"^recipes/|/$", "", args.library)
     cuda = args.cuda.strip()
     given = {
         "cuda": f"{cuda}.0" if len(cuda) == 2 and cuda.isdecimal() else cuda,
@@ -38,23 +55,79 @@ def run(args: argparse.Namespace) -> int:
         "toolchain": args.toolchain,
     }
     own_keys = {key: value for key, value in given.items() if value is not None}
-    if args.url is not None:
-        added = add_library(
-            project, library, own_keys, url=args.url, version=args.version, license=args.license
-        )
-    elif args.version or args.license:
+    origin = _origin(args, project)
+    if args.all:
+        if library is not None:
+            raise InputError("--all does not go with a library's name", "Give one of the two.")
+        return _add_to_all(project, own_keys)
+    if origin:
+        added = add_library(project, library, own_keys, origin, args.license)
+        print(f"wrote {added.files.shown(added.files.shared)}")
+    elif library is not None:
+        added = add_version(project, library, own_keys)
+    else:
         raise InputError(
-            "--version and --license are for a new library, and need --url",
+            "no library is named", f"Give its name, or --all, or start one with {_SOURCES}."
+        )
+    _report(added)
+    if origin and b"  # guess: " in added.files.shared.read_bytes():
+        console.say(f"check the lines marked `# guess` in {added.files.shown(added.files.shared)}")
+    console.say(f"next: doit build {added.files.name}")
+    return 0
+
+
+def _origin(args: argparse.Namespace, project: Project) -> origins.Origin | None:
+    given = [f"--{key}" for key in ("url", "pypi", "git", "path") if vars(args)[key] is not None]
+    if len(clashing := ["--all"] * args.all + given) > 1:
+        raise InputError(f"{' and '.join(clashing)} do not go together", "Give one of them.")
+    if args.rev is not None and args.git is None:
+        raise InputError("--rev needs --git", "To choose another source's release, use --version.")
+    version = plain_version(args.version) if args.version else None
+    if args.url is not None:
+        return origins.from_url(args.url, version)
+    if args.pypi is not None:
+        return origins.from_pypi(args.pypi, version)
+    if args.git is not None:
+        return origins.from_git(args.git, args.rev, version, project.root)
+    if args.path is not None:
+        return origins.from_path(args.path, version, project.root)
+    if args.version or args.license:
+        raise InputError(
+            f"--version and --license are for a new library, and need {_SOURCES}",
             "To change a library's version, use `depbuild bump`.",
         )
-    else:
-        added = add_version(project, library, own_keys)
+    return None
 
-    files = added.files
-    for path in [*([files.shared] if args.url else []), files.own, files.lock]:
-        print(f"wrote {files.shown(path)}")
-    print(described(added))
+
+def _add_to_all(project: Project, own_keys: dict[str, object]) -> int:
+    variant = variant_of(str(own_keys["cuda"]))
+    libraries = {files.library for files in project.recipes()}
+    libraries |= {path.parent.name for path in project.root.glob("recipes/*/recipe.toml")}
+    if not libraries:
+        raise InputError("--all: recipes/ has no library", f"Start one with {_SOURCES}.")
+    failed, names = {}, []
+    for library in sorted(libraries):
+        if os.path.lexists(project.root / "recipes" / library / f"{variant}.toml"):
+            print(f"skipped {library}: it has {variant}.toml already", flush=True)
+            continue
+        try:
+            added = add_version(project, library, own_keys)
+        except (DepbuildError, OSError) as error:
+            console.say(f"error: {library}: {explained(error)}")
+            failed[library] = explained(error).exit_status
+        else:
+            _report(added)
+            names.append(added.files.name)
+    if failed:
+        console.say(f"error: CUDA {own_keys['cuda']} was not added to {', '.join(failed)}")
+    if names:
+        console.say(f"next: doit build '*-{variant}'")
+    return max(failed.values(), default=0)
+
+
+def _report(added: Added) -> None:
+    for path in (added.files.own, added.files.lock):
+        print(f"wrote {added.files.shown(path)}")
+    print(described(added), flush=True)
     for warning in added.plan.targets.warnings:
         console.warn(warning)
-    console.say(f"next: doit build {files.name}")
-    return 0

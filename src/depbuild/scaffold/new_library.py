@@ -1,4 +1,4 @@
-"""A library's first recipe, from the URL of its archive."""
+"""A library's first recipe, drafted from its source."""
 
 import os
 import re
@@ -8,85 +8,126 @@ from pathlib import Path
 
 import tomlkit
 
-from depbuild.base import console
-from depbuild.base.errors import InputError
-from depbuild.base.urls import file_name, without_credentials
+from depbuild.base import console, settings
+from depbuild.base.errors import BuildError, DepbuildError, InputError
+from depbuild.base.urls import without_credentials
 from depbuild.recipe.checks import CONDA_NAME
 from depbuild.recipe.project import Project, RecipeFiles
-from depbuild.recipe.template import fill
-from depbuild.scaffold import upstream
 from depbuild.scaffold.draft import Contents
+from depbuild.scaffold.guess.build import guess_build
+from depbuild.scaffold.guess.licence import licence_files, licence_of
+from depbuild.scaffold.guess.metadata import stated_versions
+from depbuild.scaffold.guess.model import Findings, Guess
+from depbuild.scaffold.guess.source_files import SourceFiles
 from depbuild.scaffold.new_version import Added, checked, files_for, write_with_lock
-from depbuild.sources.archive import unpack
-from depbuild.sources.download import download_unpinned
+from depbuild.scaffold.origins import Obtained, Origin
+from depbuild.scaffold.recipe_text import recipe_text
 
 UNKNOWN_LICENSE = "LicenseRef-unknown"
+UNKNOWN_VERSION = "0"
 
 
 def add_library(
     project: Project,
-    library: str,
+    library: str | None,
     own_keys: Mapping[str, object],
-    *,
-    url: str,
-    version: str | None,
+    origin: Origin,
     license: str | None,
 ) -> Added:
-    files = _files_of_new(project, library, str(own_keys["cuda"]))
-    public_url = without_credentials(url)
-    version = upstream.plain_version(version) if version else upstream.version_in(url)
-    if not version:
-        raise InputError(
-            f"--url: cannot tell the version from the name {file_name(url)}",
-            "Give it with --version.",
-        )
-    template = upstream.templated(public_url, version)
+    files = _files_of_new(project, library, origin, str(own_keys["cuda"]))
 
-    def contents(sha256: str, license_file: str | None = None) -> Contents:
-        shared = {
-            "version": version,
-            "license": license or UNKNOWN_LICENSE,
-            **({"license_file": license_file} if license_file else {}),
-            "source": {"url": template, "sha256": sha256},
-        }
+    def contents(guesses: list[Guess]) -> Contents:
         return {
-            files.shared: tomlkit.dumps(shared).encode(),
+            files.shared: recipe_text(guesses).encode(errors="backslashreplace"),
             files.own: tomlkit.dumps(own_keys).encode(),
         }
 
-    checked(files, contents("0" * 64))  # every mistake that shows without the download
-    archive, sha256 = download_unpinned(fill(url, version))
+    def written(guesses: list[Guess]) -> Added:
+        plan = checked(files, contents(guesses))
+        return Added(files, plan, write_with_lock(files, contents(guesses), plan))
+
+    given = [
+        Guess("", "version", origin.version or UNKNOWN_VERSION),
+        Guess("", "license", license or UNKNOWN_LICENSE),
+        *(Guess("source", key, value) for key, value in origin.keys.items()),
+    ]
+    checked(files, contents(given))  # every mistake that shows without the download
     with tempfile.TemporaryDirectory() as scratch:
-        unpack(archive, source := Path(scratch, "source"))
-        licences = upstream.licence_files(source)
-        has_cmake = (source / "CMakeLists.txt").is_file()
-    final = contents(sha256, next(iter(licences), None))
-    plan = checked(files, final)
-    section = write_with_lock(files, final, plan)
-
-    to_do = []
-    if not license:
-        read = licences[0] if licences else "the source"
-        to_do.append(f"license is {UNKNOWN_LICENSE}: read {read}, and name the licence there")
-    if not licences:
-        to_do.append("license_file is not set: no licence file is at the top of the source")
-    elif licences[1:]:
-        to_do.append(f"license_file is {licences[0]}; there is also {console.some(licences[1:])}")
-    if public_url != url:
-        to_do.append(
-            "source.url lacks the login, query or fragment that you gave, which may be secret: "
-            "put a login into ~/.netrc, and add a query by hand if the server needs it"
+        found = draft_of(project, origin, _obtained(origin, Path(scratch, "source")), license)
+    try:
+        added = written(found.guesses)
+    except BuildError:  # a wrong guess must not cost the whole draft
+        needs = [g for g in found.guesses if not g.table and g.key.endswith("requires")]
+        if not needs:
+            raise
+        added = written([guess for guess in found.guesses if guess not in needs])
+        lines = " and ".join(tomlkit.dumps({g.key: g.value}).strip() for g in needs)
+        found.to_do.append(
+            f"left out {lines}, with which the toolchain could not be solved: "
+            f"add those that it needs, then run `depbuild lock {files.name}`"
         )
-    if not upstream.follows_version(template):
-        to_do.append("source.url has no {{ version }}, which `depbuild bump` needs")
-    if not has_cmake:
-        to_do.append("the source has no CMakeLists.txt at its top: add one with a patch")
-    for note in to_do:
+    for note in found.to_do:
         console.warn(f"{files.shown(files.shared)}: {note}")
-    return Added(files, plan, section)
+    return added
 
 
-def _files_of_new(project: Project, library: str, cuda: str) -> RecipeFiles:
+def draft_of(project: Project, origin: Origin, source: Obtained, license: str | None) -> Findings:
+    # The project, and so our own output, may lie inside the source folder.
+    ours = [project.root / name for name in ("build", "dist", "recipes")]
+    files = SourceFiles(source.folder, skip={*ours, settings.cache_folder().resolve()})
+    build, found = Findings(), Findings()
+    guess_build(files, build)
+    folder = next((str(guess.value) for guess in build.guesses if guess.key == "directory"), ".")
+
+    if source.version:
+        found.guess("", "version", source.version)
+    elif stated := next(stated_versions(files, folder), None):
+        found.guess("", "version", stated[0], f"{stated[1]} says so")
+    else:
+        found.guess("", "version", UNKNOWN_VERSION, "the source states none")
+        found.to_do.append(f"version is {UNKNOWN_VERSION}: the source states none, so set it there")
+    _guess_licence(files, folder, license, found)
+    for key, value in (origin.keys | source.keys).items():
+        found.guess("source", key, value, source.rev_why if key == "rev" else "")
+    return Findings(found.guesses + build.guesses, found.to_do + origin.to_do + build.to_do)
+
+
+def _guess_licence(files: SourceFiles, folder: str, given: str | None, found: Findings) -> None:
+    first, *others = licence_files(files, folder) or [""]
+    known = (given, "") if given else licence_of(files, first)
+    found.guess("", "license", *(known or (UNKNOWN_LICENSE, "")))
+    if not known:
+        found.to_do.append(
+            f"license is {UNKNOWN_LICENSE}: read {first or 'the source'}, "
+            "and name the licence there"
+        )
+    if first:
+        found.guess("", "license_file", first)
+    else:
+        found.to_do.append("license_file is not set: no licence file is at the top of the source")
+    if others:
+        found.to_do.append(f"license_file is {first}; there is also {console.some(others)}")
+
+
+def _obtained(origin: Origin, into: Path) -> Obtained:
+    try:
+        return origin.obtain(into)
+    except DepbuildError as error:  # there is no recipe yet whose keys could be corrected
+        error.cause, error.fix = (
+            re.sub(r"(?<![\w/.-])source\.(git|rev|pypi)\b", r"--\1", text)
+            for text in (error.cause, error.fix)
+        )
+        raise
+
+
+def _files_of_new(project: Project, library: str | None, origin: Origin, cuda: str) -> RecipeFiles:
+    if library is None:
+        library = "-".join(re.findall(r"[a-z0-9_]+", origin.name.lower()))
+        if not library:
+            raise InputError(
+                f"{origin.option}: cannot tell the library's name from it",
+                f"Give the name first: depbuild new LIB {origin.option} ...",
+            )
     if not re.fullmatch(CONDA_NAME, library):
         raise InputError(
             f"conda does not allow {without_credentials(library)!r} as a name",
@@ -96,6 +137,7 @@ def _files_of_new(project: Project, library: str, cuda: str) -> RecipeFiles:
     if os.path.lexists(folder / "recipe.toml") or any(folder.glob("cuda*.toml")):
         raise InputError(
             f"recipes/{library} has a recipe already",
-            "Leave out --url to add a CUDA version, or change its source with `depbuild bump`.",
+            f"Leave out {origin.option} to add a CUDA version, "
+            "or change its source with `depbuild bump`.",
         )
     return files_for(project, library, cuda)

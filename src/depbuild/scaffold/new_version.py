@@ -27,9 +27,13 @@ class Added:
     copied_keys: tuple[str, ...] = ()
 
 
+def variant_of(cuda: str) -> str:
+    return "cuda" + arch.toolkit(cuda).version.replace(".", "")
+
+
 def files_for(project: Project, library: str, cuda: str) -> RecipeFiles:
     """The files of a recipe that must not exist yet."""
-    files = RecipeFiles(project.root, library, "cuda" + arch.toolkit(cuda).version.replace(".", ""))
+    files = RecipeFiles(project.root, library, variant_of(cuda))
     for path in (files.own, files.lock):
         if os.path.lexists(path):
             raise InputError(
@@ -45,7 +49,8 @@ def add_version(project: Project, library: str, own_keys: Mapping[str, object]) 
     siblings = [other for other in project.recipes() if other.library == library]
     with_shared = [path.parent.name for path in project.root.glob("recipes/*/recipe.toml")]
     if not siblings and library not in with_shared:
-        raise no_such_library(project, library, "To start a library, give its archive with --url.")
+        fix = "To start a library, give its source with --url, --pypi, --git or --path."
+        raise no_such_library(project, library, fix)
     files = files_for(project, library, cuda)
     nearest = min(siblings, key=lambda other: _distance(other, cuda), default=None)
     model = (nearest or files).own

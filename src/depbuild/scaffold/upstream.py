@@ -1,9 +1,11 @@
-"""What an archive's URL and files tell about a library: its version and its licence file."""
+"""What an archive's URL or a repository's tags tell about a library's name and version."""
 
 import re
-from pathlib import Path
+from contextlib import suppress
 
-from depbuild.base.urls import file_name
+from packaging.version import InvalidVersion, Version
+
+from depbuild.base.urls import file_name, without_credentials
 
 _ARCHIVE_SUFFIX = re.compile(r"(\.tar)?\.(tar|zip|t?gz|t?bz2?|t?xz|zst)$", re.IGNORECASE)
 _STAGE = "alpha|beta|rc|post|dev"
@@ -14,7 +16,7 @@ _VERSION = re.compile(
 _ONE_NUMBER = re.compile(r"(?:^v|-v?)(\d+)$")
 _ORIGIN = re.compile(r"\w+://[^/]*")
 _EXPRESSION = re.compile(r"\{\{.*?\}\}")
-_LICENCE_NAMES = ("license", "licence", "copying", "copyright", "unlicense")
+_FORGE = re.compile(r"://[^/]+/.+?/([^/]+)/(?:-/)?archive/")  # as on GitHub and GitLab
 
 
 def version_in(url: str) -> str | None:
@@ -52,16 +54,30 @@ def plain_version(typed: str) -> str:
     return re.sub(r"^[vV](?=\d)", "", typed.strip())
 
 
-def licence_files(source: Path) -> list[str]:
-    """The files at the top of a source that are named like a licence, the likeliest first."""
-    names = sorted((path.name for path in source.iterdir() if path.is_file()), key=_short_first)
-    return [
-        name
-        for kind in _LICENCE_NAMES
-        for name in names
-        if re.fullmatch(rf"{kind}([-._][\w.+-]*)?", name, re.IGNORECASE)
-    ]
+def name_in(url: str) -> str:
+    """The library's name in an archive's URL; empty if it has none."""
+    if forge := _FORGE.search(without_credentials(url)):
+        return forge[1]
+    stem = _ARCHIVE_SUFFIX.sub("", file_name(url))
+    found = _VERSION.search(stem) or _ONE_NUMBER.search(stem)
+    return stem[: found.start()].rstrip("-_.") if found else ""
 
 
-def _short_first(name: str) -> tuple[int, str]:
-    return len(name), name
+def version_of_tag(tag: str) -> str | None:
+    """None for a tag that goes on after its version, such as v1.2-docs."""
+    version = version_in(tag) if re.fullmatch(r"[\w./-]{1,60}", tag, re.ASCII) else None
+    return version if version and templated(tag, version).endswith("}}") else None
+
+
+def releases_among(tags: list[str]) -> dict[str, str]:
+    """The version of each tag that is one, the newest first.
+
+    Pre-releases come last. Tags such as python-v3.0 or nightly-2024.1 come after plain ones.
+    """
+    ranked = []
+    for tag in tags:
+        if version := version_of_tag(tag):
+            with suppress(InvalidVersion):
+                parsed, is_plain = Version(version), plain_version(tag)[0].isdecimal()
+                ranked.append((not parsed.is_prerelease, is_plain, parsed, tag, version))
+    return {tag: version for *_, tag, version in sorted(ranked, reverse=True)}

@@ -39,6 +39,12 @@ def resolve(url: str, rev: str | None, *, offline: bool = False) -> str:
     )
 
 
+def tags(url: str) -> list[str]:
+    mirror = Mirror(url)
+    mirror.update()
+    return (mirror.ask("for-each-ref", "--format=%(refname:strip=2)", "refs/tags") or "").split()
+
+
 def export(url: str, commit: str, into: Path, *, offline: bool = False) -> None:
     """Make the folder `into`, with the files of `commit` and its submodules as committed.
 

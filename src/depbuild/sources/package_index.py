@@ -29,11 +29,18 @@ class Sdist:
     url: str = field(repr=False)
     sha256: str | None
     is_zip: bool
+    is_yanked: bool
 
 
 def sdists_on(page: str, project: str, options: TransferOptions) -> list[Sdist]:
     return [
-        Sdist(file.version, _with_login_of(page, file.url), _sha256(file), ".zip" in file.filename)
+        Sdist(
+            file.version,
+            _with_login_of(page, file.url),
+            _sha256(file),
+            ".zip" in file.filename,
+            file.is_yanked,
+        )
         for file in _files_on(page, project, options)
         if file.package_type == "sdist"
         and file.version
@@ -58,7 +65,7 @@ def _files_on(page: str, project: str, options: TransferOptions) -> list[Distrib
             return [_listed(file, project, received.url) for file in json.loads(text)["files"]]
         with warnings.catch_warnings(action="ignore"):  # they are meant for programmers
             links = RepositoryPage.from_html(text, received.url).links
-        return [_linked(link.url, project) for link in links]
+        return [_linked(link.url, project, "data-yanked" in link.attrs) for link in links]
     except Exception:  # zlib, json, pydantic and the HTML parser have no error in common
         raise TransferError("not a page of a package index", "Check the index's URL.") from None
 
@@ -66,12 +73,15 @@ def _files_on(page: str, project: str, options: TransferOptions) -> list[Distrib
 def _listed(file: dict[str, Any], project: str, page: str) -> DistributionPackage:
     """Only what we need is passed on, so that a flaw in the rest does not cost the whole page."""
     needed = {"filename": file["filename"].lower(), "url": file["url"], "hashes": file["hashes"]}
-    return DistributionPackage.from_json_data(needed, project, page)
+    return DistributionPackage.from_json_data(
+        needed | {"yanked": bool(file.get("yanked"))}, project, page
+    )
 
 
-def _linked(url: str, project: str) -> DistributionPackage:
+def _linked(url: str, project: str, is_yanked: bool = False) -> DistributionPackage:
     """The name comes from the URL, because a link on a find-links page may have any text."""
-    return DistributionPackage.from_link(Link(file_name(url).lower(), url, {}), project)
+    link = Link(file_name(url).lower(), url, {"data-yanked": ""} if is_yanked else {})
+    return DistributionPackage.from_link(link, project)
 
 
 def _sha256(file: DistributionPackage) -> str | None:

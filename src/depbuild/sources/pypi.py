@@ -3,22 +3,32 @@
 `pip download` would run the sdist's build to learn its metadata, so we read the index ourselves.
 """
 
+from __future__ import annotations
+
 import re
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from packaging.utils import canonicalize_name, canonicalize_version
+from packaging.version import InvalidVersion, Version
 
 from depbuild.base import console, settings
 from depbuild.base.errors import BuildError, InputError
 from depbuild.base.urls import without_credentials
 from depbuild.sources.download import cached, download, download_unpinned
 
+if TYPE_CHECKING:
+    from depbuild.sources.package_index import Sdist
+    from depbuild.sources.transfer import TransferOptions
+
 
 def sdist(
     project: str, version: str, sha256: str | None, *, offline: bool = False
 ) -> tuple[Path, str]:
     """The sdist in the cache, and its SHA-256. Without `sha256`, the index is believed."""
-    if not re.fullmatch(r"[A-Za-z0-9]([\w.-]*[A-Za-z0-9])?", project, re.ASCII):
+    if not is_project_name(project):
         raise InputError(
             f"source.pypi: {without_credentials(project)!r} is not a project's name",
             "Give the name alone, as for `pip install`.",
@@ -33,7 +43,27 @@ def sdist(
     return _from_indexes(project, version, sha256 and sha256.lower())
 
 
-def _from_indexes(project: str, version: str, sha256: str | None) -> tuple[Path, str]:
+def is_project_name(text: str) -> bool:
+    return bool(re.fullmatch(r"[A-Za-z0-9]([\w.-]*[A-Za-z0-9])?", text, re.ASCII))
+
+
+def newest_version(project: str) -> str:
+    """Of those with an sdist that is not yanked. As for pip, a pre-release is the last resort."""
+    notes: list[str] = []
+    versions = []
+    for page, offered, _ in _offers(project, notes):
+        notes.append(f"{without_credentials(page)}: has no sdist, or only yanked ones")
+        for link in offered:
+            with suppress(InvalidVersion):
+                versions += [] if link.is_yanked else [Version(link.version)]
+    if not versions:
+        fix = "Check the name, and what `pip config list` shows. If it has only wheels, use --git."
+        raise BuildError(f"found no sdist of {project}", "\n".join([*notes, fix]))
+    return str(max(versions, key=lambda version: (not version.is_prerelease, version)))
+
+
+def _offers(project: str, notes: list[str]) -> Iterator[tuple[str, list[Sdist], TransferOptions]]:
+    """Each page with its sdists. One that cannot be read is added to `notes`."""
     # These take long to import, and an sdist in the cache needs none of them.
     from depbuild.sources.package_index import sdists_on
     from depbuild.sources.pip_settings import pip_settings
@@ -44,15 +74,19 @@ def _from_indexes(project: str, version: str, sha256: str | None) -> tuple[Path,
         ca_bundle=pip.cert, client_certificate=pip.client_cert, proxy=pip.proxy
     )
     pages = [_project_page(index, project) for index in pip.indexes]
-    wanted = canonicalize_version(version.lower())
-    notes, failures = [], []
     for page in [*pages, *pip.find_links]:
         try:
-            offered = sdists_on(page, project, options)
+            yield page, sdists_on(page, project, options), options
         except TransferError as error:
             cause = "no such project" if error.status == 404 else f"{error.cause}. {error.fix}"
             notes.append(f"{without_credentials(page)}: {cause}")
-            continue
+
+
+def _from_indexes(project: str, version: str, sha256: str | None) -> tuple[Path, str]:
+    wanted = canonicalize_version(version.lower())
+    notes: list[str] = []
+    failures = []
+    for page, offered, options in _offers(project, notes):
         links = [link for link in offered if canonicalize_version(link.version) == wanted]
         # A release may have both a .tar.gz and a .zip; the hash tells which one is meant.
         for link in sorted(links, key=lambda link: (link.sha256 != sha256, link.is_zip)):

@@ -1,0 +1,110 @@
+"""The conda packages that a build asks for."""
+
+import re
+from collections.abc import Iterator
+
+from depbuild.base import console
+from depbuild.scaffold.guess.model import Findings, Reading
+from depbuild.scaffold.guess.source_files import MAX_TEXT, SourceFiles, is_aside, joined
+from depbuild.toolchain.cuda_parts import part_with_header, part_with_library
+
+MAX_SOURCES = 5000
+
+_CODE = re.compile(r"\.(c|cc|cpp|cxx|cu|h|hh|hpp|cuh|inl|inc)$")
+_DIRECTIVE = re.compile(r"^[ \t]*#[ \t]*(if|elif|else|endif|include)(.*)", re.MULTILINE)
+_LINKED = re.compile(
+    r"(?:\bCUDA::|(?<![\w-])-l|find_library\(')(\w+)|(?i:\bCUDA_([a-z]\w*?)_LIBRAR|^cuda_add_(\w+)_to)"
+)
+_NAMES_LIBRARIES = re.compile(
+    r"^((target_)?link_libraries|find_package)\(|\b(modules|dependency)\b"
+)
+_SHARED_RUNTIME = re.compile(
+    r"(CUDA::|-l|link_libraries\(.* )cudart\b|CUDA_RUNTIME_LIBRARY (?i:shared)|-cudart[ =]shared"
+    r"|CUDA_USE_STATIC_CUDA_RUNTIME (?i:off|false|0)"
+)
+_OPENMP = re.compile(r"-fopenmp|-lgomp|^find_package\(OpenMP|dependency\('openmp'")
+_REQUIRED = re.compile(r"^find_package\(([\w-]+) .*\bREQUIRED|\bdependency\('([\w-]+)'\)")
+_IN_EVERY_TOOLCHAIN = re.compile(
+    r"cuda|cudatoolkit|threads|openmp|cccl|libcudacxx|cub|thrust", re.IGNORECASE
+)
+# The runtime comes with nvcc. So does culibos, in the toolkits that have no package of it.
+_NOT_ASKED_FOR = ("cudart", "culibos")
+
+
+def guess_needs(files: SourceFiles, reading: Reading, found: Findings) -> None:
+    asked: dict[str, str] = {}  # by package, the word that asks for it
+    for name in _linked(reading):
+        part = part_with_library(name) or part_with_library(name.lower())
+        if part and not name.lower().startswith(_NOT_ASKED_FOR):
+            asked.setdefault(part.to_link(name), name.lower())
+    for header in _included(files, reading):
+        if part := part_with_header(header):
+            asked.setdefault(part.to_build, header)
+    others = []
+    for name in dict.fromkeys(match[1] or match[2] for _, match in reading.search(_REQUIRED)):
+        if name.startswith("Python"):
+            asked["python"] = "Python"
+        elif not (_IN_EVERY_TOOLCHAIN.fullmatch(name) or part_with_library(name.lower())):
+            others.append(name)
+    if reading.system == "configure" and joined(reading.folder, "configure") not in files.paths:
+        asked |= dict.fromkeys(("autoconf", "automake", "libtool"), "autoreconf")
+    if asked:
+        words = ", ".join(dict.fromkeys(asked.values()))
+        found.guess("", "requires", sorted(asked), f"uses {words}")
+    linked = {
+        package: words
+        for package, pattern, words in (
+            ("cuda-cudart", _SHARED_RUNTIME, "the shared CUDA runtime"),
+            ("libgomp", _OPENMP, "OpenMP"),
+        )
+        if reading.first(pattern)
+    }
+    if linked:
+        found.guess("", "run_requires", list(linked), f"links {' and '.join(linked.values())}")
+    if others:
+        found.to_do.append(
+            f"the build may also need {console.some(others)}: "
+            "add their conda packages to requires, then run `depbuild lock`"
+        )
+
+
+def _linked(reading: Reading) -> Iterator[str]:
+    for line in reading.lines:
+        if not is_aside(line.file):
+            yield from ("".join(groups) for groups in _LINKED.findall(line.text))
+            if _NAMES_LIBRARIES.search(line.text):
+                yield from re.findall(r"(?<=[ (',])\w+(?=[ )':])", line.text)
+
+
+def _included(files: SourceFiles, reading: Reading) -> Iterator[str]:
+    """Headers, less those behind an #if that names a switch which is off."""
+    off = {name.upper() for name, on in reading.switches.items() if not on and "_" in name}
+    read = {line.file for line in reading.lines}
+    unused = tuple(
+        f"{folder}/"
+        for folder in reading.unused_folders
+        if not {f"{folder}/CMakeLists.txt", f"{folder}/meson.build"} & read
+    )
+
+    def is_off(condition: str) -> bool:
+        if re.search(r"!|\|\||^ndef", condition):
+            return False
+        macros = (macro.split("_") for macro in re.findall(r"\w+", condition[:200]))
+        return any("_".join(parts[i:]) in off for parts in macros for i in range(len(parts)))
+
+    paths = [
+        path
+        for path in files.below(reading.folder)
+        if _CODE.search(path) and not is_aside(path) and not path.startswith(unused)
+    ]
+    for path in paths[:MAX_SOURCES]:
+        skipping = [False]
+        for word, rest in _DIRECTIVE.findall(files.text(path)):
+            if word == "include":
+                if not skipping[-1] and (name := re.match(r'\s*[<"]([\w./]+)', rest[:MAX_TEXT])):
+                    yield name[1]
+                continue
+            if word != "if" and skipping[1:]:
+                skipping.pop()
+            if word != "endif":
+                skipping.append(skipping[-1] or (word != "else" and is_off(rest)))
