@@ -261,6 +261,6 @@ def test_prune_keeps_what_was_current_last_in_every_channel(history, built):
 
 
 def test_prune_needs_a_number_and_no_channel(project):
-    assert "1 or more" in project.run("prune", "--keep", "0", status=2).stderr
+    assert "above 0" in project.run("prune", "--keep", "0", status=2).stderr
     assert project.run("prune", "--keep", "1").stdout == ""
     assert not (project.root / "dist").exists()

@@ -44,7 +44,7 @@ def test_targets_that_the_toolkit_lacks_are_dropped_only_when_asked(here):
     assert "--archs, or add --skip-unsupported" in message
     shown = rows(here.call("new", "tiny", "--cuda", "13", "--skip-unsupported").out)
     assert shown["targets lost"] == "sm_70"
-    assert shown["GPUs that lose cover"] == "7.0 (V100), 7.2 (Xavier), 7.5 (T4)"
+    assert shown["GPUs that lose cover"] == "7.0 (V100), 7.5 (T4)"
     assert shown["nvcc"] == "not locked -> 13.0.88"
 
 

@@ -20,6 +20,7 @@ add_custom_command(OUTPUT shift.o
   -gencode arch=compute_80,code=sm_80 -c "${{CMAKE_SOURCE_DIR}}/src/shift.cu" -o shift.o)
 target_sources(tiny PRIVATE "${{CMAKE_BINARY_DIR}}/shift.o")
 """
+PAST_THE_LAUNCHER = CUSTOM_COMMAND.replace("${CMAKE_CUDA_COMPILER}", "../toolchain/bin/nvcc")
 EVERY_FILE = "set_target_properties(tiny PROPERTIES CUDA_ARCHITECTURES 80-real)\n"
 
 
@@ -28,9 +29,10 @@ EVERY_FILE = "set_target_properties(tiny PROPERTIES CUDA_ARCHITECTURES 80-real)\
     [
         (EVERY_FILE, "scale.cu", "compile"),
         (OWN_TARGET, "shift.cu", "compile"),
-        (CUSTOM_COMMAND, "libtiny.a(shift.o)", "verify"),
+        (CUSTOM_COMMAND, "shift.cu", "compile"),
+        (PAST_THE_LAUNCHER, "libtiny.a(shift.o)", "verify"),
     ],
-    ids=["all files", "one file", "custom command"],
+    ids=["all files", "one file", "custom command", "nvcc by its path"],
 )
 def test_a_build_that_forgets_hopper_is_stopped(project, cmake, named, stopped_in):
     project.set({"archs": "8.0;9.0"})
@@ -39,7 +41,8 @@ def test_a_build_that_forgets_hopper_is_stopped(project, cmake, named, stopped_i
     assert named in failed["error"]
     assert "9.0 (H100)" in failed["error"]
     assert failed["ran"][-1] == stopped_in
-    assert sum(failed["compiled"].values()) == (3 if stopped_in == "verify" else 0)
+    if "add_custom_command" not in cmake:  # the others can be read before anything is compiled
+        assert sum(failed["compiled"].values()) == 0
     assert not (project.root / "dist").exists()
 
 

@@ -13,7 +13,7 @@ def test_the_reference_lists_every_key_and_no_other():
     keys = {f"{table}.{name}".lstrip(".") for table, names in KEYS.items() for name in names}
     platforms = {f"archs.{name}" for name in KEYS["archs"]}
     tables = {"source", "build", "cmake", "meson", "verify"}
-    listed = set(re.findall(r"^\| `([\w.]+)` \|", PAGE, re.MULTILINE))
+    listed = set(re.findall(r"^\| `([\w.]+)` \|", PAGE, re.MULTILINE)) - {"api"}  # a glob
     assert listed == (keys - platforms - tables) | {"format"}
 
 

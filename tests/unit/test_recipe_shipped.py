@@ -6,10 +6,13 @@ import pytest
 from support.projects import REPOSITORY, TestProject
 
 from depbuild import arch
+from depbuild.plan.memo import plan_for
+from depbuild.plan.model import Request
 from depbuild.recipe.load import load_recipe
 from depbuild.recipe.project import Project
 
 PROJECT = Project.at(REPOSITORY)
+EXAMPLES = ["beampower-cuda130", "cutwed-cuda130", "deepmd-kit-cuda129"]
 
 
 def resolved(name):
@@ -35,7 +38,17 @@ def test_the_patch_follows_the_targets_asked_for(shipped, library):
     ]
 
 
-@pytest.mark.parametrize("files", PROJECT.recipes(), ids=lambda files: files.name)
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_an_example_is_short_locked_unpatched_and_not_nightly(name):
+    [files] = PROJECT.select([name])
+    plan = plan_for(Request(files))
+    assert plan.locked and not plan.patches and not plan.recipe.nightly
+    assert len(files.shared.read_text().splitlines()) < 20
+
+
+@pytest.mark.parametrize(
+    "files", [one for one in PROJECT.recipes() if one.name not in EXAMPLES], ids=lambda f: f.name
+)
 def test_every_list_in_the_patch_means_the_recipes_targets(shipped, files):
     recipe, targets = resolved(files.name)
     patch = rendered(shipped, files.library, files.name)

@@ -90,7 +90,8 @@ def test_markdown_sets_recipes_against_gpus_and_lists_the_slowest_first(night):
 def test_the_page_names_each_cell_and_loads_nothing(night):
     tags = Page(night).tags
     titles = [attributes.get("title") for _, attributes in tags]
-    assert titles.count("9.0 (H100): PTX, compiled on first use") == 1
+    jit = "PTX, compiled on first use by a driver as new as the toolkit"
+    assert titles.count(f"9.0 (H100): {jit}") == 1
     assert titles.count("9.0 (H100): does not run") == 1
     assert ("div", {"style": "width: 75.0%"}) in tags
     assert [a["href"] for _, a in tags if "href" in a] == ["#failed-bad"]

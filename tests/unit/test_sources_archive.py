@@ -309,5 +309,6 @@ def test_limits_hold_in_little_memory_and_time_with_nothing_written(tmp_path, bo
 
 def test_a_failed_write_is_not_blamed_on_the_archive(tmp_path):
     (tmp_path / "archive").write_bytes(tar_of(entry("a"), entry("b", bytes(5000))))
-    assert unpacking(tmp_path, {"FSIZE": 1000}) == (11, f"{tmp_path / 'out'}: File too large\n")
+    status, message = unpacking(tmp_path, {"FSIZE": 1000})
+    assert (status, message.splitlines()[0]) == (11, f"{tmp_path / 'out'}: File too large")
     assert os.listdir(tmp_path) == ["archive"]

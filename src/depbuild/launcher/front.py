@@ -22,7 +22,8 @@ def launch(site: str, compiler: str, host_compiler: str, words: list[str]) -> in
     if nvcc:
         words = rewrite.with_nvccs_variables(words)
     command = Command([compiler, *spelt_out(words, nvcc=nvcc)])
-    is_link = not (command.sources or command.compiles)
+    # GCC passes over a precompiled header whose flags differ from those of the compile.
+    is_link = not (command.sources or command.compiles or ".gch" in (command.output or ""))
     # A link keeps its response files, which may be too long for a command line.
     words = words if (is_link and not nvcc) or _is_probe(command, site) else command.words[1:]
     if launcher.SEARCH in os.environ and command.has_work:
