@@ -7,12 +7,12 @@ from typing import Any
 from doit import get_initial_workdir
 
 from depbuild.base import console
-from depbuild.base.errors import DepbuildError, InputError
+from depbuild.base.errors import InputError
 from depbuild.engine.graph import Task, failing_tasks, step_tasks, tasks_of
 from depbuild.engine.state import STATE_FILE, ContentChecker, State
-from depbuild.plan.memo import plan_for
 from depbuild.plan.model import Request
 from depbuild.plan.options import Options
+from depbuild.plan.stack import stack_of
 from depbuild.recipe.project import Project
 
 __all__ = ["State", "doit_config", "task_recipes"]
@@ -29,10 +29,10 @@ def doit_config() -> dict[str, Any]:
 
 def task_recipes() -> Iterator[Task]:
     """Every recipe of the project whose dodo.py imports this."""
-    for request in map(Request, Project.at(Path()).recipes()):
-        try:
-            plan = plan_for(request)
-        except DepbuildError as error:
-            yield from failing_tasks(request, error)
-        else:
+    stack = stack_of(list(map(Request, Project.at(Path()).recipes())))
+    for name, request in stack.requests.items():
+        if plan := stack.plans.get(name):
             yield from tasks_of(plan, step_tasks(plan, Options()))
+        else:
+            error = stack.mistakes.get(name) or InputError(stack.why_blocked(name))
+            yield from failing_tasks(request, error)

@@ -5,7 +5,7 @@ import subprocess
 from depbuild.base import settings
 from depbuild.launcher.compiler_cache import Ccache, CompilerCache
 from depbuild.launcher.events import read_events
-from depbuild.toolchain.model import Toolchain
+from depbuild.toolchain.model import Supply, Toolchain
 from depbuild.toolchain.site import Site
 
 
@@ -15,7 +15,7 @@ class TestSite:
     def __init__(self, root, locked, cache, files=(), ccache=True):
         """`cache` is the compiler cache's folder, or None. Without `ccache` it has only targets."""
         self.site = Site(root, Toolchain(locked, settings.host_platform(), "one"), 10**9)
-        self.site.make_anew(offline=False)
+        self.site.make_anew(Supply())
         self.src, self.cwd = self.site.src, self.site.build
         cache = CompilerCache(cache)
         variables = (

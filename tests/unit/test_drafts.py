@@ -32,7 +32,7 @@ def draft(tmp_path):
         found = draft_of(Project(tmp_path), origin, origin.obtain(None), None)
         text, recipe = recipe_text(found.guesses), RecipeFiles(tmp_path, "x", "cuda130")
         own = b'cuda = "13.0"\narchs = "8.0;9.0+PTX"'
-        plan = checked(recipe, {recipe.shared: text.encode(), recipe.own: own})
+        [plan] = checked(recipe, {recipe.shared: text.encode(), recipe.own: own})
         return SimpleNamespace(
             **vars(plan.recipe), text=text, values=plan.values, to_do="\n".join(found.to_do)
         )

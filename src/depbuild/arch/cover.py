@@ -1,6 +1,6 @@
 """Which GPUs a set of targets runs on."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from depbuild.arch.known import Gpu, chip_of, gpu_of, gpus, release
 from depbuild.arch.target import Capability, Code, Target
@@ -24,6 +24,16 @@ def coverage(
         return "jit" if any(_ptx_runs(target, gpu.capability) for target in ptx) else "none"
 
     return {str(gpu.capability): service(gpu) for gpu in gpus()}
+
+
+def unserved(wanted: Mapping[str, str], offered: Mapping[str, str], platform: str) -> list[Gpu]:
+    """The GPUs that one coverage serves and another does not. Embedded ones need aarch64."""
+    return [
+        gpu
+        for gpu in gpus()
+        if platform == "linux-aarch64" or not gpu.embedded
+        if wanted[str(gpu.capability)] != "none" and offered[str(gpu.capability)] == "none"
+    ]
 
 
 def min_driver(cuda: str) -> dict[str, str]:

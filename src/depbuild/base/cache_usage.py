@@ -8,9 +8,10 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from depbuild.base.files import locked, remove, use_lock_of
+from depbuild.base.files import locked, read_state, remove, use_lock_of
 
 PARTS = ("downloads", "git", "toolchains", "repodata", "sites")
+UNPACKED = "unpacked"  # in toolchains/: the packages that their files are links to
 
 
 @dataclass(frozen=True)
@@ -46,13 +47,27 @@ def remove_unused(cache: Path, since: float) -> tuple[dict[str, int], list[Entry
     Returns the bytes freed in each part, and the entries that stay because they are in use.
     """
     freed, kept = dict.fromkeys(PARTS, 0), []
+    toolchains = size_of(cache / "toolchains")
     for entry in _entries(cache):
         if entry.is_unused_since(since):
             try:
                 freed[entry.part] += _remove_if_unused(entry, since)
             except BlockingIOError:
                 kept.append(entry)
+    _remove_unlinked(cache / "toolchains")
+    freed["toolchains"] = max(0, toolchains - size_of(cache / "toolchains"))  # they share files
     return freed, kept
+
+
+def _remove_unlinked(toolchains: Path) -> None:
+    store = toolchains / UNPACKED
+    if store.with_suffix(".lock").is_file():
+        with locked(store.with_suffix(".lock"), "the unpacked packages"):
+            markers = map(read_state, toolchains.glob("*/installed.json"))
+            linked = {stem for marker in markers for stem in marker.get("linked", ())}
+            for folder in _folders(store, ".*"):
+                if folder.name not in linked:
+                    remove(folder)
 
 
 def _remove_if_unused(entry: Entry, since: float) -> int:

@@ -8,6 +8,7 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from depbuild.base import settings
@@ -148,7 +149,8 @@ def _detected(site: Site, defines: Defines, log: Path) -> dict[str, dict[str, st
         for name, value in defines.items()
         if re.match(r"CMAKE_(\w+_FLAGS$|SYSROOT|SYSTEM_|TOOLCHAIN_FILE|CUDA_HOST_)", name)
     }
-    key = digest_of([LAUNCHER_FORMAT, repr(site.toolchain), str(site.prefix.readlink()), steering])
+    tools = replace(site.toolchain, own=())
+    key = digest_of([LAUNCHER_FORMAT, repr(tools), str(tools.environment.prefix), steering])
     memo = settings.cache_folder() / "toolchains" / "detected" / f"{key[:24]}.json"
     known = read_state(memo)
     if known.get("seal") == digest_of([known.get("files"), known.get("entries")]):

@@ -21,6 +21,7 @@ from depbuild.launcher.compiler_cache import Ccache, CompilerCache
 from depbuild.launcher.slots import any_slot_is_taken
 from depbuild.plan.model import Plan
 from depbuild.plan.options import Options
+from depbuild.plan.supply import supply_of
 from depbuild.plan.values import Values, values_of
 from depbuild.toolchain import machine
 from depbuild.toolchain.site import SCRATCH_PARTS, Site
@@ -88,7 +89,13 @@ def job_in(plan: Plan, options: Options, site: Site, *, by_hand: bool = False) -
         elif options.cluster:
             from depbuild.cluster.broker import Broker
 
-            broker = Broker(options.cluster, site, times, cached=cache.folder is not None)
+            broker = Broker(
+                options.cluster,
+                site,
+                times,
+                supply_of(plan, options),
+                cached=cache.folder is not None,
+            )
             stack.enter_context(broker.serving())
             env[launcher.BROKER], jobs = "1", options.cluster.jobs()
         values = values_of(

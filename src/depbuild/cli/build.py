@@ -2,14 +2,14 @@
 
 import argparse
 import json
+from collections.abc import Iterable
 
 from depbuild.base import console
-from depbuild.base.errors import InputError, InputErrors
+from depbuild.base.errors import DepbuildError, InputErrors
 from depbuild.cli import building
 from depbuild.engine.outcome import Outcome
 from depbuild.engine.run import run_plans
-from depbuild.plan.memo import plan_for
-from depbuild.plan.model import Plan, Request
+from depbuild.plan.stack import stack_of
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -19,14 +19,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    requests = building.requests_of(args, args.names)
-    plans, done = _plans_and_mistakes(requests)
+    # All are planned first: a mistake in the last recipe must not wait for hours of the first.
+    stack = stack_of(building.requests_of(args, args.names), remember=True)
+    _show(stack.mistakes.values())
+    plans, done = list(stack.plans.values()), building.unplanned_in(stack)
     if plans and (not done or args.keep_going):
         with building.options_of(args) as options:
             done |= {one.name: one for one in run_plans(plans, options, building.policy_of(args))}
     outcomes = [
         done.get(name) or Outcome(name, "skipped", note="another recipe has a mistake")
-        for name in (request.files.name for request in requests)
+        for name in stack.requests
     ]
     if args.json:
         print(json.dumps({"recipes": [outcome.as_json() for outcome in outcomes]}, indent=2))
@@ -35,17 +37,7 @@ def run(args: argparse.Namespace) -> int:
     return max((outcome.error.exit_status for outcome in outcomes if outcome.error), default=0)
 
 
-def _plans_and_mistakes(requests: list[Request]) -> tuple[list[Plan], dict[str, Outcome]]:
-    """Plan all first: a mistake in the last recipe must not wait for hours of the first."""
-    plans, failed = [], {}
-    mistakes: dict[str, None] = {}
-    for request in requests:
-        try:
-            plans.append(plan_for(request, remember=True))
-        except InputError as error:
-            failed[request.files.name] = Outcome(request.files.name, "failed", error=error)
-            each = error.errors if isinstance(error, InputErrors) else [error]
-            mistakes |= dict.fromkeys(map(str, each))  # recipes share a file, and its mistakes
-    for mistake in mistakes:
+def _show(mistakes: Iterable[DepbuildError]) -> None:
+    each = [one for e in mistakes for one in (e.errors if isinstance(e, InputErrors) else [e])]
+    for mistake in dict.fromkeys(map(str, each)):  # recipes share a file, and its mistakes
         console.say(f"error: {mistake}")
-    return plans, failed

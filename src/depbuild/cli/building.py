@@ -8,9 +8,11 @@ from pathlib import Path
 
 from depbuild.base.settings import whole_number
 from depbuild.cli import path_argument
+from depbuild.engine.outcome import Outcome
 from depbuild.engine.run import Policy
 from depbuild.plan.model import Request
 from depbuild.plan.options import Options
+from depbuild.plan.stack import Stack
 from depbuild.recipe.project import Project
 
 MOST_JOBS = 4096  # each is a lock file
@@ -41,7 +43,7 @@ def add_trial_arguments(parser: argparse.ArgumentParser) -> None:
 def add_build_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("-j", "--jobs", type=job_count, metavar="N", help="compilers at once, on this machine")
-    add("-n", "--process", type=positive, default=1, metavar="N", help="recipes at once")
+    add("-n", "--process", type=positive, metavar="N", help="recipes at once; 1, or 4 in a stack")
     add("-c", "--continue", dest="keep_going", action="store_true", help="go on after a failure")
     add("-a", "--always-execute", action="store_true", help="run up-to-date steps too")
     add("-v", "--verbosity", choices="012", help=argparse.SUPPRESS)  # doit's users type it
@@ -54,6 +56,11 @@ def add_build_arguments(parser: argparse.ArgumentParser) -> None:
 def requests_of(args: argparse.Namespace, names: list[str]) -> list[Request]:
     source = args.source and Path(os.path.realpath(args.source))
     return [Request(files, args.archs, source) for files in Project.at(args.project).select(names)]
+
+
+def unplanned_in(stack: Stack) -> dict[str, Outcome]:
+    failed = {name: Outcome(name, "failed", error=error) for name, error in stack.mistakes.items()}
+    return failed | {n: Outcome(n, "skipped", note=stack.why_blocked(n)) for n in stack.blocked}
 
 
 def policy_of(args: argparse.Namespace) -> Policy:

@@ -32,7 +32,8 @@ def run(args: argparse.Namespace) -> int:
         print(f"{member.files.name}: {move}")
     for member in bump.staying:
         files = member.files
-        print(f"{files.name}: stays at {member.recipe.version}, as {files.own.name} pins it")
+        pinner = f"[variants.{files.variant}]" if files.variant else files.own.name
+        print(f"{files.name}: stays at {member.recipe.version}, as {pinner} pins it")
     for verdict, names in verdicts.items():
         scope = f" for {', '.join(names)}" if len(names) < len(bump.moving) else ""
         result = f"FAILS{scope}\n  {verdict.failure}" if verdict.failure else f"applies{scope}"

@@ -2,13 +2,18 @@
 
 import argparse
 import json
+import os
+import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from depbuild import arch, gpucode
+from depbuild.arch.cover import coverage, unserved
 from depbuild.arch.report import coverage_table
 from depbuild.arch.resolver import PLATFORMS, as_written
-from depbuild.base import console
+from depbuild.base import console, settings
+from depbuild.base.errors import BuildError, InputError
 from depbuild.cli import path_argument
 from depbuild.toolchain.cuobjdump import cuobjdump
 
@@ -26,6 +31,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--expect", metavar="SPEC", help="exit with 1 unless every object has exactly these targets"
     )
     parser.add_argument(
+        "--covers",
+        metavar="OTHER",
+        help="exit with 1 if this file, package or list of targets serves a GPU that FILE does not",
+    )
+    parser.add_argument(
         "--cuda", metavar="VERSION", help="the toolkit that built it; a preset needs this"
     )
     parser.add_argument("--platform", choices=PLATFORMS, default=PLATFORMS[0])
@@ -36,25 +46,47 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     cuda = arch.toolkit(args.cuda).version if args.cuda else None
     expected = None if args.expect is None else _expected(args.expect, cuda, args.platform)
-    if args.file.is_dir():
-        found = gpucode.read_tree(args.file, cuobjdump(offline=args.offline))
-    else:
-        gpucode.require_readable(args.file)
-        found = gpucode.read_file(args.file, cuobjdump(offline=args.offline))
+    wanted = None if args.covers is None else _served_by(args.covers, cuda, args)
+    found = _read(args.file, args.offline)
     summary = gpucode.summary(found, cuda=cuda)
+    lacking = unserved(wanted, summary["runs_on"], args.platform) if wanted else []
+    if wanted:
+        summary["uncovered"] = [str(gpu.capability) for gpu in lacking]
     print(json.dumps(summary, indent=2) if args.json else _text(args.file, summary), flush=True)
     if expected:
         gpucode.check_code(found, expected)
+    if lacking:
+        gpus = ", ".join(gpu.label for gpu in lacking)
+        raise BuildError(f"{args.covers} serves {gpus}, and {args.file} does not")
     return 0
 
 
-def _expected(spec: str, cuda: str | None, platform: str) -> gpucode.Expectation:
+def _read(path: Path, offline: bool) -> Sequence[gpucode.GpuCode]:
+    if path.is_dir():
+        return gpucode.read_tree(path, cuobjdump(offline=offline))
+    gpucode.require_readable(path)
+    return gpucode.read_file(path, cuobjdump(offline=offline))
+
+
+def _served_by(other: str, cuda: str | None, args: argparse.Namespace) -> dict[str, str]:
+    path = settings.user_path(other, "--covers")
+    if not (other and (os.path.lexists(path) or re.search(r"/|\.[a-z]+$", other))):
+        code = _expected(other, cuda, args.platform, "--covers").code
+        return coverage(code.cubins, code.ptx, cuda)
+    if not (found := _read(path, args.offline)):
+        raise InputError(f"--covers: {other} has no GPU code", "Name a file that has some.")
+    return dict(gpucode.summary(found, cuda=cuda)["runs_on"])
+
+
+def _expected(
+    spec: str, cuda: str | None, platform: str, option: str = "--expect"
+) -> gpucode.Expectation:
     try:
         if cuda:
             return gpucode.expectation(arch.resolve(spec, cuda, platform=platform))
         return gpucode.Expectation(as_written(spec))
     except arch.ArchError as error:
-        raise arch.ArchError(f"--expect: {error.cause}", error.fix) from error
+        raise arch.ArchError(f"{option}: {error.cause}", error.fix) from error
 
 
 def _text(file: Path, summary: dict[str, Any]) -> str:

@@ -5,6 +5,7 @@ import argparse
 from depbuild.base import console, settings
 from depbuild.base.errors import BuildError, InputError, explained
 from depbuild.base.files import write_users_file
+from depbuild.plan.catalog import Catalog
 from depbuild.recipe.load import load_recipe
 from depbuild.recipe.lock import Lock, NewerLock, Section, dump_lock, moves, read_lock
 from depbuild.recipe.project import Project, RecipeFiles
@@ -23,16 +24,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     # Bad input stops everything before the first write. Targets play no part in a lock.
-    chosen = [
-        (files, load_recipe(files, check_files=False, archs="portable").recipe, _readable(files))
-        for files in Project.at(args.project).select(args.names)
-    ]
+    project, chosen = Project.at(args.project), []
+    catalog = Catalog(project)
+    for files in project.select(args.names):
+        recipe = load_recipe(files, check_files=False, archs="portable").recipe
+        chosen.append((files, recipe, catalog.neighbours_of(files, recipe), _readable(files)))
     status = 0
-    for files, recipe, lock in chosen:
+    for files, recipe, neighbours, lock in chosen:
         shown = files.shown(files.lock)
         try:
             after = solved(
-                recipe, args.platform, to_use_system=f'set toolchain = "system" in {files.own.name}'
+                recipe,
+                neighbours,
+                args.platform,
+                to_use_system=f'set toolchain = "system" in {files.own.name}',
             )
         except BuildError as error:
             console.say(f"error: {shown}: {explained(error)}")

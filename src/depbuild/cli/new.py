@@ -11,7 +11,7 @@ from depbuild.recipe.project import Project
 from depbuild.scaffold import origins
 from depbuild.scaffold.comparison import described
 from depbuild.scaffold.new_library import add_library
-from depbuild.scaffold.new_version import Added, add_version, variant_of
+from depbuild.scaffold.new_version import Added, add_version, libraries_in_order, stem_of
 from depbuild.scaffold.upstream import plain_version
 
 _SOURCES = "--url, --pypi, --git or --path"
@@ -100,15 +100,13 @@ def _origin(args: argparse.Namespace, project: Project) -> origins.Origin | None
 
 
 def _add_to_all(project: Project, own_keys: dict[str, object]) -> int:
-    variant = variant_of(str(own_keys["cuda"]))
-    libraries = {files.library for files in project.recipes()}
-    libraries |= {path.parent.name for path in project.root.glob("recipes/*/recipe.toml")}
+    stem, libraries = stem_of(str(own_keys["cuda"])), libraries_in_order(project)
     if not libraries:
         raise InputError("--all: recipes/ has no library", f"Start one with {_SOURCES}.")
     failed, names = {}, []
-    for library in sorted(libraries):
-        if os.path.lexists(project.root / "recipes" / library / f"{variant}.toml"):
-            print(f"skipped {library}: it has {variant}.toml already", flush=True)
+    for library in libraries:
+        if os.path.lexists(project.root / "recipes" / library / f"{stem}.toml"):
+            print(f"skipped {library}: it has {stem}.toml already", flush=True)
             continue
         try:
             added = add_version(project, library, own_keys)
@@ -121,12 +119,12 @@ def _add_to_all(project: Project, own_keys: dict[str, object]) -> int:
     if failed:
         console.say(f"error: CUDA {own_keys['cuda']} was not added to {', '.join(failed)}")
     if names:
-        console.say(f"next: doit build '*-{variant}'")
+        console.say(f"next: doit build '*-{stem}'")
     return max(failed.values(), default=0)
 
 
 def _report(added: Added) -> None:
-    for path in (added.files.own, added.files.lock):
+    for path in (added.files.own, *(files.lock for files in added.recipes)):
         print(f"wrote {added.files.shown(path)}")
     print(described(added), flush=True)
     for warning in added.plan.targets.warnings:

@@ -13,8 +13,9 @@ from depbuild.base.files import write_users_file
 from depbuild.cli import building, path_argument
 from depbuild.engine.outcome import Outcome
 from depbuild.engine.run import run_plans
-from depbuild.plan.memo import plan_for
+from depbuild.plan.memo import Planner
 from depbuild.plan.model import Request
+from depbuild.plan.stack import Stack, stack_of
 from depbuild.recipe.project import Project
 from depbuild.report import page, text
 from depbuild.report.merge import merged
@@ -47,47 +48,43 @@ def run(args: argparse.Namespace) -> int:
     folder = args.report or project.root / "build/report"
     folder.mkdir(parents=True, exist_ok=True)  # a wrong path must not show only after hours
 
-    off = [request for request in requests if _is_off(request, args.names)]
-    due = [request for request in requests if request not in off]
-    done = {r.files.name: Outcome(r.files.name, "skipped", note="nightly = false") for r in off}
+    planner = Planner(project.root)
+    due = [request for request in requests if not _is_off(request, args.names, planner)]
+    stack = stack_of(due, planner, remember=True)  # with all that they require
+    off = [request.files.name for request in requests if request.files.name not in stack.requests]
+    names = list(dict.fromkeys([*(request.files.name for request in requests), *stack.requests]))
+    done = {name: Outcome(name, "skipped", note="nightly = false") for name in off}
     unfinished: DepbuildError = BuildError(
         "the run was stopped before this recipe was done", "The next run goes on from there."
     )
     try:
         if args.merge:
-            done |= {request.files.name: merged(request, args.merge) for request in due}
+            done |= {name: merged(request, args.merge) for name, request in stack.requests.items()}
         else:
-            _build(due, args, done)
+            _build(stack, args, done)
     except (DepbuildError, OSError) as error:  # such as a cluster that does not answer
         unfinished = explained(error)
         raise
     finally:
-        names = [request.files.name for request in requests]
         outcomes = [done.get(name) or Outcome(name, "failed", error=unfinished) for name in names]
         _report(Night.of(project.root, outcomes, datetime.now(UTC)), folder, args.json)
     return int(any(outcome.status == "failed" for outcome in outcomes))
 
 
-def _is_off(request: Request, names: list[str]) -> bool:
+def _is_off(request: Request, names: list[str], planner: Planner) -> bool:
     """A recipe that is asked for by its very name is on."""
     with suppress(Exception):  # its build meets the same error, and reports it
-        return (
-            request.files.name not in names and not plan_for(request, remember=True).recipe.nightly
-        )
+        is_nightly = planner.plan(request, remember=True).recipe.nightly
+        return request.files.name not in names and not is_nightly
     return False
 
 
-def _build(requests: list[Request], args: argparse.Namespace, done: dict[str, Outcome]) -> None:
+def _build(stack: Stack, args: argparse.Namespace, done: dict[str, Outcome]) -> None:
     """Outcomes go into `done` as they come, so that a run that is stopped still reports them."""
-    plans = []
-    for request in requests:
-        try:
-            plans.append(plan_for(request, remember=True))
-        except Exception as error:  # one recipe's surprise must not end the night for the others
-            outcome = Outcome(request.files.name, "failed", error=explained(error))
-            done[outcome.name] = outcome
-            console.say(outcome.summary())
-    policy = replace(building.policy_of(args), keep_going=True)
+    for name, outcome in building.unplanned_in(stack).items():
+        done[name] = outcome
+        console.say(outcome.summary())
+    plans, policy = list(stack.plans.values()), replace(building.policy_of(args), keep_going=True)
     with building.options_of(args) as options:
         run_plans(plans, options, policy, lambda outcome: done.update({outcome.name: outcome}))
 

@@ -9,9 +9,8 @@ from depbuild.base import console
 from depbuild.base.errors import InputError
 from depbuild.cli import building
 from depbuild.engine.forecast import forecast
-from depbuild.plan.memo import plan_for
-from depbuild.plan.model import Request
 from depbuild.plan.options import Options
+from depbuild.plan.stack import Stack, stack_of
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,11 +21,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    requests = building.requests_of(args, args.names or ["*"])
-    recipes = [_row(request, Options(offline=args.offline)) for request in requests]
+    stack = stack_of(building.requests_of(args, args.names or ["*"]))
+    recipes: list[dict[str, Any]] = []
+    stale: set[str] = set()
+    for name in stack.requests:
+        recipes.append(_row(name, stack, Options(offline=args.offline), stale))
+        stale |= {name} if recipes[-1]["status"] == "stale" else set()
     if args.json:
         # A broken recipe is in the matrix too, so that its job fails where people will see it.
-        due = [r for r in recipes if r["status"] != "up-to-date" and (args.names or r["nightly"])]
+        on = {recipe["name"] for recipe in recipes if args.names or recipe["nightly"]}
+        for recipe in reversed(recipes):
+            on.update(recipe["requires"] if recipe["name"] in on else ())
+        due = [r for r in recipes if r["status"] != "up-to-date" and r["name"] in on]
         matrix = {"include": [{"name": recipe["name"]} for recipe in due]}
         print(json.dumps({"recipes": recipes, "matrix": matrix}, indent=2))
     else:
@@ -34,26 +40,22 @@ def run(args: argparse.Namespace) -> int:
     return InputError.exit_status if any(recipe["error"] for recipe in recipes) else 0
 
 
-def _row(request: Request, options: Options) -> dict[str, Any]:
-    try:
-        plan = plan_for(request)
-    except InputError as error:
+def _row(name: str, stack: Stack, options: Options, stale: set[str]) -> dict[str, Any]:
+    if not (plan := stack.plans.get(name)):
+        error = str(stack.mistakes.get(name) or f"{name}: {stack.why_blocked(name)}")
         console.say(f"error: {error}")
-        return {
-            "name": request.files.name,
-            "status": "broken",
-            "nightly": True,
-            "error": str(error),
-        }
+        return {"name": name, "status": "broken", "nightly": True, "error": error, "requires": []}
     for warning in plan.targets.warnings:
         console.warn(f"{plan.name}: {warning}")
 
-    steps = forecast(plan, options)
+    steps = forecast(plan, options, stale)
     return {
         "name": plan.name,
         "status": "stale" if any(step.reasons for step in steps) else "up-to-date",
         "nightly": plan.recipe.nightly,
         "error": None,
+        "package": plan.package,
+        "requires": [files.name for files in plan.neighbours.recipes],
         "version": plan.recipe.version,
         "cuda": plan.cuda,
         "platform": plan.platform,
@@ -69,6 +71,7 @@ def _described(recipe: dict[str, Any]) -> str:
     if recipe["error"]:
         return f"{recipe['name']}: cannot be built"
     head = f"{recipe['name']} {recipe['version']} for {recipe['archs']}"
+    head += f", after {', '.join(recipe['requires'])}" if recipe["requires"] else ""
     if recipe["status"] == "up-to-date":
         return f"{head}: up to date"
     rows = [("", s["name"], s["status"], "; ".join(s["reasons"])) for s in recipe["steps"]]

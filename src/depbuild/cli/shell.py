@@ -5,8 +5,8 @@ import argparse
 from depbuild.base.errors import InputError
 from depbuild.cli import building
 from depbuild.engine.shell import open_shell
-from depbuild.plan.memo import plan_for
 from depbuild.plan.options import Options
+from depbuild.plan.stack import stack_of
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,4 +24,7 @@ def run(args: argparse.Namespace) -> int:
     if others:
         raise InputError(f"{args.name!r} matches several recipes", "Name one.")
     options = Options(args.jobs, args.offline)
-    return open_shell(plan_for(request), options, args.to_run, fresh=args.fresh)
+    stack = stack_of([request])
+    for mistake in stack.mistakes.values():
+        raise mistake
+    return open_shell(list(stack.plans.values()), options, args.to_run, fresh=args.fresh)

@@ -23,17 +23,21 @@ from depbuild.cluster.shipments import Shipments, Shipped
 from depbuild.launcher.command import Command
 from depbuild.launcher.lookups import files_read
 from depbuild.launcher.receipt import split_off_receipt
+from depbuild.toolchain.model import Supply
 from depbuild.toolchain.site import Site
 
 
 class Broker:
-    def __init__(self, cluster: Cluster, site: Site, times: Times, *, cached: bool) -> None:
+    def __init__(
+        self, cluster: Cluster, site: Site, times: Times, supply: Supply, *, cached: bool
+    ) -> None:
         self._cluster = cluster
         self._site = site
         self._times = times
         name = f"depbuild-{uuid.uuid4().hex}"
         self._order = worker.Order(name, VERSION, site.toolchain, site.epoch, cached)
-        self._shipments = Shipments(cluster, site.root, name)
+        own = {package.name: supply.archive_of(package.name) for package in site.toolchain.own}
+        self._shipments = Shipments(cluster, site.root, name, own)
         self._warned = threading.Lock()
 
     @contextmanager

@@ -12,6 +12,7 @@ from typing import Any
 
 from depbuild.cluster import worker
 from depbuild.cluster.client import Cluster
+from depbuild.launcher import LOCKED
 from depbuild.launcher.witness import SITE_PARTS, files_of
 
 _Stamp = tuple[int, int] | None
@@ -31,11 +32,14 @@ class Shipped:
         if real.startswith(tuple(f"{self.site}/{part}/" for part in SITE_PARTS)):
             names = {real} | ({os.path.normpath(file)} & self.stamps.keys())
             return all(self.stamps.get(name) == _stamp(name) for name in names)
-        return real.startswith(os.path.realpath(self.site / "toolchain") + "/")
+        tools = (os.path.realpath(self.site / name) + "/" for name in ("toolchain", LOCKED))
+        return real.startswith(tuple(tools))
 
 
 class Shipments:
-    def __init__(self, cluster: Cluster, site: Path, name: str) -> None:
+    def __init__(self, cluster: Cluster, site: Path, name: str, own: Mapping[str, Path]) -> None:
+        """`own` has the archives of the project's packages that are in the toolchain."""
+        self._own = own
         self._cluster = cluster
         self._name = name
         self._shipped = Shipped(site)
@@ -52,6 +56,8 @@ class Shipments:
             if news := [path for path, stamp in stamps.items() if old.stamps.get(path) != stamp]:
                 packed = io.BytesIO()
                 with tarfile.open(fileobj=packed, mode="w:gz", compresslevel=1) as archive:
+                    for name, package in () if old.archives else self._own.items():
+                        archive.add(package.resolve(), f"{worker.OWN}/{name}/{package.name}")
                     for path in news:
                         with suppress(FileNotFoundError):  # the build is at work
                             archive.add(path, os.path.relpath(path, old.site), recursive=False)

@@ -16,9 +16,10 @@ from depbuild.cluster import VERSION
 from depbuild.launcher.command import Command
 from depbuild.launcher.compiler_cache import CompilerCache
 from depbuild.toolchain import environment
-from depbuild.toolchain.model import Toolchain
+from depbuild.toolchain.model import Supply, Toolchain
 from depbuild.toolchain.site import Site
 
+OWN = "own"  # the folder of a shipment that has the project's own packages
 _builds: set[str] = set()  # those that this worker keeps toolchains for
 _builds_lock = threading.Lock()
 
@@ -93,12 +94,19 @@ def _site_with(order: Order, archives: list[bytes], home: Path) -> Site:
         if not (unpacked := home / f"unpacked-{number}").exists():
             with locked(home / "lock", "the source"):
                 if not unpacked.exists():
-                    if number == 0:
-                        with _builds_lock:
-                            _builds.add(order.name)
-                        order.toolchain.environment.ensure()  # a worker outlives a cache's pruning
-                        site.make_anew(offline=False)
                     with tarfile.open(fileobj=io.BytesIO(packed)) as archive:
-                        archive.extractall(site.root, filter="tar")
+                        own = [member for member in archive if member.name.startswith(f"{OWN}/")]
+                        archive.extractall(home, own, filter="tar")
+                        if number == 0:
+                            _make_site(site, order, home / OWN)
+                        rest = [member for member in archive if member not in own]
+                        archive.extractall(site.root, rest, filter="tar")
                     unpacked.touch()
     return site
+
+
+def _make_site(site: Site, order: Order, own: Path) -> None:
+    with _builds_lock:
+        _builds.add(order.name)
+    order.toolchain.environment.ensure()  # a worker outlives a cache's pruning
+    site.make_anew(Supply(own={one.name: own / one.name for one in order.toolchain.own}))

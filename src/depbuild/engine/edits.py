@@ -18,7 +18,7 @@ from depbuild.patching.patched_source import PatchedSource
 from depbuild.patching.worktree import WorkTree
 from depbuild.plan.model import Plan
 from depbuild.recipe.load import load_recipe
-from depbuild.recipe.write import edited
+from depbuild.recipe.write import edited, place_in_variant
 from depbuild.steps import patch
 
 
@@ -32,12 +32,14 @@ def save_edits(plan: Plan, file_name: str | None) -> Path | None:
 
     edits = list(changes)
     loaded = load_recipe(files, archs=plan.request.archs, source=plan.request.source)
-    recipe_file = files.root / loaded.file_of("patches")
-    new_recipe = edited(recipe_file, {"patches": [*loaded.recipe.patches, path.name]})
+    own_place = (files.root / loaded.file_of("patches"), "patches")
+    recipe_file, key = place_in_variant(files, "patches") if files.variant else own_place
+    new_recipe = edited(recipe_file, {key: [*loaded.recipe.patches, path.name]})
     write_users_file(path, make_patch(changes))
     write_users_file(recipe_file, new_recipe)
     tree.accept(edits, current)
-    console.say(f"saved {console.some(edits)}, and added the patch to {files.shown(recipe_file)}")
+    where = files.shown(recipe_file) + (f", for {files.variant} alone" if files.variant else "")
+    console.say(f"saved {console.some(edits)}, and added the patch to {where}")
     return path
 
 

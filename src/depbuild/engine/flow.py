@@ -47,7 +47,7 @@ def steps_of(plan: Plan | None) -> list[Step]:
     verified = Step(verify, verify.Verified, (tools, staged))
     packed = Step(package, package.Packed, (fetched, patched, tools, staged, verified))
     tested = Step(test, test.Tested, (tools, verified, packed))
-    listed = Step(channel, channel.Listed, (tested,))
+    listed = Step(channel, channel.Listed, (packed, tested))
 
     early = [fetched, tools, patched] if prepares else [fetched, patched, tools]
     if plan and plan.recipe.toolchain == "system":

@@ -1,5 +1,6 @@
 """Which steps of a plan would run, and why."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Literal
 
@@ -18,14 +19,16 @@ class StepForecast:
     reasons: tuple[str, ...] = ()
 
 
-def forecast(plan: Plan, options: Options) -> list[StepForecast]:
+def forecast(plan: Plan, options: Options, stale: Collection[str] = ()) -> list[StepForecast]:
+    """`stale` names the recipes before this one that have steps to run."""
     path = plan.files.root / STATE_FILE
     exists = real_place(path).exists()
     values_of = Dependency(State, str(path)).get_values if exists else lambda task: None
     found: list[StepForecast] = []
     for task in step_tasks(plan, options):
         running = [one.name for one in found if one.reasons]
-        earlier = " or ".join(one.name for one in task.step.uses if one.name in running)
+        used = [*(one.name for one in task.step.uses), *task.used_recipes]
+        earlier = " or ".join(name for name in used if name in running or name in stale)
         if reasons := task.staleness_in(values_of).reasons():
             found.append(StepForecast(task.step.name, "run", tuple(reasons)))
         elif earlier:

@@ -8,7 +8,7 @@ import json
 import os
 import shlex
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any, TypedDict
 
 from doit import Globals
@@ -23,6 +23,7 @@ from depbuild.engine.holding import busy
 from depbuild.engine.records import digest_of_result, from_json
 from depbuild.plan.model import Plan, Request
 from depbuild.plan.options import Options
+from depbuild.toolchain.model import Toolchain
 
 Task = dict[str, Any]
 _NO_CAPTURE = {"capture": False}  # doit would swap sys.stderr, for all threads
@@ -65,6 +66,8 @@ class StepTask:
         self.step = step
         self.name = f"{task_name(plan.request)}:{step.name}"
         self.staleness = Staleness()
+        # The project's packages that a recipe requires become a part of its toolchain.
+        self.used_recipes = _last_tasks_below(plan) if step.result is Toolchain else {}
 
     def __call__(self) -> bool:
         self.staleness = self.staleness_in(Globals.dep_manager.get_values)
@@ -79,11 +82,13 @@ class StepTask:
             return Staleness(is_new=True)
         try:
             changes = _changes(saved["inputs"], self._inputs())
-            moved = tuple(
+            differing = [
                 name
                 for name, task in self._used_tasks().items()
                 if values_of(task).get("digest") != saved["used"].get(name)
-            )
+            ]
+            changes += [f"{name} changed" for name in differing if name in self.used_recipes]
+            moved = tuple(name for name in differing if name not in self.used_recipes)
             if not changes and not moved:
                 result = from_json(self.step.result, saved["result"])
                 changes = self.step.module.faults(self.plan, self.options, result)
@@ -123,7 +128,7 @@ class StepTask:
             "name": self.step.name,
             "doc": self.step.doc,
             "actions": [self.run],
-            "task_dep": [after.name] if after else [],
+            "task_dep": [after.name] if after else list(_last_tasks_below(self.plan).values()),
             "getargs": {name: (task, None) for name, task in used.items()},
             # Or getargs would run this whenever any of their values changed, even a count.
             "setup": list(used.values()),
@@ -132,7 +137,8 @@ class StepTask:
         }
 
     def _used_tasks(self) -> dict[str, str]:
-        return {one.name: f"{task_name(self.plan.request)}:{one.name}" for one in self.step.uses}
+        recipe = task_name(self.plan.request)
+        return {one.name: f"{recipe}:{one.name}" for one in self.step.uses} | self.used_recipes
 
     def _inputs(self) -> dict[str, object]:
         return dict(json.loads(json.dumps(self.step.module.inputs(self.plan))))  # as it reads back
@@ -160,6 +166,14 @@ class _Clean(PythonAction):  # type: ignore[misc]
 
 def task_name(request: Request) -> str:
     return f"{request.files.name}@trial" if request.is_trial else request.files.name
+
+
+def _last_tasks_below(plan: Plan) -> dict[str, str]:
+    """By the name of each recipe that this one requires. Trials use trials."""
+    return {
+        files.name: f"{task_name(replace(plan.request, files=files))}:channel"
+        for files in plan.neighbours.recipes
+    }
 
 
 def _shell_command(request: Request) -> str:

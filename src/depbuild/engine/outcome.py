@@ -44,6 +44,8 @@ class Outcome:
             return f"{self.name}: failed\nerror: {self.error}"
         if self.status == "up-to-date":
             return f"{self.name}: up to date"
+        if self.status == "skipped":
+            return f"{self.name}: skipped: {self.note}"
         compiled = self.compiled
         line = f"{self.name}: built in {self.seconds:.1f} s"
         line += f"; files: {compiled.local + compiled.remote} compiled"

@@ -3,7 +3,7 @@
 import sys
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from doit import Globals
@@ -37,6 +37,7 @@ class Reporter(ZeroReporter):  # type: ignore[misc]
         super().__init__(sys.stderr, {})
         self.outcomes: dict[str, Outcome] = {}
         self.results: dict[type, Any] = {}  # the last of each kind
+        self._plans = {step.plan.name: step.plan for step in steps}
         self._steps = {step.name: step for step in steps}
         self._progress = {step.plan.name: _Progress() for step in steps}
         self._on_outcome = on_outcome
@@ -84,9 +85,17 @@ class Reporter(ZeroReporter):  # type: ignore[misc]
 
     def end(self, plan: Plan, result: Listed | DepbuildError) -> None:
         if plan.name not in self.outcomes:  # doit also fails each step after a failed one
-            outcome = self.outcomes[plan.name] = self._outcome(plan, result)
-            console.say(outcome.summary())
-            self._on_outcome(outcome)
+            self._tell(self._outcome(plan, result))
+            for other in self._plans.values() if isinstance(result, DepbuildError) else ():
+                requires_it = plan.files in other.neighbours.below.values()
+                if requires_it and other.name not in self.outcomes:
+                    note = f"it requires {plan.name}, which failed"
+                    self._tell(Outcome(other.name, "skipped", note=note))
+
+    def _tell(self, outcome: Outcome) -> None:
+        self.outcomes[outcome.name] = outcome
+        console.say(outcome.summary())
+        self._on_outcome(outcome)
 
     def outcome_of(self, plan: Plan) -> Outcome:
         return self.outcomes.get(plan.name) or Outcome(
@@ -119,7 +128,7 @@ class Reporter(ZeroReporter):  # type: ignore[misc]
             case Verified():
                 progress.runs_on = dict(result.runs_on)
             case Listed():
-                self.end(step.plan, Listed(result.artifacts, ran and result.channel_changed))
+                self.end(step.plan, replace(result, channel_changed=ran and result.channel_changed))
 
     def _outcome(self, plan: Plan, result: Listed | DepbuildError) -> Outcome:
         progress = self._progress[plan.name]

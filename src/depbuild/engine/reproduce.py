@@ -5,8 +5,9 @@ import json
 import os
 import re
 import tempfile
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
+from glob import escape
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from depbuild.base import console
 from depbuild.base.errors import BuildError, InputError
 from depbuild.base.files import digest_of, sha256_of, write_whole
 from depbuild.engine.run import Policy, run_plans
-from depbuild.package.info import read_info
+from depbuild.package.info import read_info, read_json
 from depbuild.package.recorded import PACKAGE_FORMAT
 from depbuild.plan.memo import plan_for
 from depbuild.plan.model import Request
@@ -53,10 +54,15 @@ def rebuild(
                 )
 
         folder = source and source.resolve()
+        folders = [package.parent, near / "dist" / package.parent.name]
+        prebuilt = tuple(
+            (name, _build_with(name, content, folders))
+            for name, content in record.get("built_with", {}).items()
+        )
         # Not as a trial, which would record another recipe.
         plan = replace(
-            plan_for(Request(files, source=folder)),
-            request=Request(files),
+            plan_for(Request(files, source=folder, prebuilt=prebuilt)),
+            request=Request(files, prebuilt=prebuilt),
             source_root=near.resolve(),
             epoch=record["source_date_epoch"],
         )
@@ -94,6 +100,17 @@ def _record_of(package: Path) -> dict[str, Any]:
     if is_newer:
         raise InputError(f"{package}: is from a newer depbuild", "Upgrade depbuild.")
     return record
+
+
+def _build_with(name: str, content: str, folders: list[Path]) -> Path:
+    for path in (path for folder in folders for path in sorted(folder.glob(f"{escape(name)}-*"))):
+        with suppress(InputError):
+            if read_json(path, "depbuild.json")[0].get("content") == content:
+                return path.resolve()
+    raise InputError(
+        f"it was built with a build of {name} that is not in {folders[0]}",
+        "Put that package beside it.",
+    )
 
 
 def _lay_out(package: Path, files: RecipeFiles) -> None:

@@ -20,10 +20,12 @@ from depbuild.plan.options import Options
 from depbuild.steps.patch import Patched
 from depbuild.toolchain.model import Toolchain
 
+AT_ONCE_IN_A_STACK = 4
+
 
 @dataclass(frozen=True)
 class Policy:
-    at_once: int = 1
+    at_once: int | None = None  # None: one, or in a stack a few, which share the job slots
     keep_going: bool = False
     always: bool = False  # run steps that are up to date too
 
@@ -57,11 +59,13 @@ def run_plans(
     policy: Policy,
     on_outcome: Callable[[Outcome], None] = lambda outcome: None,
 ) -> list[Outcome]:
-    """The plans are of one project. `on_outcome` hears of each recipe as soon as it ends."""
+    """The plans are those of a `Stack`. `on_outcome` hears of each recipe as soon as it ends."""
     holds = {plan.name: ExitStack() for plan in plans}
+    required = {files.name for plan in plans for files in plan.neighbours.recipes}
 
     def ended(outcome: Outcome) -> None:
-        holds[outcome.name].close()
+        if outcome.name not in required:  # or others are yet to read its package
+            holds[outcome.name].close()
         on_outcome(outcome)
 
     steps = {plan.name: step_tasks(plan, options) for plan in plans}
@@ -80,19 +84,24 @@ def run_plans(
     return [reporter.outcome_of(plan) for plan in plans]
 
 
-def run_before_compile(plan: Plan, options: Options) -> tuple[Patched, Toolchain] | DepbuildError:
-    """What the compile step would be given; or the error, which has been shown."""
-    steps = step_tasks(plan, options)
-    reporter = Reporter(steps, lambda outcome: None)
-    goals = [step.name for step in steps if step.step.result in (Patched, Toolchain)]
-    _run_graph([plan], list(tasks_of(plan, steps)), goals, Policy(), reporter)
-    failure = reporter.outcome_of(plan).error
+def run_before_compile(
+    plans: Sequence[Plan], options: Options
+) -> tuple[Patched, Toolchain] | DepbuildError:
+    """What the last plan's compile step would be given; or the error, which has been shown."""
+    steps = [step_tasks(plan, options) for plan in plans]
+    reporter = Reporter([step for some in steps for step in some], lambda outcome: None)
+    goals = [step.name for step in steps[-1] if step.step.result in (Patched, Toolchain)]
+    tasks = [task for plan, some in zip(plans, steps, strict=True) for task in tasks_of(plan, some)]
+    _run_graph(plans, tasks, goals, Policy(at_once=1), reporter)
+    failure = next((one.error for one in reporter.outcomes.values() if one.error), None)
     return failure or (reporter.results[Patched], reporter.results[Toolchain])
 
 
 def _run_graph(
-    plans: list[Plan], tasks: list[Task], goals: list[str], policy: Policy, reporter: Reporter
+    plans: Sequence[Plan], tasks: list[Task], goals: list[str], policy: Policy, reporter: Reporter
 ) -> None:
+    is_stack = any(plan.neighbours.recipes for plan in plans)
+    at_once = min(policy.at_once or (AT_ONCE_IN_A_STACK if is_stack else 1), len(plans))
     config: dict[str, Any] = {
         "dep_file": str(plans[0].files.root / STATE_FILE),
         "backend": "depbuild",
@@ -101,7 +110,7 @@ def _run_graph(
         "verbosity": 0,
         "continue": policy.keep_going,
         "always": policy.always,
-        "num_process": min(policy.at_once, len(plans)) if policy.at_once > 1 else 0,
+        "num_process": at_once if at_once > 1 else 0,
         "par_type": "thread",  # with processes, doit hangs when one is killed
     }
     QuickRun(task_loader=_Loader(config, tasks)).parse_execute(goals)

@@ -11,6 +11,7 @@ from depbuild.builders.job import job_in
 from depbuild.builders.systems import BUILDERS
 from depbuild.engine.holding import busy
 from depbuild.engine.run import run_before_compile
+from depbuild.launcher import LOCKED
 from depbuild.plan.model import Plan
 from depbuild.plan.options import Options
 from depbuild.steps import compile, test, toolchain
@@ -19,16 +20,21 @@ from depbuild.toolchain.site import Site
 _STEPS_WITH_SITES = ("patch", "compile", "test")
 
 
-def open_shell(plan: Plan, options: Options, command: Sequence[str], *, fresh: bool) -> int:
-    """In the site that a step or a shell left last, or else in a new one. Returns its status."""
+def open_shell(
+    plans: Sequence[Plan], options: Options, command: Sequence[str], *, fresh: bool
+) -> int:
+    """For the last plan of a stack: in the site that a step or a shell left last, or else in a new
+    one. Returns its status.
+    """
+    plan = plans[-1]
     with busy(plan.work):
-        made = {step: plan.work.site(step) / "toolchain" for step in _STEPS_WITH_SITES}
+        made = {step: plan.work.site(step) / LOCKED for step in _STEPS_WITH_SITES}
         left = [step for step, link in made.items() if link.is_symlink() and not fresh]
         step = max(left, key=lambda step: made[step].lstat().st_mtime_ns, default="compile")
         if left:
             site = Site(plan.work.site(step), toolchain.run(plan, options), plan.epoch)
             console.say(f"{plan.name}: the {step} step's folder, as it was left; --fresh renews it")
-        elif isinstance(results := run_before_compile(plan, options), DepbuildError):
+        elif isinstance(results := run_before_compile(plans, options), DepbuildError):
             return results.exit_status
         else:
             site = compile.new_site(plan, options, *results)

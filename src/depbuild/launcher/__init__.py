@@ -16,6 +16,7 @@ FIXED_ROOT = "/depbuild"
 PADDING = "_placehold"
 PLACEHOLDER = ("/depbuild" + PADDING * 25)[:255]
 INSTALLED = "installed"  # the site's link to its install prefix
+LOCKED = "locked"  # the site's link to the environment in the cache
 # The time of every source file, in seconds and as __TIMESTAMP__ spells it.
 FILE_TIME = 315_619_200
 FILE_TIMESTAMP = "Wed Jan  2 00:00:00 1980"

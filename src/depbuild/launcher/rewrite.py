@@ -75,7 +75,7 @@ def tidied(command: Command, site: str, host_compiler: str) -> Command:
     if launcher.NOT_PIC not in os.environ and not _is_pic(words):
         words = [*words, "-Xcompiler=-fPIC" if command.is_nvcc else "-fPIC"]
     up = os.path.relpath(site)
-    places = {os.readlink(f"{site}/toolchain"): f"{up}/toolchain", site: up}
+    places = {os.readlink(f"{site}/{launcher.LOCKED}"): f"{up}/toolchain", site: up}
     if not any(launcher.PADDING in word for word in words):
         return Command(relative(words, places))
 

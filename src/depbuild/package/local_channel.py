@@ -22,6 +22,7 @@ from depbuild.base.errors import InputError
 from depbuild.base.files import locked, read_state, replacing, sha256_of, write_whole
 
 Records = dict[str, dict[str, Any]]  # by file name
+RECIPE_KEY = "depbuild_recipe"  # in the record of a package that is not named after its recipe
 _SECTIONS = {".tar.bz2": "packages", ".conda": "packages.conda"}
 _SOLVER_RESOLUTION_MS = 1000  # libsolv compares whole seconds
 _NEEDED = {"name": str, "version": str, "build": str, "sha256": str, "size": int, "timestamp": int}
@@ -65,8 +66,8 @@ class Channel:
                 if records.get(package.name, {}).get("sha256") != sha256_of(target):
                     records[package.name] = _record_of(target)
             if changed:
-                name = records[packages[0].name]["name"]
-                others = [row["timestamp"] for row in records.values() if row["name"] == name]
+                recipe = recipe_of(records[packages[0].name])
+                others = [row["timestamp"] for row in records.values() if recipe_of(row) == recipe]
                 now = max(time.time_ns() // 10**6, max(others) + _SOLVER_RESOLUTION_MS)
                 for package in packages:
                     records[package.name]["timestamp"] = now
@@ -75,7 +76,7 @@ class Channel:
         return changed
 
     def prune(self, keep: int, *, dry_run: bool = False) -> list[Path]:
-        """Keep the `keep` builds of each package that were current last; return what went."""
+        """Keep the `keep` builds of each recipe that were current last; return what went."""
         if not self.folder.is_dir():
             return []
         if dry_run:
@@ -120,23 +121,27 @@ class Channel:
         write_whole(self.folder / "repodata.json", _repodata(self.platform, records))
 
 
+def recipe_of(row: dict[str, Any]) -> str:
+    return str(row.get(RECIPE_KEY, row["name"]))
+
+
 def is_current(name: str, records: Records) -> bool:
-    """Whether a file is listed, and was made current after every other build of its package."""
+    """Whether a file is listed, and was made current after every other build of its recipe."""
     own = records.get(name)
     return own is not None and all(
         row["timestamp"] // _SOLVER_RESOLUTION_MS < own["timestamp"] // _SOLVER_RESOLUTION_MS
         for row in records.values()
-        if row["name"] == own["name"]
+        if recipe_of(row) == recipe_of(own)
         and (row["version"], row["build"]) != (own["version"], own["build"])
     )
 
 
 def _beyond(keep: int, records: Records) -> list[str]:
-    """The files of all but the newest `keep` builds of each package."""
+    """The files of all but the newest `keep` builds of each recipe."""
     kept: dict[str, list[tuple[str, str]]] = {}
     old = []
     for name, row in sorted(records.items(), key=lambda item: -item[1]["timestamp"]):
-        builds = kept.setdefault(row["name"], [])
+        builds = kept.setdefault(recipe_of(row), [])
         if (row["version"], row["build"]) not in builds:
             if len(builds) < keep:
                 builds.append((row["version"], row["build"]))

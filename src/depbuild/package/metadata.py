@@ -2,8 +2,9 @@
 
 import json
 import os
+import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
@@ -12,10 +13,10 @@ from depbuild.base.files import digest_of, remove, sha256_of, write_whole
 from depbuild.base.tree import EMPTY_FOLDER, Tree, scan
 from depbuild.launcher import PLACEHOLDER
 from depbuild.package import recorded
+from depbuild.package.local_channel import RECIPE_KEY
 from depbuild.plan.model import Plan
-from depbuild.recipe.lock import dump_lock
+from depbuild.recipe.lock import dump_lock, name_in
 from depbuild.recipe.write import dump_recipe
-from depbuild.toolchain.environment import name_in
 from depbuild.toolchain.model import Toolchain
 
 BUILD_HASH_DIGITS = 10
@@ -33,8 +34,10 @@ class Origin:
 
 def write_info(
     plan: Plan, origin: Origin, placeholders: Mapping[str, str], gpu_targets: Mapping[str, object]
-) -> str:
-    """Write `info/` into the stage, and return the package's file name without its ending."""
+) -> tuple[str, str]:
+    """Write `info/` into the stage. Returns the package's file name without its ending, and the
+    digest of all that it gives to a build which requires it.
+    """
     info, toolchain = plan.work.stage / "info", origin.toolchain
     recipe = recorded.recorded_recipe(plan, origin.commit)
     remove(info)
@@ -55,12 +58,22 @@ def write_info(
     for patch in plan.patches:
         write_whole(info / "recipe/patches" / patch.name, patch.content)
     recorded.copy_test(plan, info / "recipe" / recorded.TEST_FOLDER)
+    depends, exports = run_dependencies(plan, toolchain), _own_exports(plan, stage)
+    if exports:
+        _write_json(info / "run_exports.json", {"weak": exports})
+    own, locked = toolchain.needed_for(depends)
+    runs_with = {"own": [one.name for one in own], "locked": list(map(asdict, locked))}
+    given = [plan.package, recipe.version, depends, exports, stage, placeholders]
+    content = digest_of([*given, runs_with, [one.content for one in own]])
     _write_json(
         info / "depbuild.json",
         {
             "format": recorded.PACKAGE_FORMAT,
             "library": plan.files.library,
-            "variant": plan.files.variant,
+            "variant": plan.files.suffix,
+            "content": content,
+            "built_with": {one.name: one.content for one in toolchain.own},
+            "runs_with": runs_with,
             "source": {"tree": origin.source_tree}
             | ({"commit": origin.commit} if origin.commit else {}),
             "source_date_epoch": plan.epoch,
@@ -69,24 +82,34 @@ def write_info(
         },
     )
 
-    index = {
-        "name": plan.name,
+    index: dict[str, object] = {
+        "name": plan.package,
         "version": recipe.version,
         "build_number": recipe.build_number,
-        "depends": run_dependencies(plan, toolchain),
+        "depends": depends,
         "license": recipe.license,
         "subdir": plan.platform,
         "platform": "linux",
         "arch": "aarch64" if plan.platform == "linux-aarch64" else "x86_64",
         "timestamp": plan.epoch * 1000,
     }
-    if constraints := _exported(plan, toolchain, ("weak_constrains", "strong_constrains")):
-        index["constrains"] = constraints
+    inherited = _exported(plan, toolchain, ("weak_constrains", "strong_constrains"))
+    index["constrains"] = sorted({*inherited, *recipe.constrains})
+    if plan.package != plan.name:
+        index[RECIPE_KEY] = plan.name
     # Named after all that it holds, inputs and outputs: one name can never stand for two contents.
-    content = digest_of([index, stage, scan(info, plan.work.state("info.hashes"))])
-    index["build"] = f"h{content[:BUILD_HASH_DIGITS]}_{recipe.build_number}"
+    whole = digest_of([index, stage, scan(info, plan.work.state("info.hashes"))])
+    index["build"] = f"h{whole[:BUILD_HASH_DIGITS]}_{recipe.build_number}"
     _write_json(info / "index.json", index)
-    return f"{plan.name}-{recipe.version}-{index['build']}"
+    return f"{plan.package}-{recipe.version}-{index['build']}", content
+
+
+def _own_exports(plan: Plan, stage: Tree) -> tuple[str, ...]:
+    """What is built against a shared library needs it to run."""
+    if plan.recipe.run_exports is not None:
+        return plan.recipe.run_exports
+    is_shared = any(re.search(r"\.so(\.\d+)*$", path) for path in stage)
+    return (f"{plan.package} >={plan.recipe.version}",) if is_shared else ()
 
 
 def run_dependencies(plan: Plan, toolchain: Toolchain) -> tuple[str, ...]:
@@ -100,11 +123,11 @@ def run_dependencies(plan: Plan, toolchain: Toolchain) -> tuple[str, ...]:
 
 def _exported(plan: Plan, toolchain: Toolchain, kinds: tuple[str, ...]) -> list[str]:
     """What the compilers and `requires` ask of packages that are built with them."""
-    if plan.recipe.toolchain == "system":
-        return []
-    facts = toolchain.environment.facts()
+    facts = toolchain.facts()
     names = [f"{tool}_{plan.platform}" for tool in ("gcc", "gxx", "cuda-nvcc", "sysroot")]
     names += map(name_in, plan.recipe.requires)
+    if toolchain.system:
+        names = [name for name in names if name in plan.neighbours.required]
     exports = [facts[name]["run_exports"] for name in names if name in facts]
     return sorted({spec for table in exports for kind in kinds for spec in table.get(kind, [])})
 

@@ -8,7 +8,8 @@ from depbuild.plan.model import Plan
 from depbuild.recipe.model import Recipe, Source, without_logins
 
 # Raise this when the same stage would be packed with other metadata.
-PACKAGE_FORMAT = 1
+PACKAGE_FORMAT = 2
+NO_VERSION = "<0.0a0"  # the usual way to say that a package must not be installed
 TEST_FOLDER = "test"
 
 
@@ -17,10 +18,12 @@ def recorded_recipe(plan: Plan, commit: str | None) -> Recipe:
     recipe = without_logins(plan.recipe)
     # The name of a trial's folder is no part of the result.
     source = Source(path=".") if plan.request.source else replace(recipe.source, rev=commit)
+    refusals = [f"{name} {NO_VERSION}" for name in plan.neighbours.rivals]
     return replace(
         recipe,
         source=source,
         archs=plan.targets.spec,
+        constrains=tuple(sorted({*recipe.constrains, *refusals})),
         patches=tuple(patch.name for patch in plan.patches),
         test=plan.recipe.test and TEST_FOLDER,
         nightly=Recipe.nightly,

@@ -45,7 +45,7 @@ def relocate(stage: Path, site: Site) -> dict[str, str]:
         str(site.install_prefix): _PREFIX,
         str(site.root / INSTALLED): _PREFIX,
         str(site.prefix): _PREFIX,
-        str(site.prefix.readlink()): _PREFIX,
+        str(site.toolchain.environment.prefix): _PREFIX,
         **{
             str(site.toolkit / name): _PREFIX + b"/" + os.fsencode(path.relative_to(site.prefix))
             for name, path in site.toolkit_parts.items()

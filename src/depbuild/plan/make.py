@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from depbuild import arch
@@ -10,12 +11,14 @@ from depbuild.base import settings
 from depbuild.base.errors import InputError, InputErrors
 from depbuild.patching.load import load_patch
 from depbuild.patching.model import Patch
+from depbuild.plan.catalog import Catalog
 from depbuild.plan.model import Plan, Request
-from depbuild.plan.values import Values, values_of, variables_of
+from depbuild.plan.values import Values, values_of
 from depbuild.recipe.load import load_recipe
-from depbuild.recipe.lock import Needs, fitting_section, read_lock
+from depbuild.recipe.lock import Needs, fitting_section, name_in, read_lock
 from depbuild.recipe.model import Recipe
-from depbuild.recipe.project import RecipeFiles
+from depbuild.recipe.project import Project, RecipeFiles
+from depbuild.recipe.targets import resolved, spec_of, variables_of
 from depbuild.recipe.work import LONGEST_SITES, can_hold_sites, is_plain
 
 # CMake, nvcc's shell commands or PATH would take these for syntax.
@@ -23,7 +26,7 @@ UNUSABLE_IN_PATHS = '"$,:;\\`|#[]\n'
 LONGEST_PATH = 2048  # bytes; half of Linux's limit, which leaves room for a source's own paths
 
 
-def make_plan(request: Request) -> Plan:
+def make_plan(request: Request, catalog: Catalog | None = None) -> Plan:
     files = request.files
     errors: list[InputError] = []
 
@@ -59,7 +62,13 @@ def make_plan(request: Request) -> Plan:
     cuda = arch.toolkit(recipe.cuda).version
     locked = None
     with collecting():
-        locked = fitting_section(files, platform, Needs.of(recipe, cuda))
+        neighbours = (catalog or Catalog(Project(files.root))).neighbours_of(files, recipe)
+        if request.prebuilt:
+            asked = map(name_in, (*recipe.requires, *recipe.run_requires))
+            required = sorted(dict(request.prebuilt).keys() & asked)
+            neighbours = replace(neighbours, required=tuple(required))
+        needs = Needs.of(recipe, cuda, neighbours.required)
+        locked = fitting_section(files, platform, needs)
     spec = spec_of(recipe, platform) if request.archs is None else request.archs
     try:
         targets = resolved(recipe, spec, platform)
@@ -102,6 +111,8 @@ def make_plan(request: Request) -> Plan:
     return Plan(
         request=request,
         recipe=recipe,
+        neighbours=neighbours,
+        needs=needs,
         locked=locked,
         platform=platform,
         cuda=cuda,
@@ -125,22 +136,6 @@ def make_plan(request: Request) -> Plan:
         test_folder=files.folder / recipe.test if recipe.test else None,
         epoch=settings.source_date_epoch(),
         follows_machine="native" in spec.lower(),
-    )
-
-
-def spec_of(recipe: Recipe, platform: str) -> str:
-    if isinstance(recipe.archs, str):
-        return recipe.archs
-    return next(spec for name, spec in recipe.archs.items() if name == platform)
-
-
-def resolved(recipe: Recipe, spec: str, platform: str) -> arch.Resolution:
-    return arch.resolve(
-        spec,
-        recipe.cuda,
-        platform=platform,
-        skip_unsupported=recipe.skip_unsupported,
-        share_ptx=recipe.share_ptx,
     )
 
 

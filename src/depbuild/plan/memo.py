@@ -2,41 +2,67 @@
 
 import os
 import pickle
+from collections.abc import Iterable
 from contextlib import suppress
-from functools import cache
+from functools import cache, cached_property
 from hashlib import sha256
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from depbuild.base import settings
 from depbuild.base.files import digest_of, sha256_of, write_whole
 from depbuild.plan.model import Plan, Request
+from depbuild.recipe.project import Project
+
+if TYPE_CHECKING:
+    from depbuild.plan.catalog import Catalog
 
 _REFUSED_ANYWAY = 64 * 2**20  # bytes; above the limits for recipes, locks and patches
 
 
-def plan_for(request: Request, *, remember: bool = False) -> Plan:
-    """The plan for a request.
+class Planner:
+    """Plans for one project, as its files are now."""
 
-    Importing pydantic and Jinja takes longer than all the rest of a build that has nothing to do,
-    so a build remembers its plan for as long as the files that it came from stay the same.
-    """
-    memo = request.work.state("plan.memo")
-    key = _key(request).encode()
-    with suppress(OSError):
-        stored = memo.read_bytes()
-        seal, pickled = stored[:64], stored[64:]
-        if seal == _seal(key, pickled):
-            plan: Plan = pickle.loads(pickled)
-            if all(folder.is_dir() for folder in (plan.source_folder, plan.test_folder) if folder):
-                return plan
+    def __init__(self, root: Path) -> None:
+        self._project = Project(root)
 
-    from depbuild.plan.make import make_plan
+    def plan(self, request: Request, *, remember: bool = False) -> Plan:
+        """Importing pydantic and Jinja takes longer than all the rest of a build that has nothing
+        to do, so a build remembers its plan for as long as the files that it came from stay the
+        same.
+        """
+        memo = request.work.state("plan.memo")
+        key = (self._recipes + _key(request)).encode()
+        with suppress(OSError):
+            stored = memo.read_bytes()
+            seal, pickled = stored[:64], stored[64:]
+            if seal == _seal(key, pickled):
+                plan: Plan = pickle.loads(pickled)
+                if all(one.is_dir() for one in (plan.source_folder, plan.test_folder) if one):
+                    return plan
 
-    plan = make_plan(request)
-    if remember and not plan.follows_machine:
-        pickled = pickle.dumps(plan)
-        write_whole(memo, _seal(key, pickled) + pickled)
-    return plan
+        from depbuild.plan.make import make_plan
+
+        plan = make_plan(request, self.catalog)
+        if remember and not plan.follows_machine:
+            pickled = pickle.dumps(plan)
+            write_whole(memo, _seal(key, pickled) + pickled)
+        return plan
+
+    @cached_property
+    def catalog(self) -> "Catalog":
+        from depbuild.plan.catalog import Catalog
+
+        return Catalog(self._project)
+
+    @cached_property
+    def _recipes(self) -> str:
+        """Any recipe can become another's dependency, or clash with it."""
+        return digest_of(_hashes(self._project.root.glob("recipes/*/*.toml")))
+
+
+def plan_for(request: Request) -> Plan:
+    return Planner(request.files.root).plan(request)
 
 
 def _seal(key: bytes, pickled: bytes) -> bytes:
@@ -45,7 +71,7 @@ def _seal(key: bytes, pickled: bytes) -> bytes:
 
 def _key(request: Request) -> str:
     files = request.files
-    read = [files.shared, files.own, files.lock, *files.folder.glob("*/CMakeLists.txt")]
+    read = [files.lock, *files.folder.glob("*/CMakeLists.txt")]
     for folder, _, names in os.walk(files.patches, followlinks=True):
         read += [Path(folder, name) for name in names]
     return digest_of(
@@ -54,13 +80,17 @@ def _key(request: Request) -> str:
             settings.host_platform(),
             settings.source_date_epoch(),
             _own_code(),
-            {
-                str(path): path.stat().st_size > _REFUSED_ANYWAY or sha256_of(path)
-                for path in read
-                if os.access(path, os.R_OK) and path.is_file()
-            },
+            _hashes(read),
         ]
     )
+
+
+def _hashes(paths: Iterable[Path]) -> dict[str, object]:
+    return {
+        str(path): path.stat().st_size > _REFUSED_ANYWAY or sha256_of(path)
+        for path in paths
+        if os.access(path, os.R_OK) and path.is_file()
+    }
 
 
 @cache

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
     from depbuild.arch import Resolution
     from depbuild.patching.model import Patch
     from depbuild.plan.values import Values
-    from depbuild.recipe.lock import Section
+    from depbuild.recipe.lock import Needs, Section
     from depbuild.recipe.model import Recipe
 
 
@@ -25,10 +26,13 @@ class Request:
     files: RecipeFiles
     archs: str | None = None
     source: Path | None = None
+    for_trial: bool = False  # it is required by a trial
+    # By name, packages that stand in for the recipes that it requires.
+    prebuilt: tuple[tuple[str, Path], ...] = ()
 
     @property
     def is_trial(self) -> bool:
-        return self.archs is not None or self.source is not None
+        return self.archs is not None or self.source is not None or self.for_trial
 
     @cached_property
     def work(self) -> Work:
@@ -40,9 +44,27 @@ class Request:
 
 
 @dataclass(frozen=True)
+class Neighbours:
+    """What the project's other recipes mean for one."""
+
+    required: tuple[str, ...] = ()  # the names of the project's packages that it asks for
+    below: Mapping[str, RecipeFiles] = field(default_factory=dict)  # those and theirs, by name
+    asked_below: tuple[str, ...] = ()  # what those recipes ask of packages from outside
+    channels_below: tuple[str, ...] = ()
+    rivals: tuple[str, ...] = ()  # the other packages that its library has or may have
+
+    @property
+    def recipes(self) -> list[RecipeFiles]:
+        """Those that must be built just before it."""
+        return [self.below[name] for name in self.required if name in self.below]
+
+
+@dataclass(frozen=True)
 class Plan:
     request: Request
     recipe: Recipe
+    neighbours: Neighbours
+    needs: Needs
     locked: Section | None  # None until the toolchain has been solved
     platform: str
     cuda: str  # without a patch level
@@ -63,6 +85,10 @@ class Plan:
     @property
     def name(self) -> str:
         return self.request.files.name
+
+    @property
+    def package(self) -> str:
+        return self.recipe.name or self.name
 
     @property
     def work(self) -> Work:

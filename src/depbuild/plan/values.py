@@ -1,4 +1,4 @@
-"""What templates see, and a recipe's values once they are rendered."""
+"""A recipe's values once they are rendered."""
 
 from __future__ import annotations
 
@@ -24,19 +24,6 @@ class Values:
     commands: tuple[tuple[str, ...], ...]
 
 
-def variables_of(recipe: Recipe, targets: Resolution) -> dict[str, object]:
-    return {
-        "nv_sm": list(targets.nv_sm),
-        "cmake_archs": targets.cmake,
-        "torch_archs": targets.torch,
-        "cubins": list(map(str, targets.cubins)),
-        "ptx": list(map(str, targets.ptx)),
-        "cuda": recipe.cuda,
-        "toolkit": f"cuda{targets.cuda.replace('.', '')}",
-        "version": recipe.version,
-    }
-
-
 def values_of(
     recipe: Recipe,
     targets: Resolution,
@@ -46,6 +33,8 @@ def values_of(
     jobs: int = 1,
 ) -> Values:
     """A plan has them with the default prefix and jobs, so that neither makes a step run again."""
+    from depbuild.recipe.targets import variables_of
+
     variables, errors = variables_of(recipe, targets), []
 
     def text(key: str, template: str) -> str:

@@ -12,8 +12,8 @@ from pydantic import AfterValidator, Field, FiniteFloat, TypeAdapter, Validation
 from depbuild.recipe.build_checks import check_build
 from depbuild.recipe.mistake import Mistake, quoted, stays_inside
 from depbuild.recipe.model import ExtraSource, Recipe, Source
+from depbuild.recipe.variants import CONDA_NAME
 
-CONDA_NAME = r"[a-z0-9_]+(?:[.-][a-z0-9_]+)*"
 _PARTS = r"[0-9A-Za-z]+(?:[._][0-9A-Za-z]+)*"
 CONDA_VERSION = rf"(?:[0-9]+!)?{_PARTS}(?:\+{_PARTS})?"
 _OPERATOR = r"(?:[<>=!~]=|[<>=])"
@@ -84,7 +84,17 @@ RULES = {
         "must be above 0",
         "Give the gigabytes of one compile.",
     ),
-    "requires run_requires": (
+    "name": (
+        _matches(CONDA_NAME, MAX_NAME_LENGTH),
+        "conda does not allow {} as a name",
+        f"Use up to {MAX_NAME_LENGTH} lower-case letters, digits, _ and single dashes or dots.",
+    ),
+    "channels": (
+        _passes(lambda text: re.fullmatch(r"\w[\w-]*(/label/[\w.-]+)?", text) or _is_url(text)),
+        "has one that is neither a channel's name nor a URL",
+        "Write https://HOST/PATH, or file:///PATH for a folder, with %-escapes in a password.",
+    ),
+    "requires run_requires run_exports constrains": (
         _matches(CONDA_SPEC, max_length=200),
         "{} is not a plain conda package specification",
         'Write one package in each string, with no channel or URL: ["nccl >=2.20,<3", "zlib"].',

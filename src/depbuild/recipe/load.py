@@ -3,21 +3,27 @@
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from depbuild import arch
 from depbuild.base import settings
 from depbuild.base.errors import InputError, InputErrors, did_you_mean
 from depbuild.base.urls import scrubbed
-from depbuild.recipe.checks import CONDA_NAME, MAX_NAME_LENGTH, check_values
+from depbuild.recipe.checks import MAX_NAME_LENGTH, check_values
 from depbuild.recipe.document import Table, dotted_keys, merged, read_table
 from depbuild.recipe.mistake import Mistake, quoted, stays_inside
 from depbuild.recipe.model import Recipe
 from depbuild.recipe.project import RecipeFiles
 from depbuild.recipe.shape import validate
 from depbuild.recipe.spelling import LISTS_OF_TABLES, Respelled
-from depbuild.recipe.template import fill
+from depbuild.recipe.targets import resolved, spec_of, variables_of
+from depbuild.recipe.template import fill, render_value
+from depbuild.recipe.variants import CONDA_NAME, Variants
+
+_SPECS = ("requires", "run_requires", "run_exports", "constrains")
 
 
 @dataclass(frozen=True)
@@ -43,30 +49,14 @@ def load_recipe(
     `archs` and `source` are the command line's overrides. They are not applied here: they only
     excuse the recipe's own `archs` and `source.path` from being checked.
     """
-    errors = list(_check_name(files))
-    table: Table = {}
-    set_in: dict[str, str] = {}
-    attempted: set[str] = set()
-    paths = [files.shared, files.own] if os.path.lexists(files.shared) else [files.own]
-    all_read = True
-    for path in paths:
-        shown = files.shown(path)
-        try:
-            respelled = Respelled.of(read_table(path, shown))
-        except InputError as error:
-            errors.append(error)
-            all_read = False
-            continue
-        errors += [_error(shown, mistake) for mistake in respelled.mistakes]
-        attempted |= respelled.attempted
-        table = merged(table, respelled.table)
-        set_in |= dict.fromkeys(dotted_keys(respelled.table), shown)
-    if not all_read:
+    typed = _Typed.of(files)
+    errors, set_in, attempted = [*_check_name(files), *typed.errors], typed.set_in, typed.attempted
+    if not typed.is_whole:
         raise InputErrors(errors)
 
-    recipe, misshapen = validate(table)
+    recipe, misshapen = validate(typed.table)
     mistakes = [m for m in misshapen if not (m.cause == "missing" and m.key in attempted)]
-    recipe, unfilled = _filled(recipe)
+    recipe, unfilled = _filled(recipe, files)
     mistakes += unfilled
     found = [*check_values(recipe), *_check_targets(recipe, files, own_archs=archs is None)]
     if check_files:
@@ -75,7 +65,7 @@ def load_recipe(
     unsound = (attempted - set_in.keys()) | {m.key for m in (*misshapen, *unfilled)}
     mistakes += [mistake for mistake in found if not _follows_from(mistake, unsound)]
 
-    loaded = LoadedRecipe(recipe, set_in, files.shown(paths[0]))
+    loaded = LoadedRecipe(recipe, set_in, files.shown(files.tomls[0]))
     for mistake in dict.fromkeys(mistakes):
         key = mistake.key
         file = loaded.file_of(next((one for one in LISTS_OF_TABLES if key.startswith(one)), key))
@@ -85,6 +75,55 @@ def load_recipe(
     if errors:
         raise InputErrors(errors)
     return loaded
+
+
+def outline_of(files: RecipeFiles) -> Recipe | None:
+    """A recipe less whatever is wrong with it, for its neighbours. None if it cannot be read."""
+    typed = _Typed.of(files)
+    return _filled(validate(typed.table)[0], files)[0] if typed.is_whole else None
+
+
+@dataclass
+class _Typed:
+    """A recipe's files and its variant, laid over each other."""
+
+    table: Table = field(default_factory=dict)
+    set_in: dict[str, str] = field(default_factory=dict)
+    attempted: set[str] = field(default_factory=set)
+    errors: list[InputError] = field(default_factory=list)
+    is_whole: bool = True
+
+    @classmethod
+    def of(cls, files: RecipeFiles) -> "_Typed":
+        typed, overrides, has_variants, only_in = cls(), [], False, None
+        for path in files.tomls:
+            shown = files.shown(path)
+            try:
+                table = read_table(path, shown)
+            except InputError as error:
+                typed.errors.append(error)
+                typed.is_whole = False
+                continue
+            variants = Variants.of(table)
+            typed.errors += [_error(shown, mistake) for mistake in variants.mistakes]
+            has_variants |= bool(table.get("variants"))
+            only_in = shown if variants.only else only_in
+            typed._lay_over(table, shown)
+            if override := variants.overrides.get(files.variant):
+                overrides.append((override, f"{shown}: [variants.{files.variant}]"))
+        for override, shown in overrides:
+            typed._lay_over(override, shown)
+        if only_in and typed.is_whole and not has_variants:
+            fix = "Add [variants.NAME], or remove the key."
+            typed.errors.append(InputError(f"{only_in}: only_variants: there is no variant", fix))
+        return typed
+
+    def _lay_over(self, table: Table, shown: str) -> None:
+        respelled = Respelled.of(table)
+        self.errors += [_error(shown, mistake) for mistake in respelled.mistakes]
+        self.attempted |= respelled.attempted
+        self.table = merged(self.table, respelled.table)
+        self.set_in |= dict.fromkeys(dotted_keys(respelled.table), shown)
 
 
 def _error(file: str, mistake: Mistake) -> InputError:
@@ -97,13 +136,13 @@ def _follows_from(mistake: Mistake, unsound: set[str]) -> bool:
         kinds = ("", ".url", ".pypi", ".git", ".path")
         return any(mistake.key + kind in unsound for kind in kinds)
     # A list loses only its wrong items, and the others are still worth checking.
-    checked_by_item = ("requires", "run_requires", "patches", "cmake.targets")
+    checked_by_item = (*_SPECS, "patches", "cmake.targets")
     if mistake.key in ("build.commands", "meson") and unsound & {"build", "build.system"}:
         return True
     return mistake.key in unsound and mistake.key not in checked_by_item
 
 
-def _filled(recipe: Recipe) -> tuple[Recipe, list[Mistake]]:
+def _filled(recipe: Recipe, files: RecipeFiles) -> tuple[Recipe, list[Mistake]]:
     mistakes = []
 
     def filled(key: str, template: str) -> str:
@@ -113,13 +152,35 @@ def _filled(recipe: Recipe) -> tuple[Recipe, list[Mistake]]:
             mistakes.append(Mistake(f"source.{key}", error.cause, error.fix))
             return template
 
+    def rendered(key: str, *templates: str) -> tuple[str, ...]:
+        texts = []
+        for template in templates:
+            try:
+                is_plain = "{{" not in template
+                texts.append(template if is_plain else render_value(template, _seen(recipe, files)))
+            except InputError as error:
+                mistakes.append(Mistake(key, error.cause, error.fix))
+        return tuple(texts)
+
+    specs: dict[str, Any] = {
+        key: rendered(key, *v) for key in _SPECS if (v := getattr(recipe, key))
+    }
+    name = recipe.name and next(iter(rendered("name", recipe.name)), None)
     source = replace(
         recipe.source,
         url=recipe.source.url and filled("url", recipe.source.url),
         mirrors=tuple(filled("mirrors", mirror) for mirror in recipe.source.mirrors),
         rev=recipe.source.rev and filled("rev", recipe.source.rev),
     )
-    return replace(recipe, source=source), mistakes
+    return replace(recipe, source=source, name=name, **specs), mistakes
+
+
+def _seen(recipe: Recipe, files: RecipeFiles) -> dict[str, object]:
+    """The targets are the recipe's own in a trial too, so that its name and its lock stay."""
+    platform = settings.host_platform()
+    with suppress(InputError, StopIteration):  # a mistake of its own
+        return variables_of(recipe, resolved(recipe, spec_of(recipe, platform), platform))
+    return {"cuda": recipe.cuda, "toolkit": files.toolkit, "version": recipe.version}
 
 
 def _check_name(files: RecipeFiles) -> Iterator[InputError]:
@@ -138,8 +199,8 @@ def _check_targets(recipe: Recipe, files: RecipeFiles, *, own_archs: bool) -> It
         yield Mistake("cuda", error.cause, error.fix)
         return
     stem = "cuda" + "".join(re.findall(r"\d+", recipe.cuda)[:2])
-    _, dash, suffix = files.variant.partition("-")
-    if files.variant != stem + dash + suffix:
+    _, dash, suffix = files.stem.partition("-")
+    if files.stem != stem + dash + suffix:
         yield Mistake(
             "cuda",
             f"{recipe.cuda} disagrees with the name of {files.own.name}",

@@ -3,18 +3,19 @@
 import json
 import re
 import tomllib
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import asdict, dataclass, fields
 from typing import Any
 
 from depbuild.base.errors import InputError
-from depbuild.recipe.model import Recipe
+from depbuild.recipe.model import Recipe, public_channel
 from depbuild.recipe.project import RecipeFiles
 
 FORMAT = 1
 MAX_LOCK_BYTES = 4 * 2**20
 # CMake and Ninja are in every lock.
 BUILD_SYSTEM_TOOLS = {"meson": ("meson", "pkg-config"), "script": ("make",)}
+_UNWRITTEN = {"archive": "conda", "channel": ""}
 _WORD = r"\w[\w.+!-]*"
 _PATTERNS = {
     "name": _WORD,
@@ -23,6 +24,7 @@ _PATTERNS = {
     "sha256": "[0-9a-f]{64}",
     "subdir": _WORD,
     "archive": r"conda|tar\.bz2",
+    "channel": r"\S*",
 }
 
 
@@ -34,10 +36,15 @@ class Package:
     sha256: str
     subdir: str
     archive: str = "conda"
+    channel: str = ""  # one of the recipe's; empty for conda-forge
+
+    @property
+    def stem(self) -> str:
+        return f"{self.name}-{self.version}-{self.build}"
 
     @property
     def file_name(self) -> str:
-        return f"{self.name}-{self.version}-{self.build}.{self.archive}"
+        return f"{self.stem}.{self.archive}"
 
 
 @dataclass(frozen=True)
@@ -47,13 +54,27 @@ class Needs:
     cuda: str
     toolchain: str
     requires: tuple[str, ...]
+    channels: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, recipe: Recipe, cuda: str) -> "Needs":
+    def of(cls, recipe: Recipe, cuda: str, own: Collection[str] = ()) -> "Needs":
+        """`own` names the packages that the project builds, which no lock holds."""
+        # The machine supplies what goes with a system toolchain, but CMake is always ours.
+        building = [s for s in recipe.requires if recipe.toolchain == "conda" or _is_old_cmake(s)]
         # Run dependencies are locked too, so that the test's fresh install needs no solver.
-        building = recipe.requires if recipe.toolchain == "conda" else ()
-        tools = BUILD_SYSTEM_TOOLS.get(recipe.build.system, ())
-        return cls(cuda, recipe.toolchain, tuple(sorted({*building, *tools, *recipe.run_requires})))
+        specs = {spec for spec in (*building, *recipe.run_requires) if name_in(spec) not in own}
+        specs.update(BUILD_SYSTEM_TOOLS.get(recipe.build.system, ()))
+        channels = tuple(map(public_channel, recipe.channels))
+        return cls(cuda, recipe.toolchain, tuple(sorted(specs)), channels)
+
+
+def name_in(spec: str) -> str:
+    """The package that a conda spec such as `nccl >=2.20` names."""
+    return re.split(r"[^\w.-]", spec.strip(), maxsplit=1)[0].lower()
+
+
+def _is_old_cmake(spec: str) -> bool:
+    return bool(re.match(r"cmake[ =]*(<|3)", spec))
 
 
 @dataclass(frozen=True)
@@ -123,13 +144,14 @@ def dump_lock(lock: Lock) -> str:
     for platform, section in sorted(lock.items()):
         lines += ["", f"[{platform}]"]
         for key, value in asdict(section.needs).items():
-            lines.append(f"{key} = {json.dumps(value, ensure_ascii=False)}")
+            if value or key != "channels":
+                lines.append(f"{key} = {json.dumps(value, ensure_ascii=False)}")
         lines.append("packages = [")
         for package in sorted(section.packages):
             pairs = [
-                f'{key} = "{value}"'
+                f"{key} = {json.dumps(value, ensure_ascii=False)}"
                 for key, value in asdict(package).items()
-                if (key, value) != ("archive", "conda")
+                if value != _UNWRITTEN.get(key)
             ]
             lines.append(f"  {{ {', '.join(pairs)} }},")
         lines.append("]")
@@ -159,14 +181,16 @@ def _section(platform: str, table: Any) -> Section:
         raise ValueError(f"{platform}.packages: is empty")
     packages = []
     for number, row in enumerate(table["packages"], 1):
-        values = {"archive": "conda", **(row if isinstance(row, dict) else {})}
+        values = {**_UNWRITTEN, **(row if isinstance(row, dict) else {})}
         for key, pattern in _PATTERNS.items():
-            if not re.fullmatch(
-                pattern, value if isinstance(value := values.get(key), str) else ""
-            ):
+            if not (isinstance(value := values.get(key), str) and re.fullmatch(pattern, value)):
                 raise ValueError(
                     f"{platform}.packages, entry {number}: {key}: missing or malformed"
                 )
         packages.append(Package(*(values[field.name] for field in fields(Package))))
-    needs = Needs(table["cuda"], table["toolchain"], tuple(map(str, table["requires"])))
+    channels = table.get("channels", [])
+    if not isinstance(channels, list) or any(p.channel not in ("", *channels) for p in packages):
+        raise ValueError(f"{platform}.channels: must list the channels of its packages")
+    requires = tuple(map(str, table["requires"]))
+    needs = Needs(table["cuda"], table["toolchain"], requires, tuple(map(str, channels)))
     return Section(needs, tuple(sorted(packages)))

@@ -4,6 +4,7 @@ These are plain dataclasses, so a build with nothing to do need not import pydan
 `depbuild.recipe.load` validates files against them.
 """
 
+import re
 from dataclasses import dataclass, field, replace
 from typing import Literal, TypeVar
 
@@ -89,6 +90,7 @@ class Recipe:
     license: str
     source: Source
     cuda: str
+    name: str | None = None  # of the package; None: the recipe's
     license_file: str | None = None
     summary: str | None = None
     archs: str | dict[Platform, str] = "portable"
@@ -97,6 +99,9 @@ class Recipe:
     build_number: int = field(default=0, metadata=_STRICT)
     requires: tuple[str, ...] = ()
     run_requires: tuple[str, ...] = ()
+    run_exports: tuple[str, ...] | None = None  # None: the package itself, if it is shared
+    constrains: tuple[str, ...] = ()
+    channels: tuple[str, ...] = ()
     patches: tuple[str, ...] = ()
     prepare: tuple[tuple[str, ...], ...] = ()
     rewrites: tuple[str, ...] = ()
@@ -128,4 +133,11 @@ def without_logins(recipe: Recipe) -> Recipe:
         )
 
     extras = tuple(public(extra) for extra in recipe.extra_sources)
-    return replace(recipe, source=public(recipe.source), extra_sources=extras)
+    channels = tuple(map(public_channel, recipe.channels))
+    return replace(recipe, source=public(recipe.source), extra_sources=extras, channels=channels)
+
+
+def public_channel(channel: str) -> str:
+    """As a lock and a package name it. conda's tokens are a part of the path."""
+    url = without_credentials(channel).rstrip("/")
+    return re.sub(r"(://[^/]+(?:/conda)?)/t/[^/]+/", r"\1/", url)

@@ -1,12 +1,16 @@
 """Where things are in a project: any folder with `recipes/`."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
+from functools import reduce
 from pathlib import Path
+from typing import Self
 
 from depbuild.base import console
 from depbuild.base.errors import InputError, did_you_mean
+from depbuild.recipe.document import merged, parse, read_text
+from depbuild.recipe.variants import Variants
 
 
 @dataclass(frozen=True)
@@ -15,11 +19,20 @@ class RecipeFiles:
 
     root: Path
     library: str
-    variant: str  # "cuda130"
+    stem: str  # of the toolkit's file: "cuda130" or "cuda130-debug"
+    variant: str = ""
+
+    @property
+    def suffix(self) -> str:
+        return f"{self.stem}-{self.variant}" if self.variant else self.stem
 
     @property
     def name(self) -> str:
-        return f"{self.library}-{self.variant}"
+        return f"{self.library}-{self.suffix}"
+
+    @property
+    def toolkit(self) -> str:
+        return self.stem.partition("-")[0]
 
     @property
     def folder(self) -> Path:
@@ -31,15 +44,33 @@ class RecipeFiles:
 
     @property
     def own(self) -> Path:
-        return self.folder / f"{self.variant}.toml"
+        return self.folder / f"{self.stem}.toml"
 
     @property
     def lock(self) -> Path:
-        return self.folder / f"{self.variant}.lock"
+        return self.folder / f"{self.suffix}.lock"
 
     @property
     def patches(self) -> Path:
         return self.root / "patches" / self.library
+
+    @property
+    def tomls(self) -> list[Path]:
+        """In the order in which they override."""
+        return [self.shared, self.own] if os.path.lexists(self.shared) else [self.own]
+
+    def variants(self) -> Variants:
+        texts = {self.shown(path): read_text(path, self.shown(path)) for path in self.tomls}
+        if not any("variants" in text for text in texts.values()):  # spares most of the parsing
+            return Variants()
+        return Variants.of(reduce(merged, (parse(text, shown) for shown, text in texts.items())))
+
+    def with_variants(self) -> list[Self]:
+        """All the recipes of this toolkit's file."""
+        try:
+            return [replace(self, variant=name) for name in self.variants().suffixes_for(self.stem)]
+        except InputError:  # loading it tells of that
+            return [replace(self, variant="")]
 
     def shown(self, path: Path) -> str:
         """A path as messages give it: relative to the project."""
@@ -60,6 +91,9 @@ class Project:
         return cls(folder.resolve())
 
     def recipes(self) -> list[RecipeFiles]:
+        return [recipe for plain in self.toolkit_files() for recipe in plain.with_variants()]
+
+    def toolkit_files(self) -> list[RecipeFiles]:
         return [
             RecipeFiles(self.root, path.parent.name, path.stem)
             for path in sorted(self.root.glob("recipes/*/cuda*.toml"))
@@ -75,8 +109,21 @@ class Project:
                 names = [recipe.name for recipe in recipes]
                 raise InputError(
                     f"no recipe matches {pattern!r}",
-                    f"{did_you_mean(pattern, names)} This project has: "
+                    f"{self.why_absent(pattern) or did_you_mean(pattern, names)} This project has: "
                     f"{console.some(names, 20) or 'none'}.".lstrip(),
                 )
             chosen += matches
         return list(dict.fromkeys(chosen))
+
+    def why_absent(self, name: str) -> str:
+        """For a name that looks like a variant's. A file that cannot be read raises its error."""
+        for plain in reversed(self.toolkit_files()):
+            if name == plain.name:
+                return f"{plain.shown(plain.folder)} has only_variants = true."
+            if name.startswith(f"{plain.name}-"):
+                variant, variants = name.removeprefix(f"{plain.name}-"), plain.variants()
+                if variant in variants.overrides:
+                    return f"The variant {variant} is for {', '.join(variants.toolkits[variant])}."
+                if variants.overrides:
+                    return f"{plain.library} has no variant {variant}."
+        return ""

@@ -25,9 +25,11 @@ from depbuild.recipe.model import (
     Verify,
     VerifyException,
 )
+from depbuild.recipe.variants import OWN_KEYS
 
 KEYS: dict[str, list[str]] = {
-    "": [key.name for key in fields(Recipe)],
+    "": [*(key.name for key in fields(Recipe)), *OWN_KEYS],
+    "variants.NAME": ["toolkits"],
     "source": [key.name for key in fields(Source)],
     "build": [key.name for key in fields(Build)],
     "meson": [key.name for key in fields(Meson)],
@@ -82,6 +84,7 @@ def _define(value: Any) -> Any:
 
 RESPELL: dict[str, Callable[[Any], Any]] = {
     **dict.fromkeys(["requires", "run_requires", "patches", "rewrites", "share_ptx"], _texts),
+    **dict.fromkeys(["run_exports", "constrains", "channels"], _texts),
     **dict.fromkeys(["source.mirrors", "cmake.targets", "verify.exceptions.files"], _texts),
     **dict.fromkeys(["verify.external_libraries", "verify.external_symbols"], _texts),
     **dict.fromkeys(["source.sha256", "extra_sources.sha256"], _lower),
@@ -103,8 +106,11 @@ FREE_TABLES: dict[str, Callable[[Any], Any]] = {
 }
 # In those, a recipe's key was most likely typed below the wrong heading. These were not.
 _USUAL_NAMES = {
-    "cmake.defines": ("build", "install", "meson"),
-    "meson.options": ("build", "install", "cmake", "cuda", "test", "toolchain", "version"),
+    "cmake.defines": ("build", "channels", "install", "meson", "name", "variants"),
+    "meson.options": (
+        *("build", "channels", "cmake", "cuda", "install", "name", "test", "toolchain"),
+        *("variants", "version"),
+    ),
 }
 
 
@@ -120,7 +126,7 @@ class Respelled:
     @classmethod
     def of(cls, typed: Table) -> "Respelled":
         result = cls()
-        result.table = result._table(typed, "")
+        result.table = result._table({k: v for k, v in typed.items() if k not in OWN_KEYS}, "")
         return result
 
     def _table(self, typed: Table, parent: str) -> Table:

@@ -9,10 +9,12 @@ import tomlkit
 from tomlkit.exceptions import TOMLKitError
 
 from depbuild.base.errors import InputError
-from depbuild.recipe.document import parse, read_text
+from depbuild.recipe.document import parse, read_table, read_text
 from depbuild.recipe.model import Recipe, without_logins
+from depbuild.recipe.project import RecipeFiles
 
 BOM = "\ufeff"
+Key = str | tuple[str, ...]  # dotted, or as its parts
 
 
 def dump_recipe(recipe: Recipe) -> str:
@@ -70,7 +72,7 @@ def _inline(value: Any) -> str:
     return str(tomlkit.item(value).as_string())
 
 
-def edited(path: Path, changes: Mapping[str, object]) -> bytes:
+def edited(path: Path, changes: Mapping[str, object] | Mapping[Key, object]) -> bytes:
     """The file's content with these dotted keys set, or removed where the value is None.
 
     Comments, layout, BOM and line endings stay. A file that is not there counts as empty.
@@ -82,13 +84,19 @@ def edited(path: Path, changes: Mapping[str, object]) -> bytes:
     try:
         document = tomlkit.parse(plain)
         for key, value in changes.items():
-            _set(document, key.split(".", 2), value)
+            _set(document, key.split(".", 2) if isinstance(key, str) else list(key), value)
     except (TOMLKitError, TypeError) as error:
         raise InputError(f"{path}: cannot be edited: {error}", "Edit it by hand.") from None
     result = tomlkit.dumps(document)
     if all_crlf:
         result = result.replace("\n", "\r\n")
     return ((BOM if text.startswith(BOM) else "") + result).encode()
+
+
+def place_in_variant(files: RecipeFiles, key: str) -> tuple[Path, Key]:
+    """Where to set a dotted key, for a recipe that is a variant."""
+    having = [p for p in files.tomls if files.variant in read_table(p, str(p)).get("variants", {})]
+    return having[-1], ("variants", files.variant, *key.split("."))
 
 
 def _set(table: Any, names: list[str], value: object) -> None:

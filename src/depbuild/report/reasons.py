@@ -9,7 +9,7 @@ from typing import Any
 
 from depbuild.base.errors import InputError
 from depbuild.engine.outcome import Outcome
-from depbuild.package.local_channel import Channel
+from depbuild.package.local_channel import Channel, recipe_of
 
 
 def why_rebuilt(outcome: Outcome, root: Path) -> list[str]:
@@ -29,7 +29,7 @@ def _since_the_last_build(package: Path) -> list[str]:
     earlier = [
         (row["timestamp"], name.endswith(".conda"), name)  # a .conda is quicker to read
         for name, row in records.items()
-        if row["name"] == own["name"] and row["build"] != own["build"]
+        if recipe_of(row) == recipe_of(own) and row["build"] != own["build"]
     ]
     if not earlier:
         return ["first build in the channel"]
@@ -57,6 +57,7 @@ def _inputs(package: Path) -> dict[str, Any]:
         **({"the source's commit": commit} if commit else {"the source": facts["source"]}),
         **{f"the recipe's {key}": value for key, value in recipe.items()},
         "the toolchain": [info.pop("recipe/recipe.lock"), facts["compilers"]],
+        **{name: [content] for name, content in facts.get("built_with", {}).items()},
         "SOURCE_DATE_EPOCH": facts["source_date_epoch"],
         **{name.removeprefix("recipe/"): content for name, content in info.items()},
     }

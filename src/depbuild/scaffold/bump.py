@@ -15,13 +15,13 @@ from depbuild.recipe.load import load_recipe
 from depbuild.recipe.model import Recipe, Source
 from depbuild.recipe.project import Project, RecipeFiles
 from depbuild.recipe.spelling import Respelled
-from depbuild.recipe.write import edited
+from depbuild.recipe.write import Key, edited, place_in_variant
 from depbuild.scaffold.draft import Contents, drafted, no_such_library
 from depbuild.scaffold.upstream import follows_version, templated
 from depbuild.sources import pypi
 from depbuild.sources.download import download_unpinned
 
-Edits = dict[Path, dict[str, object]]
+Edits = dict[Path, dict[Key, object]]
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class RecipeBeforeBump:
     files: RecipeFiles
     recipe: Recipe
     shared: Table
-    own: Table
+    own: Table  # the toolkit's file, with the variant laid over it
 
     def typed(self, key: str) -> Any:
         """A value as the files have it, `{{ version }}` and all."""
@@ -39,6 +39,10 @@ class RecipeBeforeBump:
 
     def sets(self, key: str) -> bool:
         return _value(self.own, key) is not None
+
+    def own_place(self, key: str) -> tuple[Path, Key]:
+        """Where to set a key so that the library's other recipes keep theirs."""
+        return place_in_variant(self.files, key) if self.files.variant else (self.files.own, key)
 
     @property
     def place_key(self) -> str:
@@ -62,7 +66,17 @@ class Bump:
 def prepare_bump(project: Project, name: str, version: str, rev: str | None) -> Bump:
     """Download the new version and work out the new files. Nothing in the project changes."""
     moving, staying, in_shared = _choose(project, name)
+    for member in staying:
+        if member.files.variant and member.recipe.version == version and member.recipe.name:
+            raise InputError(
+                f"the variant {member.files.variant} of {name} is at {version} already",
+                f"Build it, as in `doit build {member.files.name}`, or remove it first.",
+            )
     edits: Edits = defaultdict(dict)
+
+    def set_own(member: RecipeBeforeBump, key: str, value: object) -> None:
+        path, place = member.own_place(key)
+        edits[path][place] = value
 
     def settle(new_values: Callable[[RecipeBeforeBump], dict[str, object]]) -> None:
         # The shared file takes the values of a recipe that has the shared source.
@@ -70,17 +84,19 @@ def prepare_bump(project: Project, name: str, version: str, rev: str | None) -> 
             for key, value in new_values(member).items():
                 own = member.sets(key) or not in_shared
                 if own or edits[member.files.shared].setdefault(key, value) != value:
-                    edits[member.files.own][key] = value
+                    set_own(member, key, value)
 
     settle(lambda member: _new_version(member, version, rev))
     sources = {member.files: _drafted_source(member, edits) for member in moving}
     hash_of = cache(lambda source: _hash_of(source, version))
     settle(lambda member: _new_hash(member, hash_of(sources[member.files]), version))
     for member in staying:  # what it took from the shared file must not move under it
-        for key, value in edits[member.files.shared].items():
+        for key, value in list(edits[member.files.shared].items()):
+            if not isinstance(key, str):  # a variant's
+                continue
             kept = member.typed(key) or ("HEAD" if key == "source.rev" else None)
             if not member.sets(key) and kept not in (None, value):
-                edits[member.files.own][key] = kept
+                set_own(member, key, kept)
     contents = {path: new for path, new in _contents(edits).items() if new != path.read_bytes()}
     return Bump(tuple(moving), tuple(staying), contents)
 
@@ -92,7 +108,10 @@ def _choose(
     recipes = project.recipes()
     named = [files for files in recipes if files.name == name]
     if named and all(files.library != name for files in recipes):
-        return [_member(named[0])], [], False
+        # A variant's table serves all of its toolkits.
+        one = named[0]
+        same = [f for f in recipes if (f.library, f.variant) == (one.library, one.variant)]
+        return list(map(_member, same if one.variant else [one])), [], False
     members = [_member(files) for files in recipes if files.library == name]
     if not members:
         raise no_such_library(project, name, "Start one with `depbuild new`.")
@@ -113,7 +132,8 @@ def _member(files: RecipeFiles) -> RecipeBeforeBump:
         Respelled.of(read_table(path, files.shown(path))).table if path.exists() else {}
         for path in (files.shared, files.own)
     )
-    return RecipeBeforeBump(files, recipe, shared, own)
+    variant = Respelled.of(files.variants().overrides.get(files.variant, {})).table
+    return RecipeBeforeBump(files, recipe, shared, merged(own, variant))
 
 
 def _new_version(member: RecipeBeforeBump, version: str, rev: str | None) -> dict[str, object]:

@@ -4,9 +4,9 @@ from depbuild import arch
 from depbuild.arch.known import difference
 from depbuild.base import console
 from depbuild.base.errors import InputError
-from depbuild.plan.make import resolved, spec_of
 from depbuild.recipe.load import load_recipe
 from depbuild.recipe.lock import Section, read_lock
+from depbuild.recipe.targets import resolved, spec_of
 from depbuild.scaffold.new_version import Added
 
 _TOOLS = {"nvcc": "cuda-nvcc", "GCC": "gxx_{platform}"}

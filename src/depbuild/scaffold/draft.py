@@ -3,7 +3,7 @@
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from depbuild.base.errors import InputError, did_you_mean
@@ -18,7 +18,7 @@ Contents = Mapping[Path, bytes]
 class _Draft(RecipeFiles):
     """A recipe with no lock, whose files are read from `scratch` if they are there."""
 
-    scratch: Path
+    scratch: Path = field(kw_only=True)
 
     @property
     def shared(self) -> Path:
@@ -45,7 +45,7 @@ def drafted(files: RecipeFiles, contents: Contents) -> Iterator[RecipeFiles]:
     with tempfile.TemporaryDirectory() as scratch:
         for path, content in contents.items():
             Path(scratch, path.name).write_bytes(content)
-        yield _Draft(files.root, files.library, files.variant, Path(scratch))
+        yield _Draft(files.root, files.library, files.stem, files.variant, scratch=Path(scratch))
 
 
 def create_all(contents: Contents) -> None:

@@ -11,15 +11,15 @@ import tomlkit
 from depbuild.base import console, settings
 from depbuild.base.errors import BuildError, DepbuildError, InputError
 from depbuild.base.urls import without_credentials
-from depbuild.recipe.checks import CONDA_NAME
 from depbuild.recipe.project import Project, RecipeFiles
+from depbuild.recipe.variants import CONDA_NAME
 from depbuild.scaffold.draft import Contents
 from depbuild.scaffold.guess.build import guess_build
 from depbuild.scaffold.guess.licence import licence_files, licence_of
 from depbuild.scaffold.guess.metadata import stated_versions
 from depbuild.scaffold.guess.model import Findings, Guess
 from depbuild.scaffold.guess.source_files import SourceFiles
-from depbuild.scaffold.new_version import Added, checked, files_for, write_with_lock
+from depbuild.scaffold.new_version import Added, checked, files_for, write_with_locks
 from depbuild.scaffold.origins import Obtained, Origin
 from depbuild.scaffold.recipe_text import recipe_text
 
@@ -43,8 +43,8 @@ def add_library(
         }
 
     def written(guesses: list[Guess]) -> Added:
-        plan = checked(files, contents(guesses))
-        return Added(files, plan, write_with_lock(files, contents(guesses), plan))
+        plans = checked(files, contents(guesses))
+        return Added((files,), plans[0], write_with_locks(contents(guesses), plans)[0])
 
     given = [
         Guess("", "version", origin.version or UNKNOWN_VERSION),

@@ -1,16 +1,18 @@
 """A library's file for one more CUDA version, made from that of the nearest."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from depbuild import arch
 from depbuild.arch.known import release, toolkits
 from depbuild.base.errors import InputError, InputErrors
+from depbuild.plan.catalog import Catalog
 from depbuild.plan.make import make_plan
 from depbuild.plan.model import Plan, Request
 from depbuild.recipe.document import read_table
-from depbuild.recipe.load import load_recipe
+from depbuild.recipe.load import load_recipe, outline_of
 from depbuild.recipe.lock import Section, dump_lock
 from depbuild.recipe.project import Project, RecipeFiles
 from depbuild.recipe.write import edited
@@ -20,20 +22,24 @@ from depbuild.scaffold.solving import solved
 
 @dataclass(frozen=True)
 class Added:
-    files: RecipeFiles
-    plan: Plan
+    recipes: tuple[RecipeFiles, ...]
+    plan: Plan  # of the first
     section: Section
     nearest: RecipeFiles | None = None
     copied_keys: tuple[str, ...] = ()
 
+    @property
+    def files(self) -> RecipeFiles:
+        return self.recipes[0]
 
-def variant_of(cuda: str) -> str:
+
+def stem_of(cuda: str) -> str:
     return "cuda" + arch.toolkit(cuda).version.replace(".", "")
 
 
 def files_for(project: Project, library: str, cuda: str) -> RecipeFiles:
     """The files of a recipe that must not exist yet."""
-    files = RecipeFiles(project.root, library, variant_of(cuda))
+    files = RecipeFiles(project.root, library, stem_of(cuda))
     for path in (files.own, files.lock):
         if os.path.lexists(path):
             raise InputError(
@@ -56,24 +62,41 @@ def add_version(project: Project, library: str, own_keys: Mapping[str, object]) 
     model = (nearest or files).own
     copied = read_table(model, files.shown(model)).keys() - own_keys.keys() if nearest else ()
     contents = {files.own: edited(model, own_keys)}
-    plan = checked(files, contents)
-    return Added(files, plan, write_with_lock(files, contents, plan), nearest, (*sorted(copied),))
+    plans = checked(files, contents)
+    sections = write_with_locks(contents, plans)
+    return Added(recipes_of(plans), plans[0], sections[0], nearest, (*sorted(copied),))
 
 
-def checked(files: RecipeFiles, contents: Contents) -> Plan:
-    """The new recipe's plan. Its mistakes get fixes that work while it has no file to edit."""
+def checked(files: RecipeFiles, contents: Contents) -> list[Plan]:
+    """The plans of the new file's recipes. Mistakes get fixes that work with no file to edit."""
     with drafted(files, contents) as draft:
         try:
-            return make_plan(Request(draft))
+            plans = [make_plan(Request(recipe)) for recipe in draft.with_variants()]
         except InputErrors as found:
             raise InputErrors([_with_option(error) for error in found.errors]) from None
+    if not plans:
+        raise InputError(
+            f"{files.shown(files.shared)}: only_variants: no variant is for {files.stem}",
+            "Add it to the toolkits of one.",
+        )
+    return plans
 
 
-def write_with_lock(files: RecipeFiles, contents: Contents, plan: Plan) -> Section:
-    section = solved(plan.recipe, plan.platform, to_use_system="add --toolchain system")
-    # The lock comes last, because a recipe without one is still sound.
-    create_all({**contents, files.lock: dump_lock({plan.platform: section}).encode()})
-    return section
+def recipes_of(plans: Sequence[Plan]) -> tuple[RecipeFiles, ...]:
+    """As they will be in the project."""
+    drafts = [plan.files for plan in plans]
+    return tuple(RecipeFiles(one.root, one.library, one.stem, one.variant) for one in drafts)
+
+
+def write_with_locks(contents: Contents, plans: Sequence[Plan]) -> list[Section]:
+    sections, locks = [], {}
+    for plan, files in zip(plans, recipes_of(plans), strict=True):
+        advice = "add --toolchain system"
+        sections.append(solved(plan.recipe, plan.neighbours, plan.platform, to_use_system=advice))
+        locks[files.lock] = dump_lock({plan.platform: sections[-1]}).encode()
+    # The locks come last, because a recipe without one is still sound.
+    create_all({**contents, **locks})
+    return sections
 
 
 def _distance(other: RecipeFiles, cuda: str) -> tuple[bool, bool, int, bool]:
@@ -82,7 +105,20 @@ def _distance(other: RecipeFiles, cuda: str) -> tuple[bool, bool, int, bool]:
     ours = release(cuda)
     releases = sorted({ours, theirs, *(release(kit.version) for kit in toolkits())})
     steps = releases.index(theirs) - releases.index(ours)
-    return "-" in other.variant, theirs[0] != ours[0], abs(steps), steps > 0
+    return "-" in other.suffix, theirs[0] != ours[0], abs(steps), steps > 0
+
+
+def libraries_in_order(project: Project) -> list[str]:
+    """Each comes after those that it requires."""
+    catalog = Catalog(project)
+    depths = {path.parent.name: 0 for path in project.root.glob("recipes/*/recipe.toml")}
+    for files in project.recipes():
+        depths.setdefault(files.library, 0)
+        with suppress(InputError):  # adding to it tells of that
+            if recipe := outline_of(files):
+                depth = len(catalog.neighbours_of(files, recipe).below)
+                depths[files.library] = max(depth, depths[files.library])
+    return sorted(depths, key=lambda library: (depths[library], library))
 
 
 def _with_option(error: InputError) -> InputError:

@@ -4,6 +4,7 @@ import re
 
 from depbuild import arch
 from depbuild.base.errors import BuildError
+from depbuild.plan.model import Neighbours
 from depbuild.recipe.lock import Needs, Section
 from depbuild.recipe.model import Recipe
 from depbuild.toolchain.locking import solve_section
@@ -11,15 +12,11 @@ from depbuild.toolchain.locking import solve_section
 _NO_NVCC = re.compile(r"No candidates were found for cuda-(nvcc|version) ")
 
 
-def needs_of(recipe: Recipe) -> Needs:
-    return Needs.of(recipe, arch.toolkit(recipe.cuda).version)
-
-
-def solved(recipe: Recipe, platform: str, *, to_use_system: str) -> Section:
+def solved(recipe: Recipe, neighbours: Neighbours, platform: str, *, to_use_system: str) -> Section:
     """`to_use_system` is how this command's user asks for the system's toolkit."""
-    needs = needs_of(recipe)
+    needs = Needs.of(recipe, arch.toolkit(recipe.cuda).version, neighbours.required)
     try:
-        return solve_section(needs, platform)
+        return solve_section(needs, platform, recipe.channels, neighbours.asked_below)
     except BuildError as error:
         if needs.toolchain == "conda" and _NO_NVCC.search(error.fix):
             raise BuildError(

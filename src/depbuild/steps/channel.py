@@ -7,12 +7,14 @@ from depbuild.package.local_channel import Channel, is_current
 from depbuild.plan.model import Plan
 from depbuild.plan.options import Options
 from depbuild.steps import Inputs
+from depbuild.steps.package import Packed
 from depbuild.steps.test import Tested
 
 
 @dataclass(frozen=True)
 class Listed:
-    artifacts: tuple[str, ...]  # relative to the project
+    content: str  # recipes that require this one run again when it changes
+    artifacts: tuple[str, ...] = field(compare=False)  # relative to the project
     channel_changed: bool = field(compare=False)
 
 
@@ -35,7 +37,8 @@ def faults(plan: Plan, options: Options, result: Listed) -> list[str]:
     return []
 
 
-def run(plan: Plan, options: Options, tested: Tested) -> Listed:
+def run(plan: Plan, options: Options, packed: Packed, tested: Tested) -> Listed:
     channel, names = Channel(plan.request.channel, plan.platform), sorted(tested.files)
     changed = channel.publish([plan.work.packages / name for name in names])
-    return Listed(tuple(plan.files.shown(channel.folder / name) for name in names), changed)
+    artifacts = tuple(plan.files.shown(channel.folder / name) for name in names)
+    return Listed(packed.content, artifacts, changed)

@@ -14,6 +14,7 @@ from depbuild.builders.counts import Counts
 from depbuild.launcher import LAUNCHER_FORMAT
 from depbuild.plan.model import Plan
 from depbuild.plan.options import Options
+from depbuild.plan.supply import supply_of
 from depbuild.recipe.work import FORMER_PARTS
 from depbuild.steps import Inputs
 from depbuild.steps.patch import Patched, source_of
@@ -102,7 +103,7 @@ def new_site(plan: Plan, options: Options, patched: Patched, toolchain: Toolchai
 
     remove(plan.work.site("test"))  # or `depbuild shell` would take it for the last failure
     site = Site(plan.work.site("compile"), toolchain, plan.epoch)
-    site.make_anew(offline=options.offline)
+    site.make_anew(supply_of(plan, options))
     _ask_nvcc(plan, site)
     source_of(plan, patched).copy_to(site.src)
     return site

@@ -7,6 +7,7 @@ from depbuild.base.files import digest_of, remove
 from depbuild.package.recorded import PACKAGE_FORMAT, recorded_recipe, test_files
 from depbuild.plan.model import Plan
 from depbuild.plan.options import Options
+from depbuild.plan.supply import supply_of
 from depbuild.steps import Inputs
 from depbuild.steps.compile import Staged
 from depbuild.steps.fetch import Fetched
@@ -19,6 +20,7 @@ from depbuild.toolchain.model import Toolchain
 class Packed:
     files: Mapping[str, str]  # the tree of packages/
     depends: tuple[str, ...]
+    content: str  # the digest of all that a recipe which requires it is given
 
 
 def inputs(plan: Plan) -> Inputs:
@@ -49,7 +51,7 @@ def run(
     from depbuild.package.metadata import Origin, run_dependencies, write_info
     from depbuild.package.pack import pack
 
-    toolchain.ensure(offline=options.offline)
+    toolchain.ensure(supply_of(plan, options))
     licence = plan.recipe.license_file
     origin = Origin(
         source_tree=fetched.folder_tree or fetched.tree,
@@ -57,7 +59,7 @@ def run(
         licence=source_of(plan, patched).file(licence) if licence else None,
         toolchain=toolchain,
     )
-    stem = write_info(plan, origin, staged.placeholders, gpu_targets=asdict(verified))
+    stem, content = write_info(plan, origin, staged.placeholders, gpu_targets=asdict(verified))
     remove(plan.work.packages)
     pack(plan.work, [f"{stem}.{ending}" for ending in plan.recipe.formats], plan.epoch)
-    return Packed(plan.work.scan(plan.work.packages), run_dependencies(plan, toolchain))
+    return Packed(plan.work.scan(plan.work.packages), run_dependencies(plan, toolchain), content)

@@ -15,6 +15,7 @@ from depbuild.patching.patched_source import REMOVED, PatchedSource, changed_mea
 from depbuild.patching.worktree import WorkTree
 from depbuild.plan.model import Plan
 from depbuild.plan.options import Options
+from depbuild.plan.supply import supply_of
 from depbuild.steps import Inputs
 from depbuild.steps.fetch import Fetched, scan_source
 from depbuild.toolchain.model import Toolchain
@@ -95,7 +96,7 @@ def _prepared(
     from depbuild.toolchain.site import Site
 
     site = Site(plan.work.site("patch"), toolchain, plan.epoch)
-    site.make_anew(offline=options.offline)
+    site.make_anew(supply_of(plan, options))
     source.copy_to(site.src)
     with watched(site, plan.name, offline=options.offline) as proxies:
         for command in plan.recipe.prepare:

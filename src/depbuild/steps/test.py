@@ -16,10 +16,11 @@ from depbuild.base.process import output_of
 from depbuild.base.tree import EMPTY_FOLDER, Tree
 from depbuild.plan.model import Plan
 from depbuild.plan.options import Options
+from depbuild.plan.supply import supply_of
+from depbuild.recipe.lock import name_in
 from depbuild.steps import Inputs
 from depbuild.steps.package import Packed
 from depbuild.steps.verify import Verified
-from depbuild.toolchain.environment import closure, name_in
 from depbuild.toolchain.model import Toolchain
 
 if TYPE_CHECKING:
@@ -48,7 +49,7 @@ def run(
     from depbuild.toolchain.site import Site
 
     site = Site(plan.work.site("test"), toolchain, plan.epoch)
-    site.make_anew(offline=options.offline)
+    site.make_anew(supply_of(plan, options))
     prefix = site.root / "env"
     _install(plan, options, toolchain, packed, prefix)
     stage = {
@@ -80,9 +81,9 @@ def _install(
     # A system toolkit is not a conda package, so nothing in the lock can meet its pin.
     unlocked = ("__", "cuda-version") if toolchain.system else ("__",)
     specs = [spec for spec in packed.depends if not name_in(spec).startswith(unlocked)]
-    names = closure(specs, toolchain.environment.facts())
-    needed = [package for package in toolchain.locked.packages if package.name in names]
-    archives = conda.archives_of(needed, offline=options.offline)
+    supply, (own, locked) = supply_of(plan, options), toolchain.needed_for(specs)
+    archives = conda.archives_of(locked, offline=supply.offline, channels=supply.channels)
+    archives += [supply.archive_of(package.name) for package in own]
     conda.install([plan.work.packages / min(packed.files), *archives], prefix, specs)
 
 

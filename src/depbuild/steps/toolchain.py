@@ -10,7 +10,8 @@ from depbuild.base.files import digest_of, write_users_file
 from depbuild.base.tree import Hashes
 from depbuild.plan.model import Plan
 from depbuild.plan.options import Options
-from depbuild.recipe.lock import Needs, Section, dump_lock, fitting_section, read_lock
+from depbuild.plan.supply import supply_of
+from depbuild.recipe.lock import Section, dump_lock, fitting_section, read_lock
 from depbuild.steps import Inputs
 from depbuild.toolchain.model import SystemCompilers, Toolchain
 
@@ -23,6 +24,7 @@ def inputs(plan: Plan) -> Inputs:
     compilers = _system_compilers(plan)
     return {
         "requires": plan.recipe.requires,
+        "the list of required recipes": plan.neighbours.required or None,
         "the system's compilers": compilers and asdict(compilers),
     }
 
@@ -48,7 +50,16 @@ def run(plan: Plan, options: Options) -> Toolchain:
     hashes = [p.sha256 for p in locked.packages if p.name.startswith(_COMPILER_PACKAGES)]
     identity = _identity_of(plan, programs) if compilers else digest_of(hashes)
     toolchain = Toolchain(locked, plan.platform, identity, compilers, programs)
-    toolchain.ensure(offline=options.offline)
+    supply = supply_of(plan, options)
+    if not plan.neighbours.required:
+        toolchain.ensure(supply)
+        return toolchain
+
+    from depbuild.toolchain.own_packages import check_agreement, with_own
+
+    toolchain = with_own(toolchain, plan.neighbours.required, supply)
+    toolchain.ensure(supply)
+    check_agreement(toolchain, [plan.name, *(one.name for one in plan.neighbours.below.values())])
     return toolchain
 
 
@@ -63,7 +74,7 @@ def _system_compilers(plan: Plan) -> SystemCompilers | None:
 def _solved(plan: Plan, options: Options) -> Section:
     from depbuild.toolchain.locking import solve_section
 
-    files, needs = plan.files, Needs.of(plan.recipe, plan.cuda)
+    files, needs = plan.files, plan.needs
     if written_meanwhile := fitting_section(files, plan.platform, needs):
         return written_meanwhile
     if options.offline:
@@ -72,7 +83,7 @@ def _solved(plan: Plan, options: Options) -> Section:
             "Build once without --offline.",
         )
     console.say(f"{plan.name}: solving the toolchain into {files.shown(files.lock)}")
-    solved = solve_section(needs, plan.platform)
+    solved = solve_section(needs, plan.platform, plan.recipe.channels, plan.neighbours.asked_below)
     write_users_file(files.lock, dump_lock(read_lock(files) | {plan.platform: solved}))
     return solved
 

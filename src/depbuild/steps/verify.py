@@ -7,9 +7,10 @@ from pathlib import Path
 from depbuild import __version__
 from depbuild.plan.model import Plan
 from depbuild.plan.options import Options
+from depbuild.plan.supply import supply_of
 from depbuild.steps import Inputs
 from depbuild.steps.compile import Staged
-from depbuild.toolchain.model import Toolchain
+from depbuild.toolchain.model import Supply, Toolchain
 
 
 @dataclass(frozen=True)
@@ -36,18 +37,18 @@ def faults(plan: Plan, options: Options, result: Verified) -> list[str]:
 def run(plan: Plan, options: Options, toolchain: Toolchain, _: Staged) -> Verified:
     from depbuild import gpucode
 
-    found = gpucode.read_tree(plan.work.stage, _cuobjdump(toolchain, options))
+    found = gpucode.read_tree(plan.work.stage, _cuobjdump(toolchain, supply_of(plan, options)))
     expected = gpucode.expectation(plan.targets, plan.exceptions, plan.cuda)
     gpucode.check_code(found, expected)
     summary = gpucode.summary(found, expected)
     return Verified(tuple(summary["cubins"]), tuple(summary["ptx"]), summary["runs_on"])
 
 
-def _cuobjdump(toolchain: Toolchain, options: Options) -> Path:
+def _cuobjdump(toolchain: Toolchain, supply: Supply) -> Path:
     from depbuild.toolchain.cuobjdump import cuobjdump
 
     if toolchain.system:
         own = Path(toolchain.system.cuda_root, "bin/cuobjdump")
     else:
-        own = toolchain.ensure(offline=options.offline) / "bin/cuobjdump"
-    return own if own.exists() else cuobjdump(offline=options.offline)
+        own = toolchain.ensure(supply) / "bin/cuobjdump"
+    return own if own.exists() else cuobjdump(offline=supply.offline)

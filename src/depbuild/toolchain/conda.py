@@ -2,12 +2,14 @@
 
 import json
 import os
+import re
 import sys
 import tempfile
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 from depbuild.base import console, settings
 from depbuild.base.errors import BuildError
@@ -15,25 +17,50 @@ from depbuild.base.files import remove
 from depbuild.base.process import output_of
 from depbuild.base.urls import scrubbed
 from depbuild.recipe.lock import Package
+from depbuild.recipe.model import public_channel
 from depbuild.sources.download import cached, download
 
 PARALLEL_DOWNLOADS = 4
 
 
-def solve(specs: Sequence[str], platform: str) -> tuple[Package, ...]:
+def solve(
+    specs: Sequence[str],
+    platform: str,
+    *,
+    channels: Sequence[str] = (),
+    constraints: Sequence[str] = (),
+    cuda: str | None = None,
+) -> tuple[Package, ...]:
+    """`channels` come before conda-forge. `cuda` is what the GPU driver is taken to support."""
+    addresses = list(map(_with_variables, channels))
     rows = _rattler(
         f"cannot solve the toolchain ({', '.join(specs)})",
+        private=addresses,
         job="solve",
-        channel=_channel(),
+        channels=[*addresses, _channel()],
         platform=platform,
         specs=list(specs),
+        constraints=list(constraints),
+        cuda=cuda,
         cache=str(settings.cache_folder() / "repodata"),
     )
-    return tuple(sorted(Package(**row) for row in rows))
+    names = [*map(public_channel, channels), ""]
+    packages = sorted(Package(**row | {"channel": names[row["channel"]]}) for row in rows)
+    if unhashed := [package.file_name for package in packages if not package.sha256]:
+        raise BuildError(
+            f"its channel gives no sha256 for {console.some(unhashed)}, so it cannot be locked",
+            "Index the channel again with a current tool.",
+        )
+    return tuple(packages)
 
 
-def archives_of(packages: Sequence[Package], *, offline: bool) -> list[Path]:
-    """The packages' files, from the download cache or the channel, checked against the lock."""
+def archives_of(
+    packages: Sequence[Package], *, offline: bool, channels: Sequence[str] = ()
+) -> list[Path]:
+    """The packages' files, from the download cache or their channels, checked against the lock.
+
+    `channels` are as recipes write them, logins and all.
+    """
     found = {package: cached(package.sha256) for package in packages}
     missing = [package for package, path in found.items() if not path]
     if missing and offline:
@@ -42,23 +69,38 @@ def archives_of(packages: Sequence[Package], *, offline: bool) -> list[Path]:
             + console.some(package.file_name for package in missing),
             "Build once without --offline.",
         )
-    if missing:
-        base = _rattler("cannot find the conda channel", job="locate", channel=_channel())
+    written = {public_channel(channel): channel for channel in channels}
+    bases = {
+        name: _located(_with_variables(written.get(name, name)) if name else _channel())
+        for name in {package.channel for package in missing}
+    }
 
-        def fetch(package: Package) -> Path:
-            url = f"{base.rstrip('/')}/{package.subdir}/{package.file_name}"
+    def fetch(package: Package) -> Path:
+        url = f"{bases[package.channel].rstrip('/')}/{package.subdir}/{package.file_name}"
+        if not package.channel or url.startswith("file:"):
             return download([url], package.sha256)
+        with tempfile.TemporaryDirectory() as scratch:  # rattler knows where logins are kept
+            file = Path(scratch, package.file_name)
+            failure = f"cannot download {package.file_name} from {package.channel}"
+            _rattler(failure, private=[url], job="download", url=url, file=str(file))
+            return download([file.as_uri()], package.sha256)
 
-        pool = ThreadPoolExecutor(PARALLEL_DOWNLOADS)
-        try:
-            found.update(zip(missing, pool.map(fetch, missing), strict=True))
-        finally:
-            pool.shutdown(wait=False, cancel_futures=True)
+    pool = ThreadPoolExecutor(PARALLEL_DOWNLOADS)
+    try:
+        found.update(zip(missing, pool.map(fetch, missing), strict=True))
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
     return [path for path in found.values() if path]
 
 
-def install(archives: Sequence[Path], prefix: Path, must_meet: Sequence[str] = ()) -> None:
-    """Make `prefix` anew. Nothing unpacked is kept or reused: only archives can be checked."""
+def install(
+    archives: Sequence[Path],
+    prefix: Path,
+    must_meet: Sequence[str] = (),
+    *,
+    store: Path | None = None,
+) -> None:
+    """Make `prefix` anew. Its files are linked from `store`, or else unpacked for it alone."""
     scratch = prefix.with_name(f"{prefix.name}.unpacked")
     remove(prefix)
     remove(scratch)
@@ -68,24 +110,58 @@ def install(archives: Sequence[Path], prefix: Path, must_meet: Sequence[str] = (
             job="install",
             archives=list(map(str, archives)),
             prefix=str(prefix),
-            scratch=str(scratch),
+            unpacked=str(store or scratch),
             must_meet=list(must_meet),
         )
     finally:
         remove(scratch)
 
 
+def matching(specs: Sequence[str], offered: Sequence[tuple[str, str, str]]) -> list[list[int]]:
+    """For each spec, the places of the packages that meet it, newest first.
+
+    A package is its name, version and build. A build that is not known yet is empty.
+    """
+    found: list[list[int]] = _rattler(
+        f"cannot compare versions with {console.some(specs)}",
+        job="match",
+        specs=list(specs),
+        offered=list(offered),
+    )
+    return found
+
+
+def _located(channel: str) -> str:
+    return str(_rattler("cannot find the conda channel", [channel], job="locate", channel=channel))
+
+
+def _with_variables(channel: str) -> str:
+    def value(found: re.Match[str]) -> str:
+        if not (text := os.environ.get(found[1] or found[2])):
+            raise BuildError(
+                f"the channel {public_channel(channel)} needs {found[0]}, which is not set",
+                "Set that environment variable.",
+            )
+        is_in_login = re.match(r"[^/]*@", channel[found.end() :])
+        return quote(text, safe="") if is_in_login else text
+
+    return re.sub(r"\$(?:\{(\w+)\}|([A-Z_][A-Z0-9_]+))", value, channel)
+
+
 def _channel() -> str:
     return os.environ.get("DEPBUILD_CONDA_CHANNEL") or "conda-forge"
 
 
-def _rattler(failure: str, **job: object) -> Any:
+def _rattler(failure: str, private: Sequence[str] = (), **job: object) -> Any:
     with tempfile.NamedTemporaryFile("w", suffix=".json") as exchange:
         json.dump(job, exchange)
         exchange.flush()
         output_of([sys.executable, "-P", "-m", "depbuild.toolchain.rattler_job", exchange.name])
         answer = json.loads(Path(exchange.name).read_bytes())
     if "error" in answer:
-        told = scrubbed(answer["error"])
-        raise BuildError(failure, "\n".join(line[:300] for line in told.splitlines()[:15]))
+        told = re.sub(r"/t/[^/\s]+/", "/", scrubbed(answer["error"]))
+        lines = [line[:300] for line in told.splitlines()[:15]]
+        if private and re.search(r"\b40[13]\b", told):
+            lines.append("Put the channel's login into ~/.netrc, or set RATTLER_AUTH_FILE.")
+        raise BuildError(failure, "\n".join(lines))
     return answer["result"]

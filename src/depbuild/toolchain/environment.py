@@ -10,7 +10,7 @@ from typing import Any
 from depbuild.base import console, settings
 from depbuild.base.files import digest_of, locked, read_state, using, write_state, write_whole
 from depbuild.base.tree import scan
-from depbuild.recipe.lock import Package
+from depbuild.recipe.lock import Package, name_in
 
 in_use = ExitStack()  # closing it lets all of this process's environments be pruned
 
@@ -31,7 +31,7 @@ class Environment:
     def prefix(self) -> Path:
         return self.home / "env"
 
-    def ensure(self, *, offline: bool = False) -> Path:
+    def ensure(self, *, offline: bool = False, channels: Sequence[str] = ()) -> Path:
         """Install the environment if it is missing or damaged, and return its prefix.
 
         It is then in use until this process ends.
@@ -40,7 +40,7 @@ class Environment:
         if not self._is_whole():
             with locked(self.home.with_suffix(".lock"), f"the toolchain {self.home}"):
                 if not self._is_whole():
-                    self._install(offline)
+                    self._install(offline, channels)
         return self.prefix
 
     def facts(self) -> dict[str, Any]:
@@ -62,17 +62,15 @@ class Environment:
         installed = read_state(self._marker).get("content")
         return installed is not None and installed == self._content()
 
-    def _install(self, offline: bool) -> None:
+    def _install(self, offline: bool, channels: Sequence[str]) -> None:
         from depbuild.package.info import read_json
-        from depbuild.toolchain import conda
+        from depbuild.toolchain import conda, unpacked
 
         if self._marker.exists():
             console.warn(f"the toolchain in {self.home} is damaged or was moved")
             self._marker.unlink()
         console.say(f"installing a toolchain of {len(self.packages)} packages into {self.home}")
-        archives = conda.archives_of(self.packages, offline=offline)
-        conda.install(archives, self.prefix)
-        _drop_built_in_rpath(self.prefix)
+        archives = conda.archives_of(self.packages, offline=offline, channels=channels)
         facts = {}
         for archive in archives:
             index, exports = read_json(archive, "index.json", "run_exports.json")
@@ -80,18 +78,19 @@ class Environment:
                 "depends": index.get("depends", []),
                 "run_exports": exports if isinstance(exports, dict) else {"weak": exports},
             }
-        write_state(self._marker, {"content": self._content(), "packages": facts})
+        with unpacked.sound(self.packages) as store:
+            conda.install(archives, self.prefix, store=store)
+            _drop_built_in_rpath(self.prefix)
+            linked = [package.stem for package in self.packages]
+            write_state(
+                self._marker, {"content": self._content(), "packages": facts, "linked": linked}
+            )
 
 
 def _drop_built_in_rpath(prefix: Path) -> None:
     """conda-forge's GCC links its own folder into every binary, whose size then depends on it."""
     for specs in prefix.glob("lib/gcc/*/*/specs"):
         write_whole(specs, re.sub(rb"%\{!static:-rpath [^}]*\}", b"", specs.read_bytes()))
-
-
-def name_in(spec: str) -> str:
-    """The package that a conda spec such as `nccl >=2.20` names."""
-    return re.split(r"[^\w.-]", spec.strip(), maxsplit=1)[0].lower()
 
 
 def closure(specs: Sequence[str], facts: dict[str, Any]) -> set[str]:

@@ -1,16 +1,33 @@
 """From what a recipe needs to a solved lock."""
 
+from collections.abc import Sequence
+
 from depbuild import arch
-from depbuild.recipe.lock import Needs, Section
+from depbuild.recipe.lock import Needs, Section, name_in
+from depbuild.recipe.model import public_channel
 from depbuild.toolchain import conda
 
-# CMake knows the `f` targets from 4.0.2; the rest are the oldest with the options that we use.
-BUILD_TOOLS = ("cmake >=4.0.2", "ninja >=1.13", "ccache >=4.13", "patchelf")
+# CMake knows the `f` targets from 3.31.8 and 4.0.2. The rest are the oldest that have our options.
+BUILD_TOOLS = ("cmake >=3.31.8,<4|>=4.0.2", "ninja >=1.13", "ccache >=4.13", "patchelf")
 NEWEST_GLIBC = "2.28"
 
 
-def solve_section(needs: Needs, platform: str) -> Section:
-    return Section(needs, conda.solve(specs_for(needs, platform), platform))
+def solve_section(
+    needs: Needs, platform: str, channels: Sequence[str] = (), asked_below: Sequence[str] = ()
+) -> Section:
+    """`channels` has the logins of those in `needs`. `asked_below` is what the recipes that this
+    one requires ask for: a package that both get should be of one version.
+    """
+    written = {public_channel(channel): channel for channel in channels}
+    named = {"cmake", *(name_in(spec) for spec in needs.requires if spec != name_in(spec))}
+    packages = conda.solve(
+        specs_for(needs, platform),
+        platform,
+        channels=[written.get(channel, channel) for channel in needs.channels],
+        constraints=[spec for spec in asked_below if name_in(spec) not in named],
+        cuda=needs.cuda,
+    )
+    return Section(needs, packages)
 
 
 def specs_for(needs: Needs, platform: str) -> list[str]:

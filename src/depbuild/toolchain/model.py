@@ -1,11 +1,12 @@
 """The compilers and tools that one recipe is built with."""
 
-from dataclasses import dataclass
-from functools import cache
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
-from depbuild.recipe.lock import Section
-from depbuild.toolchain.environment import Environment
+from depbuild.recipe.lock import Package, Section
+from depbuild.toolchain.environment import Environment, closure
 
 SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
 
@@ -19,22 +20,67 @@ class SystemCompilers:
 
 
 @dataclass(frozen=True)
+class OwnPackage:
+    """One that this project built. Two builds with the same `content` are as good as each other."""
+
+    name: str
+    version: str
+    content: str
+    depends: tuple[str, ...]
+    run_exports: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Supply:
+    """Where a toolchain's packages come from. It may hold passwords, so it is never stored."""
+
+    offline: bool = False
+    channels: tuple[str, ...] = ()
+    own: Mapping[str, Path] = field(default_factory=dict)  # a package's file, or its folder
+
+    def archive_of(self, name: str) -> Path:
+        place = self.own[name]
+        return min(place.iterdir()) if place.is_dir() else place
+
+
+@dataclass(frozen=True)
 class Toolchain:
     locked: Section
     platform: str
     identity: str  # changes with anything in the compilers that could change an object
     system: SystemCompilers | None = None
     system_programs: tuple[str, ...] = ()  # the files that the identity then stands for
+    own: tuple[OwnPackage, ...] = ()
+    borrowed: tuple[Package, ...] = ()  # from their locks: what they run with, and ours lacks
 
     @property
     def environment(self) -> Environment:
-        return Environment(self.locked.packages)
+        """All but the project's own packages, which each site lays over it."""
+        return Environment((*self.locked.packages, *self.borrowed))
 
-    def ensure(self, *, offline: bool) -> Path:
+    @property
+    def key(self) -> str:
+        return self.environment.key + "".join(package.content[:16] for package in self.own)
+
+    def facts(self) -> dict[str, Any]:
+        return self.environment.facts() | {
+            package.name: {"depends": package.depends, "run_exports": {"weak": package.run_exports}}
+            for package in self.own
+        }
+
+    def needed_for(self, specs: Sequence[str]) -> tuple[list[OwnPackage], list[Package]]:
+        """The packages that these specs bring in."""
+        names = closure(specs, self.facts())
+        own = [package for package in self.own if package.name in names]
+        names -= {package.name for package in own}
+        return own, [package for package in self.environment.packages if package.name in names]
+
+    def ensure(self, supply: Supply) -> Path:
         """Install the locked packages unless they are whole, and return their prefix."""
-        return _ensured_once(self.environment, offline)
+        if self.environment not in _ensured:
+            self.environment.ensure(offline=supply.offline, channels=supply.channels)
+            _ensured.add(self.environment)
+        return self.environment.prefix
 
 
-@cache
-def _ensured_once(environment: Environment, offline: bool) -> Path:
-    return environment.ensure(offline=offline)
+_ensured: set[Environment] = set()

@@ -12,23 +12,38 @@ from pathlib import Path
 from typing import Any
 
 import rattler
+from rattler.package_streaming import download_to_path
+
+from depbuild.recipe.model import public_channel
 
 
-async def solve(channel: str, platform: str, specs: list[str], cache: str) -> list[dict[str, str]]:
+async def solve(
+    channels: list[str],
+    platform: str,
+    specs: list[str],
+    constraints: list[str],
+    cuda: str | None,
+    cache: str,
+) -> list[dict[str, object]]:
     # Fixed virtual packages: a lock must not depend on the machine that solved it.
-    virtual = {"__unix": "0", "__linux": "4.18", "__glibc": "2.28"}
+    virtual = {"__unix": "0", "__linux": "4.18", "__glibc": "2.28", "__cuda": cuda}
+    client = rattler.Client.default_client() if channels[1:] else None
     records = await rattler.solve(
-        [channel],
+        channels,
         specs,
-        gateway=rattler.Gateway(cache_dir=Path(cache)),
+        constraints=constraints,
+        gateway=rattler.Gateway(cache_dir=Path(cache), client=client),
         platforms=[rattler.Subdir(platform), rattler.Subdir("noarch")],
         virtual_packages=[
             rattler.GenericVirtualPackage(
                 rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0")
             )
             for name, version in virtual.items()
+            if version
         ],
     )
+    bases = [public_channel(rattler.Channel(channel).base_url) for channel in channels[:-1]]
+    places = {base: at for at, base in reversed(list(enumerate(bases)))}
     return [
         {
             "name": record.name.normalized,
@@ -37,30 +52,50 @@ async def solve(channel: str, platform: str, specs: list[str], cache: str) -> li
             "sha256": (record.sha256 or b"").hex(),
             "subdir": str(record.subdir),
             "archive": "conda" if record.file_name.endswith(".conda") else "tar.bz2",
+            "channel": places.get(public_channel(record.channel or ""), len(bases)),
         }
         for record in records
     ]
+
+
+async def match(specs: list[str], offered: list[list[str]]) -> list[list[int]]:
+    records = [
+        rattler.PackageRecord(name, version, rattler.BuildString(build or "0"), 0, "noarch")
+        for name, version, build in offered
+    ]
+    order = sorted(range(len(records)), key=lambda at: records[at].version, reverse=True)
+
+    def meets(spec: rattler.MatchSpec, at: int) -> bool:
+        if not offered[at][2]:
+            spec = rattler.MatchSpec(f"{spec.name.normalized} {spec.version or '*'}")
+        return spec.matches(records[at])
+
+    return [[at for at in order if meets(spec, at)] for spec in map(rattler.MatchSpec, specs)]
+
+
+async def download(url: str, file: str) -> None:
+    await download_to_path(rattler.Client.default_client(), url, Path(file))
 
 
 async def locate(channel: str) -> str:
     return rattler.Channel(channel).base_url
 
 
-async def install(archives: list[str], prefix: str, scratch: str, must_meet: list[str]) -> None:
+async def install(archives: list[str], prefix: str, unpacked: str, must_meet: list[str]) -> None:
     records = [await rattler.RepoDataRecord.from_package_archive(path) for path in archives]
     for spec in must_meet:
         if not any(rattler.MatchSpec(spec).matches(record) for record in records):
             raise ValueError(f"no locked package meets the run dependency {spec!r}")
     await rattler.install(
-        records, prefix, cache_dir=Path(scratch), execute_link_scripts=False, show_progress=False
+        records, prefix, cache_dir=Path(unpacked), execute_link_scripts=False, show_progress=False
     )
 
 
 def main(exchange: Path) -> None:
-    job = json.loads(exchange.read_bytes())
-    jobs: dict[str, Any] = {"solve": solve, "locate": locate, "install": install}
+    asked = json.loads(exchange.read_bytes())
+    jobs: dict[str, Any] = {job.__name__: job for job in (solve, match, download, locate, install)}
     try:
-        answer = {"result": asyncio.run(jobs[job.pop("job")](**job))}
+        answer = {"result": asyncio.run(jobs[asked.pop("job")](**asked))}
     except Exception as error:  # rattler's errors share no base class
         answer = {"error": str(error)}
     exchange.write_text(json.dumps(answer))

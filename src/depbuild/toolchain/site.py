@@ -1,7 +1,8 @@
 """A site: a new folder with all that a library's build may use, and its clean environment.
 
     src/  build/    the library's source, and an empty folder to build in
-    toolchain       a link to the locked environment
+    locked          a link to the locked environment
+    toolchain       the same, with the project's own packages laid over it if it requires any
     bin/            the compilers, each with the launcher in front of it
     cuda/           the toolkit in NVIDIA's usual layout, with the launcher as its nvcc
     installed       a link to the install prefix, whose own name is padded to a fixed length
@@ -19,7 +20,7 @@ from pathlib import Path
 from depbuild import launcher
 from depbuild.base.files import remove
 from depbuild.base.process import WORK_MARKER
-from depbuild.toolchain.model import SYSTEM_PATH, Toolchain
+from depbuild.toolchain.model import SYSTEM_PATH, Supply, Toolchain
 
 SCRATCH_PARTS = ("src", "build", "tmp")  # where a sub-build may install to
 _TRIPLES = {"linux-64": "x86_64-conda-linux-gnu", "linux-aarch64": "aarch64-conda-linux-gnu"}
@@ -121,8 +122,8 @@ class Site:
     def program(self, name: str) -> Path:
         return self.prefix / "bin" / name
 
-    def make_anew(self, *, offline: bool) -> None:
-        installed = self.toolchain.ensure(offline=offline)
+    def make_anew(self, supply: Supply) -> None:
+        installed = self.toolchain.ensure(supply)
         remove(self.root)
         for folder in (
             self.build,
@@ -132,7 +133,13 @@ class Site:
             self.way_back,
         ):
             folder.mkdir(parents=True)
-        self.prefix.symlink_to(installed)
+        (self.root / launcher.LOCKED).symlink_to(installed)
+        if own := [supply.archive_of(package.name) for package in self.toolchain.own]:
+            from depbuild.toolchain.own_packages import lay_over
+
+            lay_over(own, installed, self.prefix)
+        else:
+            self.prefix.symlink_to(installed)
         (self.root / launcher.INSTALLED).symlink_to(self.install_prefix)
         for name in (self.install_prefix.name, launcher.INSTALLED, *SCRATCH_PARTS):
             (self.way_back / name).symlink_to(self.root / name)
@@ -155,7 +162,7 @@ class Site:
         variables = {
             WORK_MARKER: str(self.root.parent),
             launcher.TOOLS: self.toolchain.identity,
-            launcher.ENVIRONMENT: self.toolchain.environment.key,
+            launcher.ENVIRONMENT: self.toolchain.key,
             "HOME": str(self.tmp),
             "TMPDIR": str(self.tmp),
             "DESTDIR": str(self.destdir),
@@ -178,15 +185,19 @@ class Site:
         }
         if self.toolchain.system:
             path.insert(-1, self._real_cxx.parent)
-        else:
+        if self.toolchain.own:  # the lock's Python looks only in its own folder
+            sites = self.prefix.glob("lib/python3.[0-9][0-9]/site-packages")
+            variables["PYTHONPATH"] = os.pathsep.join(map(str, sorted(sites)))
+        if self.toolchain.own or not self.toolchain.system:
             include = f'-isystem "{self.prefix}/include"'
             folders = (self.prefix / "lib", self.cuda_root / "lib")
+            listed = "PKG_CONFIG_PATH" if self.toolchain.system else "PKG_CONFIG_LIBDIR"
             variables |= {
                 "CFLAGS": include,
                 "CXXFLAGS": include,
                 "CUDAFLAGS": include,
                 "LDFLAGS": " ".join(f'"-L{lib}" "-Wl,-rpath-link,{lib}"' for lib in folders),
-                "PKG_CONFIG_LIBDIR": f"{self.prefix}/lib/pkgconfig:{self.prefix}/share/pkgconfig",
+                listed: f"{self.prefix}/lib/pkgconfig:{self.prefix}/share/pkgconfig",
                 # For programs that a library builds and runs while it is built.
                 "LD_LIBRARY_PATH": str(self.bin),
             }

@@ -1,0 +1,193 @@
+"""All the packages that a project builds: which recipe meets a `requires`, and which clash."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from depbuild.arch.known import toolkits
+from depbuild.base import console
+from depbuild.base.errors import InputError
+from depbuild.plan.model import Neighbours
+from depbuild.recipe.checks import CONDA_VERSION
+from depbuild.recipe.load import outline_of
+from depbuild.recipe.lock import name_in
+from depbuild.recipe.model import Recipe
+from depbuild.recipe.project import Project, RecipeFiles
+from depbuild.recipe.shape import REQUIRED
+
+_TOOLKIT = re.compile(r"(?<![a-z0-9])cuda(\d\d)(\d)(?![a-z0-9])")
+
+
+@dataclass(frozen=True, eq=False)
+class Listing:
+    files: RecipeFiles
+    recipe: Recipe | None  # None if it cannot be read; its own plan then says why
+
+    @property
+    def package(self) -> str:
+        return (self.recipe and self.recipe.name) or self.files.name
+
+    @property
+    def version(self) -> str:
+        return self.recipe.version if self.recipe else ""
+
+    @property
+    def has_version(self) -> bool:
+        return self.version != REQUIRED["version"] and bool(
+            re.fullmatch(CONDA_VERSION, self.version)
+        )
+
+    @property
+    def specs(self) -> tuple[str, ...]:
+        return (*self.recipe.requires, *self.recipe.run_requires) if self.recipe else ()
+
+    def mistake(self, key: str, cause: str, fix: str) -> InputError:
+        return InputError(f"{self.files.shown(self.files.tomls[0])}: {key}: {cause}", fix)
+
+
+class Catalog:
+    def __init__(self, project: Project) -> None:
+        self._project = project
+        self._listings = [Listing(files, outline_of(files)) for files in project.recipes()]
+        self._by_package: dict[str, list[Listing]] = defaultdict(list)
+        for listing in self._listings:
+            self._by_package[listing.package].append(listing)
+        self._providers: dict[tuple[str, tuple[str, ...]], Listing | None] = {}
+
+    def neighbours_of(self, files: RecipeFiles, recipe: Recipe) -> Neighbours:
+        own = Listing(files, recipe)
+        self._check_unique(own)
+        below: dict[str, Listing] = {}
+        self._descend([own], below)
+        _check_one_of_each_library(own, below.values())
+        outside = {spec for one in below.values() for spec in one.specs}
+        channels = [c for one in below.values() if one.recipe for c in one.recipe.channels]
+        return Neighbours(
+            required=tuple(sorted({*map(name_in, own.specs)} & below.keys())),
+            below={one.package: one.files for one in below.values()},
+            asked_below=tuple(sorted(spec for spec in outside if name_in(spec) not in below)),
+            channels_below=tuple(dict.fromkeys(channels)),
+            rivals=self._rivals(own),
+        )
+
+    def _descend(self, path: list[Listing], below: dict[str, Listing]) -> None:
+        for provider in self._required_by(path[-1]):
+            names = [*(one.files.name for one in path), provider.files.name]
+            if names[-1] in names[:-1]:
+                cycle = " -> ".join(names[names.index(names[-1]) :])
+                cause = f"these recipes require each other: {cycle}"
+                raise path[-1].mistake("requires", cause, "Remove one of those requirements.")
+            if provider.package not in below:
+                below[provider.package] = provider
+                self._descend([*path, provider], below)
+            _check_one_of_each_library(path[0], [below[provider.package], provider])
+
+    def _required_by(self, asker: Listing) -> list[Listing]:
+        found = []
+        for name in dict.fromkeys(map(name_in, asker.specs)):
+            specs = tuple(spec for spec in asker.specs if name_in(spec) == name)
+            if (key := (asker.files.toolkit, specs)) not in self._providers:
+                self._providers[key] = self._provider(asker, name, specs)
+            if provider := self._providers[key]:
+                found.append(provider)
+            else:
+                self._check_not_ours(asker, name)
+        return found
+
+    def _provider(self, asker: Listing, name: str, specs: tuple[str, ...]) -> Listing | None:
+        """None for a package from outside."""
+        toolkit = asker.files.toolkit
+        if not (named := self._by_package.get(name)):
+            return None
+        fitting = [one for one in named if one.files.toolkit == toolkit] or [
+            one
+            for one in named
+            if one.files.toolkit[:6] == toolkit[:6]  # the same major
+            if one.files.toolkit < toolkit
+        ]
+        if not fitting:
+            raise asker.mistake(
+                "requires",
+                f"{name} is built for {named[0].files.toolkit}, which {toolkit} cannot use",
+                "Write {{ toolkit }} in its name, or add this toolkit to it with `depbuild new`.",
+            )
+        broken = next((one for one in fitting if not one.has_version), None)
+        if broken or (len(fitting) == 1 and {*specs} == {name}):
+            return broken or fitting[0]
+
+        from depbuild.toolchain.conda import matching
+
+        fitting.sort(key=lambda one: one.recipe.build_number if one.recipe else 0, reverse=True)
+        first, *others = matching(specs, [(name, one.version, "") for one in fitting])
+        if meeting := [at for at in first if all(at in places for places in others)]:
+            return fitting[meeting[0]]
+        raise asker.mistake(
+            "requires",
+            f"no recipe meets {' and '.join(specs)}",
+            f"This project builds it at {console.some(one.version for one in fitting)}.",
+        )
+
+    def _check_not_ours(self, asker: Listing, name: str) -> None:
+        """Or the solver would be asked for it, and its answer would not help."""
+        if "cuda" not in name or (asker.recipe and asker.recipe.channels):
+            return
+        for one in self._listings:
+            if one.files.name == name:
+                fix = f'Ask for its package: "{one.package} =={one.version}".'
+                raise asker.mistake("requires", f"{name} is the name of a recipe", fix)
+        for one in self._listings:
+            is_alike = _TOOLKIT.sub("", name) == _TOOLKIT.sub("", one.package)
+            toolkit = _TOOLKIT.search(name)
+            if toolkit and (is_alike or name.startswith(f"{one.files.library}-{toolkit[0]}")):
+                add = f"depbuild new {one.files.library} --cuda {toolkit[1]}.{toolkit[2]}"
+                cause = f"{asker.files.name} needs {name}, which no recipe builds"
+                why = self._project.why_absent(name)
+                raise asker.mistake("requires", cause, why or f"Add it with `{add}`.")
+
+    def _check_unique(self, own: Listing) -> None:
+        def identity(one: Listing) -> object:
+            return one.recipe and (one.version, one.recipe.build_number)
+
+        place = (own.files.library, own.files.stem, own.files.variant)
+        for other in self._listings:
+            if (other.files.library, other.files.stem, other.files.variant) == place:
+                continue
+            if other.files.name == own.files.name:
+                cause = f"a variant and a file both make the recipe {own.files.name}"
+                raise own.mistake("variants", cause, "Rename one of them.")
+            if other.package == own.package and identity(other) == identity(own):
+                first, second = sorted([own.files.name, other.files.name])
+                raise own.mistake(
+                    "name",
+                    f"{first} and {second} would both write {own.package} {own.version}",
+                    "Give each its own name or version. {{ toolkit }} may be a part of the name.",
+                )
+
+    def _rivals(self, own: Listing) -> tuple[str, ...]:
+        """For every known toolkit, so that adding one changes no other package.
+
+        It is enough that one of two packages refuses the other, so the later one does: adding a
+        variant then leaves the plain recipe's package as it is.
+        """
+
+        def rank(one: Listing) -> str:
+            return one.files.suffix.removeprefix(one.files.toolkit)
+
+        siblings = [one for one in self._listings if one.files.library == own.files.library]
+        names = {one.package for one in siblings if rank(one) <= rank(own)}
+        names |= {own.package, f"{own.files.library}-{own.files.toolkit}"}
+        known = [f"cuda{toolkit.version.replace('.', '')}" for toolkit in toolkits()]
+        rivals = {_TOOLKIT.sub(toolkit, name) for name in names for toolkit in known}
+        return tuple(sorted(rivals - {own.package}))
+
+
+def _check_one_of_each_library(own: Listing, below: Iterable[Listing]) -> None:
+    seen = {own.files.library: own}
+    for one in below:
+        if (other := seen.setdefault(one.files.library, one)) is not one:
+            raise own.mistake(
+                "requires",
+                f"{own.files.name} would bring {other.files.name} and {one.files.name} together",
+                "Two packages of one library cannot be installed together. Ask for one throughout.",
+            )

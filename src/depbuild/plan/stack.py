@@ -1,0 +1,74 @@
+"""The plans of some recipes and of all that they require, in the order of building."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from depbuild.base.errors import DepbuildError, InputError, explained
+from depbuild.plan.memo import Planner
+from depbuild.plan.model import Plan, Request
+from depbuild.recipe.project import RecipeFiles
+
+
+@dataclass
+class Stack:
+    """Each table is by the recipe's name."""
+
+    requests: dict[str, Request] = field(default_factory=dict)  # all of them, in order
+    plans: dict[str, Plan] = field(default_factory=dict)  # of those that can be built, in order
+    mistakes: dict[str, DepbuildError] = field(default_factory=dict)
+    blocked: dict[str, str] = field(default_factory=dict)  # by this recipe, which has a mistake
+
+    def why_blocked(self, name: str) -> str:
+        return f"it requires {self.blocked[name]}, which has a mistake"
+
+
+def stack_of(
+    requests: Sequence[Request], planner: Planner | None = None, *, remember: bool = False
+) -> Stack:
+    stack, asked = Stack(), {request.files.name: request for request in requests}
+    if not requests:
+        return stack
+    planner = planner or Planner(requests[0].files.root)
+
+    def for_dependent(files: RecipeFiles, dependent: Request) -> Request:
+        # A trial's source is its own library's, but its targets hold for the whole stack.
+        needs_mark = dependent.is_trial and dependent.archs is None
+        return asked.get(files.name) or Request(files, dependent.archs, for_trial=needs_mark)
+
+    def add(request: Request) -> None:
+        if (name := request.files.name) in stack.requests:
+            return
+        try:
+            plan = planner.plan(request, remember=remember)
+            for files in plan.neighbours.recipes:  # no plan is made for a cycle
+                add(for_dependent(files, request))
+            below = [files.name for files in plan.neighbours.recipes]
+            if lacking := next((one for one in below if one not in stack.plans), None):
+                stack.blocked[name] = stack.blocked.get(lacking, lacking)
+            else:
+                for one in below:
+                    _check_gpus(plan, stack.plans[one])
+                stack.plans[name] = plan
+        except Exception as error:  # one recipe's surprise must not end the night for the others
+            stack.mistakes[name] = explained(error)
+        stack.requests[name] = request
+
+    for request in requests:
+        add(request)
+    return stack
+
+
+def _check_gpus(plan: Plan, required: Plan) -> None:
+    """Verify proves later that each package holds exactly the targets that are compared here."""
+    if (plan.cuda, plan.targets.code) == (required.cuda, required.targets.code):
+        return
+    from depbuild.arch.cover import unserved
+
+    if lacking := unserved(plan.targets.runs_on, required.targets.runs_on, plan.platform):
+        files = required.files
+        raise InputError(
+            f"{plan.name} would serve {', '.join(gpu.label for gpu in lacking)}, "
+            f"but it requires {required.name}, which does not",
+            f"Add to archs in {files.shown(files.folder)} (now {required.targets.spec}), "
+            f"or take from those of {plan.name} (now {plan.targets.spec}).",
+        )

@@ -1,0 +1,68 @@
+"""The project's own packages in a toolchain: what they bring along, and laying them into a site."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from depbuild.base.errors import BuildError
+from depbuild.package.info import read_json
+from depbuild.recipe.lock import Package, name_in
+from depbuild.toolchain import conda
+from depbuild.toolchain.model import OwnPackage, Supply, Toolchain
+
+
+def with_own(toolchain: Toolchain, names: Sequence[str], supply: Supply) -> Toolchain:
+    """The toolchain with these packages, and with all that they need to run."""
+    own: dict[str, OwnPackage] = {}
+    outside = {package.name: package for package in toolchain.locked.packages}
+    waiting = list(names)
+    for name in waiting:
+        if name not in own:
+            files = ("index.json", "depbuild.json", "run_exports.json")
+            index, record, exports = read_json(supply.archive_of(name), *files)
+            depends, exported = tuple(index["depends"]), tuple(exports.get("weak", ()))
+            own[name] = OwnPackage(name, index["version"], record["content"], depends, exported)
+            waiting += record["runs_with"]["own"]
+            for row in record["runs_with"]["locked"]:
+                outside.setdefault(row["name"], Package(**row))
+    borrowed = sorted({*outside.values()} - {*toolchain.locked.packages})
+    return replace(toolchain, own=tuple(own[name] for name in sorted(own)), borrowed=(*borrowed,))
+
+
+def check_agreement(toolchain: Toolchain, recipes: Sequence[str]) -> None:
+    """Each recipe has a lock of its own, and they may have been solved at different times."""
+    facts = toolchain.facts()
+    offered = {p.name: (p.name, p.version, p.build) for p in toolchain.environment.packages}
+    offered |= {p.name: (p.name, p.version, "") for p in toolchain.own}
+    asked = [
+        (name, spec)
+        for name in [*(p.name for p in toolchain.own), *(p.name for p in toolchain.borrowed)]
+        for spec in facts[name]["depends"]
+        if name_in(spec) in offered
+    ]
+    met = conda.matching([spec for _, spec in asked], list(offered.values()))
+    for (name, spec), packages in zip(asked, met, strict=True):
+        if not packages:
+            raise BuildError(
+                f"{name} needs {spec}, but {recipes[0]} has {' '.join(offered[name_in(spec)][:2])}",
+                f"Ask for one version in both, and run `depbuild lock {' '.join(recipes)}`.",
+            )
+
+
+def lay_over(archives: Sequence[Path], locked: Path, prefix: Path) -> None:
+    """Make `prefix` hold the packages, and links to all else that `locked` has.
+
+    A library's CMake files expect its dependencies in its own prefix. Installing them all again
+    for each build of a package would take seconds, and fill the cache.
+    """
+    conda.install(archives, prefix)
+    _link_the_rest(locked, prefix)
+
+
+def _link_the_rest(theirs: Path, ours: Path) -> None:
+    for entry in theirs.iterdir():
+        if not os.path.lexists(here := ours / entry.name):
+            here.symlink_to(entry)
+        elif entry.is_dir() and here.is_dir() and not here.is_symlink():
+            _link_the_rest(entry, here)

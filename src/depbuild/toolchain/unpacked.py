@@ -1,0 +1,32 @@
+"""Unpacked packages. Every toolchain's files are hard links to these, so each is on disk once."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from depbuild.base import settings
+from depbuild.base.cache_usage import UNPACKED
+from depbuild.base.files import digest_of, locked, read_state, remove, write_state
+from depbuild.base.tree import scan
+from depbuild.recipe.lock import Package
+
+
+@contextmanager
+def sound(packages: Sequence[Package]) -> Iterator[Path]:
+    """The folder, for us alone, in which these packages are either whole or absent.
+
+    Whatever damages a file of a toolchain damages it here too, and the installer would not look.
+    """
+    store = (settings.cache_folder() / "toolchains").resolve() / UNPACKED
+    seals_file = store / "seals.json"
+
+    def seal(package: Package) -> str:
+        return digest_of([package.sha256, scan(store / package.stem, store / "hashes.json")])
+
+    with locked(store.with_suffix(".lock"), "the unpacked packages"):
+        seals = {stem: s for stem, s in read_state(seals_file).items() if (store / stem).is_dir()}
+        absent = [package for package in packages if seals.get(package.stem) != seal(package)]
+        for package in absent:
+            remove(store / package.stem)
+        yield store
+        write_state(seals_file, seals | {package.stem: seal(package) for package in absent})
