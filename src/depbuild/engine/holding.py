@@ -34,6 +34,8 @@ def holding(work: Work) -> Iterator[None]:
 def busy(work: Work) -> Iterator[None]:
     """Around what starts programs. Unless it ends well, the next holder looks for leftovers."""
     with holding(work):
-        write_whole(work.state("busy"), "")
+        is_inner = (mark := work.state("busy")).exists()  # as for the steps that a shell needs
+        write_whole(mark, "")
         yield
-        work.state("busy").unlink()
+        if not is_inner:
+            mark.unlink()
