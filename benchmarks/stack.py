@@ -1,4 +1,4 @@
-"""A build with nothing to do, for many small recipes that require each other in chains."""
+"""Many recipes: a build with nothing to do, and the disk that their toolchains take."""
 
 import argparse
 import json
@@ -9,9 +9,10 @@ import sys
 import tempfile
 from pathlib import Path
 
-from harness import print_table, timed
+from harness import new_machine, print_table, timed
 
 LOCK = Path(__file__).parents[1] / "recipes/demo/cuda130.lock"
+SMALL_PACKAGES = ["zlib", "lzo", "fmt", "snappy", "yaml", "libffi", "pcre2", "gflags", "libpng"]
 RECIPE = """\
 version = "1.0"
 license = "MIT"
@@ -57,12 +58,30 @@ def measure(root: Path, recipes: int, depth: int) -> list[str]:
     return [str(recipes), str(depth), f"{statistics.median(took for took, _ in runs):.2f} s"]
 
 
+def toolchain_sizes(root: Path) -> list[str]:
+    """For one recipe, and with nine more that each require another small package."""
+    env = os.environ | new_machine(root / "cache")
+    lay_out(root, 1 + len(SMALL_PACKAGES), depth=1)
+    for number, package in enumerate(SMALL_PACKAGES, 1):
+        folder = root / f"recipes/layer{number}"
+        recipe = RECIPE.format(name=folder.name, requires=json.dumps([package]))
+        (folder / "recipe.toml").write_text(recipe)
+    depbuild, sizes = [sys.executable, "-m", "depbuild"], []
+    timed([*depbuild, "lock", "*"], root, env)
+    for names in ("layer0-*", "*"):
+        timed([*depbuild, "build", names], root, env)
+        sizes.append(int(timed(["du", "-sm", "cache/toolchains"], root, env)[1].split()[0]))
+    return [*(f"{size} MiB" for size in sizes), f"{sizes[1] / sizes[0]:.2f}"]
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--recipes", type=int, default=200)
     parser.add_argument("--depth", type=int, default=10)
     parser.add_argument("--keep", type=Path, help="an empty folder to work in, which then stays")
     args = parser.parse_args()
+    with tempfile.TemporaryDirectory(prefix="depbuild-stack-") as scratch:
+        print_table([["one toolchain", "ten", "ratio"], toolchain_sizes(Path(scratch))])
     with tempfile.TemporaryDirectory(prefix="depbuild-stack-") as scratch:
         row = measure(args.keep or Path(scratch), args.recipes, args.depth)
     print_table([["recipes", "chain length", "nothing changed"], row])

@@ -117,6 +117,14 @@ def test_magma_builds_from_a_stand_in(tmp_path, shared_compiler_cache, toolchain
     assert not re.search(r"(^|[\s=]|-[IL])/\w", pkg_config), pkg_config
 
 
+def test_magma_for_older_pytorch_gets_cmake_3_and_its_patch(tmp_path, shared_compiler_cache):
+    project = TestProject(tmp_path, shared_compiler_cache).add_shipped("magma")
+    stand_in = REPOSITORY / "tests/data/magma-stand-in"
+    built = project.build("--source", stand_in, "--archs", "9.0", name="magma-cuda130-v29")
+    assert "/magma-cuda130-2.9.0-" in built["artifacts"][0]
+    assert b"stand_in_megahertz" in project.files(built)["lib/libmagma.a"]
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("cuda", ["126", "128", "129", "132"])
 def test_the_other_magma_recipes_build_from_the_stand_in(tmp_path, shared_compiler_cache, cuda):

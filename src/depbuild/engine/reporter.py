@@ -20,6 +20,7 @@ from depbuild.steps.channel import Listed
 from depbuild.steps.compile import Staged
 from depbuild.steps.fetch import Fetched
 from depbuild.steps.verify import Verified
+from depbuild.toolchain.model import Toolchain
 
 
 @dataclass
@@ -36,7 +37,7 @@ class Reporter(ZeroReporter):  # type: ignore[misc]
     def __init__(self, steps: Sequence[StepTask], on_outcome: Callable[[Outcome], None]) -> None:
         super().__init__(sys.stderr, {})
         self.outcomes: dict[str, Outcome] = {}
-        self.results: dict[type, Any] = {}  # the last of each kind
+        self._results: dict[type, object] = {}  # the last of each kind, as it is stored
         self._plans = {step.plan.name: step.plan for step in steps}
         self._steps = {step.name: step for step in steps}
         self._progress = {step.plan.name: _Progress() for step in steps}
@@ -97,6 +98,9 @@ class Reporter(ZeroReporter):  # type: ignore[misc]
         console.say(outcome.summary())
         self._on_outcome(outcome)
 
+    def last(self, kind: type) -> Any:
+        return from_json(kind, self._results[kind])
+
     def outcome_of(self, plan: Plan) -> Outcome:
         return self.outcomes.get(plan.name) or Outcome(
             plan.name,
@@ -119,8 +123,10 @@ class Reporter(ZeroReporter):  # type: ignore[misc]
 
     def _take_result(self, step: StepTask, values: Any, *, ran: bool) -> None:
         progress = self._progress[step.plan.name]
-        result = self.results[step.step.result] = from_json(step.step.result, values["result"])
-        match result:
+        self._results[step.step.result] = values["result"]
+        if step.step.result is Toolchain:  # it is large, and tells nothing of the outcome
+            return
+        match result := self.last(step.step.result):
             case Fetched():
                 progress.commit = result.commit
             case Staged() if ran:

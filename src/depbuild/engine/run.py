@@ -94,7 +94,7 @@ def run_before_compile(
     tasks = [task for plan, some in zip(plans, steps, strict=True) for task in tasks_of(plan, some)]
     _run_graph(plans, tasks, goals, Policy(at_once=1), reporter)
     failure = next((one.error for one in reporter.outcomes.values() if one.error), None)
-    return failure or (reporter.results[Patched], reporter.results[Toolchain])
+    return failure or (reporter.last(Patched), reporter.last(Toolchain))
 
 
 def _run_graph(

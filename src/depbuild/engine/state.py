@@ -5,6 +5,7 @@ import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -53,6 +54,7 @@ class State:
         place = real_place(Path(name))
         self.name = str(place)
         self._codec = codec
+        self._decoded = cache(codec.decode)  # doit asks for each row many times
         self._held = ExitStack()
         if place != Path(name):
             self._held.enter_context(using(place.parent))
@@ -90,11 +92,11 @@ class State:
         self._execute("pragma synchronous = off")  # outputs are checked by content in any case
         self._execute("create table if not exists doit (task_id text primary key, task_data json)")
         for _, row in self._execute("select task_id, task_data from doit"):
-            dict(self._codec.decode(row))
+            dict(self._decoded(row))
 
     def _row(self, task_id: str) -> dict[str, Any]:
         rows = self._execute("select task_data from doit where task_id = ?", task_id)
-        return dict(self._codec.decode(rows[0][0])) if rows else {}
+        return dict(self._decoded(rows[0][0])) if rows else {}
 
     def _execute(self, statement: str, *values: str) -> list[Any]:
         with self._as_os_errors():

@@ -14,12 +14,13 @@ import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from depbuild.base import console
 from depbuild.base.errors import InputError
-from depbuild.base.files import locked, read_state, replacing, sha256_of, write_whole
+from depbuild.base.files import locked, replacing, sha256_of, write_whole
 
 Records = dict[str, dict[str, Any]]  # by file name
 RECIPE_KEY = "depbuild_recipe"  # in the record of a package that is not named after its recipe
@@ -38,6 +39,7 @@ class Channel:
         return self.root / self.platform
 
     def records(self) -> Records:
+        """For reading only."""
         return _read(self.folder) or {}
 
     def is_indexed(self) -> bool:
@@ -152,11 +154,19 @@ def _beyond(keep: int, records: Records) -> list[str]:
 
 def _read(folder: Path) -> Records | None:
     """The records in a folder's repodata.json; None if it is missing or damaged."""
-    repodata = read_state(folder / "repodata.json")
     try:
+        return _parsed((folder / "repodata.json").read_bytes())
+    except OSError:
+        return None
+
+
+@lru_cache(maxsize=4)  # each recipe of a build looks at the same index
+def _parsed(text: bytes) -> Records | None:
+    try:
+        repodata = json.loads(text)
         records = {name: row for key in _SECTIONS.values() for name, row in repodata[key].items()}
         sound = all(type(row[key]) is _NEEDED[key] for row in records.values() for key in _NEEDED)
-    except (AttributeError, KeyError, TypeError):
+    except (AttributeError, KeyError, TypeError, ValueError):
         return None
     return records if sound else None
 

@@ -80,6 +80,7 @@ class Environment:
             }
         with unpacked.sound(self.packages) as store:
             conda.install(archives, self.prefix, store=store)
+            unpacked.link_cmake(self.packages, store, self.prefix)
             _drop_built_in_rpath(self.prefix)
             linked = [package.stem for package in self.packages]
             write_state(

@@ -1,12 +1,13 @@
 """Unpacked packages. Every toolchain's files are hard links to these, so each is on disk once."""
 
+import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from depbuild.base import settings
 from depbuild.base.cache_usage import UNPACKED
-from depbuild.base.files import digest_of, locked, read_state, remove, write_state
+from depbuild.base.files import digest_of, locked, read_state, remove, replacing, write_state
 from depbuild.base.tree import scan
 from depbuild.recipe.lock import Package
 
@@ -30,3 +31,16 @@ def sound(packages: Sequence[Package]) -> Iterator[Path]:
             remove(store / package.stem)
         yield store
         write_state(seals_file, seals | {package.stem: seal(package) for package in absent})
+
+
+def link_cmake(packages: Sequence[Package], store: Path, prefix: Path) -> None:
+    """The installer copies a file to write the prefix into it. For CMake that is 80 MB in each
+    toolchain, only for the path of its manual.
+    """
+    for folder in (store / package.stem for package in packages if package.name == "cmake"):
+        for row in read_state(folder / "info/paths.json").get("paths", ()):
+            if row.get("file_mode") == "binary":
+                file, placeholder = folder / row["_path"], row["prefix_placeholder"].encode()
+                if not re.search(re.escape(placeholder) + rb"(?!/share/doc/)", file.read_bytes()):
+                    with suppress(OSError), replacing(prefix / row["_path"]) as link:
+                        link.hardlink_to(file)

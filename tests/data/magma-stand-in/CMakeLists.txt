@@ -53,3 +53,7 @@ install(
   FILES include/magma_v2.h sparse/include/magmasparse.h
         "${PROJECT_BINARY_DIR}/include/magma_config.h"
   DESTINATION include)
+
+if(CMAKE_VERSION VERSION_LESS 4)  # only the recipes for 2.9.0 ask for that
+  target_sources(magma PRIVATE interface_cuda/interface.cpp)
+endif()
