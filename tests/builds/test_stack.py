@@ -225,3 +225,55 @@ def test_each_pytorch_extension_takes_its_own_pytorch_alone(tmp_path, micromamba
         told = subprocess.check_output([tmp_path / "env/bin/python", "-c", code], text=True)
         assert told == "[3.0, 3.0] {0} {0}\n".format(f"{own}."[:4])
         shutil.rmtree(tmp_path / "env")
+
+
+def test_static_layers_pass_on_what_they_link_and_the_prefix(stack, micromamba, tmp_path):
+    stack.replace("mid/CMakeLists.txt", "SHARED", "STATIC")
+    stack.replace("top/CMakeLists.txt", "find_package", "find_package(base)\nfind_package")
+    stack.append(
+        "mid/CMakeLists.txt",
+        'file(WRITE where.h "#define WHERE \\"${CMAKE_INSTALL_PREFIX}/share\\"")\n'
+        "install(FILES where.h DESTINATION include)\n",
+    )
+    stack.append("top/top.cu", "#include <where.h>\nconst char *where = WHERE;\n")
+    stack.set({"requires": ["base-{{ toolkit }} <2"]}, "mid")
+    done = stack.run("build", "top-cuda130")
+    assert "holds a path of this build" not in done.stderr
+    index = json.loads((stack.root / "build/mid-cuda130/stage/info/index.json").read_text())
+    assert "base-cuda130 <2" in index["depends"]
+    assert (
+        micromamba(stack, "top-cuda130 * " + done.stdout.split("-")[-1].split(".")[0]).returncode
+        == 0
+    )
+    assert answer_in(tmp_path / "env") == 721
+    assert f"{tmp_path}/env/share\0".encode() in (tmp_path / "env/lib/libtop.so").read_bytes()
+
+
+def test_a_layer_may_have_no_gpu_code_and_its_constraints_hold(stack):
+    stack.set({"verify.gpu_code": False, "archs": "7.5", "constrains": ["mid-cuda130 >1"]}, "base")
+    assert (
+        "has GPU code" in stack.outcomes("build", "mid-cuda130", status=1)["base-cuda130"]["error"]
+    )
+    stack.replace("base/base.cu", "__global__ ", "")
+    failed = stack.outcomes("build", "mid-cuda130", status=1)["mid-cuda130"]
+    assert "allows only mid-cuda130 >1" in failed["error"]
+
+
+def test_a_merge_takes_a_package_only_with_what_it_was_built_with(stack):
+    def job(name):
+        stack.run("nightly", name, "--report", f"jobs/{name}")
+        shutil.copytree(stack.root / "dist", stack.root / f"jobs/{name}/dist")
+
+    def merged(status, *more):
+        night = stack.outcomes("nightly", "mid-cuda130", *more, "--merge", "jobs", status=status)
+        return night["mid-cuda130"]
+
+    job("mid-cuda130")
+    assert merged(0)["artifacts"]  # base is in the channel
+    assert merged(1, "base-cuda130")["note"] == "it requires base-cuda130, which failed"
+    job("base-cuda130")
+    assert merged(0)["artifacts"]
+    shutil.rmtree(stack.root / "jobs/base-cuda130")
+    stack.append("base/base.h", "// Another header.\n")
+    job("base-cuda130")
+    assert "its job built another base-cuda130" in merged(1)["error"]

@@ -15,6 +15,7 @@ from support.scaffolding import sha256
 from depbuild.base.cache_usage import remove_unused, size_of
 from depbuild.base.errors import BuildError
 from depbuild.recipe.lock import Needs, Package, dump_lock
+from depbuild.recipe.model import public_channel
 from depbuild.toolchain import conda
 from depbuild.toolchain.environment import Environment, in_use
 
@@ -117,6 +118,20 @@ def test_a_private_package_is_built_with_and_its_login_is_kept_out(project, priv
     kept = [*project.work.glob("logs/*"), project.root / "build/doit.db"]
     told = built["stderr"] + repr(project.files(built)) + repr([p.read_bytes() for p in kept])
     assert PASSWORD not in told
+
+
+@pytest.mark.parametrize(
+    "path", ["/api/conda/t/hunter2/ours", "/ours/t/hunter2", "/t/hunter2/ours/"]
+)
+def test_a_token_is_kept_out_wherever_it_stands(path):
+    assert PASSWORD not in public_channel(f"https://example.org{path}")
+
+
+def test_an_error_does_not_show_a_variables_value(private, monkeypatch):
+    monkeypatch.setenv("SECRET", PASSWORD)
+    with pytest.raises(BuildError, match=r"\$SECRET") as refusal:
+        conda.solve(["sauce"], "linux-64", channels=[private.url("/$SECRET/absent")])
+    assert PASSWORD not in str(refusal.value)
 
 
 @pytest.fixture

@@ -54,7 +54,7 @@ def test_a_variant_overrides_the_toolkits_file_which_overrides_the_shared_one(he
 
 @pytest.mark.parametrize(
     ("bound", "recipe"),
-    [("", "base-cuda130-new"), (" <1.10", "base-cuda130"), (" 1.*", "base-cuda130-new")],
+    [("", "base-cuda130-new"), (" <1.10", "base-cuda130"), (" >= 1.2 , <2", "base-cuda130-new")],
 )
 def test_the_newest_version_that_fits_is_required(here, bound, recipe):
     here.set({"version": "1.9"}, "base")
@@ -89,6 +89,8 @@ SAME_NAME = {"v": {"name": "base-{{ toolkit }}"}}
         ("top", {"variants": {"t2": {"9": {}}}}, 'write [variants."t2.9"]'),
         ("top", {"variants": {"a": {"toolkits": [13.0]}}}, "variants.a.toolkits: must be"),
         ("top", {"variants": {"a": {"only_variants": True}}}, "Move it above"),
+        ("top", {"variants": {"a": {"toolkits": ["cuda13"]}}}, "variants.a.toolkits: must be"),
+        ("top", {"requires": ["mid-cuda130 1.0 h*"]}, "names a build"),
         ("top", {"only_variants": True}, "only_variants: there is no variant"),
         ("top", {"toolkits": ["cuda130"]}, "Move it below [variants.NAME]"),
         ("top", {"channels": ["../dist"]}, "file:///PATH for a folder"),
@@ -113,6 +115,12 @@ def test_mistakes_about_variants_name_them(here):
     assert "bring base-cuda130 and base-cuda130-w together" in here.refused("build", "top-cuda130")
     here.write("recipes/base/cuda130-w.toml", 'cuda = "13.0"\n')
     assert "a variant and a file both make" in here.refused("build", "base-cuda130-w")
+
+
+def test_a_dependency_that_cannot_be_read_is_the_one_to_blame(here):
+    here.set({"requires": ["libbase-{{ toolkit }}"]}, "mid")
+    here.append("recipes/base/recipe.toml", 'name = "libbase-{{ toolkit }}')
+    assert "base/recipe.toml: line 7: not valid" in here.refused("build", "mid-cuda130")
 
 
 def test_a_dependency_may_serve_more_and_may_serve_by_ptx(here):

@@ -150,7 +150,8 @@ def _detected(site: Site, defines: Defines, log: Path) -> dict[str, dict[str, st
         if re.match(r"CMAKE_(\w+_FLAGS$|SYSROOT|SYSTEM_|TOOLCHAIN_FILE|CUDA_HOST_)", name)
     }
     tools = replace(site.toolchain, own=())
-    key = digest_of([LAUNCHER_FORMAT, repr(tools), str(tools.environment.prefix), steering])
+    place, has_flags = str(tools.environment.prefix), "LDFLAGS" in site.environment()
+    key = digest_of([LAUNCHER_FORMAT, repr(tools), place, has_flags, steering])
     memo = settings.cache_folder() / "toolchains" / "detected" / f"{key[:24]}.json"
     known = read_state(memo)
     if known.get("seal") == digest_of([known.get("files"), known.get("entries")]):

@@ -18,7 +18,7 @@ from depbuild.plan.model import Request
 from depbuild.plan.stack import Stack, stack_of
 from depbuild.recipe.project import Project
 from depbuild.report import page, text
-from depbuild.report.merge import merged
+from depbuild.report.merge import merge_all
 from depbuild.report.night import Night
 
 
@@ -59,7 +59,7 @@ def run(args: argparse.Namespace) -> int:
     )
     try:
         if args.merge:
-            done |= {name: merged(request, args.merge) for name, request in stack.requests.items()}
+            done |= merge_all(stack, args.merge, [request.files.name for request in requests])
         else:
             _build(stack, args, done)
     except (DepbuildError, OSError) as error:  # such as a cluster that does not answer

@@ -15,6 +15,7 @@ FIXED_ROOT = "/depbuild"
 # Stands for the install prefix. conda writes the real one over it, in a binary too, so it is long.
 PADDING = "_placehold"
 PLACEHOLDER = ("/depbuild" + PADDING * 25)[:255]
+COMPILED = (".h", ".hh", ".hpp", ".hxx", ".cuh", ".inc", ".c", ".cc", ".cpp", ".cxx", ".cu")
 INSTALLED = "installed"  # the site's link to its install prefix
 LOCKED = "locked"  # the site's link to the environment in the cache
 # The time of every source file, in seconds and as __TIMESTAMP__ spells it.

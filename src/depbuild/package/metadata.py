@@ -11,13 +11,13 @@ from typing import Any
 
 from depbuild.base.files import digest_of, remove, sha256_of, write_whole
 from depbuild.base.tree import EMPTY_FOLDER, Tree, scan
-from depbuild.launcher import PLACEHOLDER
+from depbuild.launcher import COMPILED, PLACEHOLDER
 from depbuild.package import recorded
 from depbuild.package.local_channel import RECIPE_KEY
 from depbuild.plan.model import Plan
 from depbuild.recipe.lock import dump_lock, name_in
 from depbuild.recipe.write import dump_recipe
-from depbuild.toolchain.model import Toolchain
+from depbuild.toolchain.model import OwnPackage, Toolchain
 
 BUILD_HASH_DIGITS = 10
 
@@ -58,13 +58,14 @@ def write_info(
     for patch in plan.patches:
         write_whole(info / "recipe/patches" / patch.name, patch.content)
     recorded.copy_test(plan, info / "recipe" / recorded.TEST_FOLDER)
-    depends, exports = run_dependencies(plan, toolchain), _own_exports(plan, stage)
+    depends, exports = run_dependencies(plan, toolchain), _own_exports(plan, toolchain)
     if exports:
         _write_json(info / "run_exports.json", {"weak": exports})
-    own, locked = toolchain.needed_for(depends)
+    own, locked = toolchain.needed_for([*depends, *exports])
     runs_with = {"own": [one.name for one in own], "locked": list(map(asdict, locked))}
-    given = [plan.package, recipe.version, depends, exports, stage, placeholders]
-    content = digest_of([*given, runs_with, [one.content for one in own]])
+    limits = [spec for spec in recipe.constrains if not spec.endswith(recorded.NO_VERSION)]
+    given = [plan.package, recipe.version, depends, exports, limits, runs_with]
+    content = digest_of([*given, stage, placeholders, [one.content for one in own]])
     _write_json(
         info / "depbuild.json",
         {
@@ -104,12 +105,12 @@ def write_info(
     return f"{plan.package}-{recipe.version}-{index['build']}", content
 
 
-def _own_exports(plan: Plan, stage: Tree) -> tuple[str, ...]:
-    """What is built against a shared library needs it to run."""
+def _own_exports(plan: Plan, toolchain: Toolchain) -> tuple[str, ...]:
     if plan.recipe.run_exports is not None:
         return plan.recipe.run_exports
-    is_shared = any(re.search(r"\.so(\.\d+)*$", path) for path in stage)
-    return (f"{plan.package} >={plan.recipe.version}",) if is_shared else ()
+    if _is_shared(plan):
+        return (f"{plan.package} >={plan.recipe.version}",)
+    return tuple(sorted({s for one in _linked_later(plan, toolchain) for s in one.run_exports}))
 
 
 def run_dependencies(plan: Plan, toolchain: Toolchain) -> tuple[str, ...]:
@@ -118,7 +119,25 @@ def run_dependencies(plan: Plan, toolchain: Toolchain) -> tuple[str, ...]:
     exported = [
         s for s in _exported(plan, toolchain, ("weak", "strong")) if name_in(s) != "cuda-version"
     ]
-    return tuple(sorted({pin, *exported, *plan.recipe.run_requires}))
+    specs = {pin, *exported, *plan.recipe.run_requires}
+    specs |= {f"{one.name} >={one.version}" for one in _linked_later(plan, toolchain)}
+    # Or a solver could take another of the project's versions, which may lack GPUs.
+    own = {*plan.neighbours.required} & {*map(name_in, specs)}
+    specs |= {spec for spec in plan.recipe.requires if name_in(spec) in own and spec not in own}
+    return tuple(sorted(specs))
+
+
+def _is_shared(plan: Plan) -> bool:
+    return any(re.search(r"\.so(\.\d+)*$", path) for path in plan.work.scan(plan.work.stage))
+
+
+def _linked_later(plan: Plan, toolchain: Toolchain) -> list[OwnPackage]:
+    """What uses a static library or headers must link what they were built against, too."""
+    required = [one for one in toolchain.own if one.name in plan.neighbours.required]
+    if not required or _is_shared(plan):
+        return []
+    is_library = any(path.endswith((".a", *COMPILED)) for path in plan.work.scan(plan.work.stage))
+    return required if is_library else []
 
 
 def _exported(plan: Plan, toolchain: Toolchain, kinds: tuple[str, ...]) -> list[str]:

@@ -10,7 +10,7 @@ from depbuild.base import console
 from depbuild.base.errors import InputError
 from depbuild.plan.model import Neighbours
 from depbuild.recipe.checks import CONDA_VERSION
-from depbuild.recipe.load import outline_of
+from depbuild.recipe.load import load_recipe, outline_of
 from depbuild.recipe.lock import name_in
 from depbuild.recipe.model import Recipe
 from depbuild.recipe.project import Project, RecipeFiles
@@ -112,6 +112,11 @@ class Catalog:
                 f"{name} is built for {named[0].files.toolkit}, which {toolkit} cannot use",
                 "Write {{ toolkit }} in its name, or add this toolkit to it with `depbuild new`.",
             )
+        if built := next(
+            (spec for spec in specs if re.search(r"[\d*][ =]+[\w*]", spec[len(name) :])), None
+        ):
+            cause = f"{built!r} names a build, but the current one is always used"
+            raise asker.mistake("requires", cause, "Give only the name and a version.")
         broken = next((one for one in fitting if not one.has_version), None)
         if broken or (len(fitting) == 1 and {*specs} == {name}):
             return broken or fitting[0]
@@ -130,9 +135,11 @@ class Catalog:
 
     def _check_not_ours(self, asker: Listing, name: str) -> None:
         """Or the solver would be asked for it, and its answer would not help."""
-        if "cuda" not in name or (asker.recipe and asker.recipe.channels):
+        if not _TOOLKIT.search(name):
             return
         for one in self._listings:
+            if not one.recipe:  # it may be the one
+                load_recipe(one.files)
             if one.files.name == name:
                 fix = f'Ask for its package: "{one.package} =={one.version}".'
                 raise asker.mistake("requires", f"{name} is the name of a recipe", fix)

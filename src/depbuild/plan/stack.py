@@ -46,8 +46,8 @@ def stack_of(
             if lacking := next((one for one in below if one not in stack.plans), None):
                 stack.blocked[name] = stack.blocked.get(lacking, lacking)
             else:
-                for one in below:
-                    _check_gpus(plan, stack.plans[one])
+                for files in plan.neighbours.below.values():
+                    _check_gpus(plan, stack.plans[files.name])
                 stack.plans[name] = plan
         except Exception as error:  # one recipe's surprise must not end the night for the others
             stack.mistakes[name] = explained(error)
@@ -60,7 +60,8 @@ def stack_of(
 
 def _check_gpus(plan: Plan, required: Plan) -> None:
     """Verify proves later that each package holds exactly the targets that are compared here."""
-    if (plan.cuda, plan.targets.code) == (required.cuda, required.targets.code):
+    is_same = (plan.cuda, plan.targets.code) == (required.cuda, required.targets.code)
+    if is_same or not (plan.recipe.verify.gpu_code and required.recipe.verify.gpu_code):
         return
     from depbuild.arch.cover import unserved
 

@@ -78,6 +78,7 @@ class VerifyException:
 
 @dataclass(frozen=True, kw_only=True)
 class Verify:
+    gpu_code: bool = field(default=True, metadata=_STRICT)
     exceptions: tuple[VerifyException, ...] = ()
     # Globs for what the program that loads a plug-in brings along.
     external_libraries: tuple[str, ...] = ()
@@ -140,4 +141,4 @@ def without_logins(recipe: Recipe) -> Recipe:
 def public_channel(channel: str) -> str:
     """As a lock and a package name it. conda's tokens are a part of the path."""
     url = without_credentials(channel).rstrip("/")
-    return re.sub(r"(://[^/]+(?:/conda)?)/t/[^/]+/", r"\1/", url)
+    return re.sub(r"(?<!/)/t/[^/]+", "", url) if url.startswith("http") else url

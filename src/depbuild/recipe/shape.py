@@ -49,6 +49,7 @@ EXPECTED = {  # by key: what it must be, and an example
     "cmake.targets": ("a list of names", '["all"]'),
     "cmake.defines": ("a table", "{ BUILD_SHARED_LIBS = true }"),
     "verify": ("a table", "{ exceptions = [] }"),
+    "verify.gpu_code": _SWITCH,
     "verify.exceptions": ("a list of tables", '[{ files = ["hopper.cu"], archs = "9.0a" }]'),
     "verify.exceptions.files": ("a list of patterns", '["hopper.cu"]'),
     "verify.exceptions.archs": _TARGETS,

@@ -2,11 +2,13 @@
 
 import re
 from dataclasses import dataclass, field
+from fnmatch import filter as filter_names
 from fnmatch import fnmatchcase
 
 from depbuild.recipe.document import Table
 from depbuild.recipe.mistake import Mistake, quoted
 
+_TOOLKITS = [f"cuda{number}" for number in range(110, 200)]
 OWN_KEYS = ("variants", "only_variants")
 CONDA_NAME = r"[a-z0-9_]+(?:[.-][a-z0-9_]+)*"
 
@@ -59,7 +61,10 @@ class Variants:
             self._refuse(f"{key}.{inner}", "does not belong in a variant", fix)
         globs = table.get("toolkits", "*")
         globs = globs if isinstance(globs, list) else [globs]
-        if not all(isinstance(glob, str) and re.match(r"[a-z*?\[]", glob) for glob in globs):
+        if not globs or not all(
+            isinstance(glob, str) and filter_names(_TOOLKITS, glob.partition("-")[0])
+            for glob in globs
+        ):
             fix = 'Name them as their files are named: ["cuda12*", "cuda130"].'
             return self._refuse(f"{key}.toolkits", "must be a list of toolkits", fix)
         self.toolkits[name] = globs

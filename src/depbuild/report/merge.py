@@ -1,21 +1,52 @@
 """Taking over what a job of a CI matrix built: its packages and its line of the report."""
 
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from depbuild.base import console
+from depbuild.base import console, settings
 from depbuild.base.errors import BuildError, DepbuildError, explained
 from depbuild.base.files import read_state
 from depbuild.builders.counts import Counts
 from depbuild.engine.outcome import Outcome, StepRun
 from depbuild.engine.records import from_json
-from depbuild.package.local_channel import Channel
+from depbuild.package.local_channel import Channel, is_current, recipe_of
 from depbuild.plan.model import Request
+from depbuild.plan.stack import Stack
 from depbuild.report.night import STATUS_MARKS
 
 
-def merged(request: Request, jobs: Path) -> Outcome:
+def merge_all(stack: Stack, jobs: Path, asked: Collection[str]) -> dict[str, Outcome]:
+    """A package is taken only together with those that it was built with.
+
+    Those need no job of their own if they were not `asked` for, and the channel has them.
+    """
+    done: dict[str, Outcome] = {}
+    for name, request in stack.requests.items():
+        below = stack.plans[name].neighbours.below if name in stack.plans else {}
+        if lost := next((one.name for one in below.values() if not done[one.name].artifacts), None):
+            done[name] = Outcome(name, "skipped", note=f"it requires {lost}, which failed")
+        elif name not in asked and not (jobs / name).exists() and (current := _current(request)):
+            done[name] = Outcome(name, "up-to-date", artifacts=current)
+        else:
+            root = request.files.root
+            taken = {package: root / done[one.name].artifacts[0] for package, one in below.items()}
+            done[name] = _merged(request, jobs, taken)
+    return done
+
+
+def _current(request: Request) -> tuple[str, ...]:
+    channel = Channel(request.channel, settings.host_platform())
+    records = channel.records()
+    return tuple(
+        request.files.shown(channel.folder / name)
+        for name, row in sorted(records.items())
+        if recipe_of(row) == request.files.name and is_current(name, records)
+    )
+
+
+def _merged(request: Request, jobs: Path, below: Mapping[str, Path]) -> Outcome:
     """`jobs/NAME/` holds the `report.json` and the `dist/` of the job that built NAME."""
     name = request.files.name
     try:
@@ -26,6 +57,7 @@ def merged(request: Request, jobs: Path) -> Outcome:
             for package in packages:
                 if package.parent != theirs.folder or not theirs.holds(package.name):
                     raise BuildError(f"{package} is missing or damaged", "Run its job again.")
+            _check_built_with(packages[0], below)
             changed = Channel(request.channel, theirs.platform).publish(packages)
             outcome = replace(outcome, published=changed)
     except (DepbuildError, OSError) as error:
@@ -33,6 +65,18 @@ def merged(request: Request, jobs: Path) -> Outcome:
     if outcome.error:
         console.say(outcome.summary())
     return outcome
+
+
+def _check_built_with(package: Path, below: Mapping[str, Path]) -> None:
+    from depbuild.package.info import read_json
+
+    for name, other in below.items():
+        used = read_json(package, "depbuild.json")[0].get("built_with", {}).get(name)
+        if used and used != read_json(other, "depbuild.json")[0].get("content"):
+            raise BuildError(
+                f"its job built another {name} than {other.name}",
+                "That source moved between the jobs, or is not reproducible. Run both again.",
+            )
 
 
 def _read(report: Path, name: str) -> Outcome:

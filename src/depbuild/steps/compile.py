@@ -85,7 +85,7 @@ def run(plan: Plan, options: Options, patched: Patched, toolchain: Toolchain) ->
         roots = list(dict.fromkeys([job.folder, job.source, site.src]))
         install_listed(listed, roots, site.install_prefix, plan.files.shown(plan.files.folder))
         installed.collect(site, work.stage)
-    if not job.gate.has_seen_nvcc:
+    if plan.recipe.verify.gpu_code and not job.gate.has_seen_nvcc:
         console.warn(
             f"{plan.name}: the build never ran depbuild's nvcc, so any GPU code is not from the "
             "locked toolchain. If the library names an nvcc by its path, have it use plain nvcc"

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from depbuild import __version__
+from depbuild.base import console
+from depbuild.base.errors import BuildError
 from depbuild.plan.model import Plan
 from depbuild.plan.options import Options
 from depbuild.plan.supply import supply_of
@@ -26,6 +28,7 @@ def inputs(plan: Plan) -> Inputs:
     return {
         "archs": plan.targets.spec,
         "depbuild's version": __version__,  # a later one may know of more GPUs, or more faults
+        "verify.gpu_code": plan.recipe.verify.gpu_code,
         "verify.exceptions": [(files, targets.spec) for files, targets in plan.exceptions],
     }
 
@@ -39,7 +42,13 @@ def run(plan: Plan, options: Options, toolchain: Toolchain, _: Staged) -> Verifi
 
     found = gpucode.read_tree(plan.work.stage, _cuobjdump(toolchain, supply_of(plan, options)))
     expected = gpucode.expectation(plan.targets, plan.exceptions, plan.cuda)
-    gpucode.check_code(found, expected)
+    if plan.recipe.verify.gpu_code:
+        gpucode.check_code(found, expected)
+    elif found:
+        raise BuildError(
+            f"{console.some(one.member for one in found)}: has GPU code",
+            "Remove gpu_code = false from [verify].",
+        )
     summary = gpucode.summary(found, expected)
     return Verified(tuple(summary["cubins"]), tuple(summary["ptx"]), summary["runs_on"])
 

@@ -21,6 +21,7 @@ from depbuild.recipe.model import public_channel
 from depbuild.sources.download import cached, download
 
 PARALLEL_DOWNLOADS = 4
+_VARIABLE = re.compile(r"\$(?:\{(\w+)\}|([A-Z_][A-Z0-9_]+))")
 
 
 def solve(
@@ -32,12 +33,11 @@ def solve(
     cuda: str | None = None,
 ) -> tuple[Package, ...]:
     """`channels` come before conda-forge. `cuda` is what the GPU driver is taken to support."""
-    addresses = list(map(_with_variables, channels))
     rows = _rattler(
         f"cannot solve the toolchain ({', '.join(specs)})",
-        private=addresses,
+        private=channels,
         job="solve",
-        channels=[*addresses, _channel()],
+        channels=[*map(_with_variables, channels), _channel()],
         platform=platform,
         specs=list(specs),
         constraints=list(constraints),
@@ -71,7 +71,7 @@ def archives_of(
         )
     written = {public_channel(channel): channel for channel in channels}
     bases = {
-        name: _located(_with_variables(written.get(name, name)) if name else _channel())
+        name: _located(written.get(name, name) or _channel())
         for name in {package.channel for package in missing}
     }
 
@@ -82,7 +82,13 @@ def archives_of(
         with tempfile.TemporaryDirectory() as scratch:  # rattler knows where logins are kept
             file = Path(scratch, package.file_name)
             failure = f"cannot download {package.file_name} from {package.channel}"
-            _rattler(failure, private=[url], job="download", url=url, file=str(file))
+            _rattler(
+                failure,
+                private=[written.get(package.channel, "")],
+                job="download",
+                url=url,
+                file=str(file),
+            )
             return download([file.as_uri()], package.sha256)
 
     pool = ThreadPoolExecutor(PARALLEL_DOWNLOADS)
@@ -132,7 +138,8 @@ def matching(specs: Sequence[str], offered: Sequence[tuple[str, str, str]]) -> l
 
 
 def _located(channel: str) -> str:
-    return str(_rattler("cannot find the conda channel", [channel], job="locate", channel=channel))
+    address = _with_variables(channel)
+    return str(_rattler("cannot find the conda channel", [channel], job="locate", channel=address))
 
 
 def _with_variables(channel: str) -> str:
@@ -145,7 +152,7 @@ def _with_variables(channel: str) -> str:
         is_in_login = re.match(r"[^/]*@", channel[found.end() :])
         return quote(text, safe="") if is_in_login else text
 
-    return re.sub(r"\$(?:\{(\w+)\}|([A-Z_][A-Z0-9_]+))", value, channel)
+    return _VARIABLE.sub(value, channel)
 
 
 def _channel() -> str:
@@ -153,6 +160,7 @@ def _channel() -> str:
 
 
 def _rattler(failure: str, private: Sequence[str] = (), **job: object) -> Any:
+    """`private` has the channels, as a recipe writes them, whose secrets an error must not show."""
     with tempfile.NamedTemporaryFile("w", suffix=".json") as exchange:
         json.dump(job, exchange)
         exchange.flush()
@@ -160,6 +168,9 @@ def _rattler(failure: str, private: Sequence[str] = (), **job: object) -> Any:
         answer = json.loads(Path(exchange.name).read_bytes())
     if "error" in answer:
         told = re.sub(r"/t/[^/\s]+/", "/", scrubbed(answer["error"]))
+        for found in _VARIABLE.finditer(" ".join(private)):
+            secret = os.environ[found[1] or found[2]]
+            told = told.replace(secret, found[0]).replace(quote(secret, safe=""), found[0])
         lines = [line[:300] for line in told.splitlines()[:15]]
         if private and re.search(r"\b40[13]\b", told):
             lines.append("Put the channel's login into ~/.netrc, or set RATTLER_AUTH_FILE.")

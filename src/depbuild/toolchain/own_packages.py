@@ -1,11 +1,14 @@
 """The project's own packages in a toolchain: what they bring along, and laying them into a site."""
 
 import os
+import shutil
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from depbuild.base.errors import BuildError
+from depbuild.base.files import read_state, remove
+from depbuild.launcher import COMPILED
 from depbuild.package.info import read_json
 from depbuild.recipe.lock import Package, name_in
 from depbuild.toolchain import conda
@@ -56,7 +59,14 @@ def lay_over(archives: Sequence[Path], locked: Path, prefix: Path) -> None:
     A library's CMake files expect its dependencies in its own prefix. Installing them all again
     for each build of a package would take seconds, and fill the cache.
     """
-    conda.install(archives, prefix)
+    unpacked = prefix.with_name("unpacked")
+    conda.install(archives, prefix, store=unpacked)
+    for listing in unpacked.glob("*/info/paths.json"):
+        for row in read_state(listing)["paths"]:
+            # These go into the dependent's binaries, which must get the placeholder in turn.
+            if "prefix_placeholder" in row and row["_path"].endswith((*COMPILED, ".a", ".o")):
+                shutil.copyfile(listing.parents[1] / row["_path"], prefix / row["_path"])
+    remove(unpacked)
     _link_the_rest(locked, prefix)
 
 

@@ -42,8 +42,7 @@ async def solve(
             if version
         ],
     )
-    bases = [public_channel(rattler.Channel(channel).base_url) for channel in channels[:-1]]
-    places = {base: at for at, base in reversed(list(enumerate(bases)))}
+    bases = [public_channel(rattler.Channel(channel).base_url) for channel in channels]
     return [
         {
             "name": record.name.normalized,
@@ -52,7 +51,7 @@ async def solve(
             "sha256": (record.sha256 or b"").hex(),
             "subdir": str(record.subdir),
             "archive": "conda" if record.file_name.endswith(".conda") else "tar.bz2",
-            "channel": places.get(public_channel(record.channel or ""), len(bases)),
+            "channel": bases.index(public_channel(record.channel or "")) if client else 0,
         }
         for record in records
     ]
@@ -86,6 +85,11 @@ async def install(archives: list[str], prefix: str, unpacked: str, must_meet: li
     for spec in must_meet:
         if not any(rattler.MatchSpec(spec).matches(record) for record in records):
             raise ValueError(f"no locked package meets the run dependency {spec!r}")
+    by_name = {record.name.normalized: record for record in records}
+    for record in records:
+        for limit in map(rattler.MatchSpec, record.constrains):
+            if (other := by_name.get(limit.name.normalized)) and not limit.matches(other):
+                raise ValueError(f"{record.file_name} allows only {limit}, not {other.file_name}")
     await rattler.install(
         records, prefix, cache_dir=Path(unpacked), execute_link_scripts=False, show_progress=False
     )
