@@ -277,3 +277,20 @@ def test_a_merge_takes_a_package_only_with_what_it_was_built_with(stack):
     stack.append("base/base.h", "// Another header.\n")
     job("base-cuda130")
     assert "its job built another base-cuda130" in merged(1)["error"]
+
+
+def test_a_diamond_on_the_system_toolchain_is_the_same_in_any_folder(tmp_path, toolchain):
+    lock = (REPOSITORY / "recipes/magma/cuda118.lock").read_text().replace('"11.8"', '"13.0"')
+    compilers = toolchain("13.0") / "bin/x86_64-conda-linux-gnu"
+
+    def built_in(folder):
+        project = StackProject(tmp_path / folder, tmp_path / "cache").add_layers({"13.0": None})
+        project.env |= {"CC": f"{compilers}-gcc", "CXX": f"{compilers}-g++"}
+        project.env["CUDA_HOME"] = str(toolchain("13.0"))
+        for name in ("base", "mid", "top"):
+            project.set({"toolchain": "system"}, name)
+            project.write(f"recipes/{name}/cuda130.lock", lock)
+        project.set({"requires": ["base-cuda130", "mid-cuda130"]}, "top")
+        return project.run("build", "top-cuda130").stdout
+
+    assert built_in("one") == built_in("a-longer-name")
