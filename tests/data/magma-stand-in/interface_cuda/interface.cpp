@@ -1,4 +1,5 @@
 // As in MAGMA 2.9.0, this needs a patch on CUDA 13.
+#include <cuda.h>
 #include <cuda_runtime.h>
 
 extern "C" double stand_in_megahertz(int dev) {
