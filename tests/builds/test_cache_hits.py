@@ -1,6 +1,7 @@
 """A cache hit is never wrong, and what did not change is a hit."""
 
 import os
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
 from support.sites import TestSite
@@ -225,3 +226,14 @@ def test_findcudas_way_of_calling_is_cached(site):
         site.call("nvcc", "{src}/k.cu", "-c", "-odir", "objects", cwd=folder)
         assert site.events[-1].kind == kind
         (folder / "objects/k.o").unlink()
+
+
+def test_a_toolchain_that_is_linked_meanwhile_costs_no_hit(site):
+    """A new hard link changes the ctime of a file, as this does."""
+    header = next(site.site.sysroot.glob("usr/include/stdc-predef.h"))
+    site.write("f.cpp", f"#include <vector>\n{OLD}{USES}")
+    with ThreadPoolExecutor() as pool:
+        first = pool.submit(compiled, site)
+        while not wait([first], 0.01).done:
+            header.chmod(header.stat().st_mode)
+    assert (first.result(), compiled(site)) == (("local", "old"), ("cached", "old"))

@@ -119,7 +119,7 @@ def test_a_merged_failure_reads_as_its_job_wrote_it(tmp_path):
     night = Night.of(tmp_path, [failure("a-cuda130")], ENDED)
     (tmp_path / "a-cuda130").mkdir()
     (tmp_path / "a-cuda130/report.json").write_text(night.as_json())
-    outcome = merged(Request(RecipeFiles(tmp_path, "a", "cuda130")), tmp_path)
+    outcome = merged(Request(RecipeFiles(tmp_path, "a", "cuda130")), tmp_path, {})
     assert Night.of(tmp_path, [outcome], ENDED).as_json() == night.as_json()
 
 
@@ -127,7 +127,7 @@ def test_a_merged_failure_reads_as_its_job_wrote_it(tmp_path):
 def test_a_job_with_a_damaged_report_has_failed(tmp_path, content):
     (tmp_path / "a-cuda130").mkdir()
     (tmp_path / "a-cuda130/report.json").write_text(json.dumps(content))
-    outcome = merged(Request(RecipeFiles(tmp_path, "a", "cuda130")), tmp_path)
+    outcome = merged(Request(RecipeFiles(tmp_path, "a", "cuda130")), tmp_path, {})
     assert outcome.status == "failed"
     assert "no readable report" in outcome.error.cause
 

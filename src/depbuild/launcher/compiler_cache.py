@@ -160,9 +160,9 @@ class Ccache:
             "prefix_command": launcher.ON_MISS,
             # Its other mode hashes `nvcc -E`, which is the text of one target and not the host's.
             "prefix_command_cpp": "false",
-            # The launcher's own key and witness answer for the folder and the time.
+            # The launcher's own key and witness answer for the folder and the times.
             "hash_dir": "false",
-            "sloppiness": "time_macros",
+            "sloppiness": "time_macros, include_file_ctime",
         }
         lines = "".join(f"{name} = {value}\n" for name, value in options.items())
         write_whole(self._folder / "ccache.conf", os.fsencode(lines))

@@ -3,7 +3,7 @@
 import os
 import re
 
-from depbuild.launcher import ENVIRONMENT, SITE
+from depbuild.launcher import ENVIRONMENT, LOCKED, SITE
 from depbuild.launcher.spawn import content_of
 from depbuild.launcher.witness import Witness
 
@@ -81,7 +81,10 @@ def witness_of(
         return None
     # GCC also skips a copy of such a header. Should the copy change, ccache must see it.
     _add_to(depfile, [path for path in found if path not in read and _is_one_of(path, once)])
-    if not any(_is_newer(path, started_ns) for path in found):  # else: no answer will ever equal it
+    # The toolchain's files seem new whenever another toolchain gets hard links to them.
+    newer = [os.path.realpath(path) for path in found if _is_newer(path, started_ns)]
+    environment = os.readlink(f"{site}/{LOCKED}") + "/"
+    if all(path.startswith(environment) for path in newer):  # else: no answer will ever equal it
         witness.answer = witness.answer_now(site, cwd, dict(os.environ))
     return witness
 

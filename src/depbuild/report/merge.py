@@ -32,7 +32,7 @@ def merge_all(stack: Stack, jobs: Path, asked: Collection[str]) -> dict[str, Out
         else:
             root = request.files.root
             taken = {package: root / done[one.name].artifacts[0] for package, one in below.items()}
-            done[name] = _merged(request, jobs, taken)
+            done[name] = merged(request, jobs, taken)
     return done
 
 
@@ -46,7 +46,7 @@ def _current(request: Request) -> tuple[str, ...]:
     )
 
 
-def _merged(request: Request, jobs: Path, below: Mapping[str, Path]) -> Outcome:
+def merged(request: Request, jobs: Path, below: Mapping[str, Path]) -> Outcome:
     """`jobs/NAME/` holds the `report.json` and the `dist/` of the job that built NAME."""
     name = request.files.name
     try:
