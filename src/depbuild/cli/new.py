@@ -8,10 +8,11 @@ from depbuild.base import console
 from depbuild.base.errors import DepbuildError, InputError, explained
 from depbuild.cli import path_argument
 from depbuild.recipe.project import Project
+from depbuild.recipe.targets import toolkit_name
 from depbuild.scaffold import origins
 from depbuild.scaffold.comparison import described
 from depbuild.scaffold.new_library import add_library
-from depbuild.scaffold.new_version import Added, add_version, libraries_in_order, stem_of
+from depbuild.scaffold.new_version import Added, add_version, libraries_in_order
 from depbuild.scaffold.upstream import plain_version
 
 _SOURCES = "--url, --pypi, --git or --path"
@@ -100,7 +101,7 @@ def _origin(args: argparse.Namespace, project: Project) -> origins.Origin | None
 
 
 def _add_to_all(project: Project, own_keys: dict[str, object]) -> int:
-    stem, libraries = stem_of(str(own_keys["cuda"])), libraries_in_order(project)
+    stem, libraries = toolkit_name(str(own_keys["cuda"])), libraries_in_order(project)
     if not libraries:
         raise InputError("--all: recipes/ has no library", f"Start one with {_SOURCES}.")
     failed, names = {}, []

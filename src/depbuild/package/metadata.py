@@ -32,12 +32,17 @@ class Origin:
     toolchain: Toolchain
 
 
+@dataclass(frozen=True)
+class Described:
+    stem: str  # the package's file name without its ending
+    depends: tuple[str, ...]
+    content: str  # the digest of all that it gives to a build which requires it
+
+
 def write_info(
     plan: Plan, origin: Origin, placeholders: Mapping[str, str], gpu_targets: Mapping[str, object]
-) -> tuple[str, str]:
-    """Write `info/` into the stage. Returns the package's file name without its ending, and the
-    digest of all that it gives to a build which requires it.
-    """
+) -> Described:
+    """Write `info/` into the stage."""
     info, toolchain = plan.work.stage / "info", origin.toolchain
     recipe = recorded.recorded_recipe(plan, origin.commit)
     remove(info)
@@ -58,7 +63,8 @@ def write_info(
     for patch in plan.patches:
         write_whole(info / "recipe/patches" / patch.name, patch.content)
     recorded.copy_test(plan, info / "recipe" / recorded.TEST_FOLDER)
-    depends, exports = run_dependencies(plan, toolchain), _own_exports(plan, toolchain)
+    depends = _run_dependencies(plan, toolchain, stage)
+    exports = _own_exports(plan, toolchain, stage)
     if exports:
         _write_json(info / "run_exports.json", {"weak": exports})
     own, locked = toolchain.needed_for([*depends, *exports])
@@ -102,42 +108,41 @@ def write_info(
     whole = digest_of([index, stage, scan(info, plan.work.state("info.hashes"))])
     index["build"] = f"h{whole[:BUILD_HASH_DIGITS]}_{recipe.build_number}"
     _write_json(info / "index.json", index)
-    return f"{plan.package}-{recipe.version}-{index['build']}", content
+    return Described(f"{plan.package}-{recipe.version}-{index['build']}", depends, content)
 
 
-def _own_exports(plan: Plan, toolchain: Toolchain) -> tuple[str, ...]:
+def _own_exports(plan: Plan, toolchain: Toolchain, stage: Tree) -> tuple[str, ...]:
     if plan.recipe.run_exports is not None:
         return plan.recipe.run_exports
-    if _is_shared(plan):
+    if _is_shared(stage):
         return (f"{plan.package} >={plan.recipe.version}",)
-    return tuple(sorted({s for one in _linked_later(plan, toolchain) for s in one.run_exports}))
+    passed_on = _linked_later(plan, toolchain, stage)
+    return tuple(sorted({spec for one in passed_on for spec in one.run_exports}))
 
 
-def run_dependencies(plan: Plan, toolchain: Toolchain) -> tuple[str, ...]:
+def _run_dependencies(plan: Plan, toolchain: Toolchain, stage: Tree) -> tuple[str, ...]:
     major = int(plan.cuda.partition(".")[0])
     pin = f"cuda-version >={plan.cuda},<{major + 1}"
     exported = [
         s for s in _exported(plan, toolchain, ("weak", "strong")) if name_in(s) != "cuda-version"
     ]
     specs = {pin, *exported, *plan.recipe.run_requires}
-    specs |= {f"{one.name} >={one.version}" for one in _linked_later(plan, toolchain)}
+    specs |= {f"{one.name} >={one.version}" for one in _linked_later(plan, toolchain, stage)}
     # Or a solver could take another of the project's versions, which may lack GPUs.
     own = {*plan.neighbours.required} & {*map(name_in, specs)}
     specs |= {spec for spec in plan.recipe.requires if name_in(spec) in own and spec not in own}
     return tuple(sorted(specs))
 
 
-def _is_shared(plan: Plan) -> bool:
-    return any(re.search(r"\.so(\.\d+)*$", path) for path in plan.work.scan(plan.work.stage))
+def _is_shared(stage: Tree) -> bool:
+    return any(re.search(r"\.so(\.\d+)*$", path) for path in stage)
 
 
-def _linked_later(plan: Plan, toolchain: Toolchain) -> list[OwnPackage]:
+def _linked_later(plan: Plan, toolchain: Toolchain, stage: Tree) -> list[OwnPackage]:
     """What uses a static library or headers must link what they were built against, too."""
-    required = [one for one in toolchain.own if one.name in plan.neighbours.required]
-    if not required or _is_shared(plan):
+    if _is_shared(stage) or not any(path.endswith((".a", *COMPILED)) for path in stage):
         return []
-    is_library = any(path.endswith((".a", *COMPILED)) for path in plan.work.scan(plan.work.stage))
-    return required if is_library else []
+    return [one for one in toolchain.own if one.name in plan.neighbours.required]
 
 
 def _exported(plan: Plan, toolchain: Toolchain, kinds: tuple[str, ...]) -> list[str]:

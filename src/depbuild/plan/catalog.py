@@ -15,6 +15,7 @@ from depbuild.recipe.lock import name_in
 from depbuild.recipe.model import Recipe
 from depbuild.recipe.project import Project, RecipeFiles
 from depbuild.recipe.shape import REQUIRED
+from depbuild.recipe.targets import toolkit_name
 
 _TOOLKIT = re.compile(r"(?<![a-z0-9])cuda(\d\d)(\d)(?![a-z0-9])")
 
@@ -135,7 +136,7 @@ class Catalog:
 
     def _check_not_ours(self, asker: Listing, name: str) -> None:
         """Or the solver would be asked for it, and its answer would not help."""
-        if not _TOOLKIT.search(name):
+        if not (toolkit := _TOOLKIT.search(name)):
             return
         for one in self._listings:
             if not one.recipe:  # it may be the one
@@ -145,8 +146,7 @@ class Catalog:
                 raise asker.mistake("requires", f"{name} is the name of a recipe", fix)
         for one in self._listings:
             is_alike = _TOOLKIT.sub("", name) == _TOOLKIT.sub("", one.package)
-            toolkit = _TOOLKIT.search(name)
-            if toolkit and (is_alike or name.startswith(f"{one.files.library}-{toolkit[0]}")):
+            if is_alike or name.startswith(f"{one.files.library}-{toolkit[0]}"):
                 add = f"depbuild new {one.files.library} --cuda {toolkit[1]}.{toolkit[2]}"
                 cause = f"{asker.files.name} needs {name}, which no recipe builds"
                 why = self._project.why_absent(name)
@@ -184,7 +184,7 @@ class Catalog:
         siblings = [one for one in self._listings if one.files.library == own.files.library]
         names = {one.package for one in siblings if rank(one) <= rank(own)}
         names |= {own.package, f"{own.files.library}-{own.files.toolkit}"}
-        known = [f"cuda{toolkit.version.replace('.', '')}" for toolkit in toolkits()]
+        known = [toolkit_name(toolkit.version) for toolkit in toolkits()]
         rivals = {_TOOLKIT.sub(toolkit, name) for name in names for toolkit in known}
         return tuple(sorted(rivals - {own.package}))
 

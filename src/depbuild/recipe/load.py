@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -152,12 +153,14 @@ def _filled(recipe: Recipe, files: RecipeFiles) -> tuple[Recipe, list[Mistake]]:
             mistakes.append(Mistake(f"source.{key}", error.cause, error.fix))
             return template
 
+    seen = cache(lambda: _seen(recipe, files))
+
     def rendered(key: str, *templates: str) -> tuple[str, ...]:
         texts = []
         for template in templates:
             try:
                 is_plain = "{{" not in template
-                texts.append(template if is_plain else render_value(template, _seen(recipe, files)))
+                texts.append(template if is_plain else render_value(template, seen()))
             except InputError as error:
                 mistakes.append(Mistake(key, error.cause, error.fix))
         return tuple(texts)

@@ -4,6 +4,10 @@ from depbuild import arch
 from depbuild.recipe.model import Recipe
 
 
+def toolkit_name(cuda: str) -> str:
+    return "cuda" + arch.toolkit(cuda).version.replace(".", "")
+
+
 def spec_of(recipe: Recipe, platform: str) -> str:
     if isinstance(recipe.archs, str):
         return recipe.archs
@@ -28,6 +32,6 @@ def variables_of(recipe: Recipe, targets: arch.Resolution) -> dict[str, object]:
         "cubins": list(map(str, targets.cubins)),
         "ptx": list(map(str, targets.ptx)),
         "cuda": recipe.cuda,
-        "toolkit": f"cuda{targets.cuda.replace('.', '')}",
+        "toolkit": toolkit_name(targets.cuda),
         "version": recipe.version,
     }

@@ -70,8 +70,9 @@ def merged(request: Request, jobs: Path, below: Mapping[str, Path]) -> Outcome:
 def _check_built_with(package: Path, below: Mapping[str, Path]) -> None:
     from depbuild.package.info import read_json
 
+    built_with = read_json(package, "depbuild.json")[0].get("built_with", {}) if below else {}
     for name, other in below.items():
-        used = read_json(package, "depbuild.json")[0].get("built_with", {}).get(name)
+        used = built_with.get(name)
         if used and used != read_json(other, "depbuild.json")[0].get("content"):
             raise BuildError(
                 f"its job built another {name} than {other.name}",

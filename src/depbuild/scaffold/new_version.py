@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from depbuild import arch
 from depbuild.arch.known import release, toolkits
 from depbuild.base.errors import InputError, InputErrors
 from depbuild.plan.catalog import Catalog
@@ -15,6 +14,7 @@ from depbuild.recipe.document import read_table
 from depbuild.recipe.load import load_recipe, outline_of
 from depbuild.recipe.lock import Section, dump_lock
 from depbuild.recipe.project import Project, RecipeFiles
+from depbuild.recipe.targets import toolkit_name
 from depbuild.recipe.write import edited
 from depbuild.scaffold.draft import Contents, create_all, drafted, no_such_library
 from depbuild.scaffold.solving import solved
@@ -33,13 +33,9 @@ class Added:
         return self.recipes[0]
 
 
-def stem_of(cuda: str) -> str:
-    return "cuda" + arch.toolkit(cuda).version.replace(".", "")
-
-
 def files_for(project: Project, library: str, cuda: str) -> RecipeFiles:
     """The files of a recipe that must not exist yet."""
-    files = RecipeFiles(project.root, library, stem_of(cuda))
+    files = RecipeFiles(project.root, library, toolkit_name(cuda))
     for path in (files.own, files.lock):
         if os.path.lexists(path):
             raise InputError(

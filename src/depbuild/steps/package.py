@@ -48,7 +48,7 @@ def run(
     staged: Staged,
     verified: Verified,
 ) -> Packed:
-    from depbuild.package.metadata import Origin, run_dependencies, write_info
+    from depbuild.package.metadata import Origin, write_info
     from depbuild.package.pack import pack
 
     toolchain.ensure(supply_of(plan, options))
@@ -59,7 +59,7 @@ def run(
         licence=source_of(plan, patched).file(licence) if licence else None,
         toolchain=toolchain,
     )
-    stem, content = write_info(plan, origin, staged.placeholders, gpu_targets=asdict(verified))
+    described = write_info(plan, origin, staged.placeholders, gpu_targets=asdict(verified))
     remove(plan.work.packages)
-    pack(plan.work, [f"{stem}.{ending}" for ending in plan.recipe.formats], plan.epoch)
-    return Packed(plan.work.scan(plan.work.packages), run_dependencies(plan, toolchain), content)
+    pack(plan.work, [f"{described.stem}.{ending}" for ending in plan.recipe.formats], plan.epoch)
+    return Packed(plan.work.scan(plan.work.packages), described.depends, described.content)

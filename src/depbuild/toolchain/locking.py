@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from depbuild import arch
 from depbuild.recipe.lock import Needs, Section, name_in
-from depbuild.recipe.model import public_channel
 from depbuild.toolchain import conda
 
 # CMake knows the `f` targets from 3.31.8 and 4.0.2. The rest are the oldest that have our options.
@@ -15,15 +14,14 @@ NEWEST_GLIBC = "2.28"
 def solve_section(
     needs: Needs, platform: str, channels: Sequence[str] = (), asked_below: Sequence[str] = ()
 ) -> Section:
-    """`channels` has the logins of those in `needs`. `asked_below` is what the recipes that this
+    """`channels` are those of `needs`, with logins. `asked_below` is what the recipes that this
     one requires ask for: a package that both get should be of one version.
     """
-    written = {public_channel(channel): channel for channel in channels}
     named = {"cmake", *(name_in(spec) for spec in needs.requires if spec != name_in(spec))}
     packages = conda.solve(
         specs_for(needs, platform),
         platform,
-        channels=[written.get(channel, channel) for channel in needs.channels],
+        channels=channels,
         constraints=[spec for spec in asked_below if name_in(spec) not in named],
         cuda=needs.cuda,
     )
