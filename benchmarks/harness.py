@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import time
+import uuid
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,8 +13,10 @@ from typing import Any
 from libraries import REPOSITORY, Library, write
 
 from depbuild.base import settings
+from depbuild.base.files import remove
 from depbuild.recipe.load import load_recipe
-from depbuild.recipe.project import RecipeFiles
+from depbuild.recipe.model import Recipe
+from depbuild.recipe.project import Project
 from depbuild.recipe.write import edited
 from depbuild.toolchain import conda
 from depbuild.toolchain.environment import Environment
@@ -30,6 +33,11 @@ def timed(command: Sequence[str | Path], cwd: Path, env: Mapping[str, str]) -> t
     return time.perf_counter() - started, done.stdout
 
 
+def processor_seconds() -> float:
+    """Of all the programs that we have waited for."""
+    return sum(os.times()[2:4])
+
+
 def program(name: str) -> Path:
     """A program from conda-forge."""
     return Environment(conda.solve([name], settings.host_platform())).ensure() / "bin" / name
@@ -37,9 +45,10 @@ def program(name: str) -> Path:
 
 def new_machine(folder: Path) -> dict[str, str]:
     """Variables for a cache that knows nothing. Only downloads are lent, to save the network."""
-    folder.mkdir()
     (settings.cache_folder() / "downloads").mkdir(parents=True, exist_ok=True)
-    (folder / "downloads").symlink_to(settings.cache_folder() / "downloads")
+    if not folder.exists():
+        folder.mkdir(parents=True)
+        (folder / "downloads").symlink_to(settings.cache_folder() / "downloads")
     return {"DEPBUILD_CACHE": str(folder), "DEPBUILD_COMPILER_CACHE": ""}
 
 
@@ -48,31 +57,47 @@ class Checkout:
 
     def __init__(self, root: Path, library: Library, env: Mapping[str, str]) -> None:
         self.root, self.library = root, library
-        self.files = RecipeFiles(root, library.name, "cuda130")
         self.env = {**os.environ, **env}
         self.env.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed depbuild has its bytecode
+        remove(root)
         library.lay_out(root)
         for name in ("dodo.py", "pyproject.toml"):
             write(root / name, (REPOSITORY / name).read_text())
+        (self.files,) = Project.at(root).select([library.recipe])
+        source = [f"--source={library.source}"] if library.source else []
+        self._chosen = [self.files.name, *source]
         self.set(archs=library.archs)
 
-    def set(self, **keys: object) -> None:
-        self.files.shared.write_bytes(edited(self.files.shared, keys))
+    @property
+    def recipe(self) -> Recipe:
+        return load_recipe(self.files).recipe
 
-    def patch_one_file(self) -> None:
-        name = self.library.cpp_file
-        patch = f"--- a/{name}\n+++ b/{name}\n@@ -0,0 +1 @@\n+int added_by_a_patch = 1;\n"
+    def set(self, **keys: object) -> None:
+        self.files.own.write_bytes(edited(self.files.own, keys))
+
+    def patch(self, name: str) -> None:
+        """Edit a source file, in a way that no cache has seen."""
+        added = f"added_{uuid.uuid4().hex}"
+        code = f"__global__ void {added}() {{}}" if name.endswith(".cu") else f"int {added} = 1;"
+        patch = f"--- a/{name}\n+++ b/{name}\n@@ -0,0 +1 @@\n+{code}\n"
         write(self.files.patches / "one.patch", patch)
-        self.set(patches=[*load_recipe(self.files).recipe.patches, "one.patch"])
+        self.set(patches=list(dict.fromkeys([*self.recipe.patches, "one.patch"])))
 
     def doit(self, *words: str) -> tuple[float, str]:
         return timed([sys.executable, "-m", "doit", *words], self.root, self.env)
 
+    def in_site(self, *command: str | Path) -> str:
+        """What a command prints in a newly configured build folder."""
+        shell = [sys.executable, "-m", "depbuild", "shell", *self._chosen, "--fresh", "--"]
+        return timed([*shell, *command], self.root, self.env)[1]
+
     def install_toolchain(self) -> None:
-        self.doit(f"{self.files.name}:toolchain")
+        """In a folder of its own, so that this one stays fresh."""
+        Checkout(self.root.with_name("warm-up"), self.library, self.env).in_site("true")
+        remove(Path(self.env["DEPBUILD_CACHE"], "toolchains/detected"))
 
     def build(self, *words: str) -> tuple[float, dict[str, Any]]:
-        seconds, printed = self.doit("build", self.files.name, "--json", *words)
+        seconds, printed = self.doit("build", *self._chosen, "--json", *words)
         (recipe,) = json.loads(printed)["recipes"]
         steps = ", ".join(f"{step['name']} {step['seconds']}" for step in recipe["steps"])
         print(f"  {seconds:.2f} s: {recipe['compiled']}; {steps}", file=sys.stderr)

@@ -1,9 +1,13 @@
 """The libraries that the benchmarks build, each as a depbuild project."""
 
 import shutil
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+
+from depbuild.recipe.load import load_recipe
+from depbuild.recipe.project import Project
 
 REPOSITORY = Path(__file__).parents[1]
 
@@ -81,13 +85,11 @@ PATCH = """\
 
 @dataclass(frozen=True)
 class Library:
-    name: str
+    recipe: str  # such as bench-cuda130
     lay_out: Callable[[Path], None]  # writes a project into a folder
     archs: str
     one_more: str
-    cpp_file: str  # the one that a patch changes
-    requires: tuple[str, ...] = ()
-    defines: dict[str, str] = field(default_factory=dict)
+    source: Path | None = None  # in place of the recipe's
 
 
 def write(path: Path, text: str) -> None:
@@ -103,10 +105,10 @@ def _project(root: Path) -> None:
     shutil.copy(REPOSITORY / "recipes/demo/cuda130.lock", root / "recipes/bench")
 
 
-def _templates(root: Path) -> None:
+def _templates(root: Path, kernels_per_file: Sequence[int] = KERNELS_PER_FILE) -> None:
     _project(root)
     write(root / "source/include/gemm.cuh", KERNEL)
-    for number, count in enumerate(KERNELS_PER_FILE):
+    for number, count in enumerate(kernels_per_file):
         lines = ['#include "gemm.cuh"', f"void launch_{number}(void* p, int n) {{"]
         for index in range(count):
             kind = PRECISIONS[index % 4]
@@ -117,9 +119,16 @@ def _templates(root: Path) -> None:
         write(root / f"source/src/host_{number}.cpp", HOST.format(number))
 
 
-def _lightgbm(root: Path) -> None:
-    for folder in ("recipes/lightgbm", "patches/lightgbm"):
-        shutil.copytree(REPOSITORY / folder, root / folder)
+def of_recipe(project: Path, name: str, source: Path | None, archs: str, one_more: str) -> Library:
+    (files,) = Project.at(project).select([name])
+
+    def lay_out(root: Path) -> None:
+        own = load_recipe(files).recipe.source.path
+        folders = [files.folder, files.patches, *([files.root / own] if own else [])]
+        for folder in filter(Path.is_dir, folders):
+            shutil.copytree(folder, root / files.shown(folder), dirs_exist_ok=True)
+
+    return Library(files.name, lay_out, archs, one_more, source and source.resolve())
 
 
 def many_files(root: Path, files: int, archive_bytes: int) -> None:
@@ -141,22 +150,9 @@ def many_files(root: Path, files: int, archive_bytes: int) -> None:
         write(root / f"source/{folder}/part_{number // 100}/data_{number}.c", text)
 
 
-LIBRARIES = {
-    "generated": Library(
-        "bench",
-        _templates,
-        archs="7.5;8.0;9.0;10.0;12.0",
-        one_more="7.5;8.0;8.6;9.0;10.0;12.0",
-        cpp_file="src/host_3.cpp",
-    ),
-    # With five targets its plain build takes most of an hour on two cores.
-    "lightgbm": Library(
-        "lightgbm",
-        _lightgbm,
-        archs="8.0",
-        one_more="8.0;9.0",
-        cpp_file="src/io/parser.cpp",
-        requires=("nccl",),
-        defines={"USE_CUDA": "ON", "BUILD_WITH_SHARED_NCCL": "ON", "BUILD_CLI": "OFF"},
-    ),
-}
+GENERATED = Library(
+    "bench-cuda130", _templates, "7.5;8.0;9.0;10.0;12.0", one_more="7.5;8.0;8.6;9.0;10.0;12.0"
+)
+ONE_HEAVY_FILE = Library(
+    "bench-cuda130", partial(_templates, kernels_per_file=[36]), "7.5;8.0;9.0;12.0", one_more=""
+)

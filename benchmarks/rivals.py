@@ -3,25 +3,28 @@
 import json
 import os
 import shlex
-import shutil
 from pathlib import Path
 
 from harness import JOBS, Checkout, program, timed
-from libraries import Library, write
+from libraries import write
 
 from depbuild import arch
-from depbuild.recipe.lock import read_lock
+from depbuild.base.files import remove
+from depbuild.plan.values import values_of
+from depbuild.recipe.lock import name_in, read_lock
+from depbuild.recipe.model import Recipe
 from depbuild.toolchain.environment import Environment
 
 TRIPLE = "x86_64-conda-linux-gnu"
 SAME_VERSION = ("cuda-nvcc", "cuda-version", "gxx_linux-64", "sysroot_linux-64", "cmake", "ninja")
 
 
-def _defines(library: Library, archs: str) -> list[str]:
+def _defines(recipe: Recipe, archs: str) -> list[str]:
+    targets = arch.resolve(archs, recipe.cuda)
     defines = {
         "CMAKE_BUILD_TYPE": "Release",
-        "CMAKE_CUDA_ARCHITECTURES": arch.resolve(archs, "13.0").cmake,
-        **library.defines,
+        **values_of(recipe, targets, str).defines,
+        "CMAKE_CUDA_ARCHITECTURES": targets.cmake,
     }
     return [f"-D{name}={value}" for name, value in defines.items()]
 
@@ -30,26 +33,37 @@ def _locked(checkout: Checkout) -> Environment:
     return Environment(read_lock(checkout.files)["linux-64"].packages)
 
 
-def plain_build(checkout: Checkout, source: Path, folder: Path) -> float:
-    """Configure, build and install, with the same compilers and as many jobs."""
-    prefix = _locked(checkout).ensure()
-    shutil.copytree(source, folder / "source")
-    env = {
-        "PATH": f"{prefix}/bin:{os.defpath}",
-        "CC": f"{prefix}/bin/{TRIPLE}-gcc",
-        "CXX": f"{prefix}/bin/{TRIPLE}-g++",
-        "CUDAHOSTCXX": f"{prefix}/bin/{TRIPLE}-g++",
-        "CMAKE_PREFIX_PATH": f"{prefix}:{prefix}/targets/x86_64-linux",
-        "CXXFLAGS": f"-isystem {prefix}/include",
-        "CUDAFLAGS": f"-isystem {prefix}/include",
-    }
-    defines = _defines(checkout.library, checkout.library.archs)
-    commands = (
-        ["cmake", "-G", "Ninja", "-S", "source", "-B", "out", *defines],
-        ["ninja", "-C", "out", "-j", str(JOBS)],
-        ["cmake", "--install", "out", "--prefix", "installed"],
-    )
-    return sum(timed(command, folder, env)[0] for command in commands)
+class PlainBuild:
+    """CMake and Ninja on the patched source, with the same compilers and as many jobs."""
+
+    def __init__(self, checkout: Checkout, folder: Path) -> None:
+        remove(folder)
+        folder.mkdir()
+        checkout.in_site("cp", "-a", "../src", folder)
+        prefix = _locked(checkout).ensure()
+        self._recipe, self._folder = checkout.recipe, folder
+        self.out = folder / "out"
+        self.env = {
+            "PATH": f"{prefix}/bin:{os.defpath}",
+            "CC": f"{prefix}/bin/{TRIPLE}-gcc",
+            "CXX": f"{prefix}/bin/{TRIPLE}-g++",
+            "CUDAHOSTCXX": f"{prefix}/bin/{TRIPLE}-g++",
+            "CMAKE_PREFIX_PATH": f"{prefix}:{prefix}/targets/x86_64-linux",
+            "CXXFLAGS": f"-isystem {prefix}/include",
+            "CUDAFLAGS": f"-isystem {prefix}/include",
+        }
+
+    def configure(self) -> float:
+        source, archs = f"src/{self._recipe.build.directory}", str(self._recipe.archs)
+        command = ["cmake", "-G", "Ninja", "-S", source, "-B", "out"]
+        return timed([*command, *_defines(self._recipe, archs)], self._folder, self.env)[0]
+
+    def run(self) -> float:
+        commands = (
+            ["ninja", "-C", "out", "-j", str(JOBS), *self._recipe.cmake.targets],
+            ["cmake", "--install", "out", "--prefix", "installed"],
+        )
+        return self.configure() + sum(timed(one, self._folder, self.env)[0] for one in commands)
 
 
 class RattlerBuild:
@@ -57,19 +71,19 @@ class RattlerBuild:
 
     def __init__(self, checkout: Checkout, source: Path, ccache: Path | None) -> None:
         self._program = program("rattler-build")
-        self._library, self._source, self._ccache = checkout.library, source, ccache
+        self._recipe, self._source, self._ccache = checkout.recipe, source, ccache
         self._specs = [
             f"{package.name} =={package.version}"
             for package in _locked(checkout).packages
-            if package.name in (*SAME_VERSION, "ccache", *checkout.library.requires)
+            if package.name in (*SAME_VERSION, "ccache", *map(name_in, self._recipe.requires))
         ]
 
     def warm_up(self, folder: Path) -> None:
         """Download and unpack the toolchain, which no figure counts."""
         self._run(folder, ["true"])
 
-    def build(self, folder: Path, archs: str, *, patched: bool = False) -> float:
-        configure = ["cmake", "-G", "Ninja", "-B", "out", *_defines(self._library, archs)]
+    def build(self, folder: Path, archs: str, *, patched: str = "") -> float:
+        configure = ["cmake", "-G", "Ninja", "-B", "out", *_defines(self._recipe, archs)]
         script = ['export CUDAFLAGS="-isystem $BUILD_PREFIX/include"']
         script.append('export CXXFLAGS="-isystem $BUILD_PREFIX/include" CFLAGS=')
         script.append('export CMAKE_PREFIX_PATH="$BUILD_PREFIX:$BUILD_PREFIX/targets/x86_64-linux"')
@@ -78,13 +92,14 @@ class RattlerBuild:
             script.append("export CCACHE_DEPEND=1 CCACHE_NOHASHDIR=1 CCACHE_COMPILERCHECK=none")
             configure += [f"-DCMAKE_{name}_COMPILER_LAUNCHER=ccache" for name in ("CXX", "CUDA")]
         if patched:
-            script.append(f"sed -i '1i int added_by_a_patch = 1;' {self._library.cpp_file}")
-        script += [shlex.join(configure), f"ninja -C out -j {JOBS}"]
+            script.append(f"sed -i '1i int added_by_a_patch = 1;' {patched}")
+        build = ["ninja", "-C", "out", "-j", str(JOBS), *self._recipe.cmake.targets]
+        script += [shlex.join(configure), shlex.join(build)]
         return self._run(folder, [*script, 'cmake --install out --prefix "$PREFIX"'])
 
     def _run(self, folder: Path, script: list[str]) -> float:
         recipe = {
-            "package": {"name": self._library.name, "version": "1.0"},
+            "package": {"name": "rival", "version": "1.0"},
             "source": {"path": str(self._source), "use_gitignore": False},
             "build": {"script": script},
             "requirements": {"build": self._specs},

@@ -22,7 +22,7 @@ sys.exit(status)
 
 def measure(files: int) -> list[str]:
     lay_out = partial(many_files, files=files, archive_bytes=ARCHIVE_BYTES)
-    library = Library("bench", lay_out, archs="8.0", one_more="", cpp_file="")
+    library = Library("bench-cuda130", lay_out, archs="8.0", one_more="")
     with tempfile.TemporaryDirectory(prefix="depbuild-scale-") as scratch:
         checkout = Checkout(Path(scratch), library, {"DEPBUILD_COMPILER_CACHE": "off"})
         command = [sys.executable, "-c", BUILD_AND_TELL_MEMORY]

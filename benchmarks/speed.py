@@ -1,183 +1,211 @@
-"""depbuild's rebuilds beside plain CMake and Ninja, and rattler-build. See docs/speed.md."""
+"""depbuild beside plain CMake and Ninja, and rattler-build. See docs/speed.md."""
 
 import argparse
-import heapq
 import json
 import shutil
 import statistics
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
-from harness import Checkout, new_machine, print_table, program
-from libraries import LIBRARIES, REPOSITORY, Library
-from rivals import RattlerBuild, plain_build
+from harness import JOBS, Checkout, new_machine, print_table, processor_seconds, program
+from libraries import GENERATED, ONE_HEAVY_FILE, REPOSITORY, Library, of_recipe
+from rivals import PlainBuild, RattlerBuild
 
-from depbuild.base.files import remove
+from depbuild.base.files import read_state, remove, write_state
 
 sys.path.append(str(REPOSITORY / "tests"))
 from support.dask_cluster import DaskCluster
 from support.projects import wait_for
 from support.servers import free_port, is_listening
 
+PLAIN = "plain CMake and Ninja"
 COLD = "cold, toolchain present"
-SHARED = "cold with share_ptx from 7.5 and 10.0, one more target"
 NOTHING = "nothing changed"
-ONE_FILE = "one C++ file changed by a patch"
+FRESH = "fresh folder, warm cache"
 ADDED = "a target added"
 REMOVED = "a target removed"
-FRESH = "fresh checkout in another folder, warm cache"
-CASES = (COLD, SHARED, NOTHING, ONE_FILE, ADDED, REMOVED, FRESH)
-PARTS = ("share-ptx", "rattler-build", "cluster")
+Seconds = dict[str, float]
 
 
-def one_fewer(library: Library) -> str:
-    """A list that no earlier case has built, so that ccache cannot answer for it."""
-    return (library.archs if ";" in library.archs else library.one_more).partition(";")[2]
+class Run:
+    """Each part gives the seconds of its cases. All but `split` go on from `plain` and `cold`."""
 
+    def __init__(self, folder: Path, library: Library, repeats: int, busy: bool) -> None:
+        self._folder, self._library, self._repeats, self._busy = folder, library, repeats, busy
+        self._machine = new_machine(folder / "cache")
 
-def cold_pairs(scratch: Path, ours: Checkout, source: Path, repeats: int) -> tuple[float, float]:
-    """Medians of plain and cold builds in turn: single runs differ by more than the two do."""
-    pairs = []
-    for _ in range(repeats):
-        for name in ("plain", "cache/compiler", "cache/times", "cache/toolchains/detected"):
-            remove(scratch / name)
-        for name in ("build", "dist"):
-            remove(ours.root / name)
-        pairs.append((plain_build(ours, source, scratch / "plain"), ours.build()[0]))
-    shown = "; ".join(f"{plain:.1f} and {cold:.1f}" for plain, cold in pairs)
-    print(f"Plain CMake and Ninja, and depbuild cold, in seconds: {shown}.\n", flush=True)
-    plain, cold = map(statistics.median, zip(*pairs, strict=True))
-    return plain, cold
+    def plain(self) -> Seconds:
+        return {PLAIN: self._long(PlainBuild(self._checkout(), self._folder / "plain").run)}
 
+    def cold(self) -> Seconds:
+        for name in ("compiler", "times"):
+            remove(self._folder / "cache" / name)
+        ours = self._checkout()
+        ours.install_toolchain()
+        seconds = self._long(lambda: ours.build()[0])
+        shutil.copy(ours.root / ours.build()[1]["artifacts"][0], self._folder / "cold.conda")
+        times = self._folder / f"cache/times/{ours.files.library}.json"
+        shutil.copy(times, self._folder / "times.json")
+        return {COLD: seconds}
 
-def depbuild_cases(
-    scratch: Path, ours: Checkout, machine: dict[str, str], share_ptx: bool
-) -> dict[str, float]:
-    """Goes on from a cold build."""
-    library, seconds = ours.library, {}
-    _, built = ours.build()
-    shutil.copytree(scratch / "cache/times", scratch / "times")
-    shutil.copy(ours.root / built["artifacts"][0], scratch / "cold.conda")
-    seconds[NOTHING] = statistics.median(ours.build("--offline")[0] for _ in range(7))
-    seconds[FRESH], _ = Checkout(scratch / "else/where", library, machine).build()
-    ours.patch_one_file()
-    seconds[ONE_FILE], _ = ours.build()
-    for case, archs in ((ADDED, library.one_more), (REMOVED, one_fewer(library))):
-        ours.set(archs=archs)
-        seconds[case], _ = ours.build()
-    if share_ptx:
-        shared = Checkout(scratch / "shared", library, new_machine(scratch / "cache-2"))
-        shared.set(archs=library.one_more, share_ptx=["7.5", "10.0"])
-        shared.install_toolchain()
-        seconds[SHARED], _ = shared.build()
-    return seconds
+    def rebuilds(self) -> Seconds:
+        fresh = [self._as_cold(self._checkout("else/where")) for _ in range(self._repeats)]
+        ours = self._checkout()
+        ours.build()
+        seconds = {FRESH: statistics.median(fresh)}
+        seconds[NOTHING] = statistics.median(ours.build("--offline")[0] for _ in range(7))
+        for case, name in self._median_files().items():
+            runs = []
+            for _ in range(self._repeats):
+                ours.patch(name)
+                runs.append(ours.build()[0])
+            seconds[case] = statistics.median(runs)
+        return seconds
 
+    def targets(self) -> Seconds:
+        ours, seconds = self._checkout(), {}
+        for case, archs in ((ADDED, self._library.one_more), (REMOVED, self._one_fewer())):
+            ours.set(archs=archs)
+            seconds[case], _ = ours.build()
+        return seconds
 
-def rattler_cases(scratch: Path, ours: Checkout, source: Path, ccache: bool) -> dict[str, float]:
-    library, folder = ours.library, scratch / f"rattler-{ccache}"
-    rival = RattlerBuild(ours, source, scratch / "rattler-ccache" if ccache else None)
-    rival.warm_up(folder)
-    seconds = {COLD: rival.build(folder, library.archs)}
-    if ccache:  # without it, every case is the cold build again; one stands for the rest
-        seconds[NOTHING] = rival.build(folder, library.archs)
-        seconds[FRESH] = rival.build(scratch / "rattler/elsewhere", library.archs)
-    seconds[ONE_FILE] = rival.build(folder, library.archs, patched=True)
-    if ccache:
-        seconds[ADDED] = rival.build(folder, library.one_more, patched=True)
-        seconds[REMOVED] = rival.build(folder, one_fewer(library), patched=True)
-    return seconds
+    def share_ptx(self) -> Seconds:
+        ours = self._on_new_machine("shared")
+        ours.set(share_ptx=["7.5", "10.0"])
+        return {"cold, with share_ptx from 7.5 and 10.0": ours.build()[0]}
 
+    def cluster(self) -> Seconds:
+        caller = self._on_new_machine("caller")
+        with DaskCluster(self._folder / "dask") as cluster:
+            for _ in range(JOBS):
+                cluster.add_worker()
+            seconds = self._as_cold(caller, "--cluster", cluster.address, where="remote")
+        return {"cold, on one-thread Dask workers": seconds}
 
-def cluster_cases(scratch: Path, library: Library, local: float) -> None:
-    """The workers fill Redis, and a second machine then builds from Redis alone."""
-    port = free_port()
-    redis = {"DEPBUILD_COMPILER_CACHE": f"redis://127.0.0.1:{port}"}
-    caller, second = (
-        Checkout(scratch / name, library, new_machine(scratch / f"cache-{name}") | redis)
-        for name in ("caller", "second")
-    )
-    command = [program("redis-server"), "--bind", "127.0.0.1", "--port", str(port), "--save", ""]
-    rows = [["case", "seconds", "of a local two-job build", "same bytes"]]
+    def redis(self) -> Seconds:
+        with _redis() as address:
+            first, second, third = (self._on_new_machine(f"redis-{n}", address) for n in range(3))
+            first.build()
+            third.set(archs=self._library.one_more)
+            return {
+                "a machine that has only Redis": self._as_cold(second, where="cached"),
+                f"{ADDED}, on a machine that has only Redis": third.build()[0],
+            }
 
-    def measure(case: str, checkout: Checkout, where: str, *words: str) -> None:
-        checkout.install_toolchain()
+    def rattler_build(self) -> Seconds:
+        ours, source, library = self._checkout(), self._folder / "plain/src", self._library
+        edited, name = next(iter(self._median_files().items()))
+        seconds = {}
+        for ccache in (None, self._folder / "rattler-ccache"):
+            rival = RattlerBuild(ours, source, ccache)
+            folder = self._folder / ("rattler-cached" if ccache else "rattler-bare")
+            rival.warm_up(folder)
+            cases = {COLD: rival.build(folder, library.archs)}
+            if ccache:  # without it, every case is the cold build again
+                cases[NOTHING] = rival.build(folder, library.archs)
+                cases[FRESH] = rival.build(self._folder / "rattler/elsewhere", library.archs)
+                cases[edited] = rival.build(folder, library.archs, patched=name)
+            who = "rattler-build with ccache" if ccache else "rattler-build"
+            seconds |= {f"{who}: {case}": taken for case, taken in cases.items()}
+        return seconds
+
+    def split(self) -> Seconds:
+        """One heavy file with four targets, whatever the library."""
+        seconds = {}
+        for jobs in (1, 2):
+            remove(self._folder / "split-cache")
+            env = self._machine | {"DEPBUILD_COMPILER_CACHE": str(self._folder / "split-cache")}
+            ours = Checkout(self._folder / "split", ONE_HEAVY_FILE, env)
+            ours.in_site("true")  # installs the toolchain and detects the compilers
+            seconds[f"one heavy file, --jobs {jobs}"], _ = ours.build(f"--jobs={jobs}")
+        return seconds
+
+    def _checkout(self, name: str = "ours") -> Checkout:
+        return Checkout(self._folder / name, self._library, self._machine)
+
+    def _on_new_machine(self, name: str, cache: str = "") -> Checkout:
+        remove(self._folder / f"cache-{name}")
+        env = new_machine(self._folder / f"cache-{name}") | {"DEPBUILD_COMPILER_CACHE": cache}
+        ours = Checkout(self._folder / name, self._library, env)
+        ours.install_toolchain()
+        return ours
+
+    def _long(self, build: Callable[[], float]) -> float:
+        before, seconds = processor_seconds(), build()
+        return (processor_seconds() - before) / JOBS if self._busy else seconds
+
+    def _as_cold(self, checkout: Checkout, *words: str, where: str = "cached") -> float:
+        """A build that gets all its objects from `where`, and gives the cold build's bytes."""
         seconds, built = checkout.build(*words)
         assert built["compiled"][where] == sum(built["compiled"].values()), built
         package = (checkout.root / built["artifacts"][0]).read_bytes()
-        same = "yes" if package == (scratch / "cold.conda").read_bytes() else "no"
-        rows.append([case, f"{seconds:.1f}", f"{seconds / local:.2f}", same])
+        assert package == (self._folder / "cold.conda").read_bytes(), "the bytes differ"
+        return seconds
 
+    def _median_files(self) -> dict[str, str]:
+        times = json.loads((self._folder / "times.json").read_text())
+        found = {}
+        for ending in (".cpp", ".cu"):
+            if names := sorted((name for name in times if name.endswith(ending)), key=times.get):
+                found[f"one {ending} file of median cost edited"] = names[len(names) // 2]
+        return found
+
+    def _one_fewer(self) -> str:
+        """A list that no earlier case has built, so that ccache cannot answer for it."""
+        archs = self._library.archs
+        return (archs if ";" in archs else self._library.one_more).partition(";")[2]
+
+
+@contextmanager
+def _redis() -> Iterator[str]:
+    port = free_port()
+    command = [program("redis-server"), "--bind", "127.0.0.1", "--port", str(port), "--save", ""]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL) as server:
         try:
             wait_for(lambda: is_listening(port))
-            with DaskCluster(scratch / "dask") as cluster:
-                for _ in range(2):
-                    cluster.add_worker()
-                measure(
-                    "cold, two one-thread workers", caller, "remote", "--cluster", cluster.address
-                )
-            measure("a second machine with only the Redis cache", second, "cached")
+            yield f"redis://127.0.0.1:{port}"
         finally:
             server.kill()
-    print_table(rows)
-
-
-def estimate(times: dict[str, float]) -> None:
-    """Slowest first onto the core that is free soonest, with no cost for the network."""
-    rows = [["cores", "compiling, estimated seconds"]]
-    for cores in (2, 16, 64, 256):
-        busy_until = [0.0] * cores
-        for seconds in sorted(times.values(), reverse=True):
-            heapq.heapreplace(busy_until, busy_until[0] + seconds)
-        rows.append([str(cores), f"{max(busy_until):.0f}"])
-    print_table(rows)
-    floor = max(times, key=times.__getitem__)
-    print(f"{len(times)} files, {sum(times.values()):.0f} s in all; {floor} sets the floor.\n")
 
 
 def main() -> None:
+    parts = [name.replace("_", "-") for name in vars(Run) if not name.startswith("_")]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--library", choices=LIBRARIES, default="generated")
-    parser.add_argument("--skip", choices=PARTS, nargs="+", default=[])
-    parser.add_argument("--repeats", type=int, default=3, help="of the plain and the cold build")
-    parser.add_argument("--keep", type=Path, metavar="DIR", help="work in this new folder")
+    parser.add_argument("--recipe", help="one that builds with CMake; default: a generated library")
+    parser.add_argument("--project", type=Path, default=REPOSITORY, help="which has that recipe")
+    parser.add_argument("--source", type=Path, metavar="DIR", help="in place of the recipe's")
+    parser.add_argument("--archs", default="8.0", help="for that recipe")
+    parser.add_argument("--add", default="9.0", help="the target that is added to those")
+    parser.add_argument("--parts", choices=parts, nargs="+", default=parts)
+    parser.add_argument("--repeats", type=int, default=3, help="of each rebuild")
     parser.add_argument(
-        "--estimate", type=Path, metavar="TIMES", help="only estimate, from this file"
+        "--keep", type=Path, metavar="DIR", help="work here, and go on from the parts run before"
+    )
+    parser.add_argument(
+        "--busy",
+        action="store_true",
+        help="other work shares the machine: time `plain` and `cold` by CPU seconds for each core",
     )
     args = parser.parse_args()
-    if args.estimate:
-        return estimate(json.loads(args.estimate.read_text()))
+    library = GENERATED
+    if args.recipe:
+        more = f"{args.archs};{args.add}"
+        library = of_recipe(args.project, args.recipe, args.source, args.archs, more)
 
-    library = LIBRARIES[args.library]
     with tempfile.TemporaryDirectory(prefix="depbuild-speed-") as temporary:
-        scratch = (args.keep or Path(temporary)).resolve()
-        scratch.mkdir(exist_ok=not args.keep)
-        machine = new_machine(scratch / "cache")
-        warm_up = Checkout(scratch / "warm-up", library, machine)
-        warm_up.install_toolchain()
-        source = warm_up.root / "source"
-        if not source.exists():
-            source = warm_up.root / "build" / warm_up.files.name / "pristine"
-
-        ours = Checkout(scratch / "ours", library, machine)
-        plain, cold = cold_pairs(scratch, ours, source, args.repeats)
-        warm = depbuild_cases(scratch, ours, machine, "share-ptx" not in args.skip)
-        columns = {"depbuild": {COLD: cold, **warm}}
-        if "rattler-build" not in args.skip:
-            columns["rattler-build"] = rattler_cases(scratch, ours, source, ccache=False)
-            columns["rattler-build with ccache"] = rattler_cases(scratch, ours, source, ccache=True)
-
-        def cell(seconds: float | None) -> str:
-            return "not run" if seconds is None else f"{seconds / plain:.3f} ({seconds:.2f} s)"
-
-        rows = [[case, *(cell(column.get(case)) for column in columns.values())] for case in CASES]
-        print_table([["case", *columns], *rows])
-        estimate(json.loads((scratch / "times" / f"{library.name}.json").read_text()))
-        if "cluster" not in args.skip:
-            cluster_cases(scratch, library, cold)
-    return None
+        folder = (args.keep or Path(temporary)).resolve()
+        run = Run(folder, library, args.repeats, args.busy)
+        seconds = read_state(folder / "seconds.json")
+        for part in args.parts:
+            seconds |= getattr(run, part.replace("-", "_"))()
+            write_state(folder / "seconds.json", seconds)
+    plain = seconds.get(PLAIN, float("nan"))
+    rows = [[case, f"{taken:.2f}", f"{taken / plain:.4f}"] for case, taken in seconds.items()]
+    print_table([["case", "seconds", "share of plain"], *rows])
 
 
 if __name__ == "__main__":
