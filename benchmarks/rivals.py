@@ -75,8 +75,8 @@ class RattlerBuild:
         self._specs = [
             f"{package.name} =={package.version}"
             for package in _locked(checkout).packages
-            if package.name in (*SAME_VERSION, "ccache", *map(name_in, self._recipe.requires))
-        ]
+            if package.name in (*SAME_VERSION, *map(name_in, self._recipe.requires))
+        ] + ["ccache"]
 
     def warm_up(self, folder: Path) -> None:
         """Download and unpack the toolchain, which no figure counts."""

@@ -199,9 +199,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory(prefix="depbuild-speed-") as temporary:
         folder = (args.keep or Path(temporary)).resolve()
         run = Run(folder, library, args.repeats, args.busy)
-        seconds = read_state(folder / "seconds.json")
         for part in args.parts:
-            seconds |= getattr(run, part.replace("-", "_"))()
+            measured = getattr(run, part.replace("-", "_"))()
+            seconds = read_state(folder / "seconds.json") | measured
             write_state(folder / "seconds.json", seconds)
     plain = seconds.get(PLAIN, float("nan"))
     rows = [[case, f"{taken:.2f}", f"{taken / plain:.4f}"] for case, taken in seconds.items()]

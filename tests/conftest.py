@@ -4,6 +4,7 @@ import os
 from functools import cache
 
 import pytest
+from support import sites
 from support.projects import REPOSITORY, TestProject
 
 from depbuild.base import settings
@@ -26,6 +27,12 @@ def _own_settings(tmp_path_factory):
         for name in list(os.environ):
             if name.startswith(("DEPBUILD_COMPILER_CACHE", "SOURCE_DATE_EPOCH", "GITHUB_STEP")):
                 patch.delenv(name)
+        yield
+
+
+@pytest.fixture(autouse=True)
+def _no_server_outlives_its_test():
+    with sites.served:
         yield
 
 

@@ -34,7 +34,7 @@ FILES = {"k.cu": KERNELS, "chosen.cuh": CHOSEN, "only hopper.cuh": "#define VALU
 
 @pytest.fixture
 def site(tmp_path, locked):
-    return TestSite(tmp_path / "site", locked("13.0"), tmp_path / "cache", FILES, ccache=False)
+    return TestSite(tmp_path / "site", locked("13.0"), tmp_path / "cache", FILES, objects=False)
 
 
 def compile_kernels(site, *flags, **variables):
@@ -50,7 +50,7 @@ def machine_code(site, name):
 
 @pytest.mark.parametrize("cuda", ["12.6", "13.0"])
 def test_machine_code_equals_plain_nvccs(tmp_path, locked, cuda):
-    site = TestSite(tmp_path / "site", locked(cuda), tmp_path / "cache", FILES, ccache=False)
+    site = TestSite(tmp_path / "site", locked(cuda), tmp_path / "cache", FILES, objects=False)
     flags = [*gencode(80, 90), "--generate-code=arch=compute_80,code=sm_86", "-O3"]
     plain = [site.site.program("nvcc"), "-ccbin=../toolchain/bin/x86_64-conda-linux-gnu-g++"]
     subprocess.run([*plain, *flags, "-c", "../src/k.cu"], cwd=site.cwd, check=True)
@@ -74,7 +74,7 @@ COMMANDS = {
     "split debug": [[*CXX, "-c", "-g", "-gsplit-dwarf"]],
     "coverage": [[*CXX, "-c", "--coverage"]],
     "lto": [[*CXX, "-c", "-g", "-flto"], ["c++", "-g", "-flto", "-shared", "{build}/earlier.o"]],
-    "ccache gives up": [[*CXX, "-c", "-g", "-save-temps"]],
+    "kept files": [[*CXX, "-c", "-g", "-save-temps"]],
     "compiled and linked": [[*CXX, "-g", "-shared"]],
     "unity": [["c++", "-c", "-g", "{build}/unity.cpp"]],
     "cuda, debug": [[*CUDA, "-c", "-g", "-lineinfo", "--pre-include", "{src}/host.cpp"]],
@@ -177,9 +177,10 @@ def test_warnings_come_through_from_the_cache_too_and_errors_are_not_kept(site, 
 
 def test_a_damaged_entry_is_compiled_and_stored_again(site, tmp_path):
     good, _ = compile_kernels(site, *gencode(80))
-    one, other = (path for path in tmp_path.glob("cache/**/*") if path.is_file())
+    one, other, last = (path for path in tmp_path.glob("cache/**/*") if path.is_file())
     other.write_bytes(one.read_bytes())  # whole, but another's
     one.write_bytes(one.read_bytes()[:-9])
+    last.write_bytes(b"")
     assert compile_kernels(site, *gencode(80)) == (good, 0)
     assert compile_kernels(site, *gencode(80)) == (good, 2)
 

@@ -1,27 +1,31 @@
 """A site as a compile step lays it out, whose compilers are called as a build system calls them."""
 
 import subprocess
+from contextlib import ExitStack
 
 from depbuild.base import settings
-from depbuild.launcher.compiler_cache import Ccache, CompilerCache
+from depbuild.cache.compiler_cache import CompilerCache
+from depbuild.cache.service import all_cached, steps_cached
 from depbuild.launcher.events import read_events
 from depbuild.toolchain.model import Supply, Toolchain
 from depbuild.toolchain.site import Site
+
+served = ExitStack()  # closed after each test
 
 
 class TestSite:
     __test__ = False
 
-    def __init__(self, root, locked, cache, files=(), ccache=True):
-        """`cache` is the compiler cache's folder, or None. Without `ccache` it has only targets."""
+    def __init__(self, root, locked, cache, files=(), objects=True):
+        """`cache` is the compiler cache's folder, or None. Without `objects`, only of targets."""
         self.site = Site(root, Toolchain(locked, settings.host_platform(), "one"), 10**9)
         self.site.make_anew(Supply())
         self.src, self.cwd = self.site.src, self.site.build
-        cache = CompilerCache(cache)
-        variables = (
-            Ccache(cache, root / "tmp").variables() if ccache else cache.launcher_variables()
-        )
-        self.env = self.site.environment() | variables
+        if objects:
+            served.enter_context(all_cached(self.site, CompilerCache(cache), lambda _, w: w))
+        else:
+            served.enter_context(steps_cached(self.site, CompilerCache(cache)))
+        self.env = self.site.environment()
         for name, text in dict(files).items():
             self.write(name, text)
 

@@ -9,13 +9,17 @@ from depbuild.arch.target import Code, Target
 
 @dataclass(frozen=True)
 class Resolution:
-    """`shared` pairs each cubin that is assembled from another target's PTX with that target."""
+    """`shared` pairs each cubin that `nv_sm` assembles from another target's PTX with that target.
+
+    `ptx_groups` are for a build, which shares within them for each file where that is safe.
+    """
 
     cuda: str
     cubins: tuple[Target, ...]
     ptx: tuple[Target, ...]
     shared: tuple[tuple[Target, Target], ...] = ()
     warnings: tuple[str, ...] = ()
+    ptx_groups: tuple[tuple[Target, ...], ...] = ()
 
     @property
     def code(self) -> Code:
@@ -73,6 +77,10 @@ class Resolution:
             notes.append(
                 "only nv_sm shares PTX; CMake's and PyTorch's lists cannot express that, "
                 "and give the same targets, each from its own PTX"
+            )
+            notes.append(
+                "these flags share for every file, even one that tests __CUDA_ARCH__; "
+                "a recipe's share_ptx checks each file"
             )
         if any(target.suffix == "f" for target in self.code.targets):
             notes.append("CMake accepts the suffix f only from 3.31.8 and 4.0.2")

@@ -1,6 +1,7 @@
 """From what the user wrote to the targets that one toolkit builds."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 
 from depbuild.arch.advice import warnings_about
 from depbuild.arch.known import (
@@ -45,11 +46,13 @@ def resolve(
         them = "it" if len(dropped) == 1 else "them"
         raise _refusal(dropped, kit, f"Remove {them}, or set skip_unsupported = true.")
     _refuse_clashes(code)
+    thresholds = _thresholds(share_ptx, kit)
     return Resolution(
         cuda=kit.version,
         cubins=tuple(sorted(code.cubins)),
         ptx=tuple(sorted(code.ptx)),
-        shared=_shared(code, share_ptx, kit),
+        shared=_shared(code, thresholds),
+        ptx_groups=_ptx_groups(code, thresholds),
         warnings=(
             *([_TWO_ALLS] if "All" in words_of(spec) else []),
             *_changes(asked, code, kit),
@@ -178,21 +181,30 @@ def _refuse_clashes(code: Code) -> None:
             )
 
 
-def _shared(
-    code: Code, share_ptx: bool | Sequence[str], kit: Toolkit
-) -> tuple[tuple[Target, Target], ...]:
+def _thresholds(share_ptx: bool | Sequence[str], kit: Toolkit) -> list[Target]:
     if isinstance(share_ptx, bool):
         share_ptx = data()["share_ptx"]["thresholds"] if share_ptx else ()
-    thresholds = [chip_of(_threshold(word, kit)) for word in words_of(share_ptx)]
-    lowest_of_group: dict[int, Target] = {}
-    shared = []
-    for target in sorted(code.cubins):
-        group = sum(threshold <= chip_of(target) for threshold in thresholds)
+    return [_threshold(word, kit) for word in words_of(share_ptx)]
+
+
+def _groups(targets: Iterable[Target], thresholds: list[Target]) -> list[list[Target]]:
+    groups = defaultdict(list)
+    for target in sorted(targets):
+        group = sum(chip_of(threshold) <= chip_of(target) for threshold in thresholds)
         if group and not target.suffix:
-            lowest = lowest_of_group.setdefault(group, target)
-            if lowest != target and target not in code.ptx:
-                shared.append((target, lowest))
-    return tuple(shared)
+            groups[group].append(target)
+    return list(groups.values())
+
+
+def _shared(code: Code, thresholds: list[Target]) -> tuple[tuple[Target, Target], ...]:
+    groups = _groups(code.cubins, thresholds)
+    return tuple((one, low) for low, *rest in groups for one in rest if one not in code.ptx)
+
+
+def _ptx_groups(code: Code, thresholds: list[Target]) -> tuple[tuple[Target, ...], ...]:
+    walls = map(parse_target, data()["share_ptx"]["never_across"])
+    more = [wall for wall in walls if any(threshold < wall for threshold in thresholds)]
+    return tuple(tuple(group) for group in _groups(code.targets, thresholds + more) if group[1:])
 
 
 def _threshold(word: str, kit: Toolkit) -> Target:

@@ -35,13 +35,19 @@ def serving(listener: socket.socket, handle: Callable[[socket.socket], None]) ->
 
 
 @contextmanager
-def answering(path: Path, answer: Callable[[str, list[str]], Any]) -> Iterator[None]:
-    """Answer the launcher, which asks with a folder and a command, in a folder only we can open."""
+def answering(path: Path, answer: Callable[..., Any]) -> Iterator[None]:
+    """Answer the launcher, whose question is the function's arguments."""
 
     def handle(connection: socket.socket) -> None:
         with connection.makefile("rb") as question:
             connection.sendall(marshal.dumps(answer(*marshal.loads(question.read()))))
 
+    with serving(listener_at(path), handle):
+        yield
+
+
+def listener_at(path: Path) -> socket.socket:
+    """In a new folder that only we can open."""
     remove(path.parent)
     path.parent.mkdir(mode=0o700)
     listener, folder = socket.socket(socket.AF_UNIX), os.open(path.parent, os.O_PATH)
@@ -49,5 +55,4 @@ def answering(path: Path, answer: Callable[[str, list[str]], Any]) -> Iterator[N
         listener.bind(f"/proc/self/fd/{folder}/{path.name}")  # a whole path may be too long
     finally:
         os.close(folder)
-    with serving(listener, handle):
-        yield
+    return listener

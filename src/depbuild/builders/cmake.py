@@ -117,7 +117,7 @@ def _toolchain_defines(site: Site, prefixes: tuple[Path, ...]) -> Defines:
         "CMAKE_PREFIX_PATH": ";".join(map(str, searched)),
         "CMAKE_FIND_USE_PACKAGE_REGISTRY": False,
         "CMAKE_CXX_SCAN_FOR_MODULES": False,
-        "CMAKE_DISABLE_PRECOMPILE_HEADERS": True,  # ccache cannot cache what uses them
+        "CMAKE_DISABLE_PRECOMPILE_HEADERS": True,  # what uses them cannot be cached
         "CMAKE_SUPPRESS_REGENERATION": True,
     }
     if not site.toolchain.system:

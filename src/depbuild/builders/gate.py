@@ -60,7 +60,7 @@ class Gate:
     @contextmanager
     def open(self) -> Iterator[None]:
         try:
-            with answering(self._site.root / launcher.GATE_SOCKET, self._answer):
+            with answering(self._site.root / launcher.GATE_SOCKET, self.judge):
                 yield
         except BuildError as error:
             raise self._refusal or error from None
@@ -73,7 +73,7 @@ class Gate:
                 "not for every processor. If that is meant, set allow_native_cpu = true"
             )
 
-    def _answer(self, cwd: str, words: list[str]) -> list[str] | str:
+    def judge(self, cwd: str, words: list[str]) -> list[str] | str:
         """The words to run, or why none may."""
         if self._refusal:
             return self._refusal.cause

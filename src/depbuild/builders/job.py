@@ -16,8 +16,9 @@ from depbuild.builders.failure import run_or_explain
 from depbuild.builders.gate import Gate
 from depbuild.builders.network import watched
 from depbuild.builders.times import Times
+from depbuild.cache.compiler_cache import CompilerCache
+from depbuild.cache.service import all_cached
 from depbuild.launcher import events
-from depbuild.launcher.compiler_cache import Ccache, CompilerCache
 from depbuild.launcher.slots import any_slot_is_taken
 from depbuild.plan.model import Plan
 from depbuild.plan.options import Options
@@ -41,7 +42,6 @@ class Job:
     times: Times
     failed_before: frozenset[str]  # the sources that stopped the last build
     gate: Gate
-    on_progress: Callable[[], None]
 
     @property
     def source(self) -> Path:
@@ -57,13 +57,10 @@ class Job:
     def log(self) -> Path:
         return self.plan.work.log("compile")
 
-    def run(self, doing: str, command: Argv, on_line: Callable[[str], None] | None = None) -> None:
-        def follow(line: str) -> None:
-            self.on_progress()
-            if on_line:
-                on_line(line)
-
-        run_or_explain(doing, command, log=self.log, cwd=self.folder, env=self.env, on_line=follow)
+    def run(
+        self, doing: str, command: Argv, on_line: Callable[[str], None] = lambda _: None
+    ) -> None:
+        run_or_explain(doing, command, log=self.log, cwd=self.folder, env=self.env, on_line=on_line)
 
     def install(self, command: Argv) -> None:
         """What this puts into the source or build folder is lost, unless [install] takes it."""
@@ -75,11 +72,12 @@ class Job:
 @contextmanager
 def job_in(plan: Plan, options: Options, site: Site, *, by_hand: bool = False) -> Iterator[Job]:
     cache = options.compiler_cache or CompilerCache.from_environment()
-    ccache = Ccache(cache, site.tmp / "ccache")
-    times = Times(plan.files.library, site.src)
+    times = Times(plan.files, site.src)
     jobs = options.jobs or machine.job_count(plan.recipe.memory_per_job)
     slots = str(machine.slots_folder())
-    env = ccache.variables() | {launcher.SLOTS: slots, launcher.JOBS: str(jobs)}
+    env = {launcher.SLOTS: slots, launcher.JOBS: str(jobs)}
+    groups = (",".join(f"compute_{one}" for one in group) for group in plan.targets.ptx_groups)
+    env[launcher.SHARE_PTX] = " ".join(groups)
     if any_slot_is_taken(slots, jobs):
         console.say(f"{plan.name}: sharing {jobs} jobs with another build")
 
@@ -94,21 +92,21 @@ def job_in(plan: Plan, options: Options, site: Site, *, by_hand: bool = False) -
                 site,
                 times,
                 supply_of(plan, options),
+                env[launcher.SHARE_PTX],
                 cached=cache.folder is not None,
             )
             stack.enter_context(broker.serving())
-            env[launcher.BROKER], jobs = "1", options.cluster.jobs()
+            jobs = options.cluster.jobs()
         values = values_of(
             plan.recipe, plan.targets, str, prefix=str(site.install_prefix), jobs=jobs
         )
         env |= _environment(plan, site, values)
         gate, failures = Gate(plan, site, is_final=not by_hand), plan.work.state("failed.json")
         failed = frozenset(str(site.root / name) for name in read_state(failures))
+        stack.enter_context(all_cached(site, cache, gate.judge))
         try:
             with watched(site, plan.name, offline=options.offline) as proxies, gate.open():
-                yield Job(
-                    plan, site, values, env | proxies, jobs, times, failed, gate, ccache.watch
-                )
+                yield Job(plan, site, values, env | proxies, jobs, times, failed, gate)
             if not by_hand:
                 failures.unlink(missing_ok=True)
         except BuildError as error:

@@ -10,7 +10,7 @@ from depbuild.builders.job import Job
 _DEFAULTS = {
     "buildtype": "release",
     "libdir": "lib",
-    "b_pch": False,  # ccache cannot cache what uses a precompiled header
+    "b_pch": False,  # what uses a precompiled header cannot be cached
 }
 
 

@@ -30,6 +30,7 @@ COMMANDS = {
     "lock": "solve a recipe's toolchain again",
     "patch": "save the edits in a work tree as a patch",
     "shell": "open a shell, or run a command, where a recipe is built",
+    "times": "save a library's compile times beside its recipes, to order first builds",
     "rebuild": "build a package again from what it recorded, and compare",
     "prune": "remove old builds from the channel",
     "cache": "show or prune the caches",

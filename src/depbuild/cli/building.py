@@ -71,7 +71,7 @@ def policy_of(args: argparse.Namespace) -> Policy:
 def options_of(args: argparse.Namespace) -> Iterator[Options]:
     from dataclasses import replace
 
-    from depbuild.launcher.compiler_cache import CompilerCache
+    from depbuild.cache.compiler_cache import CompilerCache
 
     cache = CompilerCache.from_environment()
     options = Options(args.jobs, args.offline, args.discard_edits, compiler_cache=cache)

@@ -10,7 +10,7 @@ from tqdm import tqdm
 from depbuild.base import console, settings
 from depbuild.base.cache_usage import PARTS, Entry, remove_unused, size_of
 from depbuild.base.errors import InputError
-from depbuild.launcher.compiler_cache import CompilerCache, parse_size
+from depbuild.cache.compiler_cache import CompilerCache, parse_size
 
 DEFAULT_DAYS = 30
 _DAY = 24 * 60 * 60
@@ -65,7 +65,7 @@ def _table(parts: dict[str, dict[str, Any]]) -> str:
     for name, part in parts.items():
         size = _size(part["bytes"]) + (f" of {_size(part['limit'])}" if part.get("limit") else "")
         freed = f"freed {_size(part['freed'])}" if part.get("freed") else ""
-        server = f" (objects are on {part['server']})" if part.get("server") else ""
+        server = f" (new entries are on {part['server']})" if part.get("server") else ""
         rows.append((name, size, freed, part["location"] + server))
     total = _size(sum(part["bytes"] for part in parts.values()))
     return console.table([*rows, ("total", total, "", "")])

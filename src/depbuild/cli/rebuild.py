@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from depbuild.launcher.compiler_cache import CompilerCache
+    from depbuild.cache.compiler_cache import CompilerCache
 
     cache = CompilerCache.from_environment() if args.cached else CompilerCache(None)
     options = Options(jobs=args.jobs, offline=args.offline, compiler_cache=cache)

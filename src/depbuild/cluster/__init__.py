@@ -1,6 +1,6 @@
 """Compiling on a Dask cluster.
 
-The build system still runs here. On a ccache miss the launcher hands its command to the broker,
+The build system still runs here. On a cache miss the launcher hands its command to the broker,
 which submits it to Dask; `worker` is what runs at the other end.
 """
 

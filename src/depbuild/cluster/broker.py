@@ -11,8 +11,10 @@ from collections.abc import Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from depbuild import launcher
+from depbuild.arch.flags import code_of_command
 from depbuild.base import console
 from depbuild.base.files import write_whole
 from depbuild.base.serving import answering
@@ -21,23 +23,38 @@ from depbuild.cluster import VERSION, worker
 from depbuild.cluster.client import NO_WORKERS, Cluster
 from depbuild.cluster.shipments import Shipments, Shipped
 from depbuild.launcher.command import Command
-from depbuild.launcher.lookups import files_read
-from depbuild.launcher.receipt import split_off_receipt
+from depbuild.launcher.on_miss import SPLIT
+from depbuild.launcher.receipt import Receipt
+from depbuild.launcher.tools import Errand, Made
+from depbuild.launcher.witness import Disk
 from depbuild.toolchain.model import Supply
 from depbuild.toolchain.site import Site
+
+# A file is split if it would keep one thread busy for this share of the whole build. The rest go
+# whole, which leaves less to do on this machine.
+_LONG_SHARE = 0.25
+_FIRST = 2**40  # the priority of a step, since its file is under way
 
 
 class Broker:
     def __init__(
-        self, cluster: Cluster, site: Site, times: Times, supply: Supply, *, cached: bool
+        self,
+        cluster: Cluster,
+        site: Site,
+        times: Times,
+        supply: Supply,
+        ptx_groups: str,
+        *,
+        cached: bool,
     ) -> None:
         self._cluster = cluster
         self._site = site
         self._times = times
         name = f"depbuild-{uuid.uuid4().hex}"
-        self._order = worker.Order(name, VERSION, site.toolchain, site.epoch, cached)
+        self._order = worker.Order(name, VERSION, site.toolchain, site.epoch, ptx_groups, cached)
         own = {package.name: supply.archive_of(package.name) for package in site.toolchain.own}
         self._shipments = Shipments(cluster, site.root, name, own)
+        self._has_sent_steps = False
         self._warned = threading.Lock()
 
     @contextmanager
@@ -46,64 +63,57 @@ class Broker:
             try:
                 yield
             finally:
-                if self._shipments.close():
+                if self._shipments.close() or self._has_sent_steps:
                     with suppress(Exception):  # a worker that is gone has nothing to forget
                         self._cluster.client.run(
                             worker.forget, self._order.name, callback_timeout=5
                         )
 
-    def _answer(self, folder: str, words: list[str]) -> tuple[bytes, bytes] | None:
-        """What the compile printed, once its files are in place. `folder` is where it runs."""
-        cwd, command = self._site.root / folder, Command(words)
+    def _answer(self, kind: str, folder: str, work: Any) -> bytes | str | Made | None:
+        """`folder` is where in the site the work runs."""
         try:
-            shipped = self._shipments.so_far()
-            made = self._on_cluster(shipped, folder, command)
-            if not (made and self._holds_here(made, shipped, cwd, command)):
-                # The build may have generated files since.
-                before, shipped = shipped, self._shipments.renewed()
-                made = self._on_cluster(shipped, folder, command) if shipped != before else None
-                if not (made and self._holds_here(made, shipped, cwd, command)):
-                    return None
+            return self._file(folder, work) if kind == "file" else self._step(folder, work)
         except (Exception, CancelledError) as error:
             if self._warned.acquire(blocking=False):
                 cause = (str(error) or type(error).__name__).splitlines()[0]
                 console.warn(f"compiling here what {self._cluster.address} cannot: {cause}")
             return None
-        for path, content in made.files.items():
+
+    def _file(self, folder: str, words: list[str]) -> bytes | str | None:
+        """The compile's receipt, once its files are in place."""
+        cwd = self._site.root / folder
+        command = Command(words, str(cwd))
+        seconds = self._times.expected(os.path.normpath(cwd / command.sources[0]))
+        code = code_of_command(words) if command.is_nvcc else None
+        is_long = seconds * self._cluster.threads() >= _LONG_SHARE * self._times.total
+        if is_long and code and len(code.targets) > 1:
+            return SPLIT
+
+        def attempt(shipped: Shipped) -> worker.Compiled | None:
+            task = worker.compile_file, self._order, list(shipped), folder, words
+            made: worker.Compiled | None = self._run(*task, priority=round(seconds * 1000))
+            return made if made and self._holds_here(made, cwd) else None
+
+        made = attempt(first := self._shipments.so_far())
+        if not made and (shipped := self._shipments.renewed()) is not first:
+            made = attempt(shipped)  # the build has generated files since
+        for path, content in made.files.items() if made else ():
             write_whole(cwd / path, content)
-        return made.output, made.errors
+        return made.receipt if made else None
 
-    def _holds_here(self, made: worker.Made, shipped: Shipped, cwd: Path, command: Command) -> bool:
+    def _step(self, folder: str, errand: Errand) -> Made | None:
+        self._has_sent_steps = True
+        made: Made | None = self._run(worker.run_step, self._order, folder, errand, priority=_FIRST)
+        return made
+
+    def _holds_here(self, made: worker.Compiled, cwd: Path) -> bool:
         """Whether a compile here would have found and read the same files as the worker's."""
-        _, receipt = split_off_receipt(made.output)
-        if not (receipt and receipt.witness):
-            return False
-        read = files_read(made.files[command.depfile or ""])
-        locked = os.path.relpath(self._site.prefix, cwd) + "/"
-        own = [path for path in read if not path.startswith(locked)]
-        answer = receipt.witness.answer_now(
-            str(self._site.root), str(cwd), self._site.environment()
-        )
-        return (
-            answer == receipt.witness.answer
-            and not any(map(os.path.isabs, own))
-            and all(
-                shipped.is_current(cwd / path) for path in [*own, *command.files_named(str(cwd))]
-            )
-        )
+        witness, disk = Receipt.of(made.receipt).witness, Disk(str(self._site.root), str(cwd))
+        env = self._site.environment()
+        return witness is not None and witness.answer == witness.answer_now(disk, env)
 
-    def _on_cluster(self, shipped: Shipped, folder: str, command: Command) -> worker.Made | None:
+    def _run(self, *task: Any, priority: int) -> Any:
         if not self._cluster.has_workers():
             raise ConnectionError(NO_WORKERS)
-        sources = [os.path.normpath(self._site.root / folder / s) for s in command.sources]
-        future = self._cluster.client.submit(
-            worker.compile_file,
-            self._order,
-            list(shipped.archives),
-            folder,
-            command.words,
-            priority=round(sum(map(self._times.expected, sources)) * 1000),
-            pure=False,
-        )
-        made: worker.Made | None = self._cluster.result_of(future)
-        return made
+        future = self._cluster.client.submit(*task, priority=priority, pure=False)
+        return self._cluster.result_of(future)

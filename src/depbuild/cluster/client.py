@@ -22,7 +22,7 @@ from depbuild.cluster import VERSION
 DEFAULT_TIMEOUT = 20
 LONGEST_TIMEOUT = 30 * 86_400  # a batch system may take days to start a worker
 NO_WORKERS = "it has no workers left, or no longer answers"
-MAX_JOBS = 512  # each waits in two small processes on this machine
+MAX_JOBS = 512  # each waits in a small process on this machine
 _CHECK_EVERY_SECONDS = 1
 _FROZEN_AFTER_TIMEOUTS = 2  # above 1, so that a scheduler's own pause is not blamed on its workers
 _SECONDS_TO_KILL = 8
@@ -41,8 +41,11 @@ class Cluster:
 
     def jobs(self) -> int:
         """Enough files in flight that no worker waits for the next, nor one that joins later."""
+        return min(MAX_JOBS, max(2 * self.threads(), 16))
+
+    def threads(self) -> int:
         self.has_workers()
-        return min(MAX_JOBS, max(2 * self._threads, 16))
+        return self._threads
 
     def has_workers(self) -> bool:
         """False once the cluster has had none, or has not answered, for the whole time-out."""

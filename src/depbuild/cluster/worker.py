@@ -3,24 +3,29 @@
 import io
 import subprocess
 import tarfile
+import tempfile
 import threading
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from depbuild import launcher
 from depbuild.base.errors import BuildError
-from depbuild.base.files import locked, remove
+from depbuild.base.files import locked, remove, write_whole
 from depbuild.base.settings import host_platform
+from depbuild.cache.compiler_cache import CompilerCache
+from depbuild.cache.service import steps_cached
 from depbuild.cluster import VERSION
 from depbuild.launcher.command import Command
-from depbuild.launcher.compiler_cache import CompilerCache
+from depbuild.launcher.dryrun import NvccStep
+from depbuild.launcher.tools import Errand, Made, run_line
 from depbuild.toolchain import environment
 from depbuild.toolchain.model import Supply, Toolchain
 from depbuild.toolchain.site import Site
 
 OWN = "own"  # the folder of a shipment that has the project's own packages
-_builds: set[str] = set()  # those that this worker keeps toolchains for
+_builds: dict[str, ExitStack] = {}  # those that this worker keeps toolchains and caches for
 _builds_lock = threading.Lock()
 
 
@@ -32,14 +37,14 @@ class Order:
     version: str
     toolchain: Toolchain
     epoch: int
+    ptx_groups: str  # as the launcher takes them
     cached: bool  # whether the worker may use its own cache of GPU targets
 
 
 @dataclass(frozen=True)
-class Made:
+class Compiled:
     files: dict[str, bytes]
-    output: bytes  # ends in the launcher's receipt
-    errors: bytes
+    receipt: bytes
 
 
 def hold(archive: bytes) -> bytes:
@@ -47,33 +52,50 @@ def hold(archive: bytes) -> bytes:
     return archive
 
 
-def compile_file(order: Order, archives: list[bytes], folder: str, words: list[str]) -> Made | None:
+def compile_file(
+    order: Order, archives: list[bytes], folder: str, words: list[str]
+) -> Compiled | None:
     """None if the compiler failed."""
-    from distributed import get_worker
-
-    site = _site_with(order, archives, _home(get_worker(), order.name))
+    site = _site_with(order, archives, _start(order))
     cwd, command = site.root / folder, Command(words)
     paths = [path for path in (command.output, command.depfile) if path]
     for path in paths:
         (cwd / path).parent.mkdir(parents=True, exist_ok=True)
-    cache = CompilerCache.from_environment() if order.cached else CompilerCache(None)
-    env = site.environment() | cache.launcher_variables()
-    env |= {launcher.SITE: str(site.root), launcher.RUN: "", "PWD": launcher.ANY_CWD}
+    env = site.environment() | {launcher.SITE: str(site.root), launcher.INSIDE: "1"}
+    env |= {"PWD": launcher.ANY_CWD, launcher.SHARE_PTX: order.ptx_groups}
+    # A slot for this thread alone, so that the worker runs no more programs than it has threads.
+    env |= {launcher.SLOTS: str(site.tmp / f"slots-{threading.get_ident()}"), launcher.JOBS: "1"}
     try:
         done = subprocess.run(
             [site.bin / launcher.ON_MISS, *words], cwd=cwd, env=env, capture_output=True
         )
         if done.returncode:
             return None
-        return Made({path: (cwd / path).read_bytes() for path in paths}, done.stdout, done.stderr)
+        return Compiled({path: (cwd / path).read_bytes() for path in paths}, done.stdout)
     finally:
         for path in paths:
             (cwd / path).unlink(missing_ok=True)
 
 
+def run_step(order: Order, folder: str, errand: Errand) -> Made | None:
+    """One run of cicc or ptxas, which needs only the toolchain. None if it failed."""
+    line, variables, inputs, outputs = errand
+    with tempfile.TemporaryDirectory(dir=_start(order)) as scratch:
+        site = Site(Path(scratch), order.toolchain, order.epoch)
+        site.prefix.symlink_to(order.toolchain.environment.prefix)
+        site.tmp.mkdir()
+        cwd = site.root / folder
+        for path, content in inputs.items():
+            write_whole(cwd / path, content)
+        env = site.environment() | variables | {"PWD": launcher.ANY_CWD}
+        ran, _ = run_line(NvccStep(line), env, str(cwd))
+        files = {path: (cwd / path).read_bytes() for path in outputs if (cwd / path).is_file()}
+    return None if ran.status else (files, (*ran,))
+
+
 def forget(name: str, dask_worker: Any) -> None:
     with _builds_lock:
-        _builds.discard(name)
+        _builds.pop(name, ExitStack()).close()
         if not _builds:
             environment.in_use.close()
     remove(_home(dask_worker, name))
@@ -86,9 +108,23 @@ def _home(worker: Any, name: str) -> Path:
     return Path(worker.local_directory, name).resolve()
 
 
-def _site_with(order: Order, archives: list[bytes], home: Path) -> Site:
+def _start(order: Order) -> Path:
+    """The build's folder on this worker, once its toolchain is there."""
+    from distributed import get_worker
+
     if (order.version, order.toolchain.platform) != (VERSION, host_platform()):  # it joined late
         raise BuildError(f"a worker has depbuild {VERSION} on {host_platform()}")
+    home = _home(get_worker(), order.name)
+    with _builds_lock:
+        _builds.setdefault(order.name, ExitStack())
+    with locked(home / "lock", "the toolchain"):
+        if not (home / "started").exists():
+            order.toolchain.environment.ensure()  # a worker outlives a cache's pruning
+            (home / "started").touch()
+    return home
+
+
+def _site_with(order: Order, archives: list[bytes], home: Path) -> Site:
     site = Site(home / "site", order.toolchain, order.epoch)
     for number, packed in enumerate(archives):
         if not (unpacked := home / f"unpacked-{number}").exists():
@@ -106,7 +142,6 @@ def _site_with(order: Order, archives: list[bytes], home: Path) -> Site:
 
 
 def _make_site(site: Site, order: Order, own: Path) -> None:
-    with _builds_lock:
-        _builds.add(order.name)
-    order.toolchain.environment.ensure()  # a worker outlives a cache's pruning
     site.make_anew(Supply(own={one.name: own / one.name for one in order.toolchain.own}))
+    if order.cached and (cache := CompilerCache.from_environment()).folder:
+        _builds[order.name].enter_context(steps_cached(site, cache))

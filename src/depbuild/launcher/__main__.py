@@ -1,7 +1,7 @@
 """Run by its path, as `python -I -S`, which skips the start-up of site-packages.
 
 front SITE COMPILER HOST_COMPILER WORDS...    as the build system calls a compiler
-compile COMPILER WORDS...                     as ccache or a cluster's worker calls it
+compile COMPILER WORDS...                     as a cluster's worker calls it
 """
 
 import os
@@ -13,7 +13,7 @@ try:
     if sys.argv[1] == "front":
         from depbuild.launcher.front import launch
 
-        status = launch(sys.argv[2], sys.argv[3], sys.argv[4], sys.argv[5:])
+        status = launch(*sys.argv[2:])
     else:
         from depbuild.launcher.on_miss import compile_and_report
 
@@ -21,5 +21,4 @@ try:
 except OSError as error:
     print(f"depbuild: error: {error}", file=sys.stderr)
     status = 1
-sys.stderr.flush()
-os._exit(status)  # shutting Python down takes a tenth of a cache hit's time
+sys.exit(status)

@@ -2,18 +2,18 @@
 
 import marshal
 import os
-from _socket import AF_UNIX, SHUT_WR, socket  # `socket` takes a third of a cache hit to import
+import socket
+from typing import Any
 
 
-def ask(path: str, question: tuple[str, list[str]]) -> bytes:
-    """The marshalled answer; empty if nobody listens."""
-    connection = socket(AF_UNIX)
+def ask(site: str, name: str, *question: Any) -> Any:
+    """The answer; None if nobody listens."""
     try:
-        connection.connect(os.path.relpath(path))  # a whole path may be too long for a socket
-        connection.sendall(marshal.dumps(question))
-        connection.shutdown(SHUT_WR)
-        return b"".join(iter(lambda: connection.recv(2**16), b""))
-    except OSError:
-        return b""
-    finally:
-        connection.close()
+        with socket.socket(socket.AF_UNIX) as connection:
+            connection.connect(os.path.relpath(f"{site}/{name}"))  # a whole path may be too long
+            connection.sendall(marshal.dumps(question))
+            connection.shutdown(socket.SHUT_WR)
+            with connection.makefile("rb") as answer:
+                return marshal.loads(answer.read())
+    except (OSError, EOFError):
+        return None

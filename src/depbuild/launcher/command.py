@@ -1,6 +1,8 @@
 """A compiler's command, in one spelling and with no path of this folder in it."""
 
 import os
+import re
+from functools import cached_property
 from itertools import pairwise
 
 from depbuild.launcher.spawn import content_of
@@ -11,7 +13,15 @@ _ONLY_ASKS = {"-E", "-M", "-MM", "-###", "-dryrun", "-fsyntax-only", "-"}
 _TAKES_A_FILE = {"-o", "-MF", "-MT", "-MQ", "-ccbin", "-include", "-imacros"}
 _WRITES_MORE = (
     *("-gsplit-dwarf", "--coverage", "-ftest-coverage", "-fstack-usage", "-fcallgraph-info"),
-    *("-fdump-", "-save-temps", "--save-temps", "-keep"),
+    *("-fdump-", "-save-temps", "--save-temps", "-keep", "-aux-info", "-fopt-info", "-Wa,-a"),
+    *("-fsave-optimization-record", "-fdiagnostics-add-output", "-fdiagnostics-set-output"),
+    *("-fdiagnostics-format=sarif-file", "-fdiagnostics-format=json-file", "-fdeps-"),
+    *("-ftime-trace", "--serialize-diagnostics", "-MJ"),
+)
+# With these, a compile reads files or runs programs that no list of headers shows.
+_READS_MORE = (
+    *("-fprofile-", "-fauto-profile", "-fbranch-probabilities", "-fmodule", "-fplugin"),
+    *("-specs", "--specs", "-wrapper", "-B", "-optf"),
 )
 # nvcc's other names for the options that we read.
 _NVCC_NAMES = {
@@ -51,6 +61,7 @@ _NVCC_READ = set(_NVCC_NAMES.values())
 class Command:
     def __init__(self, words: list[str], cwd: str = ".") -> None:
         self.words = words
+        self.cwd = cwd
         self.is_nvcc = is_nvcc(words[0])
         self.output = option_value(words, "-o")
         self.depfile = option_value(words, "-MF")
@@ -79,14 +90,26 @@ class Command:
     @property
     def writes_more(self) -> bool:
         """Whether it leaves other files beside the object."""
-        flags = [word for word in self.words if word.startswith(("-X", *_WRITES_MORE))]
-        return any(name in flag for flag in flags for name in _WRITES_MORE)
+        return any(flag.startswith(_WRITES_MORE) for flag in self._flags)
 
     @property
-    def is_for_this_processor(self) -> bool:
-        return any(f"{word},".partition("=native")[2][:1] in (",", " ") for word in self.words)
+    def is_portable(self) -> bool:
+        """Whether its one object can come from another run, here or on another machine."""
+        return (
+            self.makes_one_object
+            and not os.path.isabs(self.output or "/")
+            and not any(flag.startswith(_WRITES_MORE + _READS_MORE) for flag in self._flags)
+            and not any(f"{flag},".partition("=native")[2][:1] == "," for flag in self._flags)
+        )
 
-    def files_named(self, cwd: str = ".") -> list[str]:
+    @cached_property
+    def _flags(self) -> list[str]:
+        """The words, and those that nvcc passes on to its tools."""
+        passed = (word.partition("=")[2] for word in self.words if word.startswith("-X"))
+        listed = " ".join(passed).replace('"', "")
+        return [*self.words, *listed.split(), *listed.replace(",", " ").split()]
+
+    def files_named(self) -> list[str]:
         """Inputs that are neither sources nor headers, such as a tool's file of options."""
         pieces = [
             piece.lstrip("@")
@@ -94,7 +117,7 @@ class Command:
             if before not in _TAKES_A_FILE and word not in self.sources
             for piece in word.replace("=", ",").split(",")
         ]
-        return [piece for piece in pieces if os.path.isfile(os.path.join(cwd, piece))]
+        return [piece for piece in pieces if os.path.isfile(os.path.join(self.cwd, piece))]
 
 
 def is_nvcc(compiler: str) -> bool:
@@ -110,7 +133,7 @@ def without_option(words: list[str], option: str) -> list[str]:
     return [word for at, word in enumerate(words) if option not in (word, words[at - 1])]
 
 
-def spelt_out(words: list[str], *, nvcc: bool, depth: int = 0) -> list[str]:
+def spelt_out(words: list[str], cwd: str, *, nvcc: bool, depth: int = 0) -> list[str]:
     """The words with response files read, and each option that we read in its one spelling."""
     found: list[str] = []
     waiting = words[::-1]
@@ -118,16 +141,17 @@ def spelt_out(words: list[str], *, nvcc: bool, depth: int = 0) -> list[str]:
         word, *value = (_nvcc_words if nvcc else _gcc_words)(waiting.pop())
         waiting += value[::-1]
         files = []
-        if nvcc and word == "-optf" and waiting and all(map(_is_plain, waiting[-1].split(","))):
+        if nvcc and word == "-optf" and waiting and _are_plain(waiting[-1], cwd):
             files = waiting.pop().split(",")
         elif nvcc and word.startswith("-X") and "=" not in word and waiting:
             word = f"{word}={waiting.pop()}"  # so that another tool's option is not taken for ours
-        elif not nvcc and word.startswith("@") and os.path.isfile(word[1:]):
+        elif not nvcc and word.startswith("@") and os.path.isfile(os.path.join(cwd, word[1:])):
             files = [word[1:]]
         if files and depth > 32:
             raise OSError(f"{files[0]}: a response file names itself")
         for file in files:
-            found += spelt_out(words_of(os.fsdecode(content_of(file))), nvcc=nvcc, depth=depth + 1)
+            text = os.fsdecode(content_of(os.path.join(cwd, file)))
+            found += spelt_out(words_of(text), cwd, nvcc=nvcc, depth=depth + 1)
         found += [] if files else [word]
     return found
 
@@ -182,15 +206,14 @@ def _nvcc_words(word: str) -> list[str]:
     return [name, value] if equals else [name]
 
 
-def _is_plain(options_file: str) -> bool:
+def _are_plain(options_files: str, cwd: str) -> bool:
     """nvcc has rules of its own for these two characters, so it must read such a file itself."""
-    return os.path.isfile(options_file) and {*b"'\\"}.isdisjoint(content_of(options_file))
+    paths = [os.path.join(cwd, name) for name in options_files.split(",")]
+    return all(os.path.isfile(path) and {*b"'\\"}.isdisjoint(content_of(path)) for path in paths)
 
 
 def words_of(text: str) -> list[str]:
     """GCC's rules: either kind of quote, and a backslash that escapes anywhere."""
-    import re
-
     piece = r"""(?s:"((?:\\.|[^"\\])*)"|'((?:\\.|[^'\\])*)'|(\\.|[^\s"'\\]))"""
     return [
         re.sub(r"(?s)\\(.)", r"\1", "".join(map("".join, re.findall(piece, word[0]))))

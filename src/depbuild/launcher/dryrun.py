@@ -12,6 +12,8 @@ _DRIVER_OPTIONS = re.compile(r"--?(v|verbose|time|clean.*|run|fdevice-time-trace
 _VARIABLE = re.compile(r"(\w+)=(.*)")
 _FILTER_DEPENDENCIES = "-- Filter Dependencies --"
 PER_TARGET = ("cicc", "ptxas")
+CACHED = (*PER_TARGET, "cudafe++")
+MAKE_MODULE_ID = "--gen_module_id_file"
 
 
 class NvccStep:
@@ -23,6 +25,17 @@ class NvccStep:
         self.tool = os.path.basename(self.words[0])
         # nvcc names the language whenever it gives its host compiler a source.
         self.is_host_compile = "-x" in self.words and not {"-E", "-c"}.isdisjoint(self.words)
+        self.makes_module_id = MAKE_MODULE_ID in self.words
+
+    def files_in(self, folder: str) -> list[str]:
+        """Those that it names as a word of its own, to read or to write."""
+        return [word for word in self.words if word.startswith(f"{folder}/")]
+
+    def stays_in(self, folder: str) -> bool:
+        """Whether it names all that it reads of other steps, and all that it writes, in there."""
+        output = option_value(self.words, "-o") or option_value(self.words, "--gen_c_file_name")
+        is_plain = self.tool in CACHED or (self.is_host_compile and "-E" in self.words)
+        return is_plain and (output or "").startswith(f"{folder}/")
 
 
 def steps_of(command: Command, folder: str) -> tuple[dict[str, str], list[NvccStep]] | None:
@@ -63,7 +76,7 @@ def named_by_target(steps: list[NvccStep], folder: str) -> list[NvccStep]:
     """
     names: dict[str, str] = {}
     for step in steps:
-        files = [w.removeprefix(f"{folder}/") for w in step.words if w.startswith(f"{folder}/")]
+        files = [w.removeprefix(f"{folder}/") for w in step.files_in(folder)]
         if step.tool == "cicc":
             for name in files:
                 bare = re.sub(r"\.compute_\w+(?=\.)", "", name)
@@ -77,3 +90,18 @@ def named_by_target(steps: list[NvccStep], folder: str) -> list[NvccStep]:
         NvccStep(pattern.sub(lambda found: found[1] + names.get(found[2], found[2]), step.line))
         for step in steps
     ]
+
+
+def waits_of(steps: list[NvccStep], folder: str) -> list[set[int]]:
+    """For each step, the places of those that must end before it starts."""
+    writers: dict[str, int] = {}
+    barrier: set[int] = set()
+    waits = []
+    for at, step in enumerate(steps):
+        if step.stays_in(folder):
+            named = {writers.setdefault(file, at) for file in step.files_in(folder)}
+            waits.append((named | barrier) - {at})
+        else:
+            waits.append(set(range(at)))
+            barrier = {at}
+    return waits

@@ -4,8 +4,9 @@ import os
 import re
 
 from depbuild.launcher import ENVIRONMENT, LOCKED, SITE
+from depbuild.launcher.command import Command
 from depbuild.launcher.spawn import content_of
-from depbuild.launcher.witness import Witness
+from depbuild.launcher.witness import Disk, Witness
 
 # With this, the preprocessor says where it searches.
 SHOW_SEARCH = "-Wp,-v"
@@ -45,48 +46,50 @@ def prerequisites(depfile: bytes) -> list[bytes]:
     return re.findall(rb"(?:\\.|\S)+", rule.partition(b": ")[2])
 
 
-def files_read(depfile: bytes) -> list[str]:
+def _files_read(depfile: bytes) -> list[str]:
     words = (re.sub(rb"\\([ #])|\$(\$)", rb"\1\2", word) for word in prerequisites(depfile))
     return list(map(os.fsdecode, words))
 
 
 def witness_of(
-    words: list[str], depfile: str, searched: list[str], started_ns: int
+    command: Command, depfile: str, searched: list[str], started_ns: int
 ) -> Witness | None:
-    """None if the compile may have read a file that is on no list. The depfile may grow."""
-    site, cwd = os.environ[SITE], os.getcwd()
-    read = {path: content_of(path) for path in files_read(content_of(depfile))}
-    texts = [os.fsencode("\n".join(words)), *read.values()]
+    """None if the compile may have read a file that is on no list."""
+    site = os.environ[SITE]
+    disk = Disk(site, os.getcwd())
+    read = {path: content_of(path) for path in _files_read(content_of(depfile))}
+    texts = [os.fsencode("\n".join(command.words)), *read.values()]
     if not searched or any(b".inc" in text and _ASSEMBLER_READS.search(text) for text in texts):
         return None
 
     # A header that `#pragma once` skips is not in the depfile, so its name must come from the text.
-    locked = os.path.relpath(f"{site}/toolchain") + "/"
-    own = [text for path, text in read.items() if not path.startswith(locked)]
+    own = [text for path, text in read.items() if not path.startswith(disk.locked)]
     once = {text for text in own if b"once" in text}
     asked = None if once and any(map(_COMPUTED_INCLUDE.search, own)) else _asked_for(texts)
     included = {os.fsdecode(name) for text in own for name in _INCLUDED.findall(text)}
     variables = [ENVIRONMENT] if asked is None else []
     if any(b"__DATE__" in text or b"__TIME__" in text for text in texts):
         variables.append("SOURCE_DATE_EPOCH")
-    if any(path.startswith(site) for path in read):  # ccache would check that very file
+    if any(path.startswith(site) for path in read):  # so the list names another site's file
         variables.append(SITE)
     # A quoted name is first looked for beside the file that includes it, or for -include in ".".
     folders = sorted({*searched, ".", *(os.path.dirname(path) or "." for path in read)})
-    names = None if asked is None else sorted(asked | included | _spellings([*read], searched))
-    witness = Witness(folders, names, variables, [])
+    names: dict[str, list[str]] = {}
+    for name in sorted((asked or set()) | included | _spellings([*read], searched)):
+        names.setdefault(name.partition("/")[0], []).append(name)
+    inputs = [*read, *command.files_named()]
+    witness = Witness(inputs, folders, None if asked is None else names, variables)
 
-    found = witness.files_found(site, cwd)
+    found = witness.files_found(disk)
     if any(path.endswith(".gch") for path in found):
         return None
-    # GCC also skips a copy of such a header. Should the copy change, ccache must see it.
-    _add_to(depfile, [path for path in found if path not in read and _is_one_of(path, once)])
+    # GCC also skips a copy of such a header. Should the copy change, the object is out of date.
+    witness.read += [path for path in found if path not in read and _is_one_of(path, once)]
+    witness.answer = witness.answer_now(disk, os.environ)
     # The toolchain's files seem new whenever another toolchain gets hard links to them.
-    newer = [os.path.realpath(path) for path in found if _is_newer(path, started_ns)]
+    newer = [os.path.realpath(p) for p in {*found, *inputs} if _is_newer(p, started_ns)]
     environment = os.readlink(f"{site}/{LOCKED}") + "/"
-    if all(path.startswith(environment) for path in newer):  # else: no answer will ever equal it
-        witness.answer = witness.answer_now(site, cwd, dict(os.environ))
-    return witness
+    return witness if all(path.startswith(environment) for path in newer) else None
 
 
 def _asked_for(texts: list[bytes]) -> set[str] | None:
@@ -123,14 +126,6 @@ def _spellings(read: list[str], searched: list[str]) -> set[str]:
 def _is_one_of(path: str, texts: set[bytes]) -> bool:
     is_as_long = os.path.isfile(path) and os.path.getsize(path) in map(len, texts)
     return is_as_long and content_of(path) in texts
-
-
-def _add_to(depfile: str, paths: list[str]) -> None:
-    if paths:
-        more = b" ".join(re.sub(rb"([ #])", rb"\\\1", os.fsencode(path)) for path in paths)
-        rule, _, rest = content_of(depfile).replace(b"\\\n", b" ").partition(b"\n")
-        with open(depfile, "wb") as file:
-            file.write(b"%s %s\n%s" % (rule, more, rest))
 
 
 def _is_newer(path: str, moment_ns: int) -> bool:

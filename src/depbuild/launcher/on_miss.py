@@ -1,55 +1,63 @@
-"""One real compile: on the cluster or here, in a free job slot, by replay where nvcc allows it."""
+"""One real compile: on the cluster or here, by replay where nvcc allows it."""
 
 import os
 import time
 
 from depbuild import launcher
 from depbuild.launcher import spawn
+from depbuild.launcher.asking import ask
 from depbuild.launcher.command import Command
 from depbuild.launcher.lookups import SHOW_SEARCH, split_off_search, witness_of
 from depbuild.launcher.receipt import Receipt
-from depbuild.launcher.slots import take_slot
+from depbuild.launcher.slots import slot
+
+SPLIT = "split"  # the broker's answer for a file whose steps it wants one by one
 
 
 def compile_and_report(words: list[str]) -> int:
-    # ccache adds this flag, and GCC would record it in an object for link-time optimisation.
-    status, receipt = compile_anywhere(Command([w for w in words if w != "-fdiagnostics-color"]))
-    if receipt:
-        spawn.write(1, receipt.as_line())
-    return status
+    status, output, receipt = _compile_here(Command(words), on_cluster=False)
+    spawn.write(1, receipt.as_bytes())
+    return status or bool(output)  # only a compile on the caller can print it
 
 
-def compile_anywhere(command: Command) -> tuple[int, Receipt | None]:
-    if launcher.BROKER in os.environ and command.makes_one_object:
-        from depbuild.launcher.remote import compile_remotely
+def compile_anywhere(command: Command) -> tuple[int, Receipt]:
+    site, answer = os.environ[launcher.SITE], None
+    names_this_machine = any(site in word for word in command.words)
+    if command.is_portable and not (names_this_machine or _takes_words_from_variables()):
+        folder = os.path.relpath(".", site)
+        answer = ask(site, launcher.BROKER_SOCKET, "file", folder, command.words)
+    if isinstance(answer, bytes):
+        status, receipt = 0, Receipt.of(answer)
+        receipt.is_remote = True
+    else:
+        status, output, receipt = _compile_here(command, on_cluster=answer == SPLIT)
+        spawn.write(1, output)
+    spawn.write(2, receipt.messages)
+    return status, receipt
 
-        if receipt := compile_remotely(command):
-            return 0, receipt
-    if slots := os.environ.get(launcher.SLOTS):
-        take_slot(slots, int(os.environ[launcher.JOBS]))
-    return _compile_here(command)
+
+def _takes_words_from_variables() -> bool:
+    return any(map(os.environ.get, launcher.MORE_WORDS))
 
 
-def _compile_here(command: Command) -> tuple[int, Receipt | None]:
-    started, started_ns = time.monotonic(), time.time_ns()
-    receipt = Receipt(os.environ[launcher.RUN])
-    depfile = command.depfile if command.makes_one_object else None
+def _compile_here(command: Command, *, on_cluster: bool) -> tuple[int, bytes, Receipt]:
+    started_ns, receipt, ran = time.time_ns(), Receipt(), None
+    depfile = command.depfile if command.is_portable else None
     host_flags = _host_flags(command) + ([SHOW_SEARCH] if depfile else [])
     if command.is_nvcc:
-        from depbuild.launcher.replay import run_nvcc
+        from depbuild.launcher.replay import replay
 
-        status, errors = run_nvcc(command, host_flags, receipt)
-    else:
-        flags = host_flags if command.sources or command.compiles else []
-        status, errors = spawn.run([*command.words, *flags], dict(os.environ), capture=2)
-    errors, searched = split_off_search(errors)
-    spawn.write(2, errors)
-    if status:
-        return status, None
-    receipt.seconds += time.monotonic() - started
-    if depfile and os.path.isfile(depfile):
-        receipt.witness = witness_of(command.words, depfile, searched, started_ns)
-    return 0, receipt
+        ran = replay(command, host_flags, receipt, on_cluster=on_cluster)
+        receipt.is_reproducible = ran is not None
+    if not ran:
+        takes_flags = not command.is_nvcc and (command.sources or command.compiles)
+        with slot():
+            ran, _ = spawn.run([*command.words, *(host_flags if takes_flags else [])])
+    status, output, errors, receipt.seconds = ran
+    receipt.messages, searched = split_off_search(errors)
+    if not (status or output) and depfile and os.path.isfile(depfile):
+        receipt.witness = witness_of(command, depfile, searched, started_ns)
+    return status, output, receipt
 
 
 def _host_flags(command: Command) -> list[str]:

@@ -1,38 +1,24 @@
-"""What a compile says of itself. It ends the compile's output, so ccache keeps it too."""
+"""What a compile says of itself."""
 
 import marshal
 
 from depbuild.launcher.witness import Witness
 
-_MARK = b"depbuild-receipt:"
-
 
 class Receipt:
-    def __init__(
-        self,
-        run: str = "",
-        seconds: float = 0.0,
-        steps_reused: int = 0,
-        is_remote: bool = False,
-        is_reproducible: bool = True,
-        witness: Witness | None = None,
-    ) -> None:
-        self.run = run
-        self.seconds = seconds  # with nothing cached, which decides its place in the next build
-        self.steps_reused = steps_reused
-        self.is_remote = is_remote
-        self.is_reproducible = is_reproducible
-        self.witness = witness  # None: the object must never be reused
+    def __init__(self) -> None:
+        self.messages = b""
+        self.seconds = 0.0  # on one core with nothing cached, which decides its place next time
+        self.steps_reused = 0
+        self.is_remote = False
+        self.is_reproducible = True
+        self.witness: Witness | None = None  # None: the object must never be reused
 
-    def as_line(self) -> bytes:
-        fields = {**vars(self), "witness": self.witness and vars(self.witness)}
-        return _MARK + marshal.dumps(fields).hex().encode() + b"\n"
+    def as_bytes(self) -> bytes:
+        return marshal.dumps({**vars(self), "witness": self.witness and vars(self.witness)})
 
-
-def split_off_receipt(output: bytes) -> tuple[bytes, Receipt | None]:
-    own, _, line = output.partition(_MARK)
-    if not line:
-        return own, None
-    fields = marshal.loads(bytes.fromhex(line.decode()))
-    witness = fields.pop("witness")
-    return own, Receipt(**fields, witness=witness and Witness(**witness))
+    @classmethod
+    def of(cls, content: bytes) -> "Receipt":
+        receipt, fields = cls(), marshal.loads(content)
+        vars(receipt).update(fields, witness=fields["witness"] and Witness(**fields["witness"]))
+        return receipt

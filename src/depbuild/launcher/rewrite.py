@@ -1,6 +1,7 @@
 """What the front changes in a command's words."""
 
 import os
+from collections.abc import Mapping, MutableMapping
 
 from depbuild import launcher
 from depbuild.launcher.command import (
@@ -13,12 +14,13 @@ from depbuild.launcher.command import (
 )
 
 _ADDRESSING = {f"-f{no}{kind}" for no in ("", "no-") for kind in ("pic", "PIC", "pie", "PIE")}
+OUR_DEPFILE = ".depbuild.d"  # ends the name of one that the build must not find
 _USUAL_TOOLKIT = "/usr/local/cuda/"
 
 
-def with_nvccs_variables(words: list[str]) -> list[str]:
+def with_nvccs_variables(words: list[str], env: MutableMapping[str, str]) -> list[str]:
     """Flags from the environment become words, so that they are judged and cached as words are."""
-    before, after = (os.environ.pop(f"NVCC_{end}_FLAGS", "") for end in ("PREPEND", "APPEND"))
+    before, after = (env.pop(f"NVCC_{end}_FLAGS", "") for end in ("PREPEND", "APPEND"))
     return [*words_of(before), *words, *words_of(after)] if before or after else words
 
 
@@ -59,7 +61,7 @@ def _is_own_rpath(words: list[str], at: int, site: str) -> bool:
     return words[at].count(site) > in_prefix and is_rpath(words, at)
 
 
-def tidied(command: Command, site: str, host_compiler: str) -> Command:
+def tidied(command: Command, site: str, host_compiler: str, env: Mapping[str, str]) -> Command:
     """The same command in every folder, for position-independent code."""
     words = command.words
     if command.is_nvcc:
@@ -72,19 +74,33 @@ def tidied(command: Command, site: str, host_compiler: str) -> Command:
         name = os.path.splitext(os.path.basename(command.sources[0]))[0] + ".o"
         folder = option_value(words, "-odir") or ""
         words = [*without_option(words, "-odir"), "-o", os.path.join(folder, name)]
-    if launcher.NOT_PIC not in os.environ and not _is_pic(words):
+    if launcher.NOT_PIC not in env and not _is_pic(words):
         words = [*words, "-Xcompiler=-fPIC" if command.is_nvcc else "-fPIC"]
-    up = os.path.relpath(site)
+    up = os.path.relpath(site, command.cwd)
     places = {os.readlink(f"{site}/{launcher.LOCKED}"): f"{up}/toolchain", site: up}
     if not any(launcher.PADDING in word for word in words):
-        return Command(relative(words, places))
+        return Command(relative(words, places), command.cwd)
 
     prefix = _prefix_of(site)
     words = relative(words, {prefix: f"{up}/{launcher.INSTALLED}", **places})
     for at, word in enumerate(words):
         if not (is_rpath(words, at) or word.endswith(".so")):  # so it is in a definition
             words[at] = word.replace(prefix, launcher.PLACEHOLDER)
-    return Command(words)
+    return Command(words, command.cwd)
+
+
+def with_depfile(command: Command) -> Command:
+    """The cache needs the list of headers, whether or not the build asked for one."""
+    words, output = command.words, command.output
+    if not command.makes_one_object or not output or os.path.isabs(output):
+        return command
+    if "-MD" not in words:
+        words = [*without_option(words, "-MF"), "-MD", "-MF", output + OUR_DEPFILE]
+    elif not command.depfile:
+        words = [*words, "-MF", f"{os.path.splitext(output)[0]}.d"]
+    else:
+        return command
+    return Command(words, command.cwd)
 
 
 def _is_pic(words: list[str]) -> bool:

@@ -6,36 +6,54 @@ Unlike a jobserver's tokens, a lock is never lost when its holder is killed.
 import fcntl
 import os
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
-POLL_SECONDS = 0.02
+from depbuild import launcher
+
+POLL_SECONDS = 0.005
 
 
-def take_slot(folder: str, count: int) -> None:
-    """Wait for a slot, and hold it until this process ends."""
+@contextmanager
+def slot() -> Iterator[None]:
+    """Wait for one, if the build has any. It is for one program: a compiler, or a step of nvcc."""
+    if not (folder := os.environ.get(launcher.SLOTS)):
+        yield
+        return
+    count = int(os.environ[launcher.JOBS])
     # Only the first in the queue polls, so a build cannot take back the slot that it just freed.
     queue = _opened(folder, f"queue-{count}")
     fcntl.flock(queue, fcntl.LOCK_EX)
-    while all(_try_slot(folder, number) is None for number in range(count)):
+    while (taken := _first_free(folder, count)) is None:
         time.sleep(POLL_SECONDS)
     os.close(queue)
+    try:
+        yield
+    finally:
+        os.close(taken)
+
+
+def _first_free(folder: str, count: int) -> int | None:
+    slots = (_try_slot(folder, number) for number in range(count))
+    return next((one for one in slots if one is not None), None)
 
 
 def any_slot_is_taken(folder: str, count: int) -> bool:
     for number in range(count):
-        if (slot := _try_slot(folder, number)) is None:
+        if (free := _try_slot(folder, number)) is None:
             return True
-        os.close(slot)
+        os.close(free)
     return False
 
 
 def _try_slot(folder: str, number: int) -> int | None:
-    slot = _opened(folder, f"slot-{number}")
+    handle = _opened(folder, f"slot-{number}")
     try:
-        fcntl.flock(slot, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
-        os.close(slot)
+        os.close(handle)
         return None
-    return slot
+    return handle
 
 
 def _opened(folder: str, name: str) -> int:

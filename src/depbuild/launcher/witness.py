@@ -1,71 +1,122 @@
-"""What a compile depended on by looking for it, which ccache cannot see.
+"""What a compile depended on: the files that it read, and those that it looked for.
 
-ccache knows the content of the headers that were read. It misses a new file that would now be
-found first, and one that only `__has_include` asked for. So a compile notes each name that it
-looked for, each folder that it could have looked in, and which of those files existed. A cached
-object counts only while that answer is the same.
+The headers that were read are not enough. A new file may now be found first, or be one that only
+`__has_include` asked for. So a compile also notes each name that it looked for, each folder that
+it could have looked in, and which of those files existed. Its object counts only while that
+answer is the same.
 """
 
 import os
+import time
+from collections.abc import Callable, Mapping
+from hashlib import sha256
+from typing import Any, TypeVar
+
+from depbuild.launcher.spawn import content_of
 
 # What compilers, linkers and Ninja write while a build runs. Nothing includes these.
 _BY_PRODUCTS = (".o", ".d", ".a", ".so", ".dwo", ".gcno", ".rsp", ".steps")
 SITE_PARTS = ("src", "build", "installed")
+_CLOCK_TICK_NS = 20_000_000
+_SECOND_NS = 1_000_000_000
+_Known = TypeVar("_Known")
+
+
+class Disk:
+    """The files as compiles in one folder see them. A build asks about the same few hundred
+    for every object, so it keeps what it learnt of each until that changes.
+    """
+
+    def __init__(self, site: str, cwd: str) -> None:
+        self.site, self.cwd = site, cwd
+        self.locked = os.path.relpath(f"{site}/toolchain", cwd) + "/"  # these never change
+        self._known: dict[object, dict[str, tuple[object, Any]]] = {
+            learn: {} for learn in (_digest, _listing, _is_file)
+        }
+
+    def digests(self, paths: list[str]) -> list[bytes | None]:
+        return [self._ask(_digest, path) for path in paths]
+
+    def present(self, folder: str, by_first_part: dict[str, list[str]]) -> list[str]:
+        """The paths of those of the names that are files in a folder."""
+        if not (listing := self._ask(_listing, folder)):
+            return []
+        entries, plain_files, precompiled = listing
+        start = folder if folder.endswith("/") else f"{folder}/"
+        found = [start + name for name in precompiled]  # GCC would read one in a header's place
+        for first in by_first_part.keys() & entries:
+            for name in by_first_part[first]:
+                path = name if name.startswith("/") else start + name
+                if name in plain_files or self._ask(_is_file, path):
+                    found.append(path)
+        return found
+
+    def _ask(self, learn: Callable[[str], _Known], path: str) -> _Known | None:
+        known: tuple[object, _Known | None] | None = self._known[learn].get(path)
+        if known and known[0] is None:
+            return known[1]
+        stamp, is_settled, whole = None, True, os.path.join(self.cwd, path)
+        try:
+            if not path.startswith(self.locked):
+                status = os.stat(whole)
+                stamp = status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+                if known and known[0] == stamp:
+                    return known[1]
+                # A second write within one tick of the file system's clock would keep the stamp.
+                tick = _CLOCK_TICK_NS + (0 if status.st_ctime_ns % _SECOND_NS else _SECOND_NS)
+                is_settled = time.time_ns() > status.st_ctime_ns + tick
+            answer = learn(whole)
+        except OSError:
+            return None
+        if is_settled:
+            self._known[learn][path] = stamp, answer
+        return answer
+
+
+def _digest(path: str) -> bytes:
+    return sha256(content_of(path)).digest()
+
+
+def _listing(folder: str) -> tuple[set[str], set[str], list[str]]:
+    entries = list(os.scandir(folder))
+    names = {entry.name for entry in entries}
+    plain_files = {entry.name for entry in entries if entry.is_file(follow_symlinks=False)}
+    return names | {"..", ".", ""}, plain_files, [name for name in names if name.endswith(".gch")]
+
+
+def _is_file(path: str) -> bool:
+    return os.path.exists(path) and not os.path.isdir(path)
 
 
 class Witness:
     def __init__(
-        self, folders: list[str], names: list[str] | None, variables: list[str], answer: list[str]
+        self,
+        read: list[str],
+        folders: list[str],
+        names: dict[str, list[str]] | None,
+        variables: list[str],
+        answer: str = "",
     ) -> None:
+        self.read = read
         self.folders = folders
-        self.names = names  # None: a name was computed, so any file may matter
+        self.names = names  # by their first part. None: a name was computed, so any file may matter
         self.variables = variables  # of the environment, if they reached the object
         self.answer = answer
 
-    def answer_now(self, site: str, cwd: str, env: dict[str, str]) -> list[str]:
-        found = self.files_found(site, cwd)
+    def answer_now(self, disk: Disk, env: Mapping[str, str]) -> str:
+        found = self.files_found(disk)
         if self.names is None:
-            from hashlib import sha256
+            paths = [os.path.join(disk.cwd, path) for path in found]
+            found += [os.readlink(path) for path in paths if os.path.islink(path)]
+        values = (f"{name}={env.get(name, '')}" for name in self.variables)
+        said = os.fsencode("\0".join([*self.read, "", *found, "", *values]))
+        return sha256(b"".join([said, *(d or b"?" for d in disk.digests(self.read))])).hexdigest()
 
-            paths = [os.path.join(cwd, path) for path in found]
-            links = [os.readlink(path) for path in paths if os.path.islink(path)]
-            found = [sha256(ascii([found, links]).encode()).hexdigest()]
-        return [*found, *(env.get(name, "") for name in self.variables)]
-
-    def files_found(self, site: str, cwd: str) -> list[str]:
+    def files_found(self, disk: Disk) -> list[str]:
         if self.names is None:
-            up = os.path.relpath(site, cwd)
-            return sorted(f"{up}/{name}" for name in files_of(site))
-        by_first_part: dict[str, list[str]] = {}
-        for name in self.names:
-            by_first_part.setdefault(name.partition("/")[0], []).append(name)
-        found = []
-        for folder in self.folders:
-            start = os.path.join(folder, "")
-            found += [
-                name if name.startswith("/") else start + name
-                for name in _present(os.path.join(cwd, folder), by_first_part)
-            ]
-        return sorted(found)
-
-
-def _present(folder: str, by_first_part: dict[str, list[str]]) -> list[str]:
-    """Those of the names that are files in a folder. It runs for dozens of folders on each hit."""
-    try:
-        handle = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
-    except OSError:
-        return []
-    entries = os.listdir(handle)
-    found = []
-    if ".gch/" in "/".join([*entries, ""]):  # GCC would read it in a header's place
-        found = [entry for entry in entries if entry.endswith(".gch")]
-    for first in by_first_part.keys() & [*entries, "..", ".", ""]:
-        for name in by_first_part[first]:
-            exists = os.access(name, os.F_OK, dir_fd=handle)
-            if exists and not os.access(f"{name}/", os.F_OK, dir_fd=handle):  # not a folder
-                found.append(name)
-    os.close(handle)
-    return found
+            up = os.path.relpath(disk.site, disk.cwd)
+            return sorted(f"{up}/{name}" for name in files_of(disk.site))
+        return sorted(path for folder in self.folders for path in disk.present(folder, self.names))
 
 
 def files_of(site: str) -> list[str]:

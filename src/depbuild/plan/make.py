@@ -13,7 +13,7 @@ from depbuild.patching.load import load_patch
 from depbuild.patching.model import Patch
 from depbuild.plan.catalog import Catalog
 from depbuild.plan.model import Plan, Request
-from depbuild.plan.values import Values, values_of
+from depbuild.plan.values import values_of
 from depbuild.recipe.load import load_recipe
 from depbuild.recipe.lock import Needs, fitting_section, name_in, read_lock
 from depbuild.recipe.model import Recipe
@@ -88,14 +88,6 @@ def make_plan(request: Request, catalog: Catalog | None = None) -> Plan:
         )
     with collecting():
         values = values_of(recipe, targets, loaded.file_of)
-    if targets.shares_ptx and not errors and not _passes_nv_sm(recipe, targets, patches, values):
-        errors.append(
-            InputError(
-                f"{loaded.file_of('share_ptx')}: share_ptx: no patch uses nv_sm, and no value does",
-                "CMAKE_CUDA_ARCHITECTURES cannot express shared PTX. Set force_archs = true in "
-                "[build], pass nv_sm to nvcc, or remove share_ptx.",
-            )
-        )
     if recipe.build.system == "script" and not is_plain(request.work.sites):
         errors.append(
             InputError(
@@ -137,15 +129,6 @@ def make_plan(request: Request, catalog: Catalog | None = None) -> Plan:
         epoch=settings.source_date_epoch(),
         follows_machine="native" in spec.lower(),
     )
-
-
-def _passes_nv_sm(
-    recipe: Recipe, targets: arch.Resolution, patches: list[Patch], values: Values
-) -> bool:
-    """Under other build systems, an nvcc command that names no target is given them."""
-    text = b"".join(patch.content for patch in patches) + repr(values).encode()
-    is_given = recipe.build.force_archs or recipe.build.system != "cmake"
-    return is_given or all(flag.partition("=")[2].encode() in text for flag in targets.nv_sm)
 
 
 def _load(files: RecipeFiles, name: str, recipe: Recipe, targets: arch.Resolution) -> Patch:

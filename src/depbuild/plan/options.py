@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from depbuild.cache.compiler_cache import CompilerCache
     from depbuild.cluster.client import Cluster
-    from depbuild.launcher.compiler_cache import CompilerCache
 
 
 @dataclass(frozen=True)

@@ -32,7 +32,7 @@ OWNED_DEFINES = {
     "CMAKE_CUDA_ARCHITECTURES": "Set archs instead.",
     "CMAKE_INSTALL_PREFIX": "Remove it: a package can be installed anywhere.",
     r"CMAKE_\w+_COMPILER": 'Remove it. To use your own compilers, set toolchain = "system".',
-    r"CMAKE_\w+_COMPILER_LAUNCHER": "Remove it: ccache is in front of every compiler already.",
+    r"CMAKE_\w+_COMPILER_LAUNCHER": "Remove it: the caches are in front of every compiler already.",
 }
 
 

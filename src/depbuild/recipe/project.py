@@ -51,6 +51,10 @@ class RecipeFiles:
         return self.folder / f"{self.suffix}.lock"
 
     @property
+    def times(self) -> Path:
+        return self.folder / "times.json"
+
+    @property
     def patches(self) -> Path:
         return self.root / "patches" / self.library
 

@@ -1,5 +1,7 @@
 """A recipe's GPU targets, and the variables that its templates see."""
 
+from dataclasses import replace
+
 from depbuild import arch
 from depbuild.recipe.model import Recipe
 
@@ -15,13 +17,14 @@ def spec_of(recipe: Recipe, platform: str) -> str:
 
 
 def resolved(recipe: Recipe, spec: str, platform: str) -> arch.Resolution:
-    return arch.resolve(
+    targets = arch.resolve(
         spec,
         recipe.cuda,
         platform=platform,
         skip_unsupported=recipe.skip_unsupported,
         share_ptx=recipe.share_ptx,
     )
+    return replace(targets, shared=())  # the launcher shares, so nvcc's flags are the plain ones
 
 
 def variables_of(recipe: Recipe, targets: arch.Resolution) -> dict[str, object]:

@@ -41,7 +41,7 @@ def inputs(plan: Plan) -> Inputs:
     }
     return {
         "archs": plan.targets.spec,
-        "share_ptx": plan.targets.nv_sm if plan.targets.shares_ptx else None,
+        "share_ptx": [list(map(str, group)) for group in plan.targets.ptx_groups] or None,
         "verify.exceptions": [(files, targets.spec) for files, targets in plan.exceptions],
         "build.system": build.system,
         "build.directory": build.directory,

@@ -15,7 +15,7 @@ from depbuild.recipe.lock import Section, dump_lock, fitting_section, read_lock
 from depbuild.steps import Inputs
 from depbuild.toolchain.model import SystemCompilers, Toolchain
 
-# Packages that can change an object. Headers need not be here, since ccache hashes them; a lock
+# Packages that can change an object. Headers need not be here, since the cache hashes them; a lock
 # that moves only other packages then keeps the compiler cache.
 _COMPILER_PACKAGES = ("gcc", "gxx", "binutils", "cuda-nvcc", "cuda-nvvm", "cuda-crt", "libnvvm")
 

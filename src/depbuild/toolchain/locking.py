@@ -7,7 +7,7 @@ from depbuild.recipe.lock import Needs, Section, name_in
 from depbuild.toolchain import conda
 
 # CMake knows the `f` targets from 3.31.8 and 4.0.2. The rest are the oldest that have our options.
-BUILD_TOOLS = ("cmake >=3.31.8,<4|>=4.0.2", "ninja >=1.13", "ccache >=4.13", "patchelf")
+BUILD_TOOLS = ("cmake >=3.31.8,<4|>=4.0.2", "ninja >=1.13", "patchelf")
 NEWEST_GLIBC = "2.28"
 
 

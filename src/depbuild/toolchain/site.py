@@ -86,7 +86,7 @@ class Site:
 
     @property
     def cc(self) -> Path:
-        return self.bin / self._real_cc.name
+        return self.bin / self.real_cc.name
 
     @property
     def cxx(self) -> Path:
@@ -144,7 +144,7 @@ class Site:
         for name in (self.install_prefix.name, launcher.INSTALLED, *SCRATCH_PARTS):
             (self.way_back / name).symlink_to(self.root / name)
         for script, words in self._scripts().items():
-            script.write_bytes(os.fsencode(f'#!/bin/sh\nexec {shlex.join(map(str, words))} "$@"\n'))
+            script.write_bytes(os.fsencode(self._script_for(words)))
             script.chmod(0o755)
         top = self.cuda_root if self.toolchain.system else self.prefix
         links = {str(path.relative_to(top)): path for path in [*top.glob("*"), *top.glob("bin/*")]}
@@ -203,10 +203,19 @@ class Site:
             }
         return variables | {"PATH": os.pathsep.join(map(str, path))}
 
+    def _script_for(self, words: list[str | Path]) -> str:
+        command = f'{shlex.join(map(str, words))} "$@"'
+        lines = [f"exec {command}"]
+        if "front" in words:  # while the build has a cache, that is asked first
+            program = shlex.quote(str(self.root / launcher.HIT_PROGRAM))
+            folder = shlex.quote(str((self.root / launcher.HIT_SOCKET).parent))
+            lines.insert(0, f"[ -x {program} ] && exec {program} {folder} {command}")
+        return "\n".join(["#!/bin/sh", *lines, ""])
+
     def _scripts(self) -> dict[Path, list[str | Path]]:
         compilers = {
             self._real_nvcc: [self.nvcc, self.bin / "nvcc"],
-            self._real_cc: [self.cc, self.bin / "cc", self.bin / "gcc"],
+            self.real_cc: [self.cc, self.bin / "cc", self.bin / "gcc"],
             self._real_cxx: [self.cxx, self.bin / "c++", self.bin / "g++"],
         }
         scripts: dict[Path, list[str | Path]] = {
@@ -228,7 +237,7 @@ class Site:
         return Path(system.nvcc) if system else self.program("nvcc")
 
     @property
-    def _real_cc(self) -> Path:
+    def real_cc(self) -> Path:
         system = self.toolchain.system
         return Path(system.cc) if system else self.program(f"{self._triple}-gcc")
 

@@ -20,7 +20,7 @@ if(GPU_TARGET)
 endif()
 enable_language(CUDA)
 find_package(CUDAToolkit REQUIRED)
-find_package(OpenMP REQUIRED COMPONENTS CXX)
+find_package(OpenMP COMPONENTS CXX)
 string(APPEND CMAKE_CXX_FLAGS " ${OpenMP_CXX_FLAGS}")
 
 # Every file includes this header, so every file is out of date when the list changes.
@@ -33,7 +33,7 @@ list(GET numbers 0 LOWEST_ARCHITECTURE)
 configure_file(include/magma_config.h.in include/magma_config.h @ONLY)
 include_directories("${PROJECT_BINARY_DIR}/include" include sparse/include)
 
-add_library(magma control/version.cpp control/devices.cpp src/norm.cpp magmablas/scale.cu)
+add_library(magma control/version.cpp interface_cuda/interface.cpp src/norm.cpp magmablas/scale.cu)
 target_link_libraries(magma PUBLIC CUDA::cublas CUDA::cusparse CUDA::cudart)
 add_library(magma_sparse sparse/src/handle.cpp sparse/blas/csrmv.cu)
 target_link_libraries(magma_sparse PUBLIC magma)
@@ -55,5 +55,5 @@ install(
   DESTINATION include)
 
 if(CMAKE_VERSION VERSION_LESS 4)  # only the recipes for 2.9.0 ask for that
-  target_sources(magma PRIVATE interface_cuda/interface.cpp)
+  target_compile_definitions(magma PRIVATE AS_2_9_0)
 endif()

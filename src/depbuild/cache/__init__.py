@@ -1,0 +1,1 @@
+"""The compiler cache, which a build keeps for the launcher."""

@@ -1,0 +1,30 @@
+"""`depbuild times`."""
+
+import argparse
+import json
+
+from depbuild.base.errors import InputError
+from depbuild.base.files import write_users_file
+from depbuild.builders.times import recorded_for
+from depbuild.recipe.project import Project
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "name", metavar="NAME", help="a recipe whose library this machine has built"
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    for files in {
+        one.library: one for one in Project.at(args.project).select([args.name])
+    }.values():
+        if not (recorded := recorded_for(files)):
+            raise InputError(
+                f"this machine has no compile times for {files.library}",
+                f"Build it first: depbuild build {files.name}",
+            )
+        rounded = {name: float(f"{seconds:.2g}") for name, seconds in sorted(recorded.items())}
+        write_users_file(files.times, json.dumps(rounded, indent=0) + "\n")
+        print(files.shown(files.times))
+    return 0

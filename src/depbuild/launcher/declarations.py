@@ -1,0 +1,98 @@
+"""Cutting preprocessed C++ into its outermost declarations, and finding what each declares."""
+
+import re
+from functools import cache, cached_property
+
+ANY, OPERATOR = b"", b"operator"  # the names of what is used without being named
+
+_TOKEN = re.compile(
+    rb"""[{};]|"(?<=R")([^ ()\\\n"]*)\((?s:.*?)\)\1"|"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.\w*)'"""
+)
+_WORD = re.compile(rb"[A-Za-z_]\w*")
+_BRACKETS = rb"\((?:[^()]|\((?:[^()]|\((?:[^()]|\([^()]*+\))*+\))*+\))*+\)"
+_NOISE = re.compile(rb'(?:__attribute__|alignas)\s*%s|\[\[.*?\]\]|#.*|"C(?:\+\+)?"' % _BRACKETS)
+_ANGLES = re.compile(rb"<[^<>]*>")
+_SCOPE = re.compile(rb"\s*(?:extern|(?:inline\s+)?namespace\b[\w\s:]*)\s*")
+_DECLARATORS = re.compile(rb"[\w\s,*]*;")
+_CLASS = re.compile(
+    rb"\s*(?:template\s+|typedef\s+)?(?:struct|class|union)\b\s*(\w*)\s*(?:final\s*)?(?:$|:(?!:))"
+)
+_FUNCTION = re.compile(rb"[^(=<]*?((?:\w+\s*::\s*)*)~?\b(\w+)\s*\((?!\s*[*&])")
+_VARIABLE = re.compile(rb"[\w\s*&:]*\b(\w+)\s*(?:\[[^,]*\]\s*)?(?:=[^,]*)?")
+_PROTOTYPE = re.compile(rb"[\w\s*&]+\([\w\s*&,.\[\]]*\)\s*")
+_ALIAS = re.compile(rb"\s*(?:typedef\b[\w\s*&:]*|using\s+\w+\s*=[\w\s*&:]*)")
+
+
+class Declaration:
+    def __init__(self, text: bytes) -> None:
+        self._text = text
+        head, brace, _ = text.removesuffix(b";").partition(b"{")
+        head = _NOISE.sub(b" ", head)
+        # An alias or a function's prototype makes no code unless something uses it.
+        self.is_only_a_name = not brace and bool(
+            _PROTOTYPE.fullmatch(head) or _ALIAS.fullmatch(head)
+        )
+        self.is_class = False
+        self.parameters: set[bytes] = set()  # the words in a free function's brackets
+        self.names = self._names_in(head) or {ANY}
+
+    @cached_property
+    def words(self) -> set[bytes]:
+        return set(_WORD.findall(self._text))
+
+    def _names_in(self, head: bytes) -> set[bytes]:
+        """All by which it can be used; none if we cannot tell."""
+        before, *rest = re.split(rb"\boperator\b", head, maxsplit=1)
+        before = re.sub(rb" (?:[<>]=|<<) |->", b" ", before)
+        while _ANGLES.search(before):
+            before = _ANGLES.sub(b" ", before)
+        if rest:
+            if before.rstrip().endswith(b"::"):
+                return set(_WORD.findall(before)[-1:])
+            self.parameters = set(_WORD.findall(rest[0]))
+            return {OPERATOR}
+        if found := _CLASS.match(before):
+            self.is_class = True
+            after = self._text.rpartition(b"}")[2] if b"}" in self._text else b""
+            return set(_WORD.findall(found[1] + b" " + after))
+        if found := _FUNCTION.match(before):
+            if not found[1]:
+                self.parameters = set(_WORD.findall(before[found.end() :]))
+            is_a_type = found[2] in (b"decltype", b"__typeof__", b"__typeof")
+            return set() if is_a_type else {found[2], *_WORD.findall(found[1])}
+        found = None if b"enum" in before else _VARIABLE.fullmatch(before)
+        return {found[1]} if found else set()
+
+
+_declaration = cache(Declaration)  # so equal texts give one object
+
+
+@cache
+def declarations_of(text: bytes) -> list[Declaration]:
+    """Those in a namespace or in `extern "C"` count as outermost."""
+    text = re.sub(rb"\n\s+", b"\n", text)
+    pieces, start, depth = [], 0, 0
+    for token in _TOKEN.finditer(text):
+        sign, end = token[0], token.end()
+        if sign == b"{":
+            if depth or not _SCOPE.fullmatch(_NOISE.sub(b" ", text[start : end - 1])):
+                depth += 1
+            else:
+                start = end
+        elif sign == b"}" and depth:
+            depth -= 1
+            is_type = not depth and b"(" not in _NOISE.sub(
+                b"", text[start : text.find(b"{", start)]
+            )
+            if not depth and not (is_type and _DECLARATORS.match(text, end)):
+                pieces.append(text[start:end])
+                start = end
+        elif sign in (b";", b"}") and not depth:
+            pieces.append(text[start:end].removesuffix(b"}"))
+            start = end
+    pieces.append(text[start:])
+    return [_declaration(piece.strip()) for piece in pieces if _has_code(piece)]
+
+
+def _has_code(piece: bytes) -> bool:
+    return bool(re.search(rb"(?m)^[^#\n]*\w", piece))
