@@ -86,10 +86,10 @@ class Checkout:
     def doit(self, *words: str) -> tuple[float, str]:
         return timed([sys.executable, "-m", "doit", *words], self.root, self.env)
 
-    def in_site(self, *command: str | Path) -> str:
+    def in_site(self, *command: str | Path, jobs: int = JOBS) -> str:
         """What a command prints in a newly configured build folder."""
-        shell = [sys.executable, "-m", "depbuild", "shell", *self._chosen, "--fresh", "--"]
-        return timed([*shell, *command], self.root, self.env)[1]
+        shell = [sys.executable, "-m", "depbuild", "shell", *self._chosen, "--fresh"]
+        return timed([*shell, f"--jobs={jobs}", "--", *command], self.root, self.env)[1]
 
     def install_toolchain(self) -> None:
         """In a folder of its own, so that this one stays fresh."""

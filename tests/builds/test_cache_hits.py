@@ -168,6 +168,25 @@ def test_a_copy_of_a_header_that_pragma_once_skipped_counts(site):
     assert compiled(site) == ("local", "new")
 
 
+@pytest.mark.parametrize(
+    ("flag", "file"), [("-gsplit-dwarf", "out.dwo"), ("-fopt-info-all=told", "told")]
+)
+def test_a_compile_that_writes_another_file_writes_it_every_time(site, flag, file):
+    site.write("f.cpp", OLD + USES)
+    for _ in range(2):
+        assert compiled(site, "c++", "-g", "-O2", flag)[0] == "local"
+        (site.cwd / file).unlink()
+
+
+def test_a_header_that_changes_with_its_size_and_time_kept_counts(site):
+    site.write("f.cpp", f'#include "v.h"\n{USES}')
+    for text, expected in [(OLD, "local old"), (NEW, "local new"), (OLD, "cached old")]:
+        site.write("last/v.h", text)
+        os.utime(site.src / "last/v.h", (1, 1))
+        assert " ".join(compiled(site)) == expected
+        assert compiled(site)[0] == "cached"
+
+
 def test_a_prefix_map_counts(site):
     site.write("f.cpp", f"#define VALUE __FILE__\n{USES}")
     for value in ("old", "new"):

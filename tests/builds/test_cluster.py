@@ -77,6 +77,23 @@ def test_workers_compile_the_same_bytes_and_get_no_cached_file(cluster, cold, pr
     assert remote == cold.build(status=1)["error"]
 
 
+def test_a_long_files_targets_go_to_several_workers(cluster, cold, project):
+    workers = [cluster.add_worker(), cluster.add_worker()]
+    for one in (cold, project):
+        one.add_small("target_compile_options(tiny PRIVATE -lineinfo)\n", kind="STATIC")
+        one.set({"archs": "7.5;8.0;9.0;10.0;12.0", "share_ptx": ["10.0"]})
+    running, busy = cold.start("build", NAME, "--json", "--cluster", cluster.address), set()
+    wait_for(lambda: busy.update(filter(is_compiling, workers)) or running.poll() is not None)
+    built = outcome(finish(running))
+    assert (built["compiled"], len(busy)) == ({"local": 0, "remote": 1, "cached": 0}, 2)
+    assert package_of(cold, built) == package_of(project, project.build("--jobs", "1"))
+    assert not any(any(worker.folder.glob("**/depbuild-*")) for worker in workers)
+
+    shutil.rmtree(cold.work)
+    cold.append("tiny/k.cu", "// the steps that the workers ran are in the cache\n")
+    assert cold.build()["target_steps_reused"] == 4 + 5
+
+
 def test_a_build_survives_a_killed_worker(cluster, cold, project):
     workers = [cluster.add_worker(), cluster.add_worker()]
     running = cold.start("build", NAME, "--json", "--cluster", cluster.address)

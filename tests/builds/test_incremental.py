@@ -13,6 +13,11 @@ def compiled(built):
     return sorted(file["file"] for file in built["slowest"])
 
 
+def started(project, name):
+    log = (project.root / f"build/{name}/logs/compile.log").read_text()
+    return [line.rpartition("/")[2] for line in log.splitlines() if "] Building" in line]
+
+
 def record_times(library, seconds):
     write_state(settings.cache_folder() / f"times/{library}.json", seconds)  # the tests' own cache
 
@@ -52,17 +57,6 @@ def test_a_target_that_did_not_change_is_not_compiled_again(cold):
     assert cold.build()["target_steps_reused"] == 2 * 1 * 2
 
 
-def test_share_ptx_needs_a_patch_and_keeps_the_targets(project):
-    project.set({"archs": "8.0;8.6;9.0", "share_ptx": True})
-    assert "no patch uses nv_sm" in project.build(status=2)["error"]
-    flags = 'string(APPEND CMAKE_CUDA_FLAGS_INIT " {{ nv_sm | join(" ") }}")'
-    project.patch_top("CMakeLists.txt", f"set(CMAKE_CUDA_ARCHITECTURES OFF)\n{flags}", "a.patch.j2")
-    record = json.loads(project.files(project.build())["info/depbuild.json"])
-    assert record["gpu_targets"]["cubins"] == ["80", "86", "90"]
-    project.set({"archs": "8.0;9.0"})
-    assert project.build()["target_steps_reused"] == 2 * 3  # files; one cicc serves two of ptxas
-
-
 def test_a_failed_build_shows_its_first_error_and_resumes(cold):
     cold.replace("tiny/src/answer.cpp", "42", "no_such_name")
     record_times("tiny", {"src/answer.cpp": 0.1, "src/scale.cu": 9.0, "src/shift.cu": 9.0})
@@ -81,9 +75,27 @@ def test_the_slowest_file_starts_first(project):
     seconds = {"src/shift.cu": 1.0, "src/answer.cpp": 9.0, "src/scale.cu": 0.5}
     record_times("ordered", seconds)
     project.build("--jobs", "1", name="ordered-cuda130")
-    log = (project.root / "build/ordered-cuda130/logs/compile.log").read_text()
-    order = [line.rpartition("/")[2] for line in log.splitlines() if "] Building" in line]
-    assert order == ["answer.cpp.o", "shift.cu.o", "scale.cu.o"]
+    assert started(project, "ordered-cuda130") == ["answer.cpp.o", "shift.cu.o", "scale.cu.o"]
+
+
+def test_a_recipe_carries_times_for_a_first_build(project):
+    project.add_tiny("carried")
+    name, file = "carried-cuda130", project.root / "recipes/carried/times.json"
+    assert "no compile times for carried" in project.run("times", name, status=2).stderr
+    for text, cause in (("{", "is not JSON"), ("[]", "must be a table"), ('{"a": -1}', "a: -1.0")):
+        file.write_text(text)
+        error = project.build(name=name, status=2)["error"]
+        assert f"recipes/carried/times.json: {cause}" in error
+
+    file.write_text('\ufeff{"src/shift.cu": 1, "src/answer.cpp": 9,\r\n"src/scale.cu": 0.5}')
+    project.build("--jobs", "1", name=name)
+    assert started(project, name) == ["answer.cpp.o", "shift.cu.o", "scale.cu.o"]
+
+    assert project.run("times", name).stdout == "recipes/carried/times.json\n"
+    saved = json.loads(file.read_text())
+    assert list(saved) == ["src/answer.cpp", "src/scale.cu", "src/shift.cu"]
+    assert 0 < saved["src/answer.cpp"] < saved["src/scale.cu"]
+    assert project.build(name=name)["ran"] == []
 
 
 def test_a_recipes_flags_are_added_to_ours_and_true_is_not_1(project):

@@ -6,7 +6,7 @@ import subprocess
 import time
 
 import pytest
-from support.sites import TestSite
+from support.sites import TestSite, gencode
 
 KERNELS = """\
 #include "chosen.cuh"
@@ -23,10 +23,6 @@ CHOSEN = """\
 #define ARCH 2
 """
 NO_PUBLIC_SYMBOL = "static __global__ void k() {}\nstatic int started = (k<<<1, 1>>>(), 0);\n"
-
-
-def gencode(*targets):
-    return [f"--generate-code=arch=compute_{target},code=sm_{target}" for target in targets]
 
 
 FILES = {"k.cu": KERNELS, "chosen.cuh": CHOSEN, "only hopper.cuh": "#define VALUE 9\n"}

@@ -116,6 +116,12 @@ def test_magma_builds_from_a_stand_in(tmp_path, shared_compiler_cache, toolchain
     assert "prefix=${pcfiledir}/../..\n" in pkg_config
     assert not re.search(r"(^|[\s=]|-[IL])/\w", pkg_config), pkg_config
 
+    other = project.build("--source", stand_in, "--archs", "7.5;9.0", name="magma-cuda130")
+    assert [one["file"] for one in other["slowest"] if one["file"].endswith(".cpp")] == [
+        "interface_cuda/interface.cpp"
+    ]
+    assert b'ARCH "75-real;90-real"' in project.files(other)["include/magma_config.h"]
+
 
 def test_magma_for_older_pytorch_gets_cmake_3_and_its_patch(tmp_path, shared_compiler_cache):
     project = TestProject(tmp_path, shared_compiler_cache).add_shipped("magma")

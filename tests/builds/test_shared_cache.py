@@ -6,6 +6,7 @@ import subprocess
 from contextlib import closing
 
 import pytest
+from redis import Redis
 from support.projects import TestProject, wait_for
 from support.servers import free_port, is_listening
 
@@ -67,6 +68,23 @@ def test_another_machine_builds_from_redis_alone(tmp_path, redis):
     shutil.rmtree(cache / "toolchains")
 
 
+def test_a_colleague_who_adds_a_target_compiles_only_that_one(tmp_path, redis):
+    checkout(tmp_path / "first", redis).build()
+    colleague = checkout(tmp_path / "colleague", redis)
+    colleague.set({"archs": "8.0;9.0"})
+    server = Redis.from_url(redis.replace("//", "//:"))
+    for key in server.scan_iter():
+        server.expire(key, 1000)
+    assert colleague.build()["target_steps_reused"] == 2 * 2  # files; cicc and ptxas
+
+    days = [server.ttl(key) / 86_400 for key in server.keys("depbuild:targets:*")]
+    assert sum(29 < left <= 30 for left in days) >= 2 * 2 * 2  # those used, and the new ones
+    assert all(server.ttl(key) > 0 for key in server.scan_iter())
+    server.flushall()
+    colleague.set({"archs": "8.0"})
+    assert colleague.build()["target_steps_reused"] == 0  # so they had come from the server
+
+
 def test_a_server_that_is_down_costs_one_warning(tmp_path):
     built = checkout(tmp_path, f"redis://me:hunter2@127.0.0.1:{free_port()}").build()
     assert len(warnings(built)) == 1
@@ -83,7 +101,7 @@ def test_a_server_that_never_answers_is_soon_left_alone(tmp_path):
             while True:
                 with closing(silent.accept()[0]):
                     asked += 1
-    assert 1 <= asked < 3  # of three files; the second may start before we hear of the first
+    assert asked == 1
 
 
 def test_a_folder_can_be_read_only_damaged_or_unusable(tmp_path):

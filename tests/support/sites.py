@@ -13,6 +13,10 @@ from depbuild.toolchain.site import Site
 served = ExitStack()  # closed after each test
 
 
+def gencode(*targets):
+    return [f"--generate-code=arch=compute_{target},code=sm_{target}" for target in targets]
+
+
 class TestSite:
     __test__ = False
 

@@ -272,3 +272,18 @@ def test_archs_names_the_driver_that_ptx_needs(capsys):
     )
     main(["archs", "8.0", "--cuda", "12.6"])
     assert "driver" not in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("cuda", "spec", "thresholds", "groups"),
+    [
+        ("13.0", "pytorch", ["7.5", "10.0"], ["75 80 86 90", "100 120"]),
+        ("13.0", "7.5;8.0;9.0a;compute_90;10.0f;12.0", True, ["80 90"]),
+        ("12.6", "5.0;6.0;7.0;7.5", ["5.0"], ["50 60", "70 75"]),
+        ("12.6", "7.0;7.5;8.0;9.0", ["8.0"], ["80 90"]),
+        ("13.0", "pytorch", False, []),
+    ],
+)
+def test_the_groups_within_which_a_build_may_share_ptx(cuda, spec, thresholds, groups):
+    answer = resolve(spec, cuda, share_ptx=thresholds)
+    assert [" ".join(map(str, group)) for group in answer.ptx_groups] == groups

@@ -73,7 +73,11 @@ def test_every_list_in_the_patch_means_the_recipes_targets(shipped, files):
 )
 def test_magma_has_pytorchs_targets(name, targets, nightly):
     recipe, resolution = resolved(name)
-    assert (resolution.torch, recipe.nightly, recipe.share_ptx) == (targets, nightly, False)
+    assert (resolution.torch, recipe.nightly, recipe.share_ptx) == (
+        targets,
+        nightly,
+        ("7.5", "10.0"),
+    )
 
 
 def test_lightgbm_asks_for_no_ptx_and_forgets_no_gpu():

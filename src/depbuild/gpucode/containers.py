@@ -1,7 +1,7 @@
 """Finding the fat binaries in ELF files and ar archives.
 
 nvcc makes one fat binary per source file. cuobjdump prints a library's as one unbroken list and
-holds them all in memory, so we find their borders here and show it one at a time.
+holds them all in memory, so we find their borders here and show it a few at a time.
 """
 
 import os

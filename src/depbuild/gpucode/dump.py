@@ -3,8 +3,10 @@
 import re
 import struct
 import tempfile
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 from depbuild.arch.target import Code, Target, parse_target
@@ -16,12 +18,15 @@ _KINDS = {1: "ptx", 2: "elf", 8: "nvvm"}
 _FAMILY_FLAG = 1 << 21
 # cuobjdump needs about five times its input in memory, so it gets this much, or one image.
 _BATCH = 16 << 20
+_SMALL_BATCH = 1 << 20  # when it prints the code too
+_DUMPS_AT_ONCE = 3
 _CHUNK = 1 << 20
 # Above this size there is surely a kernel, and printing the code would be slow.
 _MAY_BE_EMPTY = 1 << 17
 _IMAGE = re.compile(r"^Fatbin (elf|ptx|nvvm) code:\n=+\narch = (sm_[1-9]\d{1,2}[af]?)$", re.M)
 # cuobjdump does not print what LTO IR defines, so it is never taken for empty.
 _OTHER_IMAGE = re.compile(r"^Fatbin (?!elf|ptx)\w+ code:$", re.M)
+_BORDER = re.compile(r"\n(?=Fatbin \w+ code:\n)")
 _IDENTIFIER = re.compile(r"^identifier = (.+)$", re.M)
 # A function or variable: a cubin's symbol that is not just a reference, or a PTX declaration.
 _DEFINITION = re.compile(
@@ -49,13 +54,26 @@ class _Image:
     is_family: bool
 
 
-def dump(fatbin: Span, cuobjdump: Path) -> Dump:
-    images = list(_images(fatbin))
-    is_small = fatbin.size <= _MAY_BE_EMPTY
-    command: list[str | Path] = [cuobjdump]
-    if is_small:
-        command += ["--dump-elf-symbols", "--dump-ptx"]
-    text = "".join(_printed(command, batch) for batch in _batches(images))
+def dump_all(fatbins: Sequence[Span], cuobjdump: Path) -> dict[Span, Dump]:
+    """Starting cuobjdump takes longer than most fat binaries do, so it is shown many at once."""
+    images = {fatbin: list(_images(fatbin)) for fatbin in fatbins}
+    jobs = [
+        ([cuobjdump, *(["--dump-elf-symbols", "--dump-ptx"] if is_small else [])], batch)
+        for is_small, limit in ((True, _SMALL_BATCH), (False, _BATCH))
+        for batch in _batches(
+            [one for f in fatbins if (f.size <= _MAY_BE_EMPTY) == is_small for one in images[f]],
+            limit,
+        )
+    ]
+    with ThreadPoolExecutor(_DUMPS_AT_ONCE) as pool:
+        texts = dict(chain.from_iterable(pool.map(lambda job: _printed(*job), jobs)))
+    return {
+        fatbin: _dump_of(held, "".join(texts[one] for one in held), fatbin.size <= _MAY_BE_EMPTY)
+        for fatbin, held in images.items()
+    }
+
+
+def _dump_of(images: list[_Image], text: str, is_small: bool) -> Dump:
     listed = _IMAGE.findall(text)
 
     def targets(kind: str) -> Iterator[Target]:
@@ -87,26 +105,39 @@ def _images(fatbin: Span) -> Iterator[_Image]:
         offset += span.size
 
 
-def _batches(images: list[_Image]) -> list[Span]:
-    batches: list[Span] = []
+def _batches(images: list[_Image], limit: int) -> list[list[_Image]]:
+    batches: list[list[_Image]] = []
+    size = 0
     for image in images:
-        if batches and (size := batches[-1].size + image.span.size) <= _BATCH:
-            batches[-1] = replace(batches[-1], size=size)
-        else:
-            batches.append(image.span)
+        if not batches or (size := size + image.span.size) > limit:
+            batches.append([])
+            size = image.span.size
+        batches[-1].append(image)
     return batches
 
 
-def _printed(command: list[str | Path], images: Span) -> str:
+def _printed(command: Sequence[str | Path], images: list[_Image]) -> list[tuple[_Image, str]]:
+    """What is said of each image."""
     with tempfile.NamedTemporaryFile(prefix="depbuild-", suffix=".fatbin") as copy:
-        copy.write(struct.pack("<4sHHQ", FATBIN, 1, 16, images.size))
-        for offset in range(0, images.size, _CHUNK):
-            copy.write(images.part(offset, min(_CHUNK, images.size - offset)).read())
+        copy.write(struct.pack("<4sHHQ", FATBIN, 1, 16, sum(one.span.size for one in images)))
+        for span in (one.span for one in images):
+            for offset in range(0, span.size, _CHUNK):
+                copy.write(span.part(offset, min(_CHUNK, span.size - offset)).read())
         copy.flush()
         try:
-            return output_of([*command, copy.name])
+            text = output_of([*command, copy.name])
         except BuildError as error:
             if isinstance(error.__cause__, OSError):  # the tool is at fault, not the file
                 raise
             said = error.fix.strip().replace(copy.name, "a fat binary")
             raise Damaged(f"{error.cause}: {said[-200:]}") from error
+    texts = _BORDER.split(f"\n{text}")[1:] if images[1:] else [text]
+    if len(texts) != len(images):  # it passed over one, and we cannot tell which
+        return [said for one in images for said in _printed(command, [one])]
+    return [(one, _essence(said)) for one, said in zip(images, texts, strict=True)]
+
+
+def _essence(text: str) -> str:
+    """The heading, and the first definition. A library's PTX may be gigabytes."""
+    first = _DEFINITION.search(text)
+    return f"{text[: first.end() if first else None]}\n"

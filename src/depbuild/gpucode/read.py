@@ -5,7 +5,6 @@ import shutil
 import tempfile
 from collections import Counter
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 from typing import IO
@@ -15,11 +14,10 @@ from depbuild.arch.target import Code
 from depbuild.base.errors import BuildError, InputError
 from depbuild.gpucode import containers, packages
 from depbuild.gpucode.code import SOURCE_EXTENSIONS, GpuCode
-from depbuild.gpucode.containers import ARCHIVE, ELF, FATBIN, THIN_ARCHIVE, Damaged, Span
-from depbuild.gpucode.dump import dump
+from depbuild.gpucode.containers import ARCHIVE, ELF, FATBIN, THIN_ARCHIVE, Damaged, FatBinary, Span
+from depbuild.gpucode.dump import Dump, dump_all
 
 _BINARIES = (ELF, ARCHIVE, THIN_ARCHIVE, FATBIN)
-_DUMPS_AT_ONCE = 3
 # Far above any library; it stops a small package that unpacks without end.
 LARGEST_MEMBER = 16 << 30
 
@@ -90,12 +88,18 @@ def _read_binary(file: IO[bytes], name: str, cuobjdump: Path) -> list[GpuCode]:
         if content.starts_with(THIN_ARCHIVE):
             raise Damaged("a thin archive holds only the paths of its members")
         if not content.starts_with(ARCHIVE):
-            return list(_read_object(content, name, names, cuobjdump))
+            fatbins = containers.fat_binaries(content)
+            dumps = dump_all([one.span for one in fatbins], cuobjdump)
+            return list(_read_object(content, name, names, fatbins, dumps))
+        members = [
+            (m, part, containers.fat_binaries(part)) for m, part in containers.members(content)
+        ]
+        dumps = dump_all([one.span for _, _, fatbins in members for one in fatbins], cuobjdump)
         found = [
             (code, part)
-            for member, part in containers.members(content)
+            for member, part, fatbins in members
             for code in _read_object(
-                part, f"{name}({member})", (*names, os.path.basename(member)), cuobjdump
+                part, f"{name}({member})", (*names, os.path.basename(member)), fatbins, dumps
             )
         ]
         if any(code.lto for code, _ in found):
@@ -123,11 +127,13 @@ def _with_their_device_links(members: list[tuple[GpuCode, Span]]) -> Iterator[Gp
 
 
 def _read_object(
-    content: Span, name: str, names: tuple[str, ...], cuobjdump: Path
+    content: Span,
+    name: str,
+    names: tuple[str, ...],
+    fatbins: list[FatBinary],
+    known: dict[Span, Dump],
 ) -> Iterator[GpuCode]:
-    fatbins = containers.fat_binaries(content)
-    with ThreadPoolExecutor(_DUMPS_AT_ONCE) as pool:
-        dumps = list(pool.map(lambda fatbin: (fatbin, dump(fatbin.span, cuobjdump)), fatbins))
+    dumps = [(fatbin, known[fatbin.span]) for fatbin in fatbins]
     is_linked = containers.is_linked(content)
     has_parts = is_linked or len(dumps) > 1
     loadable = {

@@ -16,7 +16,7 @@ from depbuild.launcher.declarations import ANY, OPERATOR, Declaration, declarati
 
 _MARKER = re.compile(rb'\n# \d+ "([^"\n]*)".*')
 # It knows nothing of CUDA, yet has variables called `__half`.
-_STANDARD_LIBRARY = re.compile(rb"/include/c\+\+/\d")
+_STANDARD_LIBRARY = re.compile(rb'/include/c\+\+/.*"(?: [12])? 3')
 
 
 class DeviceCode:
@@ -32,7 +32,7 @@ class DeviceCode:
                 self._headers[marker[1]].append(piece)
             elif piece.strip():
                 self._outside.append((marker[0], piece))
-                own += [] if _STANDARD_LIBRARY.search(marker[1]) else [piece]
+                own += [] if _STANDARD_LIBRARY.search(marker[0]) else [piece]
         self._own = b"".join(own)
 
     def equals(self, other: "DeviceCode") -> bool:

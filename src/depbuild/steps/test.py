@@ -76,15 +76,14 @@ def environment(site: Site) -> dict[str, str]:
 def _install(
     plan: Plan, options: Options, toolchain: Toolchain, packed: Packed, prefix: Path
 ) -> None:
-    from depbuild.toolchain import conda
+    from depbuild.toolchain.run_environment import install
 
     # A system toolkit is not a conda package, so nothing in the lock can meet its pin.
     unlocked = ("__", "cuda-version") if toolchain.system else ("__",)
     specs = [spec for spec in packed.depends if not name_in(spec).startswith(unlocked)]
     supply, (own, locked) = supply_of(plan, options), toolchain.needed_for(specs)
-    archives = conda.archives_of(locked, offline=supply.offline, channels=supply.channels)
-    archives += [supply.archive_of(package.name) for package in own]
-    conda.install([plan.work.packages / min(packed.files), *archives], prefix, specs)
+    archives = [plan.work.packages / min(packed.files), *(supply.archive_of(p.name) for p in own)]
+    install(archives, locked, prefix, specs, toolchain=toolchain.ensure(supply), supply=supply)
 
 
 def _check_links(stage: Tree, prefix: Path, site: Site) -> None:

@@ -105,8 +105,12 @@ def install(
     must_meet: Sequence[str] = (),
     *,
     store: Path | None = None,
+    beside: Sequence[Path] = (),
 ) -> None:
-    """Make `prefix` anew. Its files are linked from `store`, or else unpacked for it alone."""
+    """Make `prefix` anew. Its files are linked from `store`, or else unpacked for it alone.
+
+    `beside` has conda's records of packages that count as installed too.
+    """
     scratch = prefix.with_name(f"{prefix.name}.unpacked")
     remove(prefix)
     remove(scratch)
@@ -118,6 +122,7 @@ def install(
             prefix=str(prefix),
             unpacked=str(store or scratch),
             must_meet=list(must_meet),
+            beside=list(map(str, beside)),
         )
     finally:
         remove(scratch)

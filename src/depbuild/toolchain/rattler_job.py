@@ -80,8 +80,11 @@ async def locate(channel: str) -> str:
     return rattler.Channel(channel).base_url
 
 
-async def install(archives: list[str], prefix: str, unpacked: str, must_meet: list[str]) -> None:
-    records = [await rattler.RepoDataRecord.from_package_archive(path) for path in archives]
+async def install(
+    archives: list[str], prefix: str, unpacked: str, must_meet: list[str], beside: list[str]
+) -> None:
+    new = [await rattler.RepoDataRecord.from_package_archive(path) for path in archives]
+    records = [*new, *(rattler.PrefixRecord.from_path(Path(one)) for one in beside)]
     for spec in must_meet:
         if not any(rattler.MatchSpec(spec).matches(record) for record in records):
             raise ValueError(f"no locked package meets the run dependency {spec!r}")
@@ -91,7 +94,7 @@ async def install(archives: list[str], prefix: str, unpacked: str, must_meet: li
             if (other := by_name.get(limit.name.normalized)) and not limit.matches(other):
                 raise ValueError(f"{record.file_name} allows only {limit}, not {other.file_name}")
     await rattler.install(
-        records, prefix, cache_dir=Path(unpacked), execute_link_scripts=False, show_progress=False
+        new, prefix, cache_dir=Path(unpacked), execute_link_scripts=False, show_progress=False
     )
 
 

@@ -1,0 +1,126 @@
+"""Targets share a run of cicc only where the file's device code is the same for them."""
+
+import json
+import re
+import subprocess
+
+import pytest
+from support.sites import TestSite, gencode
+
+from depbuild.cache.compiler_cache import CompilerCache
+from depbuild.cache.store import Store
+
+SHARING = {"DEPBUILD_SHARE_PTX": "compute_75,compute_80,compute_90 compute_100,compute_120"}
+ARCH = "#ifdef __CUDA_ARCH__\n#define ARCH __CUDA_ARCH__\n#else\n#define ARCH 0\n#endif"
+HALVES = "#include <cuda_bf16.h>\n#include <cuda_fp16.h>\n"
+
+
+def kernel(body, before="", parameters="float *x"):
+    return f"{before}\n__global__ void k({parameters}) {{\n{body}\n}}\n"
+
+
+def choosing(test, before=""):
+    return kernel(f"#if {test}\nx[0] = x[1] * 3;\n#else\nx[0] = x[2] + 5;\n#endif", before)
+
+
+def cicc_runs(cache):
+    """The target of each, read off the PTX that it left in a cache that was empty."""
+    store = Store(CompilerCache(cache))
+    entries = [store.get("targets", e.parent.name + e.name) for e in cache.glob("targets/*/*")]
+    texts = [text for files, _ in entries for name, text in files.items() if name.endswith(".ptx")]
+    return sorted(re.search(rb"\.target sm_(\w+)", text)[1].decode() for text in texts)
+
+
+def code_in(site, name):
+    """For each target, its instructions; and the targets of any PTX."""
+    listing = site.call("cuobjdump", "-sass", "-ptx", name).stdout
+    assert re.search(r"/\* 0x[0-9a-f]{16} \*/", listing)
+    return re.findall(r"arch = sm_\w+|\.target \w+|/\* 0x[0-9a-f]{16} \*/", listing)
+
+
+def plain_code(site, *flags):
+    plain = [site.site.program("nvcc"), "-ccbin=../toolchain/bin/x86_64-conda-linux-gnu-g++"]
+    subprocess.run([*plain, *flags, "-c", "../src/k.cu"], cwd=site.cwd, check=True)
+    return code_in(site, "k.o")
+
+
+# The text, its targets, and those of them that must get a run of cicc.
+DIFFERING = {
+    "directly": (choosing("__CUDA_ARCH__ >= 900"), "75 80 90", "75 90"),
+    "through a macro": (kernel("*x = ARCH;", ARCH), "80 90", "80 90"),
+    "through a header": (kernel("*x = tile();", '#include "tile.cuh"'), "75 80 90", "75 80"),
+    "through CUDA's macro": (
+        kernel(
+            "NV_IF_ELSE_TARGET(NV_PROVIDES_SM_90, (*x = 1;), (*x += 2;))", "#include <nv/target>"
+        ),
+        "80 90",
+        "80 90",
+    ),
+    "a": (choosing("defined __CUDA_ARCH_FEAT_SM90_ALL"), "80 90 90a", "80 90a"),
+    "f": (choosing("defined __CUDA_ARCH_FAMILY_SPECIFIC__"), "100 103f 120", "100 103f"),
+    "by CUDA's own function": (
+        kernel("x[0] = __vimax3_s32(x[1], x[2], x[3]);", parameters="int *x"),
+        "75 80 90",
+        "75 90",
+    ),
+    "by CUDA's own operator": (
+        kernel("x[0] = x[1] * x[2];", HALVES + "typedef __nv_bfloat16 Number;", "Number *x"),
+        "75 80 90",
+        "75 80 90",
+    ),
+    "by CUB": (
+        kernel(
+            "using R = cub::WarpReduce<int>;\n__shared__ R::TempStorage s;\n*x = R(s).Sum(*x);",
+            "#include <cub/warp/warp_reduce.cuh>",
+            "int *x",
+        ),
+        "75 80",
+        "75 80",
+    ),
+}
+TILE = "__device__ int tile() {\n#if __CUDA_ARCH__ < 800\nreturn 8;\n#endif\nreturn 16;\n}\n"
+
+
+@pytest.mark.parametrize("case", DIFFERING)
+def test_a_file_that_tells_targets_apart_gets_plain_nvccs_code(tmp_path, locked, case):
+    text, targets, own = DIFFERING[case]
+    files = {"k.cu": text, "tile.cuh": TILE}
+    site = TestSite(tmp_path / "site", locked("13.0"), tmp_path / "cache", files)
+    flags = gencode(*targets.split())
+    site.make("nvcc", *flags, "-c", "{src}/k.cu", **SHARING)
+    assert cicc_runs(tmp_path / "cache") == sorted(own.split())
+    assert code_in(site, "out.o") == plain_code(site, *flags)
+
+
+@pytest.mark.parametrize(
+    ("cuda", "targets", "own", "more"),
+    [
+        ("13.0", "120 90 75 100 80", "100 75", []),
+        ("13.0", "80 90", "80", ["-lineinfo", "-rdc=true"]),
+        ("12.6", "75 80 90", "75", []),
+    ],
+)
+def test_any_other_file_runs_cicc_once_for_a_group(tmp_path, locked, cuda, targets, own, more):
+    """As MAGMA's do, it tests for older GPUs, and declares functions of half-precision numbers."""
+    before = HALVES + "#include <algorithm>\ntypedef __half Half;\nvoid scale(Half *x, int n);"
+    text = (
+        choosing("__CUDA_ARCH__ >= 700", before) + "__device__ void f(int *n) { atomicAdd(n, 1); }"
+    )
+    site = TestSite(tmp_path / "site", locked(cuda), tmp_path / "cache", {"k.cu": text})
+    flags = [*gencode(*targets.split()), "-gencode=arch=compute_90,code=compute_90", *more]
+    site.make("nvcc", *flags, "-c", "{src}/k.cu", **SHARING)
+    assert cicc_runs(tmp_path / "cache") == own.split()
+    assert code_in(site, "out.o") == plain_code(site, *flags)
+
+    site.make("nvcc", *flags, "-c", "{src}/k.cu")  # the shared object does not stand for this one
+    assert site.events[-1].kind == "local"
+    assert cicc_runs(tmp_path / "cache") == sorted(targets.split())
+
+
+def test_a_recipe_needs_no_patch_and_a_new_target_only_runs_ptxas(cold, tmp_path):
+    cold.set({"archs": "8.0;9.0+PTX", "share_ptx": True})
+    record = json.loads(cold.files(cold.build())["info/depbuild.json"])["gpu_targets"]
+    assert (record["cubins"], record["ptx"]) == (["80", "90"], ["90"])
+    cold.set({"archs": "8.0;8.6;9.0+PTX"})
+    assert cold.build()["target_steps_reused"] == 2 * 3  # files; one cicc and two of ptxas
+    assert cicc_runs(tmp_path / "compiler-cache") == ["80", "80"]
