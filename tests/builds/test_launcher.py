@@ -8,6 +8,9 @@ import time
 import pytest
 from support.sites import TestSite, gencode
 
+from depbuild.cache.compiler_cache import CompilerCache
+from depbuild.cache.store import Store
+
 KERNELS = """\
 #include "chosen.cuh"
 namespace { template <int N> __global__ void hidden(float* x) { x[threadIdx.x] *= N + VALUE; } }
@@ -126,6 +129,24 @@ def test_a_target_from_another_list_gives_the_same_debug_information(site, tmp_p
     assert compile_kernels(site, *flags) == (compile_kernels(clean, *flags)[0], 2)
 
 
+@pytest.mark.parametrize("more", [[], ["-rdc=true"]])
+def test_a_new_target_only_assembles_the_host_half(site, tmp_path, more):
+    def host_halves():
+        store = Store(CompilerCache(tmp_path / "cache"))
+        keys = (path.parent.name + path.name for path in tmp_path.glob("cache/targets/*/*"))
+        names = [name for key in keys for name in store.get("targets", key)[0]]
+        return sum(name.endswith((".cudafe1.cpp", "/host.s")) for name in names)
+
+    compile_kernels(site, *more, *gencode(80))
+    made, _ = compile_kernels(site, *more, *gencode(80, 90))
+    assert host_halves() == 2
+    # -g0 changes nothing in the object, but has the host compiler run in one piece.
+    assert compile_kernels(site, *more, *gencode(80, 90), "-Xcompiler=-g0")[0] == made
+    assert host_halves() == 2
+    compile_kernels(site, *more, *gencode(80, 90), "-Xcompiler=-O2")
+    assert host_halves() > 2
+
+
 def test_the_key_covers_headers_flags_and_tools(site):
     both = gencode(80, 90)
     compile_kernels(site, *both)
@@ -173,10 +194,11 @@ def test_warnings_come_through_from_the_cache_too_and_errors_are_not_kept(site, 
 
 def test_a_damaged_entry_is_compiled_and_stored_again(site, tmp_path):
     good, _ = compile_kernels(site, *gencode(80))
-    one, other, last = (path for path in tmp_path.glob("cache/**/*") if path.is_file())
+    one, other, *rest = (path for path in tmp_path.glob("cache/**/*") if path.is_file())
     other.write_bytes(one.read_bytes())  # whole, but another's
     one.write_bytes(one.read_bytes()[:-9])
-    last.write_bytes(b"")
+    for path in rest:
+        path.write_bytes(b"")
     assert compile_kernels(site, *gencode(80)) == (good, 0)
     assert compile_kernels(site, *gencode(80)) == (good, 2)
 

@@ -69,27 +69,40 @@ def steps_of(command: Command, folder: str) -> tuple[dict[str, str], list[NvccSt
     return variables, steps
 
 
-def named_by_target(steps: list[NvccStep], folder: str) -> list[NvccStep]:
-    """The steps, with each target's files named the same whatever the other targets are.
+def named_by_target(steps: list[NvccStep], folder: str) -> tuple[list[NvccStep], dict[str, str]]:
+    """The steps, with each file named the same whatever the other targets are.
 
-    nvcc's own names change with the list of targets, and they get into debug information.
+    nvcc's own names change with the list of targets, and they get into debug information. The host
+    half includes the stub of one target. It now does so by a name of its own, so this also
+    returns which stub must be copied to which name.
     """
     names: dict[str, str] = {}
     for step in steps:
-        files = [w.removeprefix(f"{folder}/") for w in step.files_in(folder)]
+        files = [word.removeprefix(f"{folder}/") for word in step.files_in(folder)]
         if step.tool == "cicc":
             for name in files:
-                bare = re.sub(r"\.compute_\w+(?=\.)", "", name)
                 if not name.endswith(".module_id"):  # all targets share it
-                    names[name] = f"{option_value(step.words, '-arch')}.{bare}"
+                    names[name] = f"{option_value(step.words, '-arch')}.{_bare(name)}"
         elif step.tool == "ptxas" and len(files) == 2 and files[0] in names:
             target = next(word for word in step.words if word.startswith("-arch="))
             names[files[1]] = f"{target.removeprefix('-arch=')}.{names[files[0]]}.cubin"
+        elif step.tool == "cudafe++":
+            names |= {name: _bare(name) for name in files if name.endswith(".cudafe1.cpp")}
+    stubs = {}
+
+    def renamed(found: re.Match[str]) -> str:
+        start, name = found.groups()
+        if start == f"{folder}/" or name not in names:
+            return start + names.get(name, name)
+        stubs[f"{folder}/{names[name]}"] = f"{folder}/{_bare(name)}"
+        return start + _bare(name)
+
     pattern = re.compile(rf'({re.escape(folder)}/|--stub_file_name ")([^"/]+)(?=")')
-    return [
-        NvccStep(pattern.sub(lambda found: found[1] + names.get(found[2], found[2]), step.line))
-        for step in steps
-    ]
+    return [NvccStep(pattern.sub(renamed, step.line)) for step in steps], stubs
+
+
+def _bare(name: str) -> str:
+    return re.sub(r"\.compute_\w+(?=\.)", "", name)
 
 
 def waits_of(steps: list[NvccStep], folder: str) -> list[set[int]]:

@@ -9,13 +9,13 @@ from functools import cache
 from hashlib import sha256
 
 from depbuild import launcher
-from depbuild.launcher import FIXED_ROOT
+from depbuild.launcher import FIXED_ROOT, host_half
 from depbuild.launcher.command import Command, option_value
 from depbuild.launcher.dryrun import NvccStep, named_by_target, steps_of, waits_of
 from depbuild.launcher.lookups import prerequisites
 from depbuild.launcher.receipt import Receipt
 from depbuild.launcher.sharing import Sharing
-from depbuild.launcher.spawn import Ran, content_of, write_file
+from depbuild.launcher.spawn import Ran, content_of, together, write_file
 from depbuild.launcher.tools import Tools
 
 _LINE_OPTIONS = {"-generate-line-info", "-g"}
@@ -33,13 +33,14 @@ def replay(
     if os.path.isabs(name) or not (found := steps_of(command, kept or scratch)):
         return None
     variables, steps = found
-    steps = steps if kept else named_by_target(steps, scratch)
+    steps, stubs = (steps, {}) if kept else named_by_target(steps, scratch)
     steps, lists = _amended(steps, command, scratch, host_flags)
     tools = Tools(scratch, variables, on_cluster=on_cluster)
     shutil.rmtree(scratch, ignore_errors=True)
     os.mkdir(scratch)
     try:
-        ran = _Replay(steps, scratch, tools, Sharing(steps, scratch, variables)).run()
+        sharing = Sharing(steps, scratch, variables)
+        ran = _Replay(command, steps, stubs, scratch, tools, sharing).run()
         if command.depfile and not ran.status:
             _merge_dependencies(command, lists, command.depfile)
     finally:
@@ -51,7 +52,18 @@ def replay(
 class _Replay:
     """Each step has a thread, which waits for the steps that it needs and then for a job slot."""
 
-    def __init__(self, steps: list[NvccStep], folder: str, tools: Tools, sharing: Sharing) -> None:
+    def __init__(
+        self,
+        command: Command,
+        steps: list[NvccStep],
+        stubs: dict[str, str],
+        folder: str,
+        tools: Tools,
+        sharing: Sharing,
+    ) -> None:
+        self._command = command
+        self._stubs = stubs
+        self._folder = folder
         self._steps = steps
         self._tools = tools
         self._sharing = sharing
@@ -67,12 +79,7 @@ class _Replay:
             told.append(ran)
             if ran.status:
                 break
-        return Ran(
-            max((ran.status for ran in told), default=0),
-            b"".join(ran.output for ran in told),
-            b"".join(ran.errors for ran in told),
-            sum(ran.seconds for ran in told),
-        )
+        return together(told)
 
     def _finish(self, at: int) -> None:
         ran = None
@@ -87,6 +94,10 @@ class _Replay:
             return None
         if (leader := self._sharing.leader(at)) != at:
             return self._sharing.follow(leader, at) if self._succeed({leader}) else None
+        if step.is_host_compile and "-c" in step.words:
+            host_half.copy_stubs(self._stubs)
+        if host_half.can_be_cut(self._command, step, self._folder):
+            return host_half.run_in_parts(step, self._folder, self._tools)
         ran = self._tools.run(step)
         if not ran.status and "-E" in step.words:
             text = option_value(step.words, "-o") or ""

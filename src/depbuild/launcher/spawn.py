@@ -13,6 +13,15 @@ class Ran(NamedTuple):
     seconds: float = 0.0  # of a processor, so other work on the machine does not count
 
 
+def together(parts: list[Ran]) -> Ran:
+    return Ran(
+        max((ran.status for ran in parts), default=0),
+        b"".join(ran.output for ran in parts),
+        b"".join(ran.errors for ran in parts),
+        sum(ran.seconds for ran in parts),
+    )
+
+
 def run(
     words: list[str], env: Mapping[str, str] | None = None, cwd: str = ".", name: str = ""
 ) -> tuple[Ran, int]:

@@ -39,35 +39,42 @@ class Tools:
         if not (step.tool in CACHED and step.stays_in(self._folder)):
             return self._here(step)
         inputs = _inputs_of(step)
-        key = self._key(step, inputs)
+        outputs = [path for path in step.files_in(self._folder) if path not in inputs]
+        return self.cached(step, step.words, inputs, outputs)
+
+    def cached(
+        self, step: NvccStep, words: list[str], inputs: dict[str, bytes], outputs: list[str]
+    ) -> Ran:
+        """A step is these words, where it runs, and these inputs. It may write the `outputs`."""
+        parts: list[object] = [launcher.LAUNCHER_FORMAT, os.environ.get(launcher.TOOLS)]
+        parts += [os.getcwd().removeprefix(self._site), step.tool]
+        parts += [[word.replace(f"-map={self._site}=", "-map==") for word in words[1:]]]
+        parts += [sha256(content).digest() for content in inputs.values()]
+        key = sha256(ascii(parts).encode()).hexdigest()
         if made := ask(self._site, launcher.CACHE_SOCKET, "get", key):
-            self.reused += [step] if step.tool in PER_TARGET else []
+            if step.tool in PER_TARGET:
+                self.reused.append(step)
             return _unpacked(*made)
 
-        if made := self._elsewhere(step, inputs):
+        if made := self._elsewhere(step, inputs, outputs):
             self.sent.append(step)
             ran = _unpacked(*made)
         elif not (ran := self._here(step)).status:
-            written = (path for path in step.files_in(self._folder) if path not in inputs)
-            made = {path: content_of(path) for path in written if os.path.isfile(path)}, (*ran,)
+            made = {path: content_of(path) for path in outputs if os.path.isfile(path)}, (*ran,)
         if made:
             ask(self._site, launcher.CACHE_SOCKET, "put", key, made)
         return ran
 
-    def _key(self, step: NvccStep, inputs: dict[str, bytes]) -> str:
-        """A step is its words, where it runs, and the content of every file that they name."""
-        parts: list[object] = [launcher.LAUNCHER_FORMAT, os.environ.get(launcher.TOOLS)]
-        parts += [os.getcwd().removeprefix(self._site), step.tool, step.words[1:]]
-        parts += [sha256(content).digest() for content in inputs.values()]
-        return sha256(ascii(parts).encode()).hexdigest()
-
-    def _elsewhere(self, step: NvccStep, inputs: dict[str, bytes]) -> Made | None:
-        named = step.files_in(self._folder)
-        can_go = step.tool in PER_TARGET and not step.makes_module_id and inputs.keys() <= {*named}
-        if not (self._on_cluster and can_go):
+    def _elsewhere(
+        self, step: NvccStep, inputs: dict[str, bytes], outputs: list[str]
+    ) -> Made | None:
+        can_go = step.tool in PER_TARGET and not step.makes_module_id
+        if not (self._on_cluster and can_go and inputs.keys() <= {*step.files_in(self._folder)}):
             return None
-        errand = step.line, self._variables, inputs, [path for path in named if path not in inputs]
-        cwd = os.path.relpath(".", self._site)
+        cwd, errand = (
+            os.path.relpath(".", self._site),
+            (step.line, self._variables, inputs, outputs),
+        )
         made: Made | None = ask(self._site, launcher.BROKER_SOCKET, "step", cwd, errand)
         return made
 
