@@ -10,10 +10,12 @@ import json
 import math
 import os
 import random
+import re
 import subprocess
 import sys
 import tempfile
 import time
+from collections import Counter
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -73,6 +75,21 @@ def cold_and_added(ours: Checkout, names: list[str], added: str) -> tuple[Second
     return cold, compiled(whole)
 
 
+def kernels_in(file: Path, env: Mapping[str, str]) -> Counter[bytes]:
+    """The machine code of each function for each target."""
+    with tempfile.TemporaryDirectory() as folder:
+        timed(["cuobjdump", "--extract-elf", "all", file], Path(folder), env)
+        found = Counter[bytes]()
+        for cubin in Path(folder).iterdir():
+            listing, content = (
+                timed(["readelf", "-SW", cubin], cubin.parent, env)[1],
+                cubin.read_bytes(),
+            )
+            for offset, size in re.findall(r"\] \.text\.\S+ +\w+ +\w+ (\w+) (\w+)", listing):
+                found[content[int(offset, 16) :][: int(size, 16)]] += 1
+        return found
+
+
 def finish_on(cores: int, times: Seconds, factors: Seconds) -> float:
     """Longest first, onto the core that is free soonest. A file's pieces cost one target each."""
     pieces = []
@@ -119,6 +136,14 @@ def main() -> None:
         with ThreadPoolExecutor() as pool:  # at once, so that the machine's drift falls on both
             running = pool.submit(compile_each, [*weights], rival.out, rival.env)
             (cold, added), plain = cold_and_added(ours, [*weights], args.added), running.result()
+        (built,) = ours.root.glob("build/**/compile/build")
+        same = total = 0
+        for file in rival.out.glob("**/*.cu.o"):
+            if (shared := built / file.relative_to(rival.out)).exists():
+                theirs = kernels_in(file, rival.env)
+                same += (theirs & kernels_in(shared, rival.env)).total()
+                total += theirs.total()
+        print(f"{same} of {total} kernels have the machine code of the plain build.\n")
 
     def whole(seconds: Seconds, ending: str = "") -> float:
         return sum(seconds[n] * weight for n, weight in weights.items() if n.endswith(ending))
