@@ -1,12 +1,17 @@
 cmake_minimum_required(VERSION 3.24)
-project(demo VERSION 1.0.0 LANGUAGES CXX CUDA)
+project(demo VERSION 1.0.0 LANGUAGES CXX)
 
 # Like many CUDA libraries, this one has its own idea of which GPUs exist.
 set(NV_SM --generate-code=arch=compute_75,code=sm_75)
 
-add_library(demo SHARED src/histogram.cu src/saxpy.cu src/sum.cu src/version.cpp)
+set(DEMO_LANGUAGE CUDA CACHE STRING "CUDA, or HIP for AMD's GPUs")
+enable_language(${DEMO_LANGUAGE})
+set(kernels src/histogram.cu src/saxpy.cu src/sum.cu)
+set_source_files_properties(${kernels} PROPERTIES LANGUAGE ${DEMO_LANGUAGE})
+
+add_library(demo SHARED ${kernels} src/version.cpp)
 set_target_properties(demo PROPERTIES CUDA_ARCHITECTURES OFF SOVERSION 1)
-target_compile_features(demo PRIVATE cxx_std_17 cuda_std_17)
+set_target_properties(demo PROPERTIES CXX_STANDARD 17 ${DEMO_LANGUAGE}_STANDARD 17)
 target_compile_options(demo PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${NV_SM}>")
 target_include_directories(demo PUBLIC
   "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>" "$<INSTALL_INTERFACE:include>")

@@ -9,6 +9,7 @@ import zipfile
 
 import pytest
 from conda_package_handling.api import create
+from support.binaries import read_file
 
 from depbuild import gpucode
 from depbuild.arch import resolve
@@ -93,24 +94,24 @@ def listed(found):
 )
 def test_each_object_is_read_apart(file, parts, built, cuobjdump):
     wanted = sorted((file + part, code) for part, code in parts.items())
-    assert listed(gpucode.read_file(built / file, cuobjdump)) == wanted
+    assert listed(read_file(built / file, cuobjdump)) == wanted
 
 
 def test_a_large_fat_binary_is_read_in_batches(built, cuobjdump, monkeypatch):
     monkeypatch.setattr(dump, "_BATCH", 1)
-    assert listed(gpucode.read_file(built / "all.cu.o", cuobjdump)) == [("all.cu.o", ALL)]
+    assert listed(read_file(built / "all.cu.o", cuobjdump)) == [("all.cu.o", ALL)]
 
 
 def test_family_target_is_told_even_by_a_cuobjdump_that_cannot(built, cuda, cuobjdump, toolchain):
     if cuda == "12.6":
         pytest.skip("this nvcc has no family targets")
     for tool in (cuobjdump, toolchain("12.6") / "bin/cuobjdump"):
-        assert listed(gpucode.read_file(built / "family.o", tool)) == [("family.o", "sm_100f")]
+        assert listed(read_file(built / "family.o", tool)) == [("family.o", "sm_100f")]
 
 
 @pytest.mark.parametrize("file", ["libmixed.a", "libmixed.so", "libstripped.so"])
 def test_one_file_for_another_chip_needs_an_exception(file, built, cuda, cuobjdump):
-    found, plan = gpucode.read_file(built / file, cuobjdump), resolve(ALL, cuda)
+    found, plan = read_file(built / file, cuobjdump), resolve(ALL, cuda)
     with pytest.raises(BuildError, match=r"would fail on: .*9\.0 \(H100\)"):
         gpucode.check_code(found, gpucode.expectation(plan))
     gpucode.check_code(found, gpucode.expectation(plan, [(["amp*.cu"], resolve(AMPERE, cuda))]))
@@ -130,6 +131,7 @@ def test_one_file_for_another_chip_needs_an_exception(file, built, cuda, cuobjdu
         ("libseparable.so", ["--expect", "8.0;9.0"], 0, ""),
         ("libseparable.so", ["--expect", "8.0+PTX;9.0"], 1, "separable compilation"),
         ("libseparable_mixed.so", ["--expect", "8.0;9.0"], 1, "(ampere_only.cu):"),
+        ("libseparable.so", ["--expect", "8.0"], 1, "in 2 of 2 objects"),
         ("libthin.a", [], 2, "thin archive"),
         ("all.cu", [], 2, "not a binary or a package"),
         ("absent.so", [], 2, "no such file"),
@@ -178,17 +180,17 @@ def packed(built, tmp_path):
 
 def test_packages_read_as_their_tree(packed, cuobjdump):
     tree, packages = packed
-    wanted = listed(gpucode.read_tree(tree, cuobjdump))
+    wanted = listed(gpucode.read_tree(tree, lambda: [cuobjdump]))
     assert len(wanted) == 4 and ("lib/no extension", ALL) in wanted
     for package in packages:
-        assert listed(gpucode.read_file(package, cuobjdump)) == wanted
+        assert listed(read_file(package, cuobjdump)) == wanted
 
 
 def test_an_endless_member_is_refused(packed, cuobjdump, monkeypatch):
     monkeypatch.setattr(read, "LARGEST_MEMBER", 100)
     for package in packed[1]:
         with pytest.raises(InputError, match="larger than"):
-            gpucode.read_file(package, cuobjdump)
+            read_file(package, cuobjdump)
 
 
 def test_a_members_name_is_never_used_as_a_path(built, cuobjdump, tmp_path):
@@ -197,7 +199,7 @@ def test_a_members_name_is_never_used_as_a_path(built, cuobjdump, tmp_path):
         entry.name = str(tmp_path / "escaped.o")
         with (built / "all.cu.o").open("rb") as file:
             tar.addfile(entry, file)
-    assert len(gpucode.read_file(tmp_path / "x.tar.bz2", cuobjdump)) == 1
+    assert len(read_file(tmp_path / "x.tar.bz2", cuobjdump)) == 1
     assert not (tmp_path / "escaped.o").exists()
 
 
@@ -210,10 +212,19 @@ def test_files_cut_short_are_refused_by_name(built, packed, inspect, tmp_path):
             assert (status, output) == (2, "") and "cut: cannot" in errors, (whole, size, errors)
 
 
+def test_another_cuobjdump_is_tried_where_one_refuses(built, cuobjdump, tmp_path):
+    (refusing := tmp_path / "cuobjdump").write_text("#!/bin/sh\necho Invalid ELF >&2; exit 1\n")
+    refusing.chmod(0o755)
+    (binary,) = gpucode.binaries_in(built / "all.cu.o", lambda: [refusing, cuobjdump])
+    assert listed(binary.found) == [("all.cu.o", ALL)]
+    (binary,) = gpucode.binaries_in(built / "all.cu.o", lambda: [refusing, refusing])
+    assert "Invalid ELF" in binary.damage
+
+
 def test_a_damaged_binary_fails_a_build(built, cuobjdump, tmp_path):
     (tmp_path / "libx.a").write_bytes((built / "libmixed.a").read_bytes()[:-100])
     with pytest.raises(BuildError, match=r"libx\.a: cannot read"):
-        gpucode.read_tree(tmp_path, cuobjdump)
+        gpucode.read_tree(tmp_path, lambda: [cuobjdump])
 
 
 def test_random_damage_gives_an_answer_or_a_message(built, packed, cuobjdump, tmp_path):
@@ -225,7 +236,7 @@ def test_random_damage_gives_an_answer_or_a_message(built, packed, cuobjdump, tm
             content[chance.randrange(len(content))] = chance.randrange(256)
         (tmp_path / "damaged").write_bytes(content)
         try:
-            gpucode.read_file(tmp_path / "damaged", cuobjdump)
+            read_file(tmp_path / "damaged", cuobjdump)
         except InputError as error:
             refused += 1
             assert "damaged" in error.cause

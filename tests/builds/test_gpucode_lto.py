@@ -4,6 +4,7 @@ import json
 import subprocess
 
 import pytest
+from support.binaries import read_file
 
 from depbuild import gpucode
 from depbuild.arch import resolve
@@ -48,7 +49,7 @@ def built(toolchain, cuda, tmp_path_factory):
 
 @pytest.fixture
 def read(built, toolchain, cuda):
-    return lambda name: gpucode.read_file(built / name, toolchain(cuda) / "bin/cuobjdump")
+    return lambda name: read_file(built / name, toolchain(cuda) / "bin/cuobjdump")
 
 
 @pytest.fixture

@@ -11,6 +11,7 @@ import pytest
 from support.projects import clean_build_of
 
 from depbuild.arch import resolve
+from depbuild.arch.vendor import CUDA
 from depbuild.launcher import PLACEHOLDER
 from depbuild.steps import test as test_step
 from depbuild.steps.verify import Verified
@@ -238,11 +239,12 @@ def test_a_hidden_gpu_is_no_gpu(monkeypatch, tmp_path, visible, usable):
     (tmp_path / "nvidia-smi").write_text("#!/bin/sh\necho 8.0\n")
     (tmp_path / "nvidia-smi").chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path))
-    monkeypatch.setattr(test_step, "_GPU_DEVICES", [tmp_path])
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     if visible is not None:
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
-    plan = type("Plan", (), {"cuda": "13.0", "platform": "linux-64"})
+    toolkit = CUDA.release("13.0")
+    monkeypatch.setitem(vars(CUDA), "device_files", [tmp_path])
+    plan = type("Plan", (), {"toolkit": toolkit, "platform": "linux-64"})
     verified = Verified(("80",), (), resolve("8.0", "13.0").runs_on)
     assert test_step._has_usable_gpu(plan, verified) is usable
 

@@ -47,7 +47,9 @@ def test_an_example_is_short_locked_unpatched_and_not_nightly(name):
 
 
 @pytest.mark.parametrize(
-    "files", [one for one in PROJECT.recipes() if one.name not in EXAMPLES], ids=lambda f: f.name
+    "files",
+    [one for one in PROJECT.recipes() if one.name not in (*EXAMPLES, "demo-rocm52")],
+    ids=lambda f: f.name,
 )
 def test_every_list_in_the_patch_means_the_recipes_targets(shipped, files):
     recipe, targets = resolved(files.name)

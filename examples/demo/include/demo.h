@@ -13,7 +13,7 @@ extern "C" {
 /* Such as "1.0.0". */
 const char *demo_version(void);
 
-/* These return 0 or a CUDA error code. With n = 0 they need no GPU. */
+/* These return 0 or a CUDA or HIP error code. With n = 0 they need no GPU. */
 
 /* y = a * x + y */
 int demo_saxpy(size_t n, float a, const float *x, float *y);

@@ -7,7 +7,7 @@ __global__ void sum(size_t n, const float *x, float *total) {
   float partial = 0;
   for (size_t i = first_index(); i < n; i += kStride) partial += x[i];
   for (int offset = warpSize / 2; offset > 0; offset /= 2)
-    partial += __shfl_down_sync(0xffffffff, partial, offset);
+    partial += from_lane_above(partial, offset);
   if (threadIdx.x % warpSize == 0) atomicAdd(total, partial);
 }
 

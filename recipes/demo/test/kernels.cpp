@@ -11,7 +11,7 @@ static unsigned counts[DEMO_BINS], expected_counts[DEMO_BINS];
 
 static int failed(const char *kernel, int status, bool is_right) {
   if (status != 0)
-    printf("%s: CUDA error %d\n", kernel, status);
+    printf("%s: error %d\n", kernel, status);
   else
     printf("%s: %s\n", kernel, is_right ? "ok" : "wrong result");
   return status != 0 || !is_right;

@@ -4,6 +4,7 @@
 '75-real;80;90a-real'
 """
 
+from depbuild.arch.amd_resolver import RocmResolution, resolve_rocm
 from depbuild.arch.cover import coverage
 from depbuild.arch.known import Gpu, Toolkit, gpus, toolkit
 from depbuild.arch.resolution import Resolution
@@ -14,11 +15,13 @@ __all__ = [
     "ArchError",
     "Gpu",
     "Resolution",
+    "RocmResolution",
     "Target",
     "Toolkit",
     "coverage",
     "gpus",
     "parse_target",
     "resolve",
+    "resolve_rocm",
     "toolkit",
 ]

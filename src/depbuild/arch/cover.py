@@ -1,12 +1,15 @@
 """Which GPUs a set of targets runs on."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
+from depbuild.arch.amd_known import AmdGpu, amd_coverage, amd_gpus, modes_of, service_in
 from depbuild.arch.known import Gpu, chip_of, gpu_of, gpus, release
 from depbuild.arch.target import Capability, Code, Target
 
-# How a GPU can be served, worst first. "link" is for LTO IR that is not linked yet.
+# How a GPU can be served, worst first. "link" is for LTO IR that is not linked yet. AMD's
+# GPUs may also be served only in some modes, and the service then names those.
 SERVICE = ("none", "jit", "link", "cubin")
+AnyGpu = Gpu | AmdGpu
 
 
 def coverage(
@@ -26,13 +29,40 @@ def coverage(
     return {str(gpu.capability): service(gpu) for gpu in gpus()}
 
 
-def unserved(wanted: Mapping[str, str], offered: Mapping[str, str], platform: str) -> list[Gpu]:
+def coverage_of(code: Code, cuda: str | None = None) -> dict[str, str]:
+    """For the GPUs of the vendor whose code it is. LTO IR reaches the GPUs that PTX would."""
+    if code.gfx:
+        return amd_coverage(code.gfx)
+    from_ir = coverage((), code.lto)
+    return {
+        gpu: "link" if service != "cubin" and from_ir[gpu] != "none" else service
+        for gpu, service in coverage(code.cubins, code.ptx, cuda).items()
+    }
+
+
+def worst(services: Sequence[str]) -> str:
+    if all(service in SERVICE for service in services):
+        return min(services, key=SERVICE.index)
+    return service_in(frozenset.intersection(*map(modes_of, services)))
+
+
+def all_gpus() -> tuple[AnyGpu, ...]:
+    return (*gpus(), *amd_gpus())
+
+
+def service_of(gpu: AnyGpu, runs_on: Mapping[str, str]) -> str:
+    return runs_on.get(str(gpu.capability), "none")
+
+
+def unserved(
+    wanted: Mapping[str, str], offered: Mapping[str, str], platform: str = "linux-aarch64"
+) -> list[AnyGpu]:
     """The GPUs that one coverage serves and another does not. Embedded ones need aarch64."""
     return [
         gpu
-        for gpu in gpus()
+        for gpu in all_gpus()
         if platform == "linux-aarch64" or not gpu.embedded
-        if wanted[str(gpu.capability)] != "none" and offered[str(gpu.capability)] == "none"
+        if modes_of(service_of(gpu, wanted)) - modes_of(service_of(gpu, offered))
     ]
 
 
@@ -75,7 +105,7 @@ def once_linked(code: Code, wanted: Code) -> Code:
     IR for a target that is not wanted in any form counts as a cubin, so that it stands out.
     """
     made = {target for target in wanted.cubins if linkable(Code(lto=code.lto), target)}
-    return Code(code.cubins | made | (code.lto - wanted.ptx), code.ptx)
+    return Code(code.cubins | made | (code.lto - wanted.ptx), code.ptx, gfx=code.gfx)
 
 
 def _cubin_links(target: Target, chip: Capability) -> bool:

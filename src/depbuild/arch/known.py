@@ -85,7 +85,8 @@ def difference(code: Code, other: Code) -> Code:
         present = {(chip_of(target), target.suffix) for target in theirs}
         return [target for target in ours if (chip_of(target), target.suffix) not in present]
 
-    return Code.of(lacking(code.cubins, other.cubins), lacking(code.ptx, other.ptx))
+    nvidia = Code.of(lacking(code.cubins, other.cubins), lacking(code.ptx, other.ptx))
+    return nvidia | Code(gfx=code.gfx - other.gfx)
 
 
 @cache

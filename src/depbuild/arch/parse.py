@@ -56,6 +56,8 @@ def _advice(word: str) -> str:
         for product in gpu.products:
             if folded in (product.lower().replace(" ", ""), product.lower().split()[-1]):
                 return f"For the {product}, write {gpu.capability}."
+    if folded.startswith("gfx"):
+        return "That is one of AMD's targets, for ROCm."
     if folded == "+ptx":
         return "Write it with no space before it, as in 8.0+PTX."
     if re.fullmatch(r"[1-9]", folded):

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from depbuild.arch.known import gpus
+from depbuild.arch.cover import all_gpus
 from depbuild.base import console
 
 _WORDS = {
@@ -19,9 +19,10 @@ def coverage_table(runs_on: Mapping[str, str], min_driver: Mapping[str, str] | N
             str(gpu.capability),
             gpu.architecture + (" (aarch64)" if gpu.embedded else ""),
             ", ".join(gpu.products),
-            _WORDS[runs_on[str(gpu.capability)]],
+            _WORDS.get(service, f"machine code, only in the mode {service}"),
         )
-        for gpu in gpus()
+        for gpu in all_gpus()
+        if (service := runs_on.get(str(gpu.capability)))
     ]
     table = console.table([("GPU", "architecture", "products", "result"), *rows])
     return f"{table}\n\n{_driver_note(min_driver)}" if "jit" in runs_on.values() else table

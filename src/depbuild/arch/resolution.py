@@ -41,6 +41,8 @@ class Resolution:
                 flags.append(f"arch=compute_{target},code=compute_{target}")
         return tuple(f"--generate-code={flag}" for flag in flags)
 
+    flags = nv_sm  # under the name that either vendor's answer has
+
     @property
     def cmake(self) -> str:
         """A value for CMAKE_CUDA_ARCHITECTURES."""

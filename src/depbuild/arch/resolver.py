@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from depbuild.arch.advice import warnings_about
+from depbuild.arch.amd_resolver import gfx_as_written
 from depbuild.arch.known import (
     Toolkit,
     as_numbered_by,
@@ -63,11 +64,15 @@ def resolve(
 
 def as_written(spec: str) -> Code:
     """The targets that a list names, when no toolkit is given to check or trim it."""
+    if "gfx" in spec.lower():
+        return gfx_as_written(spec)
     any_toolkit = toolkits()[-1]
     asked = Code()
     for word in words_of(spec):
         if word.lower() in PRESETS:
-            raise ArchError(f"{word} depends on the CUDA version", "Add --cuda, as in --cuda 13.0.")
+            raise ArchError(
+                f"{word} depends on the toolkit", "Add --cuda or --rocm, as in --cuda 13.0."
+            )
         code = code_of_name(word) or code_of_word(word)
         for target in code.targets:
             _refuse_unknown(target, word, any_toolkit)

@@ -7,10 +7,12 @@ from dataclasses import dataclass
 from depbuild.base.errors import InputError
 
 _TARGET = re.compile(r"(?:sm_|compute_)?([1-9][0-9]?)\.?([0-9])([af]?)")
+_GFX = re.compile(r"(gfx[1-9][0-9]?[0-9a-f]{2}|gfx[0-9]{1,2}(?:-[0-9])?-generic)((?::\w+[+-])*)")
+FEATURES = ("sramecc", "xnack")
 
 
 class ArchError(InputError):
-    """A list of GPU targets, or a CUDA version, that cannot be used."""
+    """A list of GPU targets, or a toolkit's version, that cannot be used."""
 
 
 @dataclass(frozen=True, order=True)
@@ -42,12 +44,30 @@ class Target:
 
 
 @dataclass(frozen=True)
+class Gfx:
+    """What hipcc compiles for: one of AMD's GPUs or a generic target, with features as xnack-."""
+
+    processor: str
+    features: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        return ":".join([self.processor, *self.features])
+
+    def __lt__(self, other: "Gfx") -> bool:
+        return (len(self.processor), str(self)) < (len(other.processor), str(other))
+
+
+@dataclass(frozen=True)
 class Code:
-    """Which targets have machine code, which have PTX, and which have IR for a link with -dlto."""
+    """Which targets have machine code, which have PTX, and which have IR for a link with -dlto.
+
+    `gfx` is AMD's machine code. The other three are NVIDIA's.
+    """
 
     cubins: frozenset[Target] = frozenset()
     ptx: frozenset[Target] = frozenset()
     lto: frozenset[Target] = frozenset()
+    gfx: frozenset[Gfx] = frozenset()
 
     @classmethod
     def of(
@@ -60,18 +80,35 @@ class Code:
         return sorted(self.cubins | self.ptx | self.lto)
 
     def __bool__(self) -> bool:
-        return bool(self.cubins or self.ptx or self.lto)
+        return bool(self.cubins or self.ptx or self.lto or self.gfx)
 
     def __or__(self, other: "Code") -> "Code":
-        return Code(self.cubins | other.cubins, self.ptx | other.ptx, self.lto | other.lto)
+        return Code(
+            self.cubins | other.cubins,
+            self.ptx | other.ptx,
+            self.lto | other.lto,
+            self.gfx | other.gfx,
+        )
 
     def __and__(self, other: "Code") -> "Code":
-        return Code(self.cubins & other.cubins, self.ptx & other.ptx, self.lto & other.lto)
+        return Code(
+            self.cubins & other.cubins,
+            self.ptx & other.ptx,
+            self.lto & other.lto,
+            self.gfx & other.gfx,
+        )
 
     def __str__(self) -> str:
-        """In nvcc's names, which say exactly what is meant."""
+        """In the compiler's names, which say exactly what is meant."""
         kinds = {"sm": self.cubins, "compute": self.ptx, "lto": self.lto}
-        return " ".join(f"{kind}_{target}" for kind in kinds for target in sorted(kinds[kind]))
+        names = [f"{kind}_{target}" for kind in kinds for target in sorted(kinds[kind])]
+        return " ".join([*names, *map(str, sorted(self.gfx))])
+
+    def listed(self) -> dict[str, list[str]]:
+        """As JSON has it."""
+        nvidia = {"cubins": self.cubins, "ptx": self.ptx, "lto": self.lto}
+        names = {kind: list(map(str, sorted(targets))) for kind, targets in nvidia.items()}
+        return names | {"gfx": list(map(str, sorted(self.gfx)))}
 
 
 def parse_target(text: str) -> Target:
@@ -80,6 +117,16 @@ def parse_target(text: str) -> Target:
     if not match:
         raise ArchError(f"{quoted(text)} is not a GPU target", "Write one such as 8.0 or 9.0a.")
     return Target(Capability(int(match[1]), int(match[2])), match[3])
+
+
+def parse_gfx(text: str) -> Gfx | None:
+    """One of AMD's targets, as Clang spells it. It need not exist."""
+    if not (match := _GFX.fullmatch(text)):
+        return None
+    features = sorted(match[2].split(":")[1:])
+    names = [feature[:-1] for feature in features]
+    is_sound = len(names) == len({*names} & {*FEATURES})
+    return Gfx(match[1], tuple(features)) if is_sound else None
 
 
 def quoted(text: str) -> str:

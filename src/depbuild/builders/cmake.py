@@ -18,13 +18,14 @@ from depbuild.builders.commands import CompileCommand
 from depbuild.builders.failure import run_or_explain
 from depbuild.builders.job import Job
 from depbuild.launcher import LAUNCHER_FORMAT
+from depbuild.plan.model import Plan
 from depbuild.toolchain.site import Site
 
 Defines = Mapping[str, bool | int | str | Path]
 
 _SITE = "@DEPBUILD_SITE@"
 _FLAGS_FROM = {
-    **{f"CMAKE_{language}_FLAGS": f"{language}FLAGS" for language in ("C", "CXX", "CUDA")},
+    **{f"CMAKE_{language}_FLAGS": f"{language}FLAGS" for language in ("C", "CXX", "CUDA", "HIP")},
     **{f"CMAKE_{kind}_LINKER_FLAGS": "LDFLAGS" for kind in ("EXE", "SHARED", "MODULE")},
 }
 _DETECTED = re.compile(
@@ -42,17 +43,24 @@ def configure(job: Job) -> Sequence[CompileCommand]:
         )
         for extra in plan.recipe.extra_sources
     }
+    targets = target_defines(plan)
     defines: Defines = {
         "CMAKE_INSTALL_LIBDIR": "lib",
         # An RPATH of this folder's length would move everything after it in the binary.
         "CMAKE_BUILD_RPATH_USE_ORIGIN": True,
         **fetched,
+        **targets,
         **job.values.defines,
         "CMAKE_INSTALL_PREFIX": site.install_prefix,
-        "CMAKE_CUDA_ARCHITECTURES": plan.targets.cmake,
     }
     configure_project(site, job.source, defines, env=job.env, log=job.log)
     return ninja.compile_commands(job, _targets(job))
+
+
+def target_defines(plan: Plan) -> dict[str, str]:
+    vendor = plan.toolkit.vendor
+    names = [f"CMAKE_{vendor.language}_ARCHITECTURES", *vendor.other_target_lists]
+    return dict.fromkeys(names, plan.targets.cmake)
 
 
 def installs_files(job: Job) -> bool:
@@ -106,20 +114,25 @@ def _define_argument(name: str, value: bool | int | str | Path) -> str:
 
 def _toolchain_defines(site: Site, prefixes: tuple[Path, ...]) -> Defines:
     # The site itself, so that a search for a compiler finds the launcher in its bin/.
-    searched = [*prefixes, site.root, site.prefix, site.cuda_root]
+    searched = [*prefixes, site.root, site.prefix, site.toolkit_root]
     defines: dict[str, bool | str | Path] = {
         "CMAKE_BUILD_TYPE": "Release",
         "CMAKE_MAKE_PROGRAM": site.program("ninja"),
         "CMAKE_C_COMPILER": site.cc,
         "CMAKE_CXX_COMPILER": site.cxx,
-        "CMAKE_CUDA_COMPILER": site.nvcc,
-        "CMAKE_CUDA_HOST_COMPILER": site.cxx,
+        f"CMAKE_{site.toolchain.vendor.language}_COMPILER": site.cmake_compiler,
         "CMAKE_PREFIX_PATH": ";".join(map(str, searched)),
         "CMAKE_FIND_USE_PACKAGE_REGISTRY": False,
         "CMAKE_CXX_SCAN_FOR_MODULES": False,
         "CMAKE_DISABLE_PRECOMPILE_HEADERS": True,  # what uses them cannot be cached
         "CMAKE_SUPPRESS_REGENERATION": True,
     }
+    if not site.toolchain.hip:
+        defines["CMAKE_CUDA_HOST_COMPILER"] = site.cxx
+    for folder in (
+        site.toolkit_root.glob("lib/*-linux-gnu/cmake/hip-lang") if site.toolchain.hip else ()
+    ):
+        defines["hip-lang_DIR"] = folder  # Debian's place for it, where CMake does not look
     if not site.toolchain.system:
         defines["CUDA_TOOLKIT_ROOT_DIR"] = site.toolkit  # FindCUDA's; its own has no whole nvcc
         # A library found in /usr would be missing from the package's dependencies.
@@ -161,7 +174,9 @@ def _detected(site: Site, defines: Defines, log: Path) -> dict[str, dict[str, st
     remove(probe)
     write_whole(
         probe / "CMakeLists.txt",
-        "cmake_minimum_required(VERSION 3.24)\nproject(probe C CXX CUDA)\n",
+        "cmake_minimum_required(VERSION 3.24)\n"
+        "set(CMAKE_HIP_ARCHITECTURES gfx90a)\n"  # or it asks this machine's GPU; any will do
+        f"project(probe C CXX {site.toolchain.vendor.language})\n",
     )
     command = _command(site, probe, probe / "out", {**_toolchain_defines(site, ()), **steering})
     run_or_explain("trying the compilers", command, log=log, cwd=site.root, env=site.environment())

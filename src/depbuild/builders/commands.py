@@ -32,7 +32,7 @@ def naming_missing_headers(site: Site, sources: Sequence[str], times: Times) -> 
     by_name = defaultdict(list)
     for name in files_of(str(site.root)):
         by_name[os.path.basename(name)].append(f"{site.root}/{name}")
-    folders = (site.cuda_root / "include", site.prefix / "include", *site.system_includes)
+    folders = (site.toolkit_root / "include", site.prefix / "include", *site.system_includes)
 
     @cache
     def is_missing(name: str) -> bool:

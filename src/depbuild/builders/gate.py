@@ -9,11 +9,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from depbuild import gpucode, launcher
-from depbuild.arch.flags import without_targets
 from depbuild.base import console
 from depbuild.base.errors import BuildError
 from depbuild.base.serving import answering
 from depbuild.builders.commands import CompileCommand
+from depbuild.builders.targeting import with_targets
 from depbuild.launcher.command import Command
 from depbuild.plan.model import Plan
 from depbuild.toolchain.site import Site
@@ -28,34 +28,31 @@ _BEYOND_BASELINE = re.compile(
         r"|(?:arch|cpu)=(?!(?:x86-64|nocona|core2|k8|generic|armv8-a)(?![^\s,\"']))[\w.+-]+)"
     )
 )
-# With one of these, nvcc makes something for one target alone, or takes more flags from a file.
-_LEFT_ALONE = re.compile(
-    r"--?(E|ptx|cubin|optix-ir|ltoir|d?lto|dlink-time-opt|optf)|.*[=\[,]lto_.*"
-)
 
 
 class Gate:
     def __init__(self, plan: Plan, site: Site, *, is_final: bool) -> None:
         """If it `is_final`, one refusal ends the step, even where the library's build goes on."""
-        self.has_seen_nvcc = False
+        self.has_seen_gpu_compiler = False
         self._plan = plan
         self._site = site
         self._is_final = is_final
-        self._expected = gpucode.expectation(plan.targets, plan.exceptions, plan.cuda)
+        self._expected = gpucode.expectation(plan.targets, plan.exceptions)
         self._refusal: BuildError | None = None
         self._doubtful: dict[str, list[str]] = {}  # the files that were compiled with each flag
 
     def check(self, compiles: Sequence[CompileCommand]) -> None:
         """A wrong flag then costs seconds, where the verify step would find it after hours."""
-        nvcc = []
+        for_gpus, compiler = [], str(self._site.cmake_compiler)
         for compile in compiles:
             source = os.path.relpath(compile.source, self._site.src)
             self._check_processor(source, compile.line)
-            words = shlex.split(compile.line) if "/nvcc" in compile.line else []
-            if str(self._site.nvcc) in words:
-                words = words[words.index(str(self._site.nvcc)) :]
-                nvcc.append((source, self._with_targets(source, words)))
-        gpucode.check_commands(nvcc, self._expected)
+            is_for_gpu = f"/{self._site.cmake_compiler.name}" in compile.line
+            if compiler in (words := shlex.split(compile.line) if is_for_gpu else []):
+                command = Command(words[words.index(compiler) :], str(self._site.build))
+                if command.takes_targets:
+                    for_gpus.append((source, self._with_targets(source, command)))
+        gpucode.check_commands(for_gpus, self._expected)
 
     @contextmanager
     def open(self) -> Iterator[None]:
@@ -80,14 +77,14 @@ class Gate:
         command = Command(words, cwd)
         named = command.sources or [command.output or ""]
         sources = [os.path.relpath(os.path.join(cwd, one), self._site.src) for one in named]
-        if command.is_nvcc:
-            self.has_seen_nvcc = True
-            words = self._with_targets(sources[0], words)
+        if command.takes_targets:
+            self.has_seen_gpu_compiler = True
+            words = self._with_targets(sources[0], command)
         if command.only_asks:
             return words
         try:
             self._check_processor(sources[0], " ".join(words))
-            if command.is_nvcc:  # with -c, so that one which links too is judged
+            if command.takes_targets:  # with -c, so that one which links too is judged
                 gpucode.check_commands([(one, [*words, "-c"]) for one in sources], self._expected)
         except BuildError as error:
             if self._is_final:
@@ -95,15 +92,11 @@ class Gate:
             return str(error)
         return words
 
-    def _with_targets(self, source: str, words: list[str]) -> list[str]:
-        """A command that names no target gets the recipe's; with force_archs, every one does."""
-        bare = without_targets(words)
-        keeps_own = len(bare) < len(words) and not self._plan.recipe.build.force_archs
-        if keeps_own or any(map(_LEFT_ALONE.fullmatch, words)):
-            return words
+    def _with_targets(self, source: str, command: Command) -> list[str]:
         excepted = self._expected.exception_for([f"{os.path.basename(source)}.o"])
         own = (targets for _, targets in self._plan.exceptions if targets.code == excepted)
-        return [*bare, *next(own, self._plan.targets).nv_sm]
+        flags = next(own, self._plan.targets).flags
+        return with_targets(command, flags, force=self._plan.recipe.build.force_archs)
 
     def _check_processor(self, source: str, line: str) -> None:
         if self._plan.recipe.allow_native_cpu or "-m" not in line:

@@ -27,7 +27,7 @@ from depbuild.plan.values import Values, values_of
 from depbuild.toolchain import machine
 from depbuild.toolchain.site import SCRATCH_PARTS, Site
 
-_SEARCH_FLAGS = ("CFLAGS", "CXXFLAGS", "CUDAFLAGS", "LDFLAGS")
+_SEARCH_FLAGS = ("CFLAGS", "CXXFLAGS", "CUDAFLAGS", "HIPFLAGS", "LDFLAGS")
 
 
 @dataclass(frozen=True)
@@ -123,12 +123,12 @@ def job_in(plan: Plan, options: Options, site: Site, *, by_hand: bool = False) -
 
 
 def _environment(plan: Plan, site: Site, values: Values) -> dict[str, str]:
-    env = site.environment() | {"CUDAARCHS": plan.targets.cmake}
+    env = site.environment() | {f"{plan.toolkit.vendor.language}ARCHS": plan.targets.cmake}
     search = {name: env.pop(name) for name in _SEARCH_FLAGS if name in env}
     env |= values.env
     if plan.recipe.build.system == "cmake":
         env |= {name: f"{flags} {env.get(name, '')}".rstrip() for name, flags in search.items()}
-    elif search:
+    elif "CFLAGS" in search:
         env[launcher.SEARCH] = "1"
     define = str(values.defines.get("CMAKE_POSITION_INDEPENDENT_CODE")).upper()
     if not plan.recipe.position_independent or define in ("0", "OFF", "NO", "FALSE"):

@@ -19,7 +19,7 @@ from depbuild.recipe.document import read_text
 from depbuild.recipe.project import RecipeFiles
 
 # A guess for a file that has no time yet. Only the order matters.
-_SECONDS_PER_BYTE = {"cuda": 1e-3, "host": 1e-5}
+_SECONDS_PER_BYTE = {"gpu": 1e-3, "host": 1e-5}
 
 
 class Times:
@@ -33,7 +33,9 @@ class Times:
         if isinstance(known := self._seconds.get(self._name_of(source)), float):
             return known
         size = os.path.getsize(source) if os.path.exists(source) else 0
-        return (size + 1000) * _SECONDS_PER_BYTE["cuda" if source.endswith(".cu") else "host"]
+        return (size + 1000) * _SECONDS_PER_BYTE[
+            "gpu" if source.endswith((".cu", ".hip")) else "host"
+        ]
 
     @cached_property
     def total(self) -> float:

@@ -25,7 +25,7 @@ COMMANDS = {
     "archs": "resolve a list of GPU targets",
     "inspect": "show the GPU code in an object, library, conda package or wheel",
     "init": "start a project",
-    "new": "add a library, or a CUDA version of one",
+    "new": "add a library, or a CUDA or ROCm version of one",
     "bump": "move a library to another upstream version",
     "lock": "solve a recipe's toolchain again",
     "patch": "save the edits in a work tree as a patch",
@@ -42,7 +42,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     parser = argparse.ArgumentParser(
         prog="depbuild",
-        description="Build CUDA libraries into conda packages.",
+        description="Build CUDA and ROCm libraries into conda packages.",
         epilog="commands:\n" + console.table([("", *row) for row in COMMANDS.items()]),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )

@@ -7,13 +7,14 @@ from depbuild import arch
 from depbuild.arch.report import coverage_table
 from depbuild.arch.resolver import PLATFORMS
 from depbuild.base import console
+from depbuild.cli import toolkits
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "spec", nargs="+", metavar="SPEC", help="targets, names or presets: '8.0;9.0a', pytorch"
     )
-    parser.add_argument("--cuda", required=True, metavar="VERSION", help="such as 13.0")
+    toolkits.add_arguments(parser, "version")
     parser.add_argument("--platform", choices=PLATFORMS, default=PLATFORMS[0])
     parser.add_argument(
         "--skip-unsupported", action="store_true", help="drop targets that this toolkit lacks"
@@ -28,9 +29,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    answer = arch.resolve(
+    release = toolkits.chosen(args)
+    assert release
+    answer = release.resolve(
         args.spec,
-        args.cuda,
         platform=args.platform,
         skip_unsupported=args.skip_unsupported,
         share_ptx=[args.share_ptx_from] if args.share_ptx_from else args.share_ptx,
@@ -41,7 +43,11 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def _text(answer: arch.Resolution) -> str:
+def _text(answer: arch.Resolution | arch.RocmResolution) -> str:
+    if isinstance(answer, arch.RocmResolution):
+        rows = [("gfx", str(answer.code)), ("cmake", answer.cmake), ("torch", answer.torch)]
+        rows.append(("flags", " ".join(answer.flags)))
+        return f"{console.table(rows)}\n\n{coverage_table(answer.runs_on, None)}"
     rows = [
         ("cubins", " ".join(map(str, answer.cubins)) or "none"),
         ("ptx", " ".join(map(str, answer.ptx)) or "none"),

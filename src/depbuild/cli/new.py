@@ -6,13 +6,12 @@ import re
 
 from depbuild.base import console
 from depbuild.base.errors import DepbuildError, InputError, explained
-from depbuild.cli import path_argument
+from depbuild.cli import path_argument, toolkits
 from depbuild.recipe.project import Project
-from depbuild.recipe.targets import toolkit_name
 from depbuild.scaffold import origins
 from depbuild.scaffold.comparison import described
 from depbuild.scaffold.new_library import add_library
-from depbuild.scaffold.new_version import Added, add_version, libraries_in_order
+from depbuild.scaffold.new_version import Added, add_version, libraries_in_order, release_in
 from depbuild.scaffold.upstream import plain_version
 
 _SOURCES = "--url, --pypi, --git or --path"
@@ -25,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="LIB",
         help="its folder's name in recipes/; default for a new library: the source's name",
     )
-    parser.add_argument("--cuda", required=True, metavar="X.Y", help="the CUDA version to add")
+    toolkits.add_arguments(parser, "version to add")
     parser.add_argument("--all", action="store_true", help="add it to every library")
     parser.add_argument("--archs", metavar="SPEC", help="GPU targets for this version alone")
     parser.add_argument(
@@ -48,9 +47,9 @@ def run(args: argparse.Namespace) -> int:
     project = Project.at(args.project)
     # As the shell completes it.
     library = args.library and re.sub(r"^recipes/|/$", "", args.library)
-    cuda = args.cuda.strip()
+    ((vendor, version),) = toolkits.typed(args).items()
     given = {
-        "cuda": f"{cuda}.0" if len(cuda) == 2 and cuda.isdecimal() else cuda,
+        vendor: re.sub(r"^\d\d?$", r"\g<0>.0", version.strip()),
         "archs": args.archs,
         "skip_unsupported": args.skip_unsupported or None,
         "toolchain": args.toolchain,
@@ -101,7 +100,7 @@ def _origin(args: argparse.Namespace, project: Project) -> origins.Origin | None
 
 
 def _add_to_all(project: Project, own_keys: dict[str, object]) -> int:
-    stem, libraries = toolkit_name(str(own_keys["cuda"])), libraries_in_order(project)
+    stem, libraries = release_in(own_keys).name, libraries_in_order(project)
     if not libraries:
         raise InputError("--all: recipes/ has no library", f"Start one with {_SOURCES}.")
     failed, names = {}, []
@@ -118,7 +117,7 @@ def _add_to_all(project: Project, own_keys: dict[str, object]) -> int:
             _report(added)
             names.append(added.files.name)
     if failed:
-        console.say(f"error: CUDA {own_keys['cuda']} was not added to {', '.join(failed)}")
+        console.say(f"error: {release_in(own_keys)} was not added to {', '.join(failed)}")
     if names:
         console.say(f"next: doit build '*-{stem}'")
     return max(failed.values(), default=0)

@@ -57,12 +57,11 @@ def _row(name: str, stack: Stack, options: Options, stale: set[str]) -> dict[str
         "package": plan.package,
         "requires": [files.name for files in plan.neighbours.recipes],
         "version": plan.recipe.version,
-        "cuda": plan.cuda,
+        **plan.toolkit.by_vendor(),
         "platform": plan.platform,
         "toolchain": plan.recipe.toolchain,
         "archs": plan.targets.spec,
-        "cubins": list(map(str, plan.targets.cubins)),
-        "ptx": list(map(str, plan.targets.ptx)),
+        **{key: names for key, names in plan.targets.code.listed().items() if key != "lto"},
         "steps": list(map(asdict, steps)),
     }
 

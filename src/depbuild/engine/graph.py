@@ -187,7 +187,7 @@ def step_tasks(plan: Plan, options: Options) -> list[StepTask]:
 
 
 def tasks_of(plan: Plan, steps: list[StepTask]) -> Iterator[Task]:
-    doc = f"{plan.files.library} {plan.recipe.version} for CUDA {plan.cuda}: {plan.targets.spec}"
+    doc = f"{plan.files.library} {plan.recipe.version} for {plan.toolkit}: {plan.targets.spec}"
     yield _recipe_task(plan.request, doc) | {"uptodate": [_EveryStep(steps)]}
     for before, step in zip([None, *steps], steps, strict=False):
         yield step.as_task(after=before)

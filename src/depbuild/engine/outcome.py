@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
+from depbuild.arch.vendor import VENDORS
 from depbuild.base.errors import DepbuildError
 from depbuild.builders.counts import Counts
 
@@ -24,7 +25,7 @@ class Outcome:
     name: str
     status: Status
     version: str | None = None
-    cuda: str | None = None
+    toolkit: Mapping[str, str | None] = field(default_factory=dict)  # its version, by vendor
     commit: str | None = None
     artifacts: tuple[str, ...] = ()  # relative to the project
     published: bool = False  # the channel changed
@@ -70,7 +71,7 @@ class Outcome:
             "target_steps_reused": compiled.target_steps_reused,
             "published": self.published,
             "version": self.version,
-            "cuda": self.cuda,
+            **{key: self.toolkit.get(key) for key in VENDORS},
             "commit": self.commit,
             "seconds": round(self.seconds, 2),
             "steps": [asdict(step) | {"seconds": round(step.seconds, 2)} for step in self.steps],

@@ -143,7 +143,7 @@ class Reporter(ZeroReporter):  # type: ignore[misc]
             plan.name,
             "failed" if not listed else "built" if progress.steps else "up-to-date",
             version=plan.recipe.version,
-            cuda=plan.cuda,
+            toolkit=plan.toolkit.by_vendor(),
             commit=progress.commit,
             artifacts=listed.artifacts if listed else (),
             published=bool(listed and listed.channel_changed),

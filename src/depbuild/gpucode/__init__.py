@@ -2,17 +2,17 @@
 
 from depbuild.gpucode.check import Expectation, check_code, check_commands, expectation
 from depbuild.gpucode.code import GpuCode
-from depbuild.gpucode.read import read_file, read_tree, require_readable
+from depbuild.gpucode.read import Binary, binaries_in, read_tree
 from depbuild.gpucode.summary import summary
 
 __all__ = [
+    "Binary",
     "Expectation",
     "GpuCode",
+    "binaries_in",
     "check_code",
     "check_commands",
     "expectation",
-    "read_file",
     "read_tree",
-    "require_readable",
     "summary",
 ]

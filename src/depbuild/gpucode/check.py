@@ -6,14 +6,16 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from itertools import pairwise
 
-from depbuild.arch import Resolution, coverage, gpus
-from depbuild.arch.cover import once_linked
+from depbuild.arch.cover import all_gpus, coverage_of, once_linked, service_of, unserved
 from depbuild.arch.flags import code_of_command
+from depbuild.arch.hip_flags import code_of_hip_command
 from depbuild.arch.known import difference
 from depbuild.arch.target import Code
+from depbuild.arch.vendor import Targets
 from depbuild.base import console
 from depbuild.base.errors import BuildError
 from depbuild.gpucode.code import SOURCE_EXTENSIONS, GpuCode
+from depbuild.launcher.command import Command
 
 _MOST_FAULTS_SHOWN = 4
 _SEPARABLE = "If it uses separable compilation, linking drops all PTX: give a list without PTX."
@@ -23,6 +25,8 @@ _UNJUDGED = {
     *("-E", "--preprocess", "-M", "--generate-dependencies", "-MM"),
     *("-ptx", "--ptx", "-cubin", "--cubin", "-fatbin", "--fatbin", "-optix-ir", "--optix-ir"),
     *("-ltoir", "--ltoir", "-optf", "--options-file"),
+    *("--genco", "--cuda-device-only", "--cuda-host-only"),
+    *("--offload-device-only", "--offload-host-only"),
 }
 
 
@@ -66,15 +70,10 @@ class _Fault:
 
 
 def expectation(
-    resolution: Resolution,
-    exceptions: Sequence[tuple[Sequence[str], Resolution]] = (),
-    cuda: str | None = None,
+    targets: Targets, exceptions: Sequence[tuple[Sequence[str], Targets]] = ()
 ) -> Expectation:
-    return Expectation(
-        resolution.code,
-        tuple((tuple(globs), other.code) for globs, other in exceptions),
-        cuda or resolution.cuda,
-    )
+    excepted = tuple((tuple(globs), other.code) for globs, other in exceptions)
+    return Expectation(targets.code, excepted, getattr(targets, "cuda", None))
 
 
 def check_code(found: Sequence[GpuCode], expected: Expectation) -> None:
@@ -83,20 +82,26 @@ def check_code(found: Sequence[GpuCode], expected: Expectation) -> None:
         raise BuildError(
             f"found no GPU code, but expected {expected.code}",
             f"No kernel would run on {_failing(_Fault(Code(), expected.code), expected.cuda)}.\n"
-            "Check that the library is built with CUDA, and that it is installed.",
+            "Check that the library is built with its GPU code, and that it is installed.",
         )
     # Or else a stripped library that forgot a target in every file could pass as an exception.
     has_the_rule = any(_fits(one.code, expected.code) for one in found)
     faults: dict[_Fault, list[str]] = {}
+    excused = []
     for one in found:
         exception = expected.exception_of(one) if has_the_rule else None
         wanted = exception or expected.exception_for(one.names) or expected.code
         has = once_linked(one.code, wanted)
+        whole = _Fault(has, wanted)
         if one.linked_away:  # the linked image answers for PTX and for unasked targets
             wanted = Code(wanted.cubins)
             has = Code(has.cubins & wanted.cubins)
         if difference(has, wanted) or difference(wanted, has):
             faults.setdefault(_Fault(has, wanted), []).append(one.member)
+        elif one.linked_away:
+            excused.append((whole, one.member))
+    for fault, member in excused:  # an image's fault is that of each file that went into it
+        faults.get(fault, []).append(member)
     if faults:
         lost_ptx = any(fault.wanted.ptx and not fault.has.ptx for fault in faults)
         advice = [_SEPARABLE] if lost_ptx else []
@@ -104,14 +109,15 @@ def check_code(found: Sequence[GpuCode], expected: Expectation) -> None:
 
 
 def check_commands(commands: Iterable[tuple[str, Sequence[str]]], expected: Expectation) -> None:
-    """Raise BuildError if a (source, nvcc argv) pair is sure to compile for other targets."""
-    judged = 0
+    """Raise BuildError if a (source, argv) pair is sure to compile for other targets."""
+    judged, compiler = 0, ""
     faults: dict[_Fault, list[str]] = {}
     for source, argv in commands:
-        has = code_of_command(argv) if _makes_gpu_object(source, argv) else None
+        has = _code_of(source, argv)
         if has is None:
             continue
         judged += 1
+        compiler = os.path.basename(argv[0])
         candidates = list(expected.candidates_for(source))
         if not any(_fits(has, code) for code in candidates):
             wanted = candidates[-1]
@@ -121,7 +127,7 @@ def check_commands(commands: Iterable[tuple[str, Sequence[str]]], expected: Expe
             "The library sets its own targets, or a patch did not take effect.",
             "Give its variable a value such as {{ cmake_archs }}, or set force_archs in [build].",
         ]
-        raise _error(faults, f"of {judged} nvcc commands", expected.cuda, advice)
+        raise _error(faults, f"of {judged} {compiler} commands", expected.cuda, advice)
 
 
 def _fits(has: Code, wanted: Code) -> bool:
@@ -133,15 +139,16 @@ def _matches(globs: Sequence[str], names: Sequence[str]) -> bool:
     return any(fnmatchcase(form, glob) for form in forms for glob in globs)
 
 
-def _makes_gpu_object(source: str, argv: Sequence[str]) -> bool:
+def _code_of(source: str, argv: Sequence[str]) -> Code | None:
+    """None unless the command makes an object with GPU code, and its flags tell which."""
     words = [part for word in argv for part in word.split("=", 1)]
-    pairs = set(pairwise(words))
-    return (
-        bool(source.endswith(".cu") or pairs & {("-x", "cu"), ("--x", "cu")})
-        and not _COMPILES.isdisjoint(words)
-        and _UNJUDGED.isdisjoint(words)
-        and not any(word.startswith("@") for word in argv)
-    )
+    has_more_flags = any(word.startswith("@") for word in argv)
+    if _COMPILES.isdisjoint(words) or not _UNJUDGED.isdisjoint(words) or has_more_flags:
+        return None
+    if Command(list(argv)).compiles_hip:
+        return code_of_hip_command(argv)
+    is_cuda = source.endswith(".cu") or set(pairwise(words)) & {("-x", "cu"), ("--x", "cu")}
+    return code_of_command(argv) if is_cuda else None
 
 
 def _error(
@@ -156,7 +163,7 @@ def _error(
             lines.append(f"  not asked for: {_spelt(unasked)}")
         if failing := _failing(fault, cuda):
             lines.append(f"  would fail on: {failing}")
-        if slowed := _changed(fault, cuda, before=("cubin",), after="jit"):
+        if slowed := _slowed(fault, cuda):
             lines.append(f"  would compile PTX on first use on: {slowed}")
     if others := [name for names in list(faults.values())[_MOST_FAULTS_SHOWN:] for name in names]:
         lines.append(f"and with other differences: {console.some(others)}")
@@ -167,18 +174,15 @@ def _error(
 def _spelt(code: Code) -> str:
     cubins = [f"{target.dotted} (sm_{target})" for target in sorted(code.cubins)]
     ptx = [f"PTX for {target.dotted} (compute_{target})" for target in sorted(code.ptx)]
-    return ", ".join(cubins + ptx)
+    return ", ".join([*cubins, *ptx, *map(str, sorted(code.gfx))])
 
 
 def _failing(fault: _Fault, cuda: str | None) -> str:
-    return _changed(fault, cuda, before=("cubin", "jit"), after="none")
+    lost = unserved(coverage_of(fault.wanted, cuda), coverage_of(fault.has, cuda))
+    return ", ".join(gpu.label for gpu in lost)
 
 
-def _changed(fault: _Fault, cuda: str | None, before: tuple[str, ...], after: str) -> str:
-    planned = coverage(fault.wanted.cubins, fault.wanted.ptx, cuda)
-    actual = coverage(fault.has.cubins, fault.has.ptx, cuda)
-    return ", ".join(
-        gpu.label
-        for gpu in gpus()
-        if planned[str(gpu.capability)] in before and actual[str(gpu.capability)] == after
-    )
+def _slowed(fault: _Fault, cuda: str | None) -> str:
+    covers = coverage_of(fault.wanted, cuda), coverage_of(fault.has, cuda)
+    slowed = (gpu for gpu in all_gpus() if [service_of(gpu, c) for c in covers] == ["cubin", "jit"])
+    return ", ".join(gpu.label for gpu in slowed)

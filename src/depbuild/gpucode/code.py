@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from depbuild.arch.target import Code, Target
+from depbuild.arch.target import Code, Gfx, Target
 
-SOURCE_EXTENSIONS = (".cu", ".cpp", ".cc", ".cxx", ".c")
+SOURCE_EXTENSIONS = (".cu", ".hip", ".cpp", ".cc", ".cxx", ".c")
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,8 @@ class GpuCode:
     anonymous: bool = False
     linked_away: bool = False
     lto: frozenset[Target] = frozenset()
+    gfx: frozenset[Gfx] = frozenset()
 
     @property
     def code(self) -> Code:
-        return Code(self.cubins, self.ptx, self.lto)
+        return Code(self.cubins, self.ptx, self.lto, self.gfx)

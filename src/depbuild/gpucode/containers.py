@@ -1,4 +1,4 @@
-"""Finding the fat binaries in ELF files and ar archives.
+"""Finding the GPU code in ELF files and ar archives.
 
 nvcc makes one fat binary per source file. cuobjdump prints a library's as one unbroken list and
 holds them all in memory, so we find their borders here and show it a few at a time.
@@ -15,6 +15,8 @@ ELF = b"\x7fELF"
 ARCHIVE = b"!<arch>\n"
 THIN_ARCHIVE = b"!<thin>\n"
 FATBIN = b"\x50\xed\x55\xba"
+BUNDLE = b"__CLANG_OFFLOAD_BUNDLE__"
+PACKED_BUNDLE = b"CCOB"
 
 _ELF64_LITTLE_ENDIAN = ELF + b"\x02\x01"
 _ET_REL, _SHT_PROGBITS, _SHT_SYMTAB, _STT_FILE, _SHN_XINDEX = 1, 1, 2, 4, 0xFFFF
@@ -129,6 +131,21 @@ def fat_binaries(content: Span) -> list[FatBinary]:
             stem = stems.get((index, section.address + span.start - body.start))
             found.append(FatBinary(span, stem, linked_away))
     return found
+
+
+def amd_sections(content: Span) -> list[tuple[bytes, Span]]:
+    """Those that hold bundles, each with an empty name; and with -fgpu-rdc, one for each entry."""
+    if content.starts_with(BUNDLE) or content.starts_with(PACKED_BUNDLE):
+        return [(b"", content)]
+    if not content.starts_with(_ELF64_LITTLE_ENDIAN):
+        return []
+    sections, names = _sections(content)
+    return [
+        (name[len(BUNDLE) :], content.part(section.offset, section.size))
+        for section in sections
+        if section.kind == _SHT_PROGBITS
+        and ((name := _text_at(names, section.name)) == b".hip_fatbin" or name.startswith(BUNDLE))
+    ]
 
 
 def registrations(content: Span) -> set[bytes]:

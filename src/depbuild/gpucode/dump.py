@@ -3,7 +3,7 @@
 import re
 import struct
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import chain
@@ -14,6 +14,8 @@ from depbuild.base.errors import BuildError
 from depbuild.base.process import output_of
 from depbuild.gpucode.containers import FATBIN, Damaged, Span
 
+# At least one. It is called only for NVIDIA's code, and each is fetched only when its turn comes.
+Cuobjdumps = Callable[[], Iterable[Path]]
 _KINDS = {1: "ptx", 2: "elf", 8: "nvvm"}
 _FAMILY_FLAG = 1 << 21
 # cuobjdump needs about five times its input in memory, so it gets this much, or one image.
@@ -54,14 +56,27 @@ class _Image:
     is_family: bool
 
 
-def dump_all(fatbins: Sequence[Span], cuobjdump: Path) -> dict[Span, Dump]:
-    """Starting cuobjdump takes longer than most fat binaries do, so it is shown many at once."""
+def dump_all(fatbins: Sequence[Span], cuobjdumps: Cuobjdumps) -> dict[Span, Dump]:
+    """A cuobjdump may refuse what another toolkit made, so each is tried in turn."""
     images = {fatbin: list(_images(fatbin)) for fatbin in fatbins}
+    refusals = []
+    for cuobjdump in cuobjdumps() if images else ():
+        try:
+            return _dumped(images, cuobjdump)
+        except Damaged as refusal:
+            refusals.append(refusal)
+    if refusals:
+        raise refusals[0]
+    return {}
+
+
+def _dumped(images: dict[Span, list[_Image]], cuobjdump: Path) -> dict[Span, Dump]:
+    """Starting cuobjdump takes longer than most fat binaries do, so it is shown many at once."""
     jobs = [
         ([cuobjdump, *(["--dump-elf-symbols", "--dump-ptx"] if is_small else [])], batch)
         for is_small, limit in ((True, _SMALL_BATCH), (False, _BATCH))
         for batch in _batches(
-            [one for f in fatbins if (f.size <= _MAY_BE_EMPTY) == is_small for one in images[f]],
+            [one for f in images if (f.size <= _MAY_BE_EMPTY) == is_small for one in images[f]],
             limit,
         )
     ]

@@ -4,8 +4,9 @@ import os
 import shutil
 import tempfile
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import IO
 
@@ -13,58 +14,87 @@ from depbuild.arch.cover import linkable
 from depbuild.arch.target import Code
 from depbuild.base.errors import BuildError, InputError
 from depbuild.gpucode import containers, packages
+from depbuild.gpucode.bundles import bundles_in, target_of
 from depbuild.gpucode.code import SOURCE_EXTENSIONS, GpuCode
-from depbuild.gpucode.containers import ARCHIVE, ELF, FATBIN, THIN_ARCHIVE, Damaged, FatBinary, Span
-from depbuild.gpucode.dump import Dump, dump_all
+from depbuild.gpucode.containers import (
+    ARCHIVE,
+    BUNDLE,
+    ELF,
+    FATBIN,
+    PACKED_BUNDLE,
+    THIN_ARCHIVE,
+    Damaged,
+    FatBinary,
+    Span,
+)
+from depbuild.gpucode.dump import Cuobjdumps, Dump, dump_all
 
-_BINARIES = (ELF, ARCHIVE, THIN_ARCHIVE, FATBIN)
+_BINARIES = (ELF, ARCHIVE, THIN_ARCHIVE, FATBIN, BUNDLE, PACKED_BUNDLE)
+_THIN = "a thin archive holds only the paths of its members"
 # Far above any library; it stops a small package that unpacks without end.
 LARGEST_MEMBER = 16 << 30
 
 
-def read_tree(folder: Path, cuobjdump: Path) -> list[GpuCode]:
+@dataclass(frozen=True)
+class Binary:
+    path: str  # in its folder or package
+    found: Sequence[GpuCode] = ()
+    damage: str = ""  # why it cannot be read
+
+
+def read_tree(folder: Path, cuobjdumps: Cuobjdumps) -> list[GpuCode]:
     """The GPU code of every binary under a folder, whatever its name. Links are skipped."""
-    found = []
-    for path in sorted(folder.rglob("*")):
-        if path.is_file() and not path.is_symlink():
-            with path.open("rb") as file:
-                try:
-                    found += _read_binary(file, str(path.relative_to(folder)), cuobjdump)
-                except Damaged as error:
-                    is_thin = Span.whole(file).starts_with(THIN_ARCHIVE)
-                    fix = "Have the library make a normal one." if is_thin else "Build it again."
-                    raise BuildError(str(error), fix) from error
-    return _told_apart(found)
+    binaries = binaries_in(folder, cuobjdumps)
+    for damage in (binary.damage for binary in binaries if binary.damage):
+        is_thin = damage.endswith(_THIN)
+        raise BuildError(
+            damage, "Have the library make a normal one." if is_thin else "Build it again."
+        )
+    return [one for binary in binaries for one in binary.found]
 
 
-def read_file(path: Path, cuobjdump: Path) -> list[GpuCode]:
-    """The GPU code of an object, library, program, conda package or wheel."""
-    require_readable(path)
-    with path.open("rb") as file:
-        try:
-            if file.peek(8).startswith(_BINARIES):
-                return _told_apart(_read_binary(file, path.name, cuobjdump))
-            return _told_apart(list(_read_package(path, cuobjdump)))
-        except Damaged as error:
-            raise InputError(str(error), "Download or build it again.") from error
+def binaries_in(path: Path, cuobjdumps: Cuobjdumps, globs: Sequence[str] = ()) -> list[Binary]:
+    """Those of a folder, conda package or wheel, or the one that a file is. With `globs`, only
+    those whose path or name matches one.
+    """
+
+    def is_chosen(name: str) -> bool:
+        forms = (name, os.path.basename(name))
+        return not globs or any(fnmatchcase(form, glob) for form in forms for glob in globs)
+
+    if not path.is_dir():
+        _require_readable(path)
+    try:
+        return [_read(file, name, cuobjdumps) for name, file in _files_in(path, is_chosen)]
+    except Damaged as error:
+        raise InputError(str(error), "Download or build it again.") from error
 
 
-def require_readable(path: Path) -> None:
-    """Refuse what `read_file` cannot read, without the need for cuobjdump."""
+def _require_readable(path: Path) -> None:
     fix = "Name an object, library, program, conda package or wheel."
     if not path.is_file():
         raise InputError(f"{path}: {'not a file' if path.exists() else 'no such file'}", fix)
     with path.open("rb") as file:
-        if not file.read(8).startswith((*_BINARIES, *packages.MAGICS)):
+        if not file.read(len(BUNDLE)).startswith((*_BINARIES, *packages.MAGICS)):
             raise InputError(f"{path}: not a binary or a package", fix)
 
 
-def _read_package(path: Path, cuobjdump: Path) -> Iterator[GpuCode]:
+def _files_in(path: Path, is_chosen: Callable[[str], bool]) -> Iterator[tuple[str, IO[bytes]]]:
+    for one in sorted(path.rglob("*")) if path.is_dir() else [path]:
+        name = path.name if one == path else str(one.relative_to(path))
+        if one == path or (one.is_file() and not one.is_symlink()):
+            with one.open("rb") as file:
+                if file.peek(len(BUNDLE)).startswith(_BINARIES):
+                    yield from [(name, file)] if is_chosen(name) else ()
+                elif one == path:
+                    yield from _unpacked(path, is_chosen)
+
+
+def _unpacked(path: Path, is_chosen: Callable[[str], bool]) -> Iterator[tuple[str, IO[bytes]]]:
     """One binary at a time is on disk, under a name of ours; none is ever in memory."""
     with packages.files_of(path) as files:
         for name, size, stream in files:
-            head = stream.read(8)
-            if not head.startswith(_BINARIES):
+            if not (is_chosen(name) and (head := stream.read(len(BUNDLE))).startswith(_BINARIES)):
                 continue
             if size > LARGEST_MEMBER:
                 raise InputError(
@@ -75,38 +105,47 @@ def _read_package(path: Path, cuobjdump: Path) -> Iterator[GpuCode]:
                 copy.write(head)
                 shutil.copyfileobj(stream, copy, 1 << 20)
                 copy.flush()
-                try:
-                    yield from _read_binary(copy, name, cuobjdump)
-                except Damaged as error:
-                    raise Damaged(f"{path}: {error}") from error
+                yield name, copy
 
 
-def _read_binary(file: IO[bytes], name: str, cuobjdump: Path) -> list[GpuCode]:
-    content = Span.whole(file)
-    names = (os.path.basename(name),)
+def _read(file: IO[bytes], name: str, cuobjdumps: Cuobjdumps) -> Binary:
     try:
-        if content.starts_with(THIN_ARCHIVE):
-            raise Damaged("a thin archive holds only the paths of its members")
-        if not content.starts_with(ARCHIVE):
-            fatbins = containers.fat_binaries(content)
-            dumps = dump_all([one.span for one in fatbins], cuobjdump)
-            return list(_read_object(content, name, names, fatbins, dumps))
-        members = [
-            (m, part, containers.fat_binaries(part)) for m, part in containers.members(content)
-        ]
-        dumps = dump_all([one.span for _, _, fatbins in members for one in fatbins], cuobjdump)
-        found = [
-            (code, part)
-            for member, part, fatbins in members
-            for code in _read_object(
-                part, f"{name}({member})", (*names, os.path.basename(member)), fatbins, dumps
-            )
-        ]
-        if any(code.lto for code, _ in found):
-            return list(_with_their_device_links(found))
-        return [code for code, _ in found]
+        return Binary(name, _told_apart(_read_binary(Span.whole(file), name, cuobjdumps)))
     except Damaged as error:
-        raise Damaged(f"{name}: cannot read its GPU code: {error}") from error
+        return Binary(name, damage=f"{name}: cannot read its GPU code: {error}")
+
+
+def _read_binary(content: Span, name: str, cuobjdumps: Cuobjdumps) -> list[GpuCode]:
+    if content.starts_with(THIN_ARCHIVE):
+        raise Damaged(_THIN)
+    names = (os.path.basename(name),)
+    objects: list[tuple[Span, str, tuple[str, ...]]] = [(content, name, names)]
+    if content.starts_with(ARCHIVE):
+        objects = [
+            (part, f"{name}({member})", (*names, os.path.basename(member)))
+            for member, part in containers.members(content)
+        ]
+    fatbins = [containers.fat_binaries(part) for part, _, _ in objects]
+    dumps = dump_all([one.span for its in fatbins for one in its], cuobjdumps)
+    found = [
+        (code, one[0])
+        for one, its in zip(objects, fatbins, strict=True)
+        for code in (*_nvidias_in(*one, its, dumps), *_amds_in(*one))
+    ]
+    if content.starts_with(ARCHIVE) and any(code.lto for code, _ in found):
+        return list(_with_their_device_links(found))
+    return [code for code, _ in found]
+
+
+def _amds_in(content: Span, name: str, names: tuple[str, ...]) -> Iterator[GpuCode]:
+    sections = containers.amd_sections(content)
+    bundles = [one for entry, span in sections if not entry for one in bundles_in(span)]
+    bundles.append(frozenset(filter(None, (target_of(entry) for entry, _ in sections))))
+    bundles = list(filter(None, bundles))
+    has_parts = len(bundles) > 1 or (bool(bundles) and containers.is_linked(content))
+    for number, targets in enumerate(bundles, 1):
+        member = f"{name}(bundle {number})" if has_parts else name
+        yield GpuCode(member, frozenset(), frozenset(), names, anonymous=has_parts, gfx=targets)
 
 
 def _with_their_device_links(members: list[tuple[GpuCode, Span]]) -> Iterator[GpuCode]:
@@ -126,7 +165,7 @@ def _with_their_device_links(members: list[tuple[GpuCode, Span]]) -> Iterator[Gp
             yield one
 
 
-def _read_object(
+def _nvidias_in(
     content: Span,
     name: str,
     names: tuple[str, ...],

@@ -15,7 +15,7 @@ FIXED_ROOT = "/depbuild"
 # Stands for the install prefix. conda writes the real one over it, in a binary too, so it is long.
 PADDING = "_placehold"
 PLACEHOLDER = ("/depbuild" + PADDING * 25)[:255]
-COMPILED = (".h", ".hh", ".hpp", ".hxx", ".cuh", ".inc", ".c", ".cc", ".cpp", ".cxx", ".cu")
+COMPILED = (".h", ".hh", ".hpp", ".hxx", ".cuh", ".inc", ".c", ".cc", ".cpp", ".cxx", ".cu", ".hip")
 INSTALLED = "installed"  # the site's link to its install prefix
 LOCKED = "locked"  # the site's link to the environment in the cache
 # The time of every source file, in seconds and as __TIMESTAMP__ spells it.
@@ -29,6 +29,7 @@ ENVIRONMENT = "DEPBUILD_ENVIRONMENT"  # the identity of all locked packages
 SHARE_PTX = "DEPBUILD_SHARE_PTX"  # groups of nvcc's virtual targets, lowest first: "a,b c,d"
 SLOTS = "DEPBUILD_SLOTS"  # the folder of job slots that builds share
 JOBS = "DEPBUILD_JOBS"  # how many of them to use
+REAL_ROCM = "DEPBUILD_REAL_ROCM"  # for hipcc; the build's ROCM_PATH leads to the launcher
 NOT_PIC = "DEPBUILD_NOT_PIC"  # set when code need not be position-independent
 SEARCH = "DEPBUILD_SEARCH"  # set when no CFLAGS or LDFLAGS lead the compilers to the toolchain
 
@@ -44,6 +45,7 @@ EVENTS_FILE = "tmp/events"
 MORE_WORDS = (
     *("CUDAFE_FLAGS", "PTXAS_FLAGS", "INCLUDES"),
     *("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "COMPILER_PATH", "GCC_EXEC_PREFIX"),
+    *("HIPCC_COMPILE_FLAGS_APPEND", "HIP_COMPILE_CXX_AS_HIP", "HIP_CLANG_PATH", "DEVICE_LIB_PATH"),
 )
 
 # Those that the front sets for what it starts.

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from depbuild.launcher.spawn import content_of
 
-_SOURCES = (".c", ".cc", ".cp", ".cpp", ".cxx", ".c++", ".C", ".cu")
+_SOURCES = (".c", ".cc", ".cp", ".cpp", ".cxx", ".c++", ".C", ".cu", ".hip")
 _COMPILES = {"-c", "-dc", "-dw"}
 _ONLY_ASKS = {"-E", "-M", "-MM", "-###", "-dryrun", "-fsyntax-only", "-"}
 _TAKES_A_FILE = {"-o", "-MF", "-MT", "-MQ", "-ccbin", "-include", "-imacros"}
@@ -75,6 +75,23 @@ class Command:
         ]
 
     @property
+    def compiles_hip(self) -> bool:
+        """hipcc takes C++ for HIP too. Clang goes by the language or the file's name."""
+        if self.is_nvcc or not self.sources:
+            return False
+        language = option_value(self.words, "-x") or ("hip" if "-xhip" in self.words else None)
+        if language:
+            return language == "hip"
+        endings = _SOURCES[1:] if is_hipcc(self.words[0]) else ".hip"
+        return any(source.endswith(endings) for source in self.sources)
+
+    @property
+    def takes_targets(self) -> bool:
+        """A link does too, for relocatable code."""
+        links_hip = not self.compiles and (is_hipcc(self.words[0]) or "--hip-link" in self.words)
+        return self.is_nvcc or self.compiles_hip or links_hip
+
+    @property
     def has_work(self) -> bool:
         return bool(self.compiles or self.output or self.sources or "-dlink" in self.words)
 
@@ -122,6 +139,10 @@ class Command:
 
 def is_nvcc(compiler: str) -> bool:
     return os.path.basename(compiler) == "nvcc"
+
+
+def is_hipcc(compiler: str) -> bool:
+    return os.path.basename(compiler).startswith("hipcc")
 
 
 def option_value(words: list[str], option: str) -> str | None:

@@ -60,6 +60,9 @@ def prepared(
     if launcher.INSIDE in env:
         return called
     env[launcher.INSIDE] = "1"
+    if rocm := env.get(launcher.REAL_ROCM):
+        env["ROCM_PATH"] = rocm
+        env.pop("HIP_PATH", None)
     compiler, *words = called
     if nvcc := is_nvcc(compiler):
         words = rewrite.with_nvccs_variables(words, env)
@@ -75,7 +78,7 @@ def prepared(
         return [compiler, *words]
 
     # The build has the last word on flags that choose a GPU or a processor.
-    chooses = nvcc or any(word.startswith("-m") for word in words)
+    chooses = command.takes_targets or any(word.startswith("-m") for word in words)
     judged = judge(cwd, [compiler, *words]) if chooses else [compiler, *words]
     if isinstance(judged, str) or command.only_asks:
         return judged

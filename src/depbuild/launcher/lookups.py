@@ -52,12 +52,12 @@ def _files_read(depfile: bytes) -> list[str]:
 
 
 def witness_of(
-    command: Command, depfile: str, searched: list[str], started_ns: int
+    command: Command, depfile: str, also_read: list[str], searched: list[str], started_ns: int
 ) -> Witness | None:
     """None if the compile may have read a file that is on no list."""
     site = os.environ[SITE]
     disk = Disk(site, os.getcwd())
-    read = {path: content_of(path) for path in _files_read(content_of(depfile))}
+    read = {path: content_of(path) for path in [*_files_read(content_of(depfile)), *also_read]}
     texts = [os.fsencode("\n".join(command.words)), *read.values()]
     if not searched or any(b".inc" in text and _ASSEMBLER_READS.search(text) for text in texts):
         return None

@@ -121,12 +121,10 @@ def _own_exports(plan: Plan, toolchain: Toolchain, stage: Tree) -> tuple[str, ..
 
 
 def _run_dependencies(plan: Plan, toolchain: Toolchain, stage: Tree) -> tuple[str, ...]:
-    major = int(plan.cuda.partition(".")[0])
-    pin = f"cuda-version >={plan.cuda},<{major + 1}"
     exported = [
         s for s in _exported(plan, toolchain, ("weak", "strong")) if name_in(s) != "cuda-version"
     ]
-    specs = {pin, *exported, *plan.recipe.run_requires}
+    specs = {*plan.toolkit.pins, *exported, *plan.recipe.run_requires}
     specs |= {f"{one.name} >={one.version}" for one in _linked_later(plan, toolchain, stage)}
     # Or a solver could take another of the project's versions, which may lack GPUs.
     own = {*plan.neighbours.required} & {*map(name_in, specs)}

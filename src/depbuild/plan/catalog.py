@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from depbuild.arch.known import toolkits
+from depbuild.arch.vendor import VENDORS
 from depbuild.base import console
 from depbuild.base.errors import InputError
 from depbuild.plan.model import Neighbours
@@ -15,9 +15,8 @@ from depbuild.recipe.lock import name_in
 from depbuild.recipe.model import Recipe
 from depbuild.recipe.project import Project, RecipeFiles
 from depbuild.recipe.shape import REQUIRED
-from depbuild.recipe.targets import toolkit_name
 
-_TOOLKIT = re.compile(r"(?<![a-z0-9])cuda(\d\d)(\d)(?![a-z0-9])")
+_TOOLKIT = re.compile(r"(?<![a-z0-9])(cuda(?=\d{3})|rocm)(\d\d?)(\d)(?![a-z0-9])")
 
 
 @dataclass(frozen=True, eq=False)
@@ -147,7 +146,7 @@ class Catalog:
         for one in self._listings:
             is_alike = _TOOLKIT.sub("", name) == _TOOLKIT.sub("", one.package)
             if is_alike or name.startswith(f"{one.files.library}-{toolkit[0]}"):
-                add = f"depbuild new {one.files.library} --cuda {toolkit[1]}.{toolkit[2]}"
+                add = f"depbuild new {one.files.library} --{toolkit[1]} {toolkit[2]}.{toolkit[3]}"
                 cause = f"{asker.files.name} needs {name}, which no recipe builds"
                 why = self._project.why_absent(name)
                 raise asker.mistake("requires", cause, why or f"Add it with `{add}`.")
@@ -175,7 +174,7 @@ class Catalog:
         """For every known toolkit, so that adding one changes no other package.
 
         It is enough that one of two packages refuses the other, so the later one does: adding a
-        variant then leaves the plain recipe's package as it is.
+        variant then leaves the plain recipe's package as it is. ROCm counts as later than CUDA.
         """
 
         def rank(one: Listing) -> str:
@@ -184,7 +183,8 @@ class Catalog:
         siblings = [one for one in self._listings if one.files.library == own.files.library]
         names = {one.package for one in siblings if rank(one) <= rank(own)}
         names |= {own.package, f"{own.files.library}-{own.files.toolkit}"}
-        known = [toolkit_name(toolkit.version) for toolkit in toolkits()]
+        vendors = [vendor for key, vendor in VENDORS.items() if key <= own.files.toolkit]
+        known = [vendor.release(one).name for vendor in vendors for one in vendor.versions()]
         rivals = {_TOOLKIT.sub(toolkit, name) for name in names for toolkit in known}
         return tuple(sorted(rivals - {own.package}))
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from depbuild import arch
+from depbuild.arch.vendor import Targets
 from depbuild.base import settings
 from depbuild.base.errors import InputError, InputErrors
 from depbuild.patching.load import load_patch
@@ -59,7 +59,6 @@ def make_plan(request: Request, catalog: Catalog | None = None) -> Plan:
         raise InputErrors(errors)
 
     recipe, platform = loaded.recipe, settings.host_platform()
-    cuda = arch.toolkit(recipe.cuda).version
     locked = None
     with collecting():
         neighbours = (catalog or Catalog(Project(files.root))).neighbours_of(files, recipe)
@@ -67,7 +66,7 @@ def make_plan(request: Request, catalog: Catalog | None = None) -> Plan:
             asked = map(name_in, (*recipe.requires, *recipe.run_requires))
             required = sorted(dict(request.prebuilt).keys() & asked)
             neighbours = replace(neighbours, required=tuple(required))
-        needs = Needs.of(recipe, cuda, neighbours.required)
+        needs = Needs.of(recipe, neighbours.required)
         locked = fitting_section(files, platform, needs)
     spec = spec_of(recipe, platform) if request.archs is None else request.archs
     try:
@@ -107,18 +106,10 @@ def make_plan(request: Request, catalog: Catalog | None = None) -> Plan:
         needs=needs,
         locked=locked,
         platform=platform,
-        cuda=cuda,
+        toolkit=recipe.release,
         targets=targets,
         exceptions=tuple(
-            (
-                exception.files,
-                arch.resolve(
-                    exception.archs,
-                    cuda,
-                    platform=platform,
-                    skip_unsupported=recipe.skip_unsupported,
-                ),
-            )
+            (exception.files, resolved(recipe, exception.archs, platform))
             for exception in recipe.verify.exceptions
         ),
         patches=tuple(patches),
@@ -131,7 +122,7 @@ def make_plan(request: Request, catalog: Catalog | None = None) -> Plan:
     )
 
 
-def _load(files: RecipeFiles, name: str, recipe: Recipe, targets: arch.Resolution) -> Patch:
+def _load(files: RecipeFiles, name: str, recipe: Recipe, targets: Targets) -> Patch:
     variables = variables_of(recipe, targets)
     path = files.patches / name
     return load_patch(

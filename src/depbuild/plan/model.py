@@ -12,7 +12,7 @@ from depbuild.recipe.project import RecipeFiles
 from depbuild.recipe.work import Work
 
 if TYPE_CHECKING:
-    from depbuild.arch import Resolution
+    from depbuild.arch.vendor import Release, Targets
     from depbuild.patching.model import Patch
     from depbuild.plan.values import Values
     from depbuild.recipe.lock import Needs, Section
@@ -67,9 +67,9 @@ class Plan:
     needs: Needs
     locked: Section | None  # None until the toolchain has been solved
     platform: str
-    cuda: str  # without a patch level
-    targets: Resolution
-    exceptions: tuple[tuple[tuple[str, ...], Resolution], ...]
+    toolkit: Release
+    targets: Targets
+    exceptions: tuple[tuple[tuple[str, ...], Targets], ...]
     patches: tuple[Patch, ...]
     values: Values
     source_folder: Path | None

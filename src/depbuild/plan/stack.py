@@ -60,7 +60,7 @@ def stack_of(
 
 def _check_gpus(plan: Plan, required: Plan) -> None:
     """Verify proves later that each package holds exactly the targets that are compared here."""
-    is_same = (plan.cuda, plan.targets.code) == (required.cuda, required.targets.code)
+    is_same = (plan.toolkit, plan.targets.code) == (required.toolkit, required.targets.code)
     if is_same or not (plan.recipe.verify.gpu_code and required.recipe.verify.gpu_code):
         return
     from depbuild.arch.cover import unserved

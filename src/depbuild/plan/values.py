@@ -10,7 +10,7 @@ from depbuild.base.errors import InputError, InputErrors
 from depbuild.launcher import PLACEHOLDER
 
 if TYPE_CHECKING:
-    from depbuild.arch import Resolution
+    from depbuild.arch.vendor import Targets
     from depbuild.recipe.model import Recipe
 
 Settings = Mapping[str, bool | int | str]
@@ -26,7 +26,7 @@ class Values:
 
 def values_of(
     recipe: Recipe,
-    targets: Resolution,
+    targets: Targets,
     file_of: Callable[[str], str],
     *,
     prefix: str = PLACEHOLDER,

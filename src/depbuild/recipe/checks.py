@@ -29,7 +29,7 @@ SOURCE_KINDS = {"url": ["mirrors", "sha256"], "pypi": ["sha256"], "git": ["rev"]
 URL_SCHEMES = ("https", "http", "file")
 
 OWNED_DEFINES = {
-    "CMAKE_CUDA_ARCHITECTURES": "Set archs instead.",
+    "CMAKE_(CUDA|HIP)_ARCHITECTURES": "Set archs instead.",
     "CMAKE_INSTALL_PREFIX": "Remove it: a package can be installed anywhere.",
     r"CMAKE_\w+_COMPILER": 'Remove it. To use your own compilers, set toolchain = "system".',
     r"CMAKE_\w+_COMPILER_LAUNCHER": "Remove it: the caches are in front of every compiler already.",

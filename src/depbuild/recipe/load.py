@@ -9,7 +9,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from depbuild import arch
+from depbuild.arch.vendor import VENDORS
 from depbuild.base import settings
 from depbuild.base.errors import InputError, InputErrors, did_you_mean
 from depbuild.base.urls import scrubbed
@@ -18,9 +18,9 @@ from depbuild.recipe.document import Table, dotted_keys, merged, read_table
 from depbuild.recipe.mistake import Mistake, quoted, stays_inside
 from depbuild.recipe.model import Recipe
 from depbuild.recipe.project import RecipeFiles
-from depbuild.recipe.shape import validate
+from depbuild.recipe.shape import EXPECTED, validate
 from depbuild.recipe.spelling import LISTS_OF_TABLES, Respelled
-from depbuild.recipe.targets import resolved, spec_of, variables_of
+from depbuild.recipe.targets import names_of, resolved, spec_of, variables_of
 from depbuild.recipe.template import fill, render_value
 from depbuild.recipe.variants import CONDA_NAME, Variants
 
@@ -70,7 +70,7 @@ def load_recipe(
     for mistake in dict.fromkeys(mistakes):
         key = mistake.key
         file = loaded.file_of(next((one for one in LISTS_OF_TABLES if key.startswith(one)), key))
-        if key == "cuda" and key not in set_in:
+        if key in VENDORS and key not in set_in:
             file = files.shown(files.own)
         errors.append(_error(file, mistake))
     if errors:
@@ -175,7 +175,8 @@ def _filled(recipe: Recipe, files: RecipeFiles) -> tuple[Recipe, list[Mistake]]:
         mirrors=tuple(filled("mirrors", mirror) for mirror in recipe.source.mirrors),
         rev=recipe.source.rev and filled("rev", recipe.source.rev),
     )
-    return replace(recipe, source=source, name=name, **specs), mistakes
+    toolchain = "system" if recipe.rocm else recipe.toolchain  # conda-forge's HIP has no headers
+    return replace(recipe, source=source, name=name, toolchain=toolchain, **specs), mistakes
 
 
 def _seen(recipe: Recipe, files: RecipeFiles) -> dict[str, object]:
@@ -183,7 +184,7 @@ def _seen(recipe: Recipe, files: RecipeFiles) -> dict[str, object]:
     platform = settings.host_platform()
     with suppress(InputError, StopIteration):  # a mistake of its own
         return variables_of(recipe, resolved(recipe, spec_of(recipe, platform), platform))
-    return {"cuda": recipe.cuda, "toolkit": files.toolkit, "version": recipe.version}
+    return names_of(recipe, files.toolkit)
 
 
 def _check_name(files: RecipeFiles) -> Iterator[InputError]:
@@ -196,26 +197,34 @@ def _check_name(files: RecipeFiles) -> Iterator[InputError]:
 
 
 def _check_targets(recipe: Recipe, files: RecipeFiles, *, own_archs: bool) -> Iterator[Mistake]:
-    try:
-        arch.toolkit(recipe.cuda)
-    except InputError as error:
-        yield Mistake("cuda", error.cause, error.fix)
+    own = next((key for key in VENDORS if files.stem.startswith(key)), "cuda")
+    typed = {key: version for key in VENDORS if (version := getattr(recipe, key))}
+    if not typed:
+        yield Mistake(own, "missing", f"Add it, as in {own} = {EXPECTED[own][1]}.")
         return
-    stem = "cuda" + "".join(re.findall(r"\d+", recipe.cuda)[:2])
+    if other := next(iter(typed.keys() - {own}), None):
+        fix = f"Remove it. It belongs in a file of its own, named after it, and this needs {own}."
+        yield Mistake(other, f"does not go with the name of {files.own.name}", fix)
+        return
+    try:
+        VENDORS[own].release(typed[own])
+    except InputError as error:
+        yield Mistake(own, error.cause, error.fix)
+        return
+    stem = own + "".join(re.findall(r"\d+", typed[own])[:2])
     _, dash, suffix = files.stem.partition("-")
     if files.stem != stem + dash + suffix:
         yield Mistake(
-            "cuda",
-            f"{recipe.cuda} disagrees with the name of {files.own.name}",
+            own,
+            f"{typed[own]} disagrees with the name of {files.own.name}",
             f"Correct the version, or rename the file to {stem}{dash}{suffix}.toml.",
         )
     platform = settings.host_platform()
 
     def refusal(key: str, spec: str, share_ptx: bool | tuple[str, ...] = False) -> list[Mistake]:
         try:
-            arch.resolve(
+            recipe.release.resolve(
                 spec,
-                recipe.cuda,
                 platform=platform,
                 skip_unsupported=recipe.skip_unsupported,
                 share_ptx=share_ptx,

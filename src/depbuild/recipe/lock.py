@@ -55,9 +55,10 @@ class Needs:
     toolchain: str
     requires: tuple[str, ...]
     channels: tuple[str, ...] = ()
+    rocm: str = ""  # in place of `cuda`
 
     @classmethod
-    def of(cls, recipe: Recipe, cuda: str, own: Collection[str] = ()) -> "Needs":
+    def of(cls, recipe: Recipe, own: Collection[str] = ()) -> "Needs":
         """`own` names the packages that the project builds, which no lock holds."""
         # The machine supplies what goes with a system toolchain, but CMake is always ours.
         building = [s for s in recipe.requires if recipe.toolchain == "conda" or _is_old_cmake(s)]
@@ -65,7 +66,8 @@ class Needs:
         specs = {spec for spec in (*building, *recipe.run_requires) if name_in(spec) not in own}
         specs.update(BUILD_SYSTEM_TOOLS.get(recipe.build.system, ()))
         channels = tuple(map(public_channel, recipe.channels))
-        return cls(cuda, recipe.toolchain, tuple(sorted(specs)), channels)
+        cuda, rocm = (version or "" for version in recipe.release.by_vendor().values())
+        return cls(cuda, recipe.toolchain, tuple(sorted(specs)), channels, rocm)
 
 
 def name_in(spec: str) -> str:
@@ -144,7 +146,7 @@ def dump_lock(lock: Lock) -> str:
     for platform, section in sorted(lock.items()):
         lines += ["", f"[{platform}]"]
         for key, value in asdict(section.needs).items():
-            if value or key != "channels":
+            if value or key == "requires":
                 lines.append(f"{key} = {json.dumps(value, ensure_ascii=False)}")
         lines.append("packages = [")
         for package in sorted(section.packages):
@@ -173,7 +175,8 @@ def moves(before: Iterable[Package], after: Iterable[Package]) -> list[tuple[str
 
 
 def _section(platform: str, table: Any) -> Section:
-    kinds = {"cuda": str, "toolchain": str, "requires": list, "packages": list}
+    vendor = "rocm" if isinstance(table, dict) and "rocm" in table else "cuda"
+    kinds = {vendor: str, "toolchain": str, "requires": list, "packages": list}
     for key, kind in kinds.items():
         if not isinstance(table, dict) or not isinstance(table.get(key), kind):
             raise ValueError(f"{platform}.{key}: missing, or of the wrong type")
@@ -192,5 +195,6 @@ def _section(platform: str, table: Any) -> Section:
     if not isinstance(channels, list) or any(p.channel not in ("", *channels) for p in packages):
         raise ValueError(f"{platform}.channels: must list the channels of its packages")
     requires = tuple(map(str, table["requires"]))
-    needs = Needs(table["cuda"], table["toolchain"], requires, tuple(map(str, channels)))
+    cuda, rocm = (str(table.get(key, "")) for key in ("cuda", "rocm"))
+    needs = Needs(cuda, table["toolchain"], requires, tuple(map(str, channels)), rocm)
     return Section(needs, tuple(sorted(packages)))

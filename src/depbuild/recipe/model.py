@@ -8,6 +8,7 @@ import re
 from dataclasses import dataclass, field, replace
 from typing import Literal, TypeVar
 
+from depbuild.arch.vendor import CUDA, ROCM, Release
 from depbuild.base.urls import without_credentials
 
 Platform = Literal["linux-64", "linux-aarch64"]
@@ -90,7 +91,8 @@ class Recipe:
     version: str
     license: str
     source: Source
-    cuda: str
+    cuda: str = ""  # exactly one of these two
+    rocm: str = ""
     name: str | None = None  # of the package; None: the recipe's
     license_file: str | None = None
     summary: str | None = None
@@ -119,6 +121,10 @@ class Recipe:
     toolchain: Literal["conda", "system"] = "conda"
     memory_per_job: float = field(default=2.0, metadata=_STRICT)
     test: str | None = None
+
+    @property
+    def release(self) -> Release:
+        return ROCM.release(self.rocm) if self.rocm else CUDA.release(self.cuda)
 
 
 _Located = TypeVar("_Located", Source, ExtraSource)

@@ -7,6 +7,7 @@ from functools import reduce
 from pathlib import Path
 from typing import Self
 
+from depbuild.arch.vendor import VENDORS
 from depbuild.base import console
 from depbuild.base.errors import InputError, did_you_mean
 from depbuild.recipe.document import merged, parse, read_text
@@ -19,7 +20,7 @@ class RecipeFiles:
 
     root: Path
     library: str
-    stem: str  # of the toolkit's file: "cuda130" or "cuda130-debug"
+    stem: str  # of the toolkit's file: "cuda130", "cuda130-debug" or "rocm64"
     variant: str = ""
 
     @property
@@ -100,7 +101,8 @@ class Project:
     def toolkit_files(self) -> list[RecipeFiles]:
         return [
             RecipeFiles(self.root, path.parent.name, path.stem)
-            for path in sorted(self.root.glob("recipes/*/cuda*.toml"))
+            for path in sorted(self.root.glob("recipes/*/*.toml"))
+            if path.name.startswith(tuple(VENDORS))
         ]
 
     def select(self, patterns: list[str]) -> list[RecipeFiles]:

@@ -13,7 +13,7 @@ MODEL = TypeAdapter(Recipe)
 Place = tuple[str | int, ...]  # the keys and list indexes that lead to a value
 
 # What stands in for a required key that is missing or wrong, while the rest is checked.
-REQUIRED: Table = {"version": "0", "license": "", "source": {}, "cuda": ""}
+REQUIRED: Table = {"version": "0", "license": "", "source": {}}
 
 _SWITCH = ("true or false", "true, without quotes")
 _TARGETS = ("GPU targets", '"8.0;9.0"')
@@ -22,6 +22,7 @@ EXPECTED = {  # by key: what it must be, and an example
     "license": ("text", '"MIT"'),
     "license_file": ("one path", '"LICENSE"'),
     "cuda": ("one CUDA version", '"13.0"'),
+    "rocm": ("one ROCm version", '"6.4"'),
     "source": ("a table", '{ path = "src" }'),
     "source.mirrors": ("a list of URLs", '["https://example.org/x.tar.gz"]'),
     "archs": _TARGETS,

@@ -58,7 +58,7 @@ def _joined(value: Any, separator: str = ";") -> Any:
     return value
 
 
-def _cuda(value: Any) -> Any:
+def _version(value: Any) -> Any:
     text = _text(value)
     return f"{text}.0" if isinstance(text, str) and text.isdecimal() else text
 
@@ -91,7 +91,7 @@ RESPELL: dict[str, Callable[[Any], Any]] = {
     "extra_sources.mirrors": _texts,
     **dict.fromkeys(["archs", "verify.exceptions.archs"], _joined),
     **{f"archs.{platform}": _joined for platform in KEYS["archs"]},
-    "cuda": _cuda,
+    **dict.fromkeys(["cuda", "rocm"], _version),
     **dict.fromkeys(["prepare", "build.commands"], _commands),
     "formats": _formats,
     "build_number": lambda value: value,
@@ -106,10 +106,10 @@ FREE_TABLES: dict[str, Callable[[Any], Any]] = {
 }
 # In those, a recipe's key was most likely typed below the wrong heading. These were not.
 _USUAL_NAMES = {
-    "cmake.defines": ("build", "channels", "install", "meson", "name", "variants"),
+    "cmake.defines": ("build", "channels", "install", "meson", "name", "rocm", "variants"),
     "meson.options": (
         *("build", "channels", "cmake", "cuda", "install", "name", "test", "toolchain"),
-        *("variants", "version"),
+        *("rocm", "variants", "version"),
     ),
 }
 

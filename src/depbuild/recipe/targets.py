@@ -2,12 +2,9 @@
 
 from dataclasses import replace
 
-from depbuild import arch
+from depbuild.arch import Resolution
+from depbuild.arch.vendor import Targets
 from depbuild.recipe.model import Recipe
-
-
-def toolkit_name(cuda: str) -> str:
-    return "cuda" + arch.toolkit(cuda).version.replace(".", "")
 
 
 def spec_of(recipe: Recipe, platform: str) -> str:
@@ -16,25 +13,28 @@ def spec_of(recipe: Recipe, platform: str) -> str:
     return next(spec for name, spec in recipe.archs.items() if name == platform)
 
 
-def resolved(recipe: Recipe, spec: str, platform: str) -> arch.Resolution:
-    targets = arch.resolve(
+def resolved(recipe: Recipe, spec: str, platform: str) -> Targets:
+    targets = recipe.release.resolve(
         spec,
-        recipe.cuda,
         platform=platform,
         skip_unsupported=recipe.skip_unsupported,
         share_ptx=recipe.share_ptx,
     )
-    return replace(targets, shared=())  # the launcher shares, so nvcc's flags are the plain ones
+    # The launcher shares, so nvcc's flags are the plain ones.
+    return replace(targets, shared=()) if isinstance(targets, Resolution) else targets
 
 
-def variables_of(recipe: Recipe, targets: arch.Resolution) -> dict[str, object]:
+def variables_of(recipe: Recipe, targets: Targets) -> dict[str, object]:
+    told = targets.as_json()
     return {
-        "nv_sm": list(targets.nv_sm),
+        **{name: told[name] for name in ("nv_sm", "cubins", "ptx", "gfx") if name in told},
         "cmake_archs": targets.cmake,
         "torch_archs": targets.torch,
-        "cubins": list(map(str, targets.cubins)),
-        "ptx": list(map(str, targets.ptx)),
-        "cuda": recipe.cuda,
-        "toolkit": toolkit_name(targets.cuda),
-        "version": recipe.version,
+        **names_of(recipe, recipe.release.name),
     }
+
+
+def names_of(recipe: Recipe, toolkit: str) -> dict[str, object]:
+    """Those that need no targets."""
+    own = {"rocm": recipe.rocm} if recipe.rocm else {"cuda": recipe.cuda}
+    return {**own, "toolkit": toolkit, "version": recipe.version}

@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 from depbuild.recipe.document import Table
 from depbuild.recipe.mistake import Mistake, quoted
 
-_TOOLKITS = [f"cuda{number}" for number in range(110, 200)]
+_TOOLKITS = [*(f"cuda{n}" for n in range(110, 200)), *(f"rocm{n}" for n in range(50, 200))]
 OWN_KEYS = ("variants", "only_variants")
 CONDA_NAME = r"[a-z0-9_]+(?:[.-][a-z0-9_]+)*"
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from depbuild.arch.vendor import VENDORS
 from depbuild.base import console, settings
 from depbuild.base.errors import BuildError, DepbuildError, explained
 from depbuild.base.files import read_state
@@ -98,7 +99,6 @@ def _outcome(row: dict[str, Any]) -> Outcome:
         "name",
         "status",
         "version",
-        "cuda",
         "commit",
         "seconds",
         "runs_on",
@@ -107,6 +107,7 @@ def _outcome(row: dict[str, Any]) -> Outcome:
     cause, *fix = (row["error"] or "").split("\n  ")
     return Outcome(
         **{key: row[key] for key in same},
+        toolkit={key: row.get(key) for key in VENDORS},
         compiled=Counts(
             **row["compiled"],
             target_steps_reused=row["target_steps_reused"],

@@ -6,16 +6,17 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
-from depbuild.arch import Gpu, gpus
+from depbuild.arch.cover import AnyGpu, all_gpus, service_of
 from depbuild.engine.outcome import Outcome
 from depbuild.report.reasons import why_rebuilt
 
 # In the order that they need attention.
 STATUS_MARKS = {"failed": "✗", "built": "✓", "up-to-date": "=", "skipped": "⊘"}
-SERVICE_MARKS = {"cubin": "●", "jit": "○", "none": "·"}
+SERVICE_MARKS = {"cubin": "●", "jit": "○", "mode": "◐", "none": "·"}
 SERVICE_WORDS = {
     "cubin": "machine code",
     "jit": "PTX, compiled on first use by a driver as new as the toolkit",
+    "mode": "machine code, but only in some modes, such as xnack-",
     "none": "does not run",
 }
 
@@ -32,6 +33,10 @@ class Row:
         return " ".join(
             (error.cause if error else self.outcome.note or "; ".join(self.why)).split()
         )
+
+    def service(self, gpu: AnyGpu) -> str:
+        service = service_of(gpu, self.outcome.runs_on)
+        return service if service in SERVICE_MARKS else "mode"
 
     @property
     def files(self) -> str:
@@ -64,16 +69,21 @@ class Night:
         return f"{', '.join(counts)}; {published or 'nothing'} published"
 
     @property
-    def gpus(self) -> list[Gpu]:
+    def gpus(self) -> list[AnyGpu]:
         """Those that some package runs on. Embedded ones exist only on aarch64."""
         on_arm = any("/linux-aarch64/" in path for r in self.rows for path in r.outcome.artifacts)
         covers = [row.outcome.runs_on for row in self.rows]
         return [
             gpu
-            for gpu in gpus()
+            for gpu in all_gpus()
             if (on_arm or not gpu.embedded)
-            and any(cover.get(str(gpu.capability), "none") != "none" for cover in covers)
+            and any(service_of(gpu, cover) != "none" for cover in covers)
         ]
+
+    @property
+    def legend(self) -> dict[str, str]:
+        is_seen = any(row.service(gpu) == "mode" for row in self.rows for gpu in self.gpus)
+        return {key: words for key, words in SERVICE_WORDS.items() if is_seen or key != "mode"}
 
     def having(self, status: str) -> list[Row]:
         return [row for row in self.rows if row.outcome.status == status]

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from jinja2 import Environment, StrictUndefined
 
-from depbuild.report.night import SERVICE_MARKS, SERVICE_WORDS, STATUS_MARKS, Night, duration
+from depbuild.report.night import SERVICE_MARKS, STATUS_MARKS, Night, duration
 
 
 def html(night: Night) -> str:
@@ -21,5 +21,5 @@ def html(night: Night) -> str:
         ran=sorted((r for r in night.rows if r.outcome.steps), key=lambda r: -r.outcome.seconds),
         status_marks=STATUS_MARKS,
         service_marks=SERVICE_MARKS,
-        service_words=SERVICE_WORDS,
+        service_words=night.legend,
     )

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from depbuild.base import console
-from depbuild.report.night import SERVICE_MARKS, SERVICE_WORDS, STATUS_MARKS, Night, Row, duration
+from depbuild.report.night import SERVICE_MARKS, STATUS_MARKS, Night, Row, duration
 
 _COLUMNS = ("recipe", "version", "status", "files", "time", "why")
 _WIDEST_REMARK = 100
@@ -27,11 +27,11 @@ def markdown(night: Night) -> str:
         blocks += [f"### {_escaped(row.outcome.name)} failed", _fenced(str(row.outcome.error))]
     if numbers := [str(gpu.capability) for gpu in night.gpus]:
         covers = [
-            [row.outcome.name, *(SERVICE_MARKS[cover.get(number, "none")] for number in numbers)]
+            [row.outcome.name, *(SERVICE_MARKS[row.service(gpu)] for gpu in night.gpus)]
             for row in night.rows
-            if (cover := row.outcome.runs_on)
+            if row.outcome.runs_on
         ]
-        legend = "; ".join(f"{SERVICE_MARKS[key]} {words}" for key, words in SERVICE_WORDS.items())
+        legend = "; ".join(f"{SERVICE_MARKS[key]} {words}" for key, words in night.legend.items())
         blocks += ["### GPUs", _table(["recipe", *numbers], covers), legend]
     if times := [_times(row) for row in night.rows if row.outcome.steps]:
         blocks += ["### Where the time went", _table(["recipe", "steps", "slowest files"], times)]

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import tomlkit
 
+from depbuild.arch.vendor import Release
 from depbuild.base import console, settings
 from depbuild.base.errors import BuildError, DepbuildError, InputError
 from depbuild.base.urls import without_credentials
@@ -19,7 +20,7 @@ from depbuild.scaffold.guess.licence import licence_files, licence_of
 from depbuild.scaffold.guess.metadata import stated_versions
 from depbuild.scaffold.guess.model import Findings, Guess
 from depbuild.scaffold.guess.source_files import SourceFiles
-from depbuild.scaffold.new_version import Added, checked, files_for, write_with_locks
+from depbuild.scaffold.new_version import Added, checked, files_for, release_in, write_with_locks
 from depbuild.scaffold.origins import Obtained, Origin
 from depbuild.scaffold.recipe_text import recipe_text
 
@@ -34,7 +35,7 @@ def add_library(
     origin: Origin,
     license: str | None,
 ) -> Added:
-    files = _files_of_new(project, library, origin, str(own_keys["cuda"]))
+    files = _files_of_new(project, library, origin, release_in(own_keys))
 
     def contents(guesses: list[Guess]) -> Contents:
         return {
@@ -120,7 +121,9 @@ def _obtained(origin: Origin, into: Path) -> Obtained:
         raise
 
 
-def _files_of_new(project: Project, library: str | None, origin: Origin, cuda: str) -> RecipeFiles:
+def _files_of_new(
+    project: Project, library: str | None, origin: Origin, release: Release
+) -> RecipeFiles:
     if library is None:
         library = "-".join(re.findall(r"[a-z0-9_]+", origin.name.lower()))
         if not library:
@@ -134,10 +137,12 @@ def _files_of_new(project: Project, library: str | None, origin: Origin, cuda: s
             "Use lower-case letters, digits, _ and single dashes or dots.",
         )
     folder = project.root / "recipes" / library
-    if os.path.lexists(folder / "recipe.toml") or any(folder.glob("cuda*.toml")):
+    if os.path.lexists(folder / "recipe.toml") or any(
+        one.library == library for one in project.toolkit_files()
+    ):
         raise InputError(
             f"recipes/{library} has a recipe already",
-            f"Leave out {origin.option} to add a CUDA version, "
+            f"Leave out {origin.option} to add a toolkit, "
             "or change its source with `depbuild bump`.",
         )
-    return files_for(project, library, cuda)
+    return files_for(project, library, release)

@@ -1,11 +1,11 @@
-"""A library's file for one more CUDA version, made from that of the nearest."""
+"""A library's file for one more toolkit, made from that of the nearest."""
 
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from depbuild.arch.known import release, toolkits
+from depbuild.arch.vendor import VENDORS, Release
 from depbuild.base.errors import InputError, InputErrors
 from depbuild.plan.catalog import Catalog
 from depbuild.plan.make import make_plan
@@ -14,7 +14,6 @@ from depbuild.recipe.document import read_table
 from depbuild.recipe.load import load_recipe, outline_of
 from depbuild.recipe.lock import Section, dump_lock
 from depbuild.recipe.project import Project, RecipeFiles
-from depbuild.recipe.targets import toolkit_name
 from depbuild.recipe.write import edited
 from depbuild.scaffold.draft import Contents, create_all, drafted, no_such_library
 from depbuild.scaffold.solving import solved
@@ -33,9 +32,14 @@ class Added:
         return self.recipes[0]
 
 
-def files_for(project: Project, library: str, cuda: str) -> RecipeFiles:
+def release_in(own_keys: Mapping[str, object]) -> Release:
+    (key,) = own_keys.keys() & VENDORS.keys()
+    return VENDORS[key].release(str(own_keys[key]))
+
+
+def files_for(project: Project, library: str, release: Release) -> RecipeFiles:
     """The files of a recipe that must not exist yet."""
-    files = RecipeFiles(project.root, library, toolkit_name(cuda))
+    files = RecipeFiles(project.root, library, release.name)
     for path in (files.own, files.lock):
         if os.path.lexists(path):
             raise InputError(
@@ -46,18 +50,21 @@ def files_for(project: Project, library: str, cuda: str) -> RecipeFiles:
 
 
 def add_version(project: Project, library: str, own_keys: Mapping[str, object]) -> Added:
-    """`own_keys` holds `cuda`, and whatever else the command line sets in the new file."""
-    cuda = str(own_keys["cuda"])
+    """`own_keys` holds `cuda` or `rocm`, and whatever else the command line sets in the file."""
+    release = release_in(own_keys)
     siblings = [other for other in project.recipes() if other.library == library]
     with_shared = [path.parent.name for path in project.root.glob("recipes/*/recipe.toml")]
     if not siblings and library not in with_shared:
         fix = "To start a library, give its source with --url, --pypi, --git or --path."
         raise no_such_library(project, library, fix)
-    files = files_for(project, library, cuda)
-    nearest = min(siblings, key=lambda other: _distance(other, cuda), default=None)
+    files = files_for(project, library, release)
+    if library in with_shared:  # else the other vendor's file has the whole recipe
+        siblings = [other for other in siblings if other.stem.startswith(release.vendor.key)]
+    nearest = min(siblings, key=lambda other: _distance(other, release), default=None)
     model = (nearest or files).own
-    copied = read_table(model, files.shown(model)).keys() - own_keys.keys() if nearest else ()
-    contents = {files.own: edited(model, own_keys)}
+    changes = {**dict.fromkeys(VENDORS), **own_keys}
+    copied = read_table(model, files.shown(model)).keys() - changes.keys() if nearest else ()
+    contents = {files.own: edited(model, changes)}
     plans = checked(files, contents)
     sections = write_with_locks(contents, plans)
     return Added(recipes_of(plans), plans[0], sections[0], nearest, (*sorted(copied),))
@@ -95,13 +102,17 @@ def write_with_locks(contents: Contents, plans: Sequence[Plan]) -> list[Section]
     return sections
 
 
-def _distance(other: RecipeFiles, cuda: str) -> tuple[bool, bool, int, bool]:
+def _distance(other: RecipeFiles, ours: Release) -> tuple[bool, bool, bool, int, bool]:
     """Plain names before ones like cuda130-debug, then the same major; the older wins a tie."""
-    theirs = release(load_recipe(other, check_files=False, archs="portable").recipe.cuda)
-    ours = release(cuda)
-    releases = sorted({ours, theirs, *(release(kit.version) for kit in toolkits())})
-    steps = releases.index(theirs) - releases.index(ours)
-    return "-" in other.suffix, theirs[0] != ours[0], abs(steps), steps > 0
+
+    def numbers(version: str) -> list[int]:
+        return list(map(int, version.split(".")))
+
+    theirs = load_recipe(other, check_files=False, archs="portable").recipe.release
+    versions = sorted({ours.version, theirs.version, *ours.vendor.versions()}, key=numbers)
+    steps = versions.index(theirs.version) - versions.index(ours.version)
+    is_other_major = numbers(theirs.version)[0] != numbers(ours.version)[0]
+    return theirs.vendor != ours.vendor, "-" in other.suffix, is_other_major, abs(steps), steps > 0
 
 
 def libraries_in_order(project: Project) -> list[str]:

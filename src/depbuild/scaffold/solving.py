@@ -2,7 +2,6 @@
 
 import re
 
-from depbuild import arch
 from depbuild.base.errors import BuildError
 from depbuild.plan.model import Neighbours
 from depbuild.recipe.lock import Needs, Section
@@ -14,7 +13,7 @@ _NO_NVCC = re.compile(r"No candidates were found for cuda-(nvcc|version) ")
 
 def solved(recipe: Recipe, neighbours: Neighbours, platform: str, *, to_use_system: str) -> Section:
     """`to_use_system` is how this command's user asks for the system's toolkit."""
-    needs = Needs.of(recipe, arch.toolkit(recipe.cuda).version, neighbours.required)
+    needs = Needs.of(recipe, neighbours.required)
     try:
         return solve_section(needs, platform, recipe.channels, neighbours.asked_below)
     except BuildError as error:

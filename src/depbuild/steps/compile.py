@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import subprocess
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from depbuild.base import console
-from depbuild.base.errors import InputError
 from depbuild.base.files import digest_of, remove
 from depbuild.builders.counts import Counts
 from depbuild.launcher import LAUNCHER_FORMAT
@@ -85,10 +83,11 @@ def run(plan: Plan, options: Options, patched: Patched, toolchain: Toolchain) ->
         roots = list(dict.fromkeys([job.folder, job.source, site.src]))
         install_listed(listed, roots, site.install_prefix, plan.files.shown(plan.files.folder))
         installed.collect(site, work.stage)
-    if plan.recipe.verify.gpu_code and not job.gate.has_seen_nvcc:
+    if plan.recipe.verify.gpu_code and not job.gate.has_seen_gpu_compiler:
+        name = plan.toolkit.vendor.compiler
         console.warn(
-            f"{plan.name}: the build never ran depbuild's nvcc, so any GPU code is not from the "
-            "locked toolchain. If the library names an nvcc by its path, have it use plain nvcc"
+            f"{plan.name}: the build never ran depbuild's {name}, so any GPU code is not from the "
+            f"locked toolchain. If the library names its {name} by a path, have it use plain {name}"
         )
 
     placeholders = relocate(work.stage, site)
@@ -99,27 +98,12 @@ def run(plan: Plan, options: Options, patched: Patched, toolchain: Toolchain) ->
 
 
 def new_site(plan: Plan, options: Options, patched: Patched, toolchain: Toolchain) -> Site:
+    from depbuild.builders.targeting import ask_compiler
     from depbuild.toolchain.site import Site
 
     remove(plan.work.site("test"))  # or `depbuild shell` would take it for the last failure
     site = Site(plan.work.site("compile"), toolchain, plan.epoch)
     site.make_anew(supply_of(plan, options))
-    _ask_nvcc(plan, site)
+    ask_compiler(plan, site)
     source_of(plan, patched).copy_to(site.src)
     return site
-
-
-def _ask_nvcc(plan: Plan, site: Site) -> None:
-    """Our data may be older than the toolkit, so the real nvcc has the last word."""
-    asked = subprocess.run(
-        [site.nvcc, f"-ccbin={site.cxx}", *plan.targets.nv_sm, "--dryrun", "-c", "probe.cu"],
-        env=site.environment(),
-        capture_output=True,
-        errors="replace",
-    )
-    if refusals := [line for line in asked.stderr.splitlines() if line.startswith("nvcc fatal")]:
-        raise InputError(
-            f"{plan.files.shown(plan.files.own)}: archs: "
-            f"the nvcc of CUDA {plan.cuda} refuses {plan.targets.spec}",
-            "\n".join([*refusals, "Take that target out of the list."]),
-        )

@@ -59,7 +59,8 @@ def run(
         licence=source_of(plan, patched).file(licence) if licence else None,
         toolchain=toolchain,
     )
-    described = write_info(plan, origin, staged.placeholders, gpu_targets=asdict(verified))
+    found = {key: value for key, value in asdict(verified).items() if value or key != "gfx"}
+    described = write_info(plan, origin, staged.placeholders, gpu_targets=found)
     remove(plan.work.packages)
     pack(plan.work, [f"{described.stem}.{ending}" for ending in plan.recipe.formats], plan.epoch)
     return Packed(plan.work.scan(plan.work.packages), described.depends, described.content)

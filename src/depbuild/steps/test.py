@@ -26,8 +26,6 @@ from depbuild.toolchain.model import Toolchain
 if TYPE_CHECKING:
     from depbuild.toolchain.site import Site
 
-_GPU_DEVICES = ("/dev/nvidiactl", "/dev/dxg", "/dev/nvgpu")
-
 
 @dataclass(frozen=True)
 class Tested:
@@ -118,7 +116,7 @@ def _run_tests(plan: Plan, options: Options, site: Site, prefix: Path, *, with_g
 
     copy_test(plan, site.src)
     binary, log, env = site.build, plan.work.log("test"), environment(site)
-    defines = {"CMAKE_SKIP_RPATH": "ON", "CMAKE_CUDA_ARCHITECTURES": plan.targets.cmake}
+    defines = {"CMAKE_SKIP_RPATH": "ON", **cmake.target_defines(plan)}
     with watched(site, plan.name, offline=options.offline) as proxies:
         building = env | proxies
         cmake.configure_project(
@@ -137,21 +135,23 @@ def _run_tests(plan: Plan, options: Options, site: Site, prefix: Path, *, with_g
         )
     if not with_gpu:
         command += ["--label-exclude", "^gpu$"]
-    elif visible := os.environ.get("CUDA_VISIBLE_DEVICES"):
-        env["CUDA_VISIBLE_DEVICES"] = visible
+    elif visible := os.environ.get(name := plan.toolkit.vendor.visible_devices):
+        env[name] = visible
     run_or_explain("the test", command, log=log, cwd=binary, env=env)
 
 
 def _has_usable_gpu(plan: Plan, verified: Verified) -> bool:
     """A GPU that this package was built for; on any other, its kernels cannot run."""
-    from depbuild import arch
+    from depbuild.arch import ArchError
 
-    # CUDA sees no GPU from the first entry on that is not one, such as "" or -1.
-    is_hidden = not re.match(r"\s*(\d|GPU-|MIG-)", os.environ.get("CUDA_VISIBLE_DEVICES", "0"))
-    if is_hidden or not any(map(os.path.exists, _GPU_DEVICES)):
+    vendor = plan.toolkit.vendor
+    # A runtime sees no GPU from the first entry on that is not one, such as "" or -1.
+    is_hidden = not re.match(r"\s*(\d|GPU-|MIG-)", os.environ.get(vendor.visible_devices, "0"))
+    if is_hidden or not any(map(os.path.exists, vendor.device_files)):
         return False
     try:
-        present = arch.resolve("native", plan.cuda, platform=plan.platform).cubins
-    except arch.ArchError:
+        present = plan.toolkit.resolve("native", platform=plan.platform).code
+    except ArchError:
         return False
-    return all(verified.runs_on.get(target.dotted, "none") != "none" for target in present)
+    gpus = [*(target.dotted for target in present.cubins), *map(str, present.gfx)]
+    return all(verified.runs_on.get(gpu, "none") != "none" for gpu in gpus)

@@ -3,7 +3,9 @@
 import os
 from collections.abc import Sequence
 from dataclasses import asdict
+from types import ModuleType
 
+from depbuild.arch.vendor import CUDA, ROCM
 from depbuild.base import console
 from depbuild.base.errors import BuildError
 from depbuild.base.files import digest_of, write_users_file
@@ -42,9 +44,8 @@ def faults(plan: Plan, options: Options, result: Toolchain) -> list[str]:
 def run(plan: Plan, options: Options) -> Toolchain:
     programs: tuple[str, ...] = ()
     if compilers := _system_compilers(plan):
-        from depbuild.toolchain import system
-
-        system.check_versions(compilers, plan.cuda, plan.files.shown(plan.files.own))
+        system = _system_of(plan)
+        system.check_versions(compilers, plan.toolkit.version, plan.files.shown(plan.files.own))
         programs = tuple(system.programs_behind(compilers))
     locked = plan.locked or _solved(plan, options)
     hashes = [p.sha256 for p in locked.packages if p.name.startswith(_COMPILER_PACKAGES)]
@@ -66,9 +67,15 @@ def run(plan: Plan, options: Options) -> Toolchain:
 def _system_compilers(plan: Plan) -> SystemCompilers | None:
     if plan.recipe.toolchain != "system":
         return None
-    from depbuild.toolchain.system import find_compilers
+    found: SystemCompilers = _system_of(plan).find_compilers(plan.files.shown(plan.files.own))
+    return found
 
-    return find_compilers(plan.files.shown(plan.files.own))
+
+def _system_of(plan: Plan) -> ModuleType:
+    """Each has find_compilers, check_versions and programs_behind."""
+    from depbuild.toolchain import rocm, system
+
+    return {CUDA: system, ROCM: rocm}[plan.toolkit.vendor]
 
 
 def _solved(plan: Plan, options: Options) -> Section:

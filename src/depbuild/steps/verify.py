@@ -1,6 +1,6 @@
 """Verify: every object with GPU code holds exactly the targets of the plan."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,6 +22,7 @@ class Verified:
     cubins: tuple[str, ...]
     ptx: tuple[str, ...]
     runs_on: Mapping[str, str]
+    gfx: tuple[str, ...] = ()
 
 
 def inputs(plan: Plan) -> Inputs:
@@ -40,8 +41,10 @@ def faults(plan: Plan, options: Options, result: Verified) -> list[str]:
 def run(plan: Plan, options: Options, toolchain: Toolchain, _: Staged) -> Verified:
     from depbuild import gpucode
 
-    found = gpucode.read_tree(plan.work.stage, _cuobjdump(toolchain, supply_of(plan, options)))
-    expected = gpucode.expectation(plan.targets, plan.exceptions, plan.cuda)
+    found = gpucode.read_tree(
+        plan.work.stage, lambda: _cuobjdumps(toolchain, supply_of(plan, options))
+    )
+    expected = gpucode.expectation(plan.targets, plan.exceptions)
     if plan.recipe.verify.gpu_code:
         gpucode.check_code(found, expected)
     elif found:
@@ -50,14 +53,14 @@ def run(plan: Plan, options: Options, toolchain: Toolchain, _: Staged) -> Verifi
             "Remove gpu_code = false from [verify].",
         )
     summary = gpucode.summary(found, expected)
-    return Verified(tuple(summary["cubins"]), tuple(summary["ptx"]), summary["runs_on"])
+    cubins, ptx, gfx = (tuple(summary[kind]) for kind in ("cubins", "ptx", "gfx"))
+    return Verified(cubins, ptx, summary["runs_on"], gfx)
 
 
-def _cuobjdump(toolchain: Toolchain, supply: Supply) -> Path:
-    from depbuild.toolchain.cuobjdump import cuobjdump
+def _cuobjdumps(toolchain: Toolchain, supply: Supply) -> Iterator[Path]:
+    from depbuild.toolchain.cuobjdump import cuobjdumps
 
-    if toolchain.system:
-        own = Path(toolchain.system.cuda_root, "bin/cuobjdump")
-    else:
-        own = toolchain.ensure(supply) / "bin/cuobjdump"
-    return own if own.exists() else cuobjdump(offline=supply.offline)
+    own = Path(
+        toolchain.system.root if toolchain.system else toolchain.ensure(supply), "bin/cuobjdump"
+    )
+    yield from [own] if own.exists() else cuobjdumps(offline=supply.offline)

@@ -23,7 +23,7 @@ def solve_section(
         platform,
         channels=channels,
         constraints=[spec for spec in asked_below if name_in(spec) not in named],
-        cuda=needs.cuda,
+        cuda=needs.cuda or None,
     )
     return Section(needs, packages)
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from depbuild.arch.vendor import CUDA, ROCM, Vendor
 from depbuild.recipe.lock import Package, Section
 from depbuild.toolchain.environment import Environment, closure
 
@@ -12,11 +13,20 @@ SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
 
 
 @dataclass(frozen=True)
+class Hip:
+    """The Clang behind hipcc, and the flags by which that finds ROCm."""
+
+    clang: str
+    flags: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class SystemCompilers:
-    nvcc: str
+    gpu: str  # nvcc or hipcc
     cc: str
     cxx: str
-    cuda_root: str  # above the real nvcc's folder; `nvcc` may be a script that calls it
+    root: str  # above the real compiler's folder; `gpu` may be a script that calls it
+    hip: Hip | None = None
 
 
 @dataclass(frozen=True)
@@ -52,6 +62,14 @@ class Toolchain:
     system_programs: tuple[str, ...] = ()  # the files that the identity then stands for
     own: tuple[OwnPackage, ...] = ()
     borrowed: tuple[Package, ...] = ()  # from their locks: what they run with, and ours lacks
+
+    @property
+    def hip(self) -> Hip | None:
+        return self.system.hip if self.system else None
+
+    @property
+    def vendor(self) -> Vendor:
+        return ROCM if self.hip else CUDA
 
     @property
     def environment(self) -> Environment:

@@ -4,7 +4,8 @@
     locked          a link to the locked environment
     toolchain       the same, with the project's own packages laid over it if it requires any
     bin/            the compilers, each with the launcher in front of it
-    cuda/           the toolkit in NVIDIA's usual layout, with the launcher as its nvcc
+    cuda/           the toolkit in NVIDIA's usual layout, with the launcher as its nvcc; or
+    rocm/           the same for ROCm and hipcc
     installed       a link to the install prefix, whose own name is padded to a fixed length
     tmp/
 
@@ -77,12 +78,17 @@ class Site:
 
     @property
     def toolkit(self) -> Path:
-        """Libraries look for CUDA's other programs and folders beside nvcc."""
-        return self.root / "cuda"
+        """Libraries look for the toolkit's other programs and folders beside its compiler."""
+        return self.root / self.toolchain.vendor.key
 
     @property
-    def nvcc(self) -> Path:
-        return self.toolkit / "bin/nvcc"
+    def gpu_compiler(self) -> Path:
+        return self.toolkit / "bin" / self.toolchain.vendor.compiler
+
+    @property
+    def cmake_compiler(self) -> Path:
+        """For the GPU's language. CMake refuses hipcc, and wants the Clang behind it."""
+        return self.bin / "clang++" if self.toolchain.hip else self.gpu_compiler
 
     @property
     def cc(self) -> Path:
@@ -93,16 +99,16 @@ class Site:
         return self.bin / self._real_cxx.name
 
     @property
-    def cuda_root(self) -> Path:
-        """The folder with CUDA's own `include/` and `lib/`."""
+    def toolkit_root(self) -> Path:
+        """The folder with the toolkit's own `include/` and `lib/`."""
         if self.toolchain.system:
-            return Path(self.toolchain.system.cuda_root)
+            return Path(self.toolchain.system.root)
         return self.prefix / "targets" / _CUDA_TARGETS[self.toolchain.platform]
 
     @property
     def toolkit_parts(self) -> dict[str, Path]:
         """Those that conda keeps elsewhere than NVIDIA's installer does."""
-        parts = {"include": self.cuda_root / "include", "lib64": self.cuda_root / "lib"}
+        parts = {"include": self.toolkit_root / "include", "lib64": self.toolkit_root / "lib"}
         return {} if self.toolchain.system else parts
 
     @property
@@ -116,7 +122,7 @@ class Site:
     @property
     def system_libraries(self) -> str:
         """Where a system toolkit keeps its libraries, as a search path."""
-        folders = [self.cuda_root / "lib64", self.cuda_root / "lib"]
+        folders = [self.toolkit_root / "lib64", self.toolkit_root / "lib"]
         return os.pathsep.join(map(str, folders)) if self.toolchain.system else ""
 
     def program(self, name: str) -> Path:
@@ -146,12 +152,15 @@ class Site:
         for script, words in self._scripts().items():
             script.write_bytes(os.fsencode(self._script_for(words)))
             script.chmod(0o755)
-        top = self.cuda_root if self.toolchain.system else self.prefix
+        top = self.toolkit_root if self.toolchain.system else self.prefix
         links = {str(path.relative_to(top)): path for path in [*top.glob("*"), *top.glob("bin/*")]}
         for name, path in (links | self.toolkit_parts).items():
             is_ours = name.partition("/")[0] == "bin" and (self.root / name).exists()
             if not is_ours:  # the toolkit's bin/ is first on PATH, and must hide none of these
                 (self.toolkit / name).symlink_to(path)
+        if hip := self.toolchain.hip:  # ROCm's CMake files look for Clang's runtime beside it
+            (self.root / "lib").mkdir()
+            (self.root / "lib/clang").symlink_to(Path(hip.clang).resolve().parents[1] / "lib/clang")
         for name in () if self.toolchain.system else _COMPILER_RUNTIMES:
             (self.bin / name).symlink_to(installed / "lib" / name)
 
@@ -168,10 +177,7 @@ class Site:
             "DESTDIR": str(self.destdir),
             "CC": str(self.cc),
             "CXX": str(self.cxx),
-            "CUDACXX": str(self.nvcc),
-            "CUDA_NVCC_EXECUTABLE": str(self.nvcc),  # or FindCUDA passes the launcher by
-            "CUDA_HOME": str(self.toolkit),
-            "CUDA_PATH": str(self.toolkit),
+            **self._toolkit_variables(),
             "LC_ALL": "C",
             "TZ": "UTC",
             "SOURCE_DATE_EPOCH": str(self.epoch),
@@ -190,18 +196,32 @@ class Site:
             variables["PYTHONPATH"] = os.pathsep.join(map(str, sorted(sites)))
         if self.toolchain.own or not self.toolchain.system:
             include = f'-isystem "{self.prefix}/include"'
-            folders = (self.prefix / "lib", self.cuda_root / "lib")
+            folders = (self.prefix / "lib", self.toolkit_root / "lib")
+            flags = f"{self.toolchain.vendor.language}FLAGS"
             listed = "PKG_CONFIG_PATH" if self.toolchain.system else "PKG_CONFIG_LIBDIR"
             variables |= {
                 "CFLAGS": include,
                 "CXXFLAGS": include,
-                "CUDAFLAGS": include,
+                flags: f"{variables.get(flags, '')} {include}".lstrip(),
                 "LDFLAGS": " ".join(f'"-L{lib}" "-Wl,-rpath-link,{lib}"' for lib in folders),
                 listed: f"{self.prefix}/lib/pkgconfig:{self.prefix}/share/pkgconfig",
                 # For programs that a library builds and runs while it is built.
                 "LD_LIBRARY_PATH": str(self.bin),
             }
         return variables | {"PATH": os.pathsep.join(map(str, path))}
+
+    def _toolkit_variables(self) -> dict[str, str]:
+        compiler, toolkit = str(self.gpu_compiler), str(self.toolkit)
+        if not (hip := self.toolchain.hip):
+            names = ["CUDACXX", "CUDA_NVCC_EXECUTABLE"]  # or FindCUDA passes the launcher by
+            return dict.fromkeys(names, compiler) | {"CUDA_HOME": toolkit, "CUDA_PATH": toolkit}
+        return dict.fromkeys(["ROCM_PATH", "ROCM_HOME", "HIP_PATH"], toolkit) | {
+            launcher.REAL_ROCM: str(self.toolkit_root),
+            "HIPCC": compiler,
+            "HIPCXX": str(self.cmake_compiler),
+            "HIPFLAGS": shlex.join(hip.flags),
+            "HIP_PLATFORM": "amd",  # or hipcc calls any nvcc that it finds
+        }
 
     def _script_for(self, words: list[str | Path]) -> str:
         command = f'{shlex.join(map(str, words))} "$@"'
@@ -214,10 +234,13 @@ class Site:
 
     def _scripts(self) -> dict[Path, list[str | Path]]:
         compilers = {
-            self._real_nvcc: [self.nvcc, self.bin / "nvcc"],
+            self._real_gpu_compiler: [self.gpu_compiler, self.bin / self.gpu_compiler.name],
             self.real_cc: [self.cc, self.bin / "cc", self.bin / "gcc"],
             self._real_cxx: [self.cxx, self.bin / "c++", self.bin / "g++"],
         }
+        if hip := self.toolchain.hip:
+            names = (self.cmake_compiler, self.bin / "amdclang++")
+            compilers.setdefault(Path(hip.clang), []).extend(names)
         scripts: dict[Path, list[str | Path]] = {
             script: [*_LAUNCHER, "front", self.root, real, self._real_cxx]
             for real, names in compilers.items()
@@ -232,9 +255,9 @@ class Site:
         return scripts
 
     @property
-    def _real_nvcc(self) -> Path:
+    def _real_gpu_compiler(self) -> Path:
         system = self.toolchain.system
-        return Path(system.nvcc) if system else self.program("nvcc")
+        return Path(system.gpu) if system else self.program("nvcc")
 
     @property
     def real_cc(self) -> Path:

@@ -12,22 +12,24 @@ from depbuild.base.process import output_of
 from depbuild.toolchain.model import SYSTEM_PATH, SystemCompilers
 
 
-def find_compilers(recipe_file: str) -> SystemCompilers:
-    def found(program: str, fix: str) -> str:
-        if not (path := shutil.which(program)):
-            raise InputError(
-                f'{recipe_file}: toolchain: is "system", but there is no {program}', fix
-            )
-        return os.path.abspath(path)
+def _found(program: str, fix: str, recipe_file: str) -> str:
+    if not (path := shutil.which(program)):
+        raise InputError(f'{recipe_file}: toolchain: is "system", but there is no {program}', fix)
+    return os.path.abspath(path)
 
-    home = os.environ.get("CUDA_HOME")
-    nvcc = found(
-        f"{home}/bin/nvcc" if home else "nvcc", "Set CUDA_HOME to the toolkit, or put nvcc on PATH."
-    )
+
+def host_compilers(recipe_file: str) -> tuple[str, str]:
     cc, cxx = (
-        found(os.environ.get(variable) or default, f"Install GCC, or name one in {variable}.")
-        for variable, default in (("CC", "gcc"), ("CXX", "g++"))
+        _found(os.environ.get(name) or default, f"Install GCC, or name one in {name}.", recipe_file)
+        for name, default in (("CC", "gcc"), ("CXX", "g++"))
     )
+    return cc, cxx
+
+
+def find_compilers(recipe_file: str) -> SystemCompilers:
+    home, fix = os.environ.get("CUDA_HOME"), "Set CUDA_HOME to the toolkit, or put nvcc on PATH."
+    nvcc = _found(f"{home}/bin/nvcc" if home else "nvcc", fix, recipe_file)
+    cc, cxx = host_compilers(recipe_file)
     # nvcc finds its toolkit from the path that it was called by, so a link would mislead it.
     nvcc = os.path.realpath(nvcc)
     if not (here := _settings_of(nvcc, cxx).get("_HERE_")):
@@ -46,10 +48,10 @@ def _settings_of(nvcc: str, cxx: str) -> dict[str, str]:
 
 
 def check_versions(compilers: SystemCompilers, cuda: str, recipe_file: str) -> None:
-    release = re.search(r"release (\d+\.\d+)", output_of([compilers.nvcc, "--version"]))
+    release = re.search(r"release (\d+\.\d+)", output_of([compilers.gpu, "--version"]))
     if not release or release[1] != cuda:
         raise InputError(
-            f"{recipe_file}: cuda: is {cuda}, but {compilers.nvcc} is "
+            f"{recipe_file}: cuda: is {cuda}, but {compilers.gpu} is "
             + (f"CUDA {release[1]}" if release else "of no known version"),
             f"Set CUDA_HOME to a CUDA {cuda} toolkit.",
         )
@@ -66,13 +68,18 @@ def check_versions(compilers: SystemCompilers, cuda: str, recipe_file: str) -> N
 
 def programs_behind(compilers: SystemCompilers) -> list[str]:
     """Every file whose change could change an object, headers aside."""
-    told = _settings_of(compilers.nvcc, compilers.cxx)
-    paths = [*map(Path, (compilers.nvcc, compilers.cc, compilers.cxx))]
+    told = _settings_of(compilers.gpu, compilers.cxx)
+    paths = [Path(compilers.gpu)]
     paths += [Path(told["_HERE_"], name) for name in ("nvcc", "nvcc.profile")]
     searched = os.pathsep.join(told[name] for name in ("CICC_PATH", "PATH") if name in told)
     for name in ("cudafe++", "cicc", "ptxas", "fatbinary", "nvlink"):
         paths.append(Path(shutil.which(name, path=searched) or told["_HERE_"]))
     paths += sorted(Path(told.get("NVVMIR_LIBRARY_DIR", told["_HERE_"])).glob("*.bc"))
+    return [str(path) for path in paths if path.is_file()] + host_programs(compilers)
+
+
+def host_programs(compilers: SystemCompilers) -> list[str]:
+    paths = [Path(compilers.cc), Path(compilers.cxx)]
     for driver, name in ((compilers.cc, "cc1"), (compilers.cxx, "cc1plus"), (compilers.cxx, "as")):
         program = output_of([driver, f"-print-prog-name={name}"]).strip()
         paths.append(Path(shutil.which(program) or program))

@@ -1,0 +1,125 @@
+"""AMD's GPUs and ROCm's releases, as amd.toml describes them, and which GPUs a list serves.
+
+There is nothing like PTX. Code runs on its own GPU or on the members of a generic target, and a
+feature narrows it to those that are in that mode.
+"""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cache
+from itertools import product
+from typing import Any
+
+from depbuild.arch.target import FEATURES, ArchError, Gfx, quoted
+
+Modes = frozenset[tuple[str, ...]]  # each a setting of all features: ("sramecc+", "xnack-")
+EVERY_MODE: Modes = frozenset(product(*((f"{name}+", f"{name}-") for name in FEATURES)))
+
+
+@dataclass(frozen=True)
+class AmdGpu:
+    capability: str  # such as gfx90a
+    architecture: str
+    products: tuple[str, ...]
+    features: tuple[str, ...]
+    is_portable: bool
+    embedded: bool = False  # as Gpu has it: none needs aarch64
+
+    @property
+    def label(self) -> str:
+        return f"{self.capability} ({self.products[0] if self.products else self.architecture})"
+
+
+@dataclass(frozen=True)
+class RocmRelease:
+    """One that is not `is_known` has the facts of the newest that is."""
+
+    version: str
+    processors: frozenset[str]
+    is_known: bool = True
+
+
+@cache
+def data() -> dict[str, Any]:
+    import tomllib
+    from pathlib import Path
+
+    return tomllib.loads(Path(__file__).with_name("amd.toml").read_text("utf-8"))
+
+
+@cache
+def amd_gpus() -> tuple[AmdGpu, ...]:
+    return tuple(
+        AmdGpu(
+            name,
+            facts["architecture"],
+            tuple(facts["products"]),
+            tuple(facts.get("features", ())),
+            facts.get("portable", False),
+        )
+        for name, facts in data()["gpus"].items()
+    )
+
+
+def members_of(processor: str) -> list[AmdGpu]:
+    names = data()["generic"].get(processor, processor).split()
+    return [gpu for gpu in amd_gpus() if gpu.capability in names]
+
+
+@cache
+def releases() -> tuple[RocmRelease, ...]:
+    found, processors = [], frozenset[str]()
+    for version, changes in data()["releases"].items():
+        processors |= {*changes.get("adds", "").split()}
+        processors -= {*changes.get("drops", "").split()}
+        found.append(RocmRelease(version, processors))
+    return tuple(found)
+
+
+def numbers_of(rocm: str) -> tuple[int, int]:
+    if not (match := re.fullmatch(r"([1-9][0-9]?)\.(0|[1-9][0-9]?)(?:\.[0-9]+)?", rocm.strip())):
+        raise ArchError(f"{quoted(rocm)} is not a ROCm version", "Write major.minor, such as 6.4.")
+    return int(match[1]), int(match[2])
+
+
+def rocm_release(rocm: str) -> RocmRelease:
+    version = "{}.{}".format(*(wanted := numbers_of(rocm)))
+    earlier = [known for known in releases() if numbers_of(known.version) <= wanted]
+    later = releases()[len(earlier) :]
+    if not earlier:
+        raise ArchError(f"ROCm {version} is too old", f"Use {later[0].version} or later.")
+    if earlier[-1].version == version:
+        return earlier[-1]
+    if later:
+        fix = f"Use {earlier[-1].version} or {later[0].version}."
+        raise ArchError(f"ROCm {version} was never released", fix)
+    return replace(earlier[-1], version=version, is_known=False)
+
+
+def amd_coverage(targets: Iterable[Gfx]) -> dict[str, str]:
+    """For every known GPU: "cubin" (machine code), "none", or the modes in which it is served."""
+    served: dict[str, Modes] = dict.fromkeys((gpu.capability for gpu in amd_gpus()), frozenset())
+    for target in targets:
+        for gpu in members_of(target.processor):
+            served[gpu.capability] |= _modes_with(target.features)
+    return {name: service_in(modes) for name, modes in served.items()}
+
+
+def service_in(modes: Modes) -> str:
+    if modes in (EVERY_MODE, frozenset()):
+        return "cubin" if modes else "none"
+    common = set.intersection(*map(set, modes))
+    named = [sorted(common)] if _modes_with(common) == modes else sorted(modes)
+    return ",".join(map(":".join, named))
+
+
+def modes_of(service: str) -> Modes:
+    """The reverse of `service_in`. NVIDIA's GPUs are served in every mode or in none."""
+    if not service.endswith(("+", "-")):
+        return frozenset() if service == "none" else EVERY_MODE
+    return frozenset().union(*(_modes_with(one.split(":")) for one in service.split(",")))
+
+
+def _modes_with(features: Iterable[str]) -> Modes:
+    return frozenset(filter(set(features).issubset, EVERY_MODE))

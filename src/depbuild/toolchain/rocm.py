@@ -1,0 +1,75 @@
+"""Finding the machine's ROCm, in AMD's layout or in Debian's. It is never locked."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+from pathlib import Path
+
+from depbuild.arch.vendor import ROCM
+from depbuild.base.errors import InputError
+from depbuild.toolchain.model import SYSTEM_PATH, Hip, SystemCompilers
+from depbuild.toolchain.system import host_compilers, host_programs
+
+_USUAL_ROOT = "/opt/rocm"
+_HOW_TO_GET = (
+    "Install AMD's package rocm-hip-sdk, and set ROCM_PATH if it is not in /opt/rocm. "
+    "Debian and Ubuntu have one version of their own: apt install hipcc libamdhip64-dev."
+)
+# What hipcc tells its Clang about ROCm's whereabouts. CMake calls that Clang by itself.
+_WHEREABOUTS = (
+    "--rocm-path=",
+    "--hip-version=",
+    "--hip-device-lib-path=",
+    "--rocm-device-lib-path=",
+)
+
+
+def find_compilers(recipe_file: str) -> SystemCompilers:
+    home = os.environ.get("ROCM_PATH")
+    places = [f"{home}/bin"] if home else [os.environ.get("PATH", ""), f"{_USUAL_ROOT}/bin"]
+    if not (found := shutil.which("hipcc", path=os.pathsep.join(places))):
+        where = f"{home}/bin, where ROCM_PATH leads" if home else f"{_USUAL_ROOT} or on PATH"
+        raise InputError(f"{recipe_file}: rocm: there is no hipcc in {where}", _HOW_TO_GET)
+    hipcc = Path(found).resolve()
+    root = hipcc.parents[1]
+    command = [str(hipcc), "--offload-arch=gfx90a", "-###", "-c", "-x", "hip", os.devnull]
+    env = {"PATH": SYSTEM_PATH, "HIP_PLATFORM": "amd", "ROCM_PATH": str(root), "HIPCC_VERBOSE": "1"}
+    told = subprocess.run(command, env=env, capture_output=True, errors="replace")
+    if not (called := re.search(r"(?m)^hipcc-cmd: (.+)", told.stdout)) or told.returncode:
+        said = "\n".join(told.stderr.strip().splitlines()[-3:])[-500:]
+        raise InputError(f"{recipe_file}: rocm: {hipcc} does not work", f"{said}\n{_HOW_TO_GET}")
+    clang, *words = shlex.split(called[1])
+    flags = tuple(word for word in words if word.startswith(_WHEREABOUTS))
+    return SystemCompilers(str(hipcc), *host_compilers(recipe_file), str(root), Hip(clang, flags))
+
+
+def check_versions(compilers: SystemCompilers, version: str, recipe_file: str) -> None:
+    header = Path(compilers.root, "include/hip/hip_version.h")
+    if not header.is_file():
+        raise InputError(f"{recipe_file}: rocm: {header} is missing", _HOW_TO_GET)
+    numbers = re.findall(r"#define HIP_VERSION_M(?:AJ|IN)OR (\d+)", header.read_text())
+    if (present := ".".join(numbers)) != version:
+        raise InputError(
+            f"{recipe_file}: rocm: is {version}, but {compilers.gpu} is {ROCM.title} {present}",
+            f"Install ROCm {version} from AMD, and set ROCM_PATH to it. "
+            f"Or add a recipe for this one: depbuild new LIB --rocm {present}",
+        )
+
+
+def programs_behind(compilers: SystemCompilers) -> list[str]:
+    """Every file whose change could change an object, headers aside."""
+    assert compilers.hip
+    command = [compilers.hip.clang, *compilers.hip.flags, "--offload-arch=gfx90a", "-###"]
+    told = subprocess.run([*command, "-c", "-x", "hip", os.devnull], capture_output=True).stderr
+    named = [Path(os.fsdecode(word)) for word in re.findall(rb'"(/[^"]+)"', told)]
+    steps = [Path(os.fsdecode(word)) for word in re.findall(rb'(?m)^ "(/[^"]+)"', told)]
+    libraries = Path(compilers.hip.clang).resolve().parents[1] / "lib"
+    paths = [*Path(compilers.gpu).parent.glob("hipcc*"), Path(compilers.hip.clang), *steps]
+    paths += [*libraries.glob("libLLVM*.so*"), *libraries.glob("libclang-cpp.so*")]
+    for folder in {path.parent for path in named if path.suffix == ".bc"}:
+        paths += folder.glob("*.bc")
+    return sorted({str(path.resolve()) for path in paths if path.is_file()}) + host_programs(
+        compilers
+    )
