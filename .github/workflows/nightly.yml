@@ -1,6 +1,10 @@
-# Each recipe builds in a job of its own, and so has the six-hour limit to itself. A build that
-# needs longer keeps its compiler cache, and the next run goes on from there. One last job adds
-# the packages to the channel, which is kept as the artifact "channel": a cache could be evicted.
+# Each toolkit builds in a job of its own, and so has a runner's disk and six hours to itself. A
+# build that needs longer keeps its compiler cache, and the next run goes on from there.
+#
+# These variables of the repository turn on the rest. See docs/nightly.md in depbuild.
+#   GPU_RUNNER     the label of a runner with a GPU, on which the packages are then tested
+#   CHANNEL_URL    s3://BUCKET/FOLDER, to which they are then published
+#   REPORT_PAGE    true, to show the report on GitHub Pages
 name: nightly
 
 on:
@@ -11,13 +15,13 @@ on:
 permissions:
   contents: read
 
-# Two runs at once would each start from the same channel, and one's packages would be lost.
+# Two runs at once would each start from the same dist/, and one's packages would be lost.
 concurrency:
   group: nightly-${{ github.ref }}
 
 env:
   DEPBUILD_REQUIREMENT: "." # INSTALL: where pip gets depbuild, such as a git URL or a wheel
-  DEPBUILD_COMPILER_CACHE_SIZE: 4G # for each recipe; it must hold one whole build
+  DEPBUILD_COMPILER_CACHE_SIZE: 4G # for each toolkit; it must hold one whole build
   KEEP_BUILDS: 3
 
 defaults:
@@ -31,17 +35,18 @@ jobs:
     outputs:
       matrix: ${{ steps.plan.outputs.matrix }}
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@v7
       - run: pipx install "$DEPBUILD_REQUIREMENT"
       - id: plan
-        name: List the recipes
+        name: List the toolkits
         run: |
           # Status 2 is a broken recipe. It is in the matrix, and must not stop the others.
           depbuild plan --offline --json > plan.json || [ $? -eq 2 ]
-          matrix=$(jq --compact-output --exit-status .matrix plan.json)
+          matrix=$(jq --compact-output --exit-status .toolkit_matrix plan.json)
           echo "matrix=$matrix" >> "$GITHUB_OUTPUT"
 
   build:
+    name: build ${{ matrix.toolkit }}
     needs: plan
     if: fromJSON(needs.plan.outputs.matrix).include[0]
     strategy:
@@ -50,70 +55,88 @@ jobs:
     runs-on: ubuntu-24.04
     timeout-minutes: 360
     env:
-      RECIPE: ${{ matrix.name }}
+      TOOLKIT: ${{ matrix.toolkit }}
+      RECIPES: ${{ toJSON(matrix.recipes) }}
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@v7
       - run: pipx install "$DEPBUILD_REQUIREMENT"
-      - id: downloads
-        uses: actions/cache/restore@v4
-        with:
-          path: |
-            ~/.cache/depbuild/downloads
-            ~/.cache/depbuild/git
-          key: downloads/${{ matrix.name }}/${{ hashFiles('recipes/**') }}/success
-          restore-keys: downloads/${{ matrix.name }}/
       - id: compiler
-        uses: actions/cache/restore@v4
+        uses: actions/cache/restore@v6
         with:
           path: |
             ~/.cache/depbuild/compiler
             ~/.cache/depbuild/times
-          key: compiler/${{ matrix.name }}/${{ github.run_id }}-${{ github.run_attempt }}
-          restore-keys: compiler/${{ matrix.name }}/
+          key: compiler/${{ matrix.toolkit }}/${{ github.run_id }}-${{ github.run_attempt }}
+          restore-keys: compiler/${{ matrix.toolkit }}/
       - id: build
-        name: Build, and stop in time to save the caches
-        run: timeout --kill-after=2m 325m depbuild nightly "$RECIPE" --report "$RUNNER_TEMP/job/$RECIPE"
-      - name: Gather the packages
-        if: always()
-        run: if [ -d dist ]; then mv dist "$RUNNER_TEMP/job/$RECIPE/"; fi
-      - if: always()
-        uses: actions/upload-artifact@v4
-        with:
-          name: job-${{ matrix.name }}
-          path: ${{ runner.temp }}/job
-          compression-level: 0
-          retention-days: 3
-          overwrite: true
+        name: Build, and stop in time to save the cache
+        run: |
+          mapfile -t recipes < <(jq --raw-output '.[]' <<< "$RECIPES")
+          timeout --kill-after=2m 325m \
+            depbuild nightly "${recipes[@]}" --report "$RUNNER_TEMP/job/$TOOLKIT"
+      - name: Gather the packages, and make room for the cache's archive
+        if: always() && steps.build.outcome != 'skipped'
+        run: |
+          if [ -d dist ]; then mv dist "$RUNNER_TEMP/job/$TOOLKIT/"; fi
+          rm -rf build
+          depbuild cache --prune --older-than 0
       - if: always() && steps.build.outcome != 'skipped'
-        run: depbuild cache --prune --older-than 7
-      - if: always() && steps.build.outcome != 'skipped'
-        uses: actions/cache/save@v4
+        uses: actions/cache/save@v6
         with:
           path: |
             ~/.cache/depbuild/compiler
             ~/.cache/depbuild/times
           key: ${{ steps.compiler.outputs.cache-primary-key }}
-      - if: always() && steps.build.outcome != 'skipped' && steps.downloads.outputs.cache-hit != 'true'
-        uses: actions/cache/save@v4
+      - if: always()
+        uses: actions/upload-artifact@v7
         with:
-          path: |
-            ~/.cache/depbuild/downloads
-            ~/.cache/depbuild/git
-          key: downloads/${{ matrix.name }}/${{ hashFiles('recipes/**') }}/${{ steps.build.outcome }}
+          name: job-${{ matrix.toolkit }}
+          path: ${{ runner.temp }}/job
+          compression-level: 0
+          retention-days: 3
+          overwrite: true
+
+  gpu:
+    needs: build
+    if: ${{ !cancelled() && vars.GPU_RUNNER && needs.build.result != 'skipped' }}
+    runs-on: ${{ vars.GPU_RUNNER }}
+    timeout-minutes: 120
+    steps:
+      - uses: actions/checkout@v7
+      - run: pipx install --force "$DEPBUILD_REQUIREMENT"
+      - uses: actions/download-artifact@v8
+        with:
+          pattern: job-*
+          merge-multiple: true
+          path: ${{ runner.temp }}/jobs
+      - name: Test each build, in one of its formats
+        run: |
+          shopt -s nullglob
+          status=0
+          for package in "$RUNNER_TEMP"/jobs/*/dist/linux-*/*.{conda,tar.bz2}; do
+            if [ ! -e "${package%.tar.bz2}.conda" ]; then
+              depbuild test --require-gpu "$package" || status=1
+            fi
+          done
+          exit "$status"
 
   publish:
-    needs: [plan, build]
+    needs: [plan, build, gpu]
     if: always()
     runs-on: ubuntu-24.04
     timeout-minutes: 60
     permissions:
       actions: read
       contents: read
+    outputs:
+      page: ${{ steps.page.outcome }}
+    env:
+      IS_TESTED: ${{ needs.gpu.result == 'success' || !vars.GPU_RUNNER }}
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@v7
       - run: pipx install "$DEPBUILD_REQUIREMENT"
-      # If this fails the job ends, so that an empty channel never takes the place of a full one.
-      - name: Fetch this branch's last channel
+      # If this fails the job ends, so that an empty dist/ never takes the place of a full one.
+      - name: Fetch this branch's last dist/
         env:
           GH_TOKEN: ${{ github.token }}
         run: |
@@ -125,33 +148,70 @@ jobs:
           if [ -n "$last" ]; then
             gh run download "$last" --name channel --dir dist
           else
-            echo "::notice::There is no earlier channel, so this run starts one."
+            echo "::notice::There is no earlier dist/, so this run starts one."
           fi
-      - uses: actions/download-artifact@v5
+      - uses: actions/download-artifact@v8
         with:
           pattern: job-*
           merge-multiple: true
           path: ${{ runner.temp }}/jobs
       - id: merge
-        name: Publish the packages, and report
+        name: Add the packages to dist/, and report
         run: |
           mkdir -p "$RUNNER_TEMP/jobs"
           depbuild nightly --merge "$RUNNER_TEMP/jobs"
       - if: always() && steps.merge.outcome != 'skipped'
         run: depbuild prune --keep "$KEEP_BUILDS"
-      - if: always() && steps.merge.outcome != 'skipped'
-        uses: actions/upload-artifact@v4
+      # What failed on the GPU is not kept either, or a later night would publish it.
+      - if: always() && steps.merge.outcome != 'skipped' && env.IS_TESTED == 'true'
+        uses: actions/upload-artifact@v7
         with:
           name: channel
           path: dist
           compression-level: 0
           retention-days: 30
           overwrite: true
+      - name: Publish
+        if: >-
+          !cancelled() && steps.merge.outcome != 'skipped' && env.IS_TESTED == 'true'
+          && vars.CHANNEL_URL && github.ref_name == (github.event.repository.default_branch || github.ref_name)
+        env:
+          CHANNEL_URL: ${{ vars.CHANNEL_URL }}
+          AWS_ENDPOINT_URL: ${{ vars.AWS_ENDPOINT_URL }}
+          AWS_DEFAULT_REGION: ${{ vars.AWS_DEFAULT_REGION || 'us-east-1' }}
+          AWS_ACCESS_KEY_ID: ${{ secrets.AWS_ACCESS_KEY_ID }}
+          AWS_SECRET_ACCESS_KEY: ${{ secrets.AWS_SECRET_ACCESS_KEY }}
+        run: |
+          [ -n "$AWS_ENDPOINT_URL" ] || unset AWS_ENDPOINT_URL
+          pipx inject depbuild s3fs
+          depbuild publish "$CHANNEL_URL"
       - if: always() && steps.merge.outcome != 'skipped'
-        run: cat build/report/report.md >> "$GITHUB_STEP_SUMMARY"
+        run: |
+          cat build/report/report.md >> "$GITHUB_STEP_SUMMARY"
+          cp build/report/report.html build/report/index.html
       - if: always() && steps.merge.outcome != 'skipped'
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v7
         with:
           name: report
           path: build/report
           overwrite: true
+      - id: page
+        if: always() && steps.merge.outcome != 'skipped' && vars.REPORT_PAGE == 'true'
+        uses: actions/upload-pages-artifact@v5
+        with:
+          path: build/report
+
+  page:
+    needs: publish
+    if: ${{ !cancelled() && needs.publish.outputs.page == 'success' }}
+    runs-on: ubuntu-24.04
+    timeout-minutes: 15
+    permissions:
+      id-token: write
+      pages: write
+    environment:
+      name: github-pages
+      url: ${{ steps.deploy.outputs.page_url }}
+    steps:
+      - id: deploy
+        uses: actions/deploy-pages@v5

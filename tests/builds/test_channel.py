@@ -4,27 +4,17 @@ import os
 import re
 import shutil
 import subprocess
-import sys
 import zipfile
 from types import SimpleNamespace
 
 import pytest
+from support.channels import channel_of_dependencies, index_with_rattler
 from support.http_server import Server
 from support.projects import NAME, TestProject, package_files
 
 from depbuild.base.files import remove
 from depbuild.package.local_channel import Channel, is_current
-from depbuild.recipe.lock import read_lock
 from depbuild.recipe.project import RecipeFiles
-from depbuild.toolchain import conda
-from depbuild.toolchain.environment import Environment, closure
-
-RATTLER_INDEX = """
-import asyncio, os, sys
-from rattler.index import index_fs
-asyncio.run(index_fs(sys.argv[1], write_zst=False, write_shards=False, force=True))
-os._exit(0)
-"""
 
 
 @pytest.fixture(scope="module")
@@ -54,21 +44,12 @@ def built(history):
 
 @pytest.fixture(scope="module")
 def dependencies(history, tmp_path_factory):
-    """A channel of the real run dependencies, so that no solver needs the network."""
-    locked = read_lock(RecipeFiles(history.project.root, "tiny", "cuda130"))["linux-64"].packages
     record, *_ = records_in(history.stages[0].dist).values()
-    names = closure(record["depends"], Environment(locked).facts())
-    packages = [package for package in locked if package.name in names]
-    folder = tmp_path_factory.mktemp("dependencies")
-    for package, archive in zip(packages, conda.archives_of(packages, offline=False), strict=True):
-        (folder / package.subdir).mkdir(exist_ok=True)
-        shutil.copy(archive, folder / package.subdir / package.file_name)
-    index_with_rattler(folder)
-    return folder
-
-
-def index_with_rattler(folder):
-    subprocess.run([sys.executable, "-c", RATTLER_INDEX, folder], check=True, capture_output=True)
+    files, folder = (
+        RecipeFiles(history.project.root, "tiny", "cuda130"),
+        tmp_path_factory.mktemp("deps"),
+    )
+    return channel_of_dependencies(files, record["depends"], folder)
 
 
 def records_in(dist):
@@ -235,7 +216,7 @@ def test_a_published_file_is_never_overwritten(history, built, tmp_path, index_i
     if index_is_lost:
         (built.channel / "repodata.json").unlink()
     channel = Channel(built.root / "dist", "linux-64")
-    assert channel.publish([repacked])
+    assert channel.add([repacked])
     assert packages_in(built.root / "dist") == before
     assert channel.holds(name)
     assert is_current(name, channel.records())

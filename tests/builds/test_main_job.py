@@ -8,7 +8,15 @@ import subprocess
 
 import pytest
 from support.http_server import Server
-from support.projects import NAME, REPOSITORY, TestProject, finish, outcome, package_files
+from support.projects import (
+    NAME,
+    REPOSITORY,
+    TestProject,
+    finish,
+    outcome,
+    package_files,
+    system_lock,
+)
 
 from depbuild.toolchain import conda
 
@@ -201,8 +209,7 @@ def test_the_shell_does_not_leak_in_and_values_stay_text(project):
 
 def test_the_system_toolchain(project, toolchain):
     project.set({"toolchain": "system"})
-    lock = (REPOSITORY / "recipes/magma/cuda118.lock").read_text().replace('"11.8"', '"13.0"')
-    project.write("recipes/tiny/cuda130.lock", re.sub(r"requires = .*", "requires = []", lock))
+    project.write("recipes/tiny/cuda130.lock", system_lock())
     compilers = toolchain("13.0") / "bin/x86_64-conda-linux-gnu"
     project.env |= {"CC": f"{compilers}-gcc", "CXX": f"{compilers}-g++"}
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import pytest
 from support.dask_cluster import DaskCluster
-from support.projects import REPOSITORY, TestProject
+from support.projects import REPOSITORY, TestProject, system_lock
 from support.stacks import StackProject
 
 from depbuild.recipe.lock import Needs, dump_lock
@@ -280,7 +280,6 @@ def test_a_merge_takes_a_package_only_with_what_it_was_built_with(stack):
 
 
 def test_a_diamond_on_the_system_toolchain_is_the_same_in_any_folder(tmp_path, toolchain):
-    lock = (REPOSITORY / "recipes/magma/cuda118.lock").read_text().replace('"11.8"', '"13.0"')
     compilers = toolchain("13.0") / "bin/x86_64-conda-linux-gnu"
 
     def built_in(folder):
@@ -289,7 +288,7 @@ def test_a_diamond_on_the_system_toolchain_is_the_same_in_any_folder(tmp_path, t
         project.env["CUDA_HOME"] = str(toolchain("13.0"))
         for name in ("base", "mid", "top"):
             project.set({"toolchain": "system"}, name)
-            project.write(f"recipes/{name}/cuda130.lock", lock)
+            project.write(f"recipes/{name}/cuda130.lock", system_lock())
         project.set({"requires": ["base-cuda130", "mid-cuda130"]}, "top")
         return project.run("build", "top-cuda130").stdout
 

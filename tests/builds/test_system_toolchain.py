@@ -1,16 +1,14 @@
 """The machine's own compilers, also behind a script such as Debian's /usr/bin/nvcc."""
 
 import os
-import re
 import shutil
 
-from support.projects import REPOSITORY
+from support.projects import system_lock
 
 
 def test_the_real_tools_behind_a_wrapper_decide(project, toolchain, tmp_path):
     project.add_small().set({"toolchain": "system"})
-    lock = (REPOSITORY / "recipes/magma/cuda118.lock").read_text().replace('"11.8"', '"13.0"')
-    project.write("recipes/tiny/cuda130.lock", re.sub(r"requires = .*", "requires = []", lock))
+    project.write("recipes/tiny/cuda130.lock", system_lock())
     whole, kit = toolchain("13.0"), tmp_path / "kit"
     for folder in ("bin", "nvvm/bin"):
         (kit / folder).mkdir(parents=True)

@@ -13,9 +13,8 @@ from support.projects import clean_build_of
 from depbuild.arch import resolve
 from depbuild.arch.vendor import CUDA
 from depbuild.launcher import PLACEHOLDER
-from depbuild.steps import test as test_step
-from depbuild.steps.verify import Verified
 from depbuild.toolchain import conda
+from depbuild.toolchain.gpus import why_no_gpu
 
 
 def installed(project, built, prefix):
@@ -244,9 +243,7 @@ def test_a_hidden_gpu_is_no_gpu(monkeypatch, tmp_path, visible, usable):
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
     toolkit = CUDA.release("13.0")
     monkeypatch.setitem(vars(CUDA), "device_files", [tmp_path])
-    plan = type("Plan", (), {"toolkit": toolkit, "platform": "linux-64"})
-    verified = Verified(("80",), (), resolve("8.0", "13.0").runs_on)
-    assert test_step._has_usable_gpu(plan, verified) is usable
+    assert (why_no_gpu(toolkit, "linux-64", resolve("8.0", "13.0").runs_on) == "") is usable
 
 
 @pytest.mark.parametrize(

@@ -168,3 +168,12 @@ def wait_for(condition, seconds=120):
         assert time.monotonic() < deadline, "gave up waiting"
         time.sleep(0.02)
     return found
+
+
+def system_lock():
+    """For CUDA 13.0 on the system toolchain: only the build tools."""
+    return (
+        (REPOSITORY / "recipes/demo/rocm52.lock")
+        .read_text()
+        .replace('rocm = "5.2"', 'cuda = "13.0"')
+    )

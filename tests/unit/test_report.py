@@ -69,7 +69,7 @@ def night(tmp_path):
 @pytest.mark.parametrize("form", [text.terminal, text.markdown, lambda night: Page(night).text])
 def test_every_form_has_status_reason_work_and_error(night, form):
     shown = form(night)
-    assert "1 failed, 1 built, 1 up-to-date, 1 skipped; 1 published" in shown
+    assert "1 failed, 1 built, 1 up-to-date, 1 skipped; 1 new in dist/" in shown
     assert f"commit changed from {'a' * 12} to {'b' * 12}" in shown
     assert "the result of" not in shown
     assert "5 compiled (3 on the cluster), 4 reused" in shown

@@ -32,6 +32,8 @@ COMMANDS = {
     "shell": "open a shell, or run a command, where a recipe is built",
     "times": "save a library's compile times beside its recipes, to order first builds",
     "rebuild": "build a package again from what it recorded, and compare",
+    "test": "install a package and run its recorded test, on this machine's GPU too",
+    "publish": "add the current builds to a channel in a folder or on S3",
     "prune": "remove old builds from the channel",
     "cache": "show or prune the caches",
 }

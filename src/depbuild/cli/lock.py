@@ -61,7 +61,9 @@ def _what_moved(before: Section | None, after: Section) -> str:
         return f"locked {len(after.packages)} packages"
     rows = [
         ("", name, old, "->", new if new != old else "the same, with another sha256")
-        for name, old, new in moves(before.packages, after.packages)
+        for name, old, new in moves(
+            (*before.packages, *before.test_packages), (*after.packages, *after.test_packages)
+        )
     ]
     if rows:
         return f"{len(rows)} moved\n{console.table(rows)}"

@@ -35,7 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--merge",
         type=path_argument,
         metavar="DIR",
-        help="build nothing: publish what CI jobs left in DIR",
+        help="build nothing: add to dist/ what CI jobs left in DIR",
     )
     building.add_build_arguments(parser)
 

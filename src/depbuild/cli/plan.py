@@ -34,7 +34,12 @@ def run(args: argparse.Namespace) -> int:
             on.update(recipe["requires"] if recipe["name"] in on else ())
         due = [r for r in recipes if r["status"] != "up-to-date" and r["name"] in on]
         matrix = {"include": [{"name": recipe["name"]} for recipe in due]}
-        print(json.dumps({"recipes": recipes, "matrix": matrix}, indent=2))
+        by_toolkit: dict[str, list[str]] = {}
+        for name in (recipe["name"] for recipe in due):
+            by_toolkit.setdefault(stack.requests[name].files.toolkit, []).append(name)
+        jobs = [{"toolkit": kit, "recipes": names} for kit, names in sorted(by_toolkit.items())]
+        told = {"recipes": recipes, "matrix": matrix, "toolkit_matrix": {"include": jobs}}
+        print(json.dumps(told, indent=2))
     else:
         print("\n".join(map(_described, recipes)))
     return InputError.exit_status if any(recipe["error"] for recipe in recipes) else 0

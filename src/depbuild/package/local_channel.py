@@ -24,8 +24,8 @@ from depbuild.base.files import locked, replacing, sha256_of, write_whole
 
 Records = dict[str, dict[str, Any]]  # by file name
 RECIPE_KEY = "depbuild_recipe"  # in the record of a package that is not named after its recipe
-_SECTIONS = {".tar.bz2": "packages", ".conda": "packages.conda"}
-_SOLVER_RESOLUTION_MS = 1000  # libsolv compares whole seconds
+SECTIONS = {".tar.bz2": "packages", ".conda": "packages.conda"}
+SOLVER_RESOLUTION_MS = 1000  # libsolv compares whole seconds
 _NEEDED = {"name": str, "version": str, "build": str, "sha256": str, "size": int, "timestamp": int}
 
 
@@ -50,7 +50,7 @@ class Channel:
         path, row = self.folder / name, self.records().get(name)
         return row is not None and path.is_file() and sha256_of(path) == row["sha256"]
 
-    def publish(self, packages: Sequence[Path]) -> bool:
+    def add(self, packages: Sequence[Path]) -> bool:
         """Make the files of one build the current ones, and say whether the channel changed."""
         with self._changing() as records:
             changed = not all(is_current(package.name, records) for package in packages)
@@ -70,7 +70,7 @@ class Channel:
             if changed:
                 recipe = recipe_of(records[packages[0].name])
                 others = [row["timestamp"] for row in records.values() if recipe_of(row) == recipe]
-                now = max(time.time_ns() // 10**6, max(others) + _SOLVER_RESOLUTION_MS)
+                now = max(time.time_ns() // 10**6, max(others) + SOLVER_RESOLUTION_MS)
                 for package in packages:
                     records[package.name]["timestamp"] = now
                     # The order can then be recovered if repodata.json is lost.
@@ -109,7 +109,7 @@ class Channel:
     def _present(self, known: Records) -> Records:
         records = {}
         for path in sorted(self.folder.iterdir()):
-            if path.name.endswith(tuple(_SECTIONS)):
+            if path.name.endswith(tuple(SECTIONS)):
                 row = known.get(path.name) or _record_if_whole(path)
                 if row and path.is_file() and row["size"] == path.stat().st_size:
                     records[path.name] = dict(row)
@@ -119,8 +119,8 @@ class Channel:
 
     def _write(self, records: Records) -> None:
         if _read(self.root / "noarch") is None:
-            write_whole(self.root / "noarch/repodata.json", _repodata("noarch", {}))
-        write_whole(self.folder / "repodata.json", _repodata(self.platform, records))
+            write_whole(self.root / "noarch/repodata.json", repodata_text("noarch", {}))
+        write_whole(self.folder / "repodata.json", repodata_text(self.platform, records))
 
 
 def recipe_of(row: dict[str, Any]) -> str:
@@ -131,7 +131,7 @@ def is_current(name: str, records: Records) -> bool:
     """Whether a file is listed, and was made current after every other build of its recipe."""
     own = records.get(name)
     return own is not None and all(
-        row["timestamp"] // _SOLVER_RESOLUTION_MS < own["timestamp"] // _SOLVER_RESOLUTION_MS
+        row["timestamp"] // SOLVER_RESOLUTION_MS < own["timestamp"] // SOLVER_RESOLUTION_MS
         for row in records.values()
         if recipe_of(row) == recipe_of(own)
         and (row["version"], row["build"]) != (own["version"], own["build"])
@@ -164,7 +164,7 @@ def _read(folder: Path) -> Records | None:
 def _parsed(text: bytes) -> Records | None:
     try:
         repodata = json.loads(text)
-        records = {name: row for key in _SECTIONS.values() for name, row in repodata[key].items()}
+        records = {name: row for key in SECTIONS.values() for name, row in repodata[key].items()}
         sound = all(type(row[key]) is _NEEDED[key] for row in records.values() for key in _NEEDED)
     except (AttributeError, KeyError, TypeError, ValueError):
         return None
@@ -200,10 +200,10 @@ def _record_of(package: Path) -> dict[str, Any]:
     return {**index, **measured, "timestamp": status.st_mtime_ns // 10**6}
 
 
-def _repodata(subdir: str, records: Records) -> str:
+def repodata_text(subdir: str, records: Records) -> str:
     sections = {
         key: {name: row for name, row in records.items() if name.endswith(ending)}
-        for ending, key in _SECTIONS.items()
+        for ending, key in SECTIONS.items()
     }
     repodata = {"info": {"subdir": subdir}, **sections, "removed": [], "repodata_version": 1}
     return json.dumps(repodata, indent=1, sort_keys=True) + "\n"

@@ -94,7 +94,7 @@ RULES = {
         "has one that is neither a channel's name nor a URL",
         "Write https://HOST/PATH, or file:///PATH for a folder, with %-escapes in a password.",
     ),
-    "requires run_requires run_exports constrains": (
+    "requires run_requires run_exports constrains test_requires": (
         _matches(CONDA_SPEC, max_length=200),
         "{} is not a plain conda package specification",
         'Write one package in each string, with no channel or URL: ["nccl >=2.20,<3", "zlib"].',

@@ -24,7 +24,7 @@ from depbuild.recipe.targets import names_of, resolved, spec_of, variables_of
 from depbuild.recipe.template import fill, render_value
 from depbuild.recipe.variants import CONDA_NAME, Variants
 
-_SPECS = ("requires", "run_requires", "run_exports", "constrains")
+_SPECS = ("requires", "run_requires", "run_exports", "constrains", "test_requires")
 
 
 @dataclass(frozen=True)

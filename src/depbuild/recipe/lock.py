@@ -56,6 +56,7 @@ class Needs:
     requires: tuple[str, ...]
     channels: tuple[str, ...] = ()
     rocm: str = ""  # in place of `cuda`
+    test_requires: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, recipe: Recipe, own: Collection[str] = ()) -> "Needs":
@@ -66,8 +67,9 @@ class Needs:
         specs = {spec for spec in (*building, *recipe.run_requires) if name_in(spec) not in own}
         specs.update(BUILD_SYSTEM_TOOLS.get(recipe.build.system, ()))
         channels = tuple(map(public_channel, recipe.channels))
+        for_test = tuple(sorted({*recipe.test_requires}))
         cuda, rocm = (version or "" for version in recipe.release.by_vendor().values())
-        return cls(cuda, recipe.toolchain, tuple(sorted(specs)), channels, rocm)
+        return cls(cuda, recipe.toolchain, tuple(sorted(specs)), channels, rocm, for_test)
 
 
 def name_in(spec: str) -> str:
@@ -83,6 +85,7 @@ def _is_old_cmake(spec: str) -> bool:
 class Section:
     needs: Needs
     packages: tuple[Package, ...]
+    test_packages: tuple[Package, ...] = ()  # an environment of its own, which no build sees
 
 
 Lock = dict[str, Section]  # by platform
@@ -148,16 +151,21 @@ def dump_lock(lock: Lock) -> str:
         for key, value in asdict(section.needs).items():
             if value or key == "requires":
                 lines.append(f"{key} = {json.dumps(value, ensure_ascii=False)}")
-        lines.append("packages = [")
-        for package in sorted(section.packages):
-            pairs = [
-                f"{key} = {json.dumps(value, ensure_ascii=False)}"
-                for key, value in asdict(package).items()
-                if value != _UNWRITTEN.get(key)
-            ]
-            lines.append(f"  {{ {', '.join(pairs)} }},")
-        lines.append("]")
+        lines += _listed("packages", section.packages)
+        lines += _listed("test_packages", section.test_packages) if section.test_packages else []
     return "\n".join(lines) + "\n"
+
+
+def _listed(name: str, packages: Iterable[Package]) -> list[str]:
+    lines = [f"{name} = ["]
+    for package in sorted(packages):
+        pairs = [
+            f"{key} = {json.dumps(value, ensure_ascii=False)}"
+            for key, value in asdict(package).items()
+            if value != _UNWRITTEN.get(key)
+        ]
+        lines.append(f"  {{ {', '.join(pairs)} }},")
+    return [*lines, "]"]
 
 
 def moves(before: Iterable[Package], after: Iterable[Package]) -> list[tuple[str, str, str]]:
@@ -177,24 +185,34 @@ def moves(before: Iterable[Package], after: Iterable[Package]) -> list[tuple[str
 def _section(platform: str, table: Any) -> Section:
     vendor = "rocm" if isinstance(table, dict) and "rocm" in table else "cuda"
     kinds = {vendor: str, "toolchain": str, "requires": list, "packages": list}
+    if isinstance(table, dict) and table.keys() & {"test_requires", "test_packages"}:
+        kinds |= {"test_requires": list, "test_packages": list}
     for key, kind in kinds.items():
         if not isinstance(table, dict) or not isinstance(table.get(key), kind):
             raise ValueError(f"{platform}.{key}: missing, or of the wrong type")
     if not table["packages"]:
         raise ValueError(f"{platform}.packages: is empty")
+    packages, for_test = (
+        _packages(f"{platform}.{key}", table.get(key, ())) for key in ("packages", "test_packages")
+    )
+    channels = table.get("channels", [])
+    if not isinstance(channels, list) or any(
+        package.channel not in ("", *channels) for package in (*packages, *for_test)
+    ):
+        raise ValueError(f"{platform}.channels: must list the channels of its packages")
+    lists = ("requires", "channels", "test_requires")
+    requires, channels, test_requires = (tuple(map(str, table.get(key, ()))) for key in lists)
+    cuda, rocm = (str(table.get(key, "")) for key in ("cuda", "rocm"))
+    needs = Needs(cuda, table["toolchain"], requires, channels, rocm, test_requires)
+    return Section(needs, packages, for_test)
+
+
+def _packages(place: str, rows: Iterable[Any]) -> tuple[Package, ...]:
     packages = []
-    for number, row in enumerate(table["packages"], 1):
+    for number, row in enumerate(rows, 1):
         values = {**_UNWRITTEN, **(row if isinstance(row, dict) else {})}
         for key, pattern in _PATTERNS.items():
             if not (isinstance(value := values.get(key), str) and re.fullmatch(pattern, value)):
-                raise ValueError(
-                    f"{platform}.packages, entry {number}: {key}: missing or malformed"
-                )
+                raise ValueError(f"{place}, entry {number}: {key}: missing or malformed")
         packages.append(Package(*(values[field.name] for field in fields(Package))))
-    channels = table.get("channels", [])
-    if not isinstance(channels, list) or any(p.channel not in ("", *channels) for p in packages):
-        raise ValueError(f"{platform}.channels: must list the channels of its packages")
-    requires = tuple(map(str, table["requires"]))
-    cuda, rocm = (str(table.get(key, "")) for key in ("cuda", "rocm"))
-    needs = Needs(cuda, table["toolchain"], requires, tuple(map(str, channels)), rocm)
-    return Section(needs, tuple(sorted(packages)))
+    return tuple(sorted(packages))

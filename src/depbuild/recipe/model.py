@@ -121,6 +121,7 @@ class Recipe:
     toolchain: Literal["conda", "system"] = "conda"
     memory_per_job: float = field(default=2.0, metadata=_STRICT)
     test: str | None = None
+    test_requires: tuple[str, ...] = ()
 
     @property
     def release(self) -> Release:

@@ -65,6 +65,7 @@ EXPECTED = {  # by key: what it must be, and an example
     "toolchain": ("conda or system", '"system"'),
     "rewrites": ("a list of paths or globs", '["include/version.h"]'),
     "memory_per_job": ("a number of gigabytes", "2.5"),
+    "test_requires": ("a list of conda packages", '["liblapack"]'),
     "test": ("a folder's name", '"test"'),
 }
 CHOICES = {

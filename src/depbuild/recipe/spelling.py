@@ -84,7 +84,7 @@ def _define(value: Any) -> Any:
 
 RESPELL: dict[str, Callable[[Any], Any]] = {
     **dict.fromkeys(["requires", "run_requires", "patches", "rewrites", "share_ptx"], _texts),
-    **dict.fromkeys(["run_exports", "constrains", "channels"], _texts),
+    **dict.fromkeys(["run_exports", "constrains", "channels", "test_requires"], _texts),
     **dict.fromkeys(["source.mirrors", "cmake.targets", "verify.exceptions.files"], _texts),
     **dict.fromkeys(["verify.external_libraries", "verify.external_symbols"], _texts),
     **dict.fromkeys(["source.sha256", "extra_sources.sha256"], _lower),

@@ -1,6 +1,7 @@
 """Taking over what a job of a CI matrix built: its packages and its line of the report."""
 
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -28,7 +29,7 @@ def merge_all(stack: Stack, jobs: Path, asked: Collection[str]) -> dict[str, Out
         below = stack.plans[name].neighbours.below if name in stack.plans else {}
         if lost := next((one.name for one in below.values() if not done[one.name].artifacts), None):
             done[name] = Outcome(name, "skipped", note=f"it requires {lost}, which failed")
-        elif name not in asked and not (jobs / name).exists() and (current := _current(request)):
+        elif name not in asked and not _has_job(request, jobs) and (current := _current(request)):
             done[name] = Outcome(name, "up-to-date", artifacts=current)
         else:
             root = request.files.root
@@ -47,19 +48,31 @@ def _current(request: Request) -> tuple[str, ...]:
     )
 
 
-def merged(request: Request, jobs: Path, below: Mapping[str, Path]) -> Outcome:
-    """`jobs/NAME/` holds the `report.json` and the `dist/` of the job that built NAME."""
+def _job_of(request: Request, jobs: Path) -> Path:
+    """The folder with its `report.json` and `dist/`, named after the recipe or its toolkit."""
+    own, shared = jobs / request.files.name, jobs / request.files.toolkit
+    return shared if shared.exists() and not own.exists() else own
+
+
+def _has_job(request: Request, jobs: Path) -> bool:
     name = request.files.name
+    with suppress(BuildError):
+        return bool(_read(_job_of(request, jobs) / "report.json", name))
+    return (jobs / name).exists()
+
+
+def merged(request: Request, jobs: Path, below: Mapping[str, Path]) -> Outcome:
+    name, job = request.files.name, _job_of(request, jobs)
     try:
-        outcome = _read(jobs / name / "report.json", name)
+        outcome = _read(job / "report.json", name)
         if outcome.artifacts:
-            packages = [jobs / name / artifact for artifact in outcome.artifacts]
-            theirs = Channel(jobs / name / "dist", packages[0].parent.name)
+            packages = [job / artifact for artifact in outcome.artifacts]
+            theirs = Channel(job / "dist", packages[0].parent.name)
             for package in packages:
                 if package.parent != theirs.folder or not theirs.holds(package.name):
                     raise BuildError(f"{package} is missing or damaged", "Run its job again.")
             _check_built_with(packages[0], below)
-            changed = Channel(request.channel, theirs.platform).publish(packages)
+            changed = Channel(request.channel, theirs.platform).add(packages)
             outcome = replace(outcome, published=changed)
     except (DepbuildError, OSError) as error:
         outcome = Outcome(name, "failed", error=explained(error))

@@ -66,7 +66,7 @@ class Night:
             f"{len(rows)} {status}" for status in STATUS_MARKS if (rows := self.having(status))
         ]
         published = sum(row.outcome.published for row in self.rows)
-        return f"{', '.join(counts)}; {published or 'nothing'} published"
+        return f"{', '.join(counts)}; {published or 'nothing'} new in dist/"
 
     @property
     def gpus(self) -> list[AnyGpu]:

@@ -39,7 +39,7 @@ def markdown(night: Night) -> str:
 
 
 def _cells(row: Row, status: str) -> list[str]:
-    status += ", published" if row.outcome.published else ""
+    status += ", new in dist/" if row.outcome.published else ""
     return [row.outcome.name, row.outcome.version or "", status, row.files, row.time, row.remark]
 
 

@@ -39,6 +39,6 @@ def faults(plan: Plan, options: Options, result: Listed) -> list[str]:
 
 def run(plan: Plan, options: Options, packed: Packed, tested: Tested) -> Listed:
     channel, names = Channel(plan.request.channel, plan.platform), sorted(tested.files)
-    changed = channel.publish([plan.work.packages / name for name in names])
+    changed = channel.add([plan.work.packages / name for name in names])
     artifacts = tuple(plan.files.shown(channel.folder / name) for name in names)
     return Listed(packed.content, artifacts, changed)

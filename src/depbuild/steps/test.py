@@ -12,8 +12,6 @@ from typing import TYPE_CHECKING
 from depbuild.base import console
 from depbuild.base.errors import BuildError
 from depbuild.base.files import read_state, remove
-from depbuild.base.process import output_of
-from depbuild.base.tree import EMPTY_FOLDER, Tree
 from depbuild.plan.model import Plan
 from depbuild.plan.options import Options
 from depbuild.plan.supply import supply_of
@@ -21,10 +19,14 @@ from depbuild.recipe.lock import name_in
 from depbuild.steps import Inputs
 from depbuild.steps.package import Packed
 from depbuild.steps.verify import Verified
-from depbuild.toolchain.model import Toolchain
+from depbuild.toolchain.environment import Environment
+from depbuild.toolchain.model import Supply, Toolchain
 
 if TYPE_CHECKING:
+    from depbuild.builders.ctest import Result
     from depbuild.toolchain.site import Site
+
+_TEST_PACKAGES = "test-packages"
 
 
 @dataclass(frozen=True)
@@ -43,55 +45,83 @@ def faults(plan: Plan, options: Options, result: Tested) -> list[str]:
 def run(
     plan: Plan, options: Options, toolchain: Toolchain, verified: Verified, packed: Packed
 ) -> Tested:
+    package = plan.work.packages / min(packed.files)
+    try_package(plan, options, toolchain, package, verified.runs_on, [])
+    return Tested(packed.files)
+
+
+def try_package(
+    plan: Plan,
+    options: Options,
+    toolchain: Toolchain,
+    package: Path,
+    runs_on: Mapping[str, str],
+    results: list[Result],
+) -> None:
+    """`results` gets one for the install, and one for each test of the recipe's."""
+    from depbuild.builders import ctest
+    from depbuild.package.info import read_json
     from depbuild.package.loading import check_loading
+    from depbuild.toolchain.gpus import why_no_gpu
     from depbuild.toolchain.site import Site
 
-    site = Site(plan.work.site("test"), toolchain, plan.epoch)
-    site.make_anew(supply_of(plan, options))
+    site, supply = Site(plan.work.site("test"), toolchain, plan.epoch), supply_of(plan, options)
+    site.make_anew(supply)
     prefix = site.root / "env"
-    _install(plan, options, toolchain, packed, prefix)
-    stage = {
-        path: entry
-        for path, entry in plan.work.scan(plan.work.stage).items()
-        if entry != EMPTY_FOLDER
-    }
-    _check_links(stage, prefix, site)
-    check_loading([prefix / name for name in stage], prefix, site, plan.recipe.verify)
+    index, paths = read_json(package, "index.json", "paths.json")
+    _install(package, index["depends"], toolchain, supply, prefix)
+    _check_links({row["_path"]: row["path_type"] for row in paths["paths"]}, prefix, site)
+    check_loading(
+        [prefix / row["_path"] for row in paths["paths"]], prefix, site, plan.recipe.verify
+    )
+    results.append(ctest.Result("it installs and loads", "passed"))
     if plan.test_folder:
-        _run_tests(plan, options, site, prefix, with_gpu=_has_usable_gpu(plan, verified))
+        # In a prefix of their own, so that they hide no run dependency that the package forgot.
+        prefixes = [prefix]
+        if packages := toolchain.locked.test_packages:
+            prefixes.append(site.root / _TEST_PACKAGES)
+            own = Environment(packages).ensure(offline=supply.offline, channels=supply.channels)
+            prefixes[-1].symlink_to(own)
+        env = environment(site)
+        ctest.build(plan, site, prefixes, env, offline=options.offline)
+        env["PATH"] = os.pathsep.join([*(f"{one}/bin" for one in prefixes), env["PATH"]])
+        name = plan.toolkit.vendor.visible_devices
+        env |= {name: os.environ[name]} if name in os.environ else {}
+        ctest.run(plan, site, env, why_no_gpu(plan.toolkit, plan.platform, runs_on), results)
     remove(site.root)  # it may be gigabytes; after a failure it stays, to be looked at
-    return Tested(packed.files)
 
 
 def environment(site: Site) -> dict[str, str]:
     """With no RPATH into the toolchain, a test finds only what the fresh install has. It may run
     while it is built, as with gtest_discover_tests.
     """
-    libraries = f"{site.root}/env/lib{os.pathsep}{site.system_libraries or site.bin}"
-    return site.environment() | {"LD_LIBRARY_PATH": libraries}
+    folders = [f"{site.root}/{prefix}/lib" for prefix in ("env", _TEST_PACKAGES)]
+    folders += [str(site.build), site.system_libraries or str(site.bin)]
+    return site.environment() | {"LD_LIBRARY_PATH": os.pathsep.join(folders)}
 
 
 def _install(
-    plan: Plan, options: Options, toolchain: Toolchain, packed: Packed, prefix: Path
+    package: Path, depends: list[str], toolchain: Toolchain, supply: Supply, prefix: Path
 ) -> None:
     from depbuild.toolchain.run_environment import install
 
     # A system toolkit is not a conda package, so nothing in the lock can meet its pin.
     unlocked = ("__", "cuda-version") if toolchain.system else ("__",)
-    specs = [spec for spec in packed.depends if not name_in(spec).startswith(unlocked)]
-    supply, (own, locked) = supply_of(plan, options), toolchain.needed_for(specs)
-    archives = [plan.work.packages / min(packed.files), *(supply.archive_of(p.name) for p in own)]
+    specs = [spec for spec in depends if not name_in(spec).startswith(unlocked)]
+    own, locked = toolchain.needed_for(specs)
+    archives = [package, *(supply.archive_of(one.name) for one in own)]
     install(archives, locked, prefix, specs, toolchain=toolchain.ensure(supply), supply=supply)
 
 
-def _check_links(stage: Tree, prefix: Path, site: Site) -> None:
+def _check_links(stage: Mapping[str, str], prefix: Path, site: Site) -> None:
+    """`stage` has each file's kind, as conda names it."""
     # The toolchain's records, since the fresh install's tell only what it made of a clash.
     records = (site.prefix / "conda-meta" / path.name for path in prefix.glob("conda-meta/*.json"))
     theirs = {os.path.dirname(file) for one in records for file in read_state(one).get("files", ())}
     if clashes := [
         path
         for path in stage
-        if stage[path].startswith("link:")
+        if stage[path] == "softlink"
         and any(f"{folder}/".startswith(f"{path}/") for folder in theirs)
     ]:
         raise BuildError(  # installers differ on which of the two wins
@@ -106,52 +136,3 @@ def _check_links(stage: Tree, prefix: Path, site: Site) -> None:
         )
     if dangling:
         console.warn(f"{console.some(dangling)}: a link to nothing, once the package is installed")
-
-
-def _run_tests(plan: Plan, options: Options, site: Site, prefix: Path, *, with_gpu: bool) -> None:
-    from depbuild.builders import cmake
-    from depbuild.builders.failure import run_or_explain
-    from depbuild.builders.network import watched
-    from depbuild.package.recorded import copy_test
-
-    copy_test(plan, site.src)
-    binary, log, env = site.build, plan.work.log("test"), environment(site)
-    defines = {"CMAKE_SKIP_RPATH": "ON", **cmake.target_defines(plan)}
-    with watched(site, plan.name, offline=options.offline) as proxies:
-        building = env | proxies
-        cmake.configure_project(
-            site, site.src, defines, env=building, log=log, prefixes=(prefix,), doing="the test"
-        )
-        run_or_explain(
-            "building the test", [site.program("ninja")], log=log, cwd=binary, env=building
-        )
-
-    env["PATH"] = f"{prefix}/bin{os.pathsep}{env['PATH']}"
-    command: list[str | Path] = [site.program("ctest"), "--output-on-failure"]
-    if not re.search(r"Total Tests: [1-9]", output_of([*command, "-N"], cwd=binary, env=env)):
-        raise BuildError(
-            f"{plan.files.shown(plan.test_folder or site.src)} defines no test",
-            "Call enable_testing() and add_test() in its CMakeLists.txt.",
-        )
-    if not with_gpu:
-        command += ["--label-exclude", "^gpu$"]
-    elif visible := os.environ.get(name := plan.toolkit.vendor.visible_devices):
-        env[name] = visible
-    run_or_explain("the test", command, log=log, cwd=binary, env=env)
-
-
-def _has_usable_gpu(plan: Plan, verified: Verified) -> bool:
-    """A GPU that this package was built for; on any other, its kernels cannot run."""
-    from depbuild.arch import ArchError
-
-    vendor = plan.toolkit.vendor
-    # A runtime sees no GPU from the first entry on that is not one, such as "" or -1.
-    is_hidden = not re.match(r"\s*(\d|GPU-|MIG-)", os.environ.get(vendor.visible_devices, "0"))
-    if is_hidden or not any(map(os.path.exists, vendor.device_files)):
-        return False
-    try:
-        present = plan.toolkit.resolve("native", platform=plan.platform).code
-    except ArchError:
-        return False
-    gpus = [*(target.dotted for target in present.cubins), *map(str, present.gfx)]
-    return all(verified.runs_on.get(gpu, "none") != "none" for gpu in gpus)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from depbuild import arch
-from depbuild.recipe.lock import Needs, Section, name_in
+from depbuild.recipe.lock import Needs, Package, Section, name_in
 from depbuild.toolchain import conda
 
 # CMake knows the `f` targets from 3.31.8 and 4.0.2. The rest are the oldest that have our options.
@@ -25,7 +25,22 @@ def solve_section(
         constraints=[spec for spec in asked_below if name_in(spec) not in named],
         cuda=needs.cuda or None,
     )
-    return Section(needs, packages)
+    return Section(needs, packages, test_packages_for(needs, packages, platform, channels))
+
+
+def test_packages_for(
+    needs: Needs, packages: Sequence[Package], platform: str, channels: Sequence[str] = ()
+) -> tuple[Package, ...]:
+    """A test loads them beside the toolchain's packages, so one in both must be the same."""
+    if not needs.test_requires:
+        return ()
+    return conda.solve(
+        list(needs.test_requires),
+        platform,
+        channels=channels,
+        constraints=[f"{one.name} =={one.version} {one.build}" for one in packages],
+        cuda=needs.cuda or None,
+    )
 
 
 def specs_for(needs: Needs, platform: str) -> list[str]:

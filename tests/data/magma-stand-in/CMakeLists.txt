@@ -33,7 +33,8 @@ list(GET numbers 0 LOWEST_ARCHITECTURE)
 configure_file(include/magma_config.h.in include/magma_config.h @ONLY)
 include_directories("${PROJECT_BINARY_DIR}/include" include sparse/include)
 
-add_library(magma control/version.cpp interface_cuda/interface.cpp src/norm.cpp magmablas/scale.cu)
+add_library(magma control/version.cpp interface_cuda/interface.cpp src/gesv.cpp src/norm.cpp
+            magmablas/scale.cu)
 target_link_libraries(magma PUBLIC CUDA::cublas CUDA::cusparse CUDA::cudart)
 add_library(magma_sparse sparse/src/handle.cpp sparse/blas/csrmv.cu)
 target_link_libraries(magma_sparse PUBLIC magma)
@@ -50,7 +51,7 @@ configure_file(magma.pc.in magma.pc @ONLY)
 install(TARGETS magma magma_sparse DESTINATION lib)
 install(FILES "${PROJECT_BINARY_DIR}/magma.pc" DESTINATION lib/pkgconfig)
 install(
-  FILES include/magma_v2.h sparse/include/magmasparse.h
+  FILES include/magma.h include/magma_v2.h sparse/include/magmasparse.h
         "${PROJECT_BINARY_DIR}/include/magma_config.h"
   DESTINATION include)
 

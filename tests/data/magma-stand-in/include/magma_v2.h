@@ -16,6 +16,11 @@ typedef int magma_int_t;
 extern "C" {
 #endif
 
+magma_int_t magma_init(void);
+magma_int_t magma_finalize(void);
+magma_int_t magma_get_sgeqrf_nb(magma_int_t m, magma_int_t n);
+magma_int_t magma_dgesv(magma_int_t n, magma_int_t columns, double *a, magma_int_t lda,
+                        magma_int_t *pivots, double *b, magma_int_t ldb, magma_int_t *info);
 void magma_version(magma_int_t *major, magma_int_t *minor, magma_int_t *micro);
 int stand_in_supports(int device);
 int stand_in_open(cublasHandle_t *dense, cusparseHandle_t *sparse);

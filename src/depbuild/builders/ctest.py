@@ -1,0 +1,75 @@
+"""Building a recipe's test project against a fresh install, and running its tests."""
+
+import json
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+from xml.etree import ElementTree
+
+from depbuild.base.errors import BuildError
+from depbuild.base.process import output_of
+from depbuild.builders import cmake
+from depbuild.builders.failure import run_or_explain
+from depbuild.builders.network import watched
+from depbuild.package.recorded import copy_test
+from depbuild.plan.model import Plan
+from depbuild.toolchain.site import Site
+
+GPU_LABEL = "gpu"
+
+
+@dataclass(frozen=True)
+class Result:
+    name: str
+    status: Literal["passed", "failed", "skipped"]
+    needs_gpu: bool = False
+    why: str = ""  # it was skipped
+
+
+def build(
+    plan: Plan, site: Site, prefixes: Sequence[Path], env: Mapping[str, str], *, offline: bool
+) -> None:
+    """All of it, so a test that needs a GPU is compiled and linked on any machine."""
+    copy_test(plan, site.src)
+    log, defines = plan.work.log("test"), {"CMAKE_SKIP_RPATH": "ON", **cmake.target_defines(plan)}
+    with watched(site, plan.name, offline=offline) as proxies:
+        env = {**env, **proxies}
+        cmake.configure_project(
+            site, site.src, defines, env=env, log=log, prefixes=(*prefixes,), doing="the test"
+        )
+        run_or_explain(
+            "building the test", [site.program("ninja")], log=log, cwd=site.build, env=env
+        )
+
+
+def run(plan: Plan, site: Site, env: Mapping[str, str], no_gpu: str, results: list[Result]) -> None:
+    """`no_gpu` says why GPU tests cannot run, if so. `results` is filled after a failure too."""
+    ctest, report = site.program("ctest"), site.tmp / "results.xml"
+    listed = json.loads(output_of([ctest, "--show-only=json-v1"], cwd=site.build, env=env))["tests"]
+    if not listed:
+        raise BuildError(
+            f"{plan.files.shown(plan.test_folder or site.src)} defines no test",
+            "Call enable_testing() and add_test() in its CMakeLists.txt.",
+        )
+    command: list[str | Path] = [ctest, "--output-on-failure", "--output-junit", report]
+    command += ["--label-exclude", f"^{GPU_LABEL}$"] if no_gpu else []
+    try:
+        run_or_explain("the test", command, log=plan.work.log("test"), cwd=site.build, env=env)
+    finally:
+        cases = ElementTree.parse(report).iter("testcase") if os.path.exists(report) else ()
+        ran = {case.get("name"): case for case in cases}
+        for test in listed:
+            properties = {one["name"]: one["value"] for one in test.get("properties", ())}
+            needs_gpu = GPU_LABEL in properties.get("LABELS", ())
+            results.append(_result(test["name"], ran.get(test["name"]), needs_gpu, no_gpu))
+
+
+def _result(name: str, case: ElementTree.Element | None, needs_gpu: bool, no_gpu: str) -> Result:
+    if case is None:
+        return Result(name, "skipped", needs_gpu, no_gpu if needs_gpu else "it was not reached")
+    if (status := case.get("status")) in ("run", "fail"):
+        return Result(name, "passed" if status == "run" else "failed", needs_gpu)
+    said = next((one.get("message") for one in case.iter("skipped")), None)
+    return Result(name, "skipped", needs_gpu, f"the test's own choice ({said or status})")

@@ -1,0 +1,38 @@
+"""`depbuild publish`."""
+
+import argparse
+import json
+
+from depbuild.base import console
+from depbuild.base.errors import InputError
+from depbuild.publishing.destination import destination_at, folder_of
+from depbuild.publishing.publish import current_builds, publish
+from depbuild.recipe.project import Project
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("url", metavar="URL", help="the channel: file:///PATH or s3://BUCKET/FOLDER")
+    add("--dry-run", action="store_true", help="say what would change, and write nothing")
+    add(
+        "--fixed-names",
+        action="store_true",
+        help="also put each .tar.bz2 at the top as NAME-VERSION-1.tar.bz2, for scripts to fetch",
+    )
+    add("--json", action="store_true", help="print what happened to each file as JSON")
+
+
+def run(args: argparse.Namespace) -> int:
+    url, dist = args.url.strip(), Project.at(args.project).root / "dist"
+    if (folder := folder_of(url)) and folder.resolve().is_relative_to(dist.resolve()):
+        raise InputError(
+            f"publish: {folder} is in this project's own dist/", "Name another folder."
+        )
+    with destination_at(url) as to:
+        builds = current_builds(dist)
+        done = publish(builds, to, fixed_names=args.fixed_names, dry_run=args.dry_run)
+    rows = [(what, name) for name, what in done.items()]
+    print(json.dumps({"files": done}, indent=2) if args.json else console.table(rows))
+    if args.dry_run:
+        console.say("nothing was written")
+    return 0

@@ -1,0 +1,1 @@
+"""Adding the builds in dist/ to a channel that others install from."""

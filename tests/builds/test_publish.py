@@ -1,0 +1,299 @@
+"""From dist/ to a channel in a folder, or on a real S3 server."""
+
+import hashlib
+import json
+import os
+import random
+import subprocess
+import time
+import uuid
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from threading import Thread
+
+import fsspec
+import pytest
+from conda_package_handling.api import create
+from support.channels import channel_of_dependencies
+from support.projects import TestProject, finish
+from support.s3 import KEY, SECRET, s3_server
+
+from depbuild.base import settings
+from depbuild.package.local_channel import Channel, is_current
+from depbuild.publishing.destination import destination_at
+from depbuild.recipe.project import RecipeFiles
+from depbuild.toolchain import conda
+from depbuild.toolchain.environment import Environment
+
+INDEX = "linux-64/repodata.json"
+
+
+@pytest.fixture(scope="module")
+def s3(tmp_path_factory):
+    prefix = Environment(conda.solve(["minio-server"], settings.host_platform())).ensure()
+    with s3_server(prefix / "bin/minio", tmp_path_factory.mktemp("s3")) as variables:
+        yield variables
+
+
+class Remote:
+    """The channel, as one who installs from it sees it."""
+
+    def __init__(self, url, env):
+        self.url, self.env = url, env
+        login = {"key": KEY, "secret": SECRET, "endpoint_url": env.get("AWS_ENDPOINT_URL")}
+        options = login | {"use_listings_cache": False} if env else {"auto_mkdir": True}
+        self.files, self.root = fsspec.url_to_fs(url, **options)
+
+    def read(self, name):
+        return self.files.cat_file(f"{self.root}/{name}")
+
+    def write(self, name, content):
+        self.files.pipe_file(f"{self.root}/{name}", content)
+
+    def contents(self):
+        names = [name.removeprefix(f"{self.root}/") for name in self.files.find(self.root)]
+        return {name: self.read(name) for name in names if "/." not in f"/{name}"}
+
+    def records(self):
+        """Each is checked against its file."""
+        try:
+            index = json.loads(self.read(INDEX))
+        except FileNotFoundError:
+            return {}
+        assert json.loads(self.read("noarch/repodata.json"))["info"]
+        records = index["packages"] | index["packages.conda"]
+        for name, row in records.items():
+            assert hashlib.sha256(self.read(f"linux-64/{name}")).hexdigest() == row["sha256"]
+        return records
+
+
+@pytest.fixture(params=["file", "s3"])
+def remote(request, tmp_path):
+    if request.param == "file":
+        return Remote(f"file://{tmp_path}/a channel", {})
+    return Remote(f"s3://bucket/{uuid.uuid4().hex}", request.getfixturevalue("s3"))
+
+
+class Publisher(TestProject):
+    """A project whose packages are packed by hand, to spare the compilers."""
+
+    def __init__(self, root, remote):
+        super().__init__(root, "off")
+        (root / "recipes").mkdir()
+        self.env |= remote.env
+        self.url = remote.url
+
+    def add(self, name, build="h1_0", *, content=b"", endings=("conda",), channel="dist"):
+        index = {"name": name, "version": "1.0", "build": build, "build_number": 0}
+        files = {"info/index.json": json.dumps(index), "data": content}
+        for path, text in files.items():
+            self.write(f"stage/{path}", text)
+        packages = [self.root / f"{name}-1.0-{build}.{ending}" for ending in endings]
+        for package in packages:
+            if not package.exists():
+                quick = {"compression_level": 1} if package.suffix == ".conda" else {}
+                create(str(self.root / "stage"), list(files), str(package), **quick)
+        Channel(self.root / channel, "linux-64").add(packages)
+        return self
+
+    def publish(self, *words):
+        return json.loads(self.run("publish", self.url, "--json", *words).stdout)["files"]
+
+
+def test_current_builds_go_and_what_is_there_stays(tmp_path, remote):
+    foreign = {"name": "theirs", "sha256": hashlib.sha256(b"x").hexdigest(), "own": "key"}
+    index = {"packages": {"theirs-1-0.tar.bz2": foreign}, "packages.conda": {}, "removed": ["a"]}
+    remote.write("linux-64/theirs-1-0.tar.bz2", b"x")
+    remote.write(INDEX, json.dumps(index).encode())
+    remote.write(f"{INDEX}.zst", b"would hide ours")
+    ours = (
+        Publisher(tmp_path / "ours", remote)
+        .add("a", "old_0")
+        .add("a")
+        .add("t", channel="dist/trial")
+    )
+    before, first = remote.contents(), "linux-64/a-1.0-h1_0.conda"
+
+    assert ours.publish("--dry-run") == {first: "added"}
+    assert remote.contents() == before
+    assert ours.publish() == {first: "added"}
+    assert remote.records().keys() == {"theirs-1-0.tar.bz2", "a-1.0-h1_0.conda"}
+    after = remote.contents()
+    assert (
+        json.loads(after[INDEX]).items() >= {k: index[k] for k in ("packages", "removed")}.items()
+    )
+    assert f"{INDEX}.zst" not in after
+
+    assert ours.add("a", "old_0").add("a").publish() == {first: "there"}
+    assert remote.contents() == after
+    assert ours.add("a", "h2_0").publish() == {"linux-64/a-1.0-h2_0.conda": "added"}
+    assert ours.add("a").publish() == {first: "made current"}
+    ours_there = {name: row for name, row in remote.records().items() if row["name"] == "a"}
+    assert len(ours_there) == 2 and is_current("a-1.0-h1_0.conda", ours_there)
+
+
+def test_other_bytes_under_a_name_are_refused_before_anything_is_written(tmp_path, remote):
+    ours = Publisher(tmp_path / "ours", remote).add("a").add("b")
+    remote.write("linux-64/b-1.0-h1_0.conda", b"in no index")
+    refusals = [ours.run("publish", remote.url, status=1).stderr]
+    assert list(remote.contents()) == ["linux-64/b-1.0-h1_0.conda"]
+
+    remote.files.rm(f"{remote.root}/linux-64/b-1.0-h1_0.conda")
+    Publisher(tmp_path / "theirs", remote).add("b", content=b"other").publish()
+    before = remote.contents()
+    refusals.append(ours.run("publish", remote.url, status=1).stderr)
+    assert all("has linux-64/b-1.0-h1_0.conda already, with other bytes" in one for one in refusals)
+    assert remote.contents() == before
+
+    remote.write(INDEX, before[INDEX][:-20])
+    assert "repodata.json is damaged" in ours.run("publish", remote.url, status=1).stderr
+
+
+def test_the_fixed_name_follows_the_current_build(tmp_path, remote):
+    ours, both = Publisher(tmp_path / "ours", remote), ("conda", "tar.bz2")
+    for build, what in (("h1_0", "added"), ("h1_0", "there"), ("h2_0", "replaced")):
+        assert (
+            ours.add("m", build, endings=both).publish("--fixed-names")["m-1.0-1.tar.bz2"] == what
+        )
+        assert remote.read("m-1.0-1.tar.bz2") == remote.read(f"linux-64/m-1.0-{build}.tar.bz2")
+    assert len(remote.records()) == 4
+
+
+def test_publishers_at_once_lose_nothing(tmp_path, remote):
+    common = Publisher(tmp_path / "common", remote).add("common").channel / "common-1.0-h1_0.conda"
+    publishers = [Publisher(tmp_path / str(n), remote).add(f"own{n}") for n in range(3)]
+    for one in publishers:
+        Channel(one.root / "dist", "linux-64").add([common])
+    for process in [one.start("publish", remote.url) for one in publishers]:
+        finish(process)
+    assert {row["name"] for row in remote.records().values()} == {"common", "own0", "own1", "own2"}
+
+
+@pytest.mark.parametrize("at_first", [None, b""])
+def test_a_write_between_our_reading_and_writing_is_kept(remote, monkeypatch, at_first):
+    """Left to chance, publishers would seldom meet just there."""
+    for name, value in remote.env.items():
+        monkeypatch.setenv(name, value)
+    if at_first is not None:
+        remote.write("list", at_first)
+    with destination_at(remote.url) as one, destination_at(remote.url) as other:
+        rival = Thread(target=other.update, args=("list", lambda old: (old or b"") + b"b"))
+
+        def interrupted(old):
+            if rival.ident is None:
+                rival.start()
+                rival.join(1)  # in a folder it waits for us
+            return (old or b"") + b"a"
+
+        one.update("list", interrupted)
+        rival.join()
+    assert sorted(remote.read("list")) == sorted(b"ab")
+
+
+@pytest.mark.parametrize("kills", [4, pytest.param(40, marks=pytest.mark.slow)])
+def test_a_kill_leaves_a_working_channel_and_the_next_run_finishes(tmp_path, remote, kills):
+    chance, ours = random.Random(kills), Publisher(tmp_path / "ours", remote)
+    cut_short = 0
+    for number in range(kills):
+        for name in "abc":
+            ours.add(name, f"h{number}_0", content=chance.randbytes(2**16))
+        earlier = remote.records()
+        with ours.start("publish", remote.url) as process:
+            for _ in range(chance.randint(1, 3)):
+                assert process.stderr.readline().startswith("sending")
+            time.sleep(chance.uniform(0, 0.03 if remote.env else 0.002))
+            process.kill()
+        assert remote.records().keys() >= earlier.keys()
+        cut_short += "added" in ours.publish().values()
+        assert len(remote.records()) == 3 * (number + 1)
+    assert cut_short
+    assert not [name for name in remote.files.find(remote.root) if name.endswith(".partial")]
+
+
+def test_credentials_reach_no_message(tmp_path, s3):
+    ours = Publisher(tmp_path, Remote("s3://bucket/secrets", s3)).add("a")
+    said = ours.run("publish", f"s3://{KEY}:{SECRET}@bucket", status=2).stderr
+    assert "must not hold credentials" in said
+    said += ours.run("publish", "s3://no-such-bucket", status=1).stderr
+    ours.env["AWS_SECRET_ACCESS_KEY"] = f"{SECRET}-but-wrong"
+    said += ours.run("publish", ours.url, status=1).stderr
+    assert said.count("cannot publish to s3://") == 2
+    assert SECRET not in said and KEY not in said
+
+
+def test_a_server_that_ignores_conditions_is_refused(tmp_path, s3):
+    written = []
+
+    class Careless(BaseHTTPRequestHandler):
+        protocol_version = "HTTP/1.1"
+
+        def answer(self):
+            self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            written.extend([self.path] * (self.command == "PUT"))
+            self.send_response(200 if self.command == "PUT" else 404)
+            self.send_header("Content-Length", "0")
+            self.end_headers()
+
+        do_GET = do_HEAD = do_PUT = answer
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Careless) as server:
+        Thread(target=server.serve_forever, daemon=True).start()
+        ours = Publisher(tmp_path, Remote("s3://bucket/x", s3)).add("a")
+        ours.env["AWS_ENDPOINT_URL"] = f"http://127.0.0.1:{server.server_port}"
+        assert "does not obey conditional writes" in ours.run("publish", ours.url, status=1).stderr
+        server.shutdown()
+    assert set(written) == {"/bucket/x/.depbuild-probe"}
+
+
+@pytest.mark.parametrize(
+    ("url", "said"),
+    [
+        ("/srv/channel", "not a file: or s3: URL"),
+        ("https://me:hunter2@example.org", "not a file: or s3: URL"),
+        ("file://channel", "three slashes"),
+        ("s3:///x", "no bucket"),
+        ("file://{root}/dist/", "own dist/"),
+        ("file://{root}/out", "no package to publish"),
+    ],
+)
+def test_bad_input(tmp_path, url, said):
+    ours = Publisher(tmp_path, Remote(f"file://{tmp_path}", {})).add("t", channel="dist/trial")
+    told = ours.run("publish", url.format(root=tmp_path), status=2).stderr
+    assert said in told and "hunter2" not in told
+
+
+def test_from_the_nightly_to_an_install_from_the_bucket(
+    tmp_path, shared_compiler_cache, s3, conda_forge
+):
+    """As the workflow goes: a job for the toolkit, a machine with no project, and the merge."""
+    job, merging = (
+        TestProject(tmp_path / name, shared_compiler_cache).add_shipped("demo")
+        for name in ("job", "merging")
+    )
+    (entry,) = json.loads(job.run("plan", "--json").stdout)["toolkit_matrix"]["include"]
+    assert entry == {"toolkit": "cuda130", "recipes": ["demo-cuda130"]}
+    job.run("nightly", *entry["recipes"], "--report", tmp_path / "jobs/cuda130")
+    (job.root / "dist").rename(tmp_path / "jobs/cuda130/dist")
+
+    (package,) = tmp_path.glob("jobs/*/dist/linux-64/*.conda")
+    elsewhere = TestProject(tmp_path / "no project", "off")
+    tests = json.loads(elsewhere.run("test", package, "--json").stdout)["tests"]
+    assert {one["name"]: one["status"] for one in tests}.items() >= {("loads", "passed")}
+    assert [one["name"] for one in tests if one["needs_gpu"]] == ["kernels"]
+
+    assert "1 new in dist/" in merging.run("nightly", "--merge", tmp_path / "jobs").stdout
+    merging.env |= s3
+    merging.run("publish", "s3://bucket/nightly")
+
+    depends = Channel(merging.root / "dist", "linux-64").records()[package.name]["depends"]
+    beside = channel_of_dependencies(
+        RecipeFiles(job.root, "demo", "cuda130"), depends, tmp_path / "deps"
+    )
+    channel, prefix = f"{s3['AWS_ENDPOINT_URL']}/bucket/nightly", tmp_path / "installed"
+    command = [conda_forge("micromamba"), "create", "--no-rc", "-y", "-r", tmp_path / "mamba"]
+    command += ["-p", prefix, "--override-channels", "-c", channel, "-c", beside, "demo-cuda130"]
+    subprocess.run(
+        command, check=True, capture_output=True, env=os.environ | {"HOME": str(tmp_path)}
+    )
+    (record,) = prefix.glob("conda-meta/demo-*.json")
+    assert json.loads(record.read_text())["url"] == f"{channel}/linux-64/{package.name}"
+    assert (prefix / "lib/libdemo.so.1").read_bytes().startswith(b"\x7fELF")

@@ -1,0 +1,3 @@
+#pragma once
+
+#include "magma_v2.h"
