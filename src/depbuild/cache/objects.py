@@ -56,6 +56,7 @@ class Objects:
     def _key(self, command: Command, env: Mapping[str, str]) -> str:
         names = [launcher.TOOLS, *launcher.MORE_WORDS]
         names += [launcher.SHARE_PTX] if command.is_nvcc else []
+        names += launcher.HIP_WORDS if command.compiles_hip else ()
         where = command.cwd.removeprefix(self._site)
         return _digest([launcher.LAUNCHER_FORMAT, where, command.words, *map(env.get, names)])
 
