@@ -3,6 +3,7 @@
 #
 # These variables of the repository turn on the rest. See docs/nightly.md in depbuild.
 #   GPU_RUNNER     the label of a runner with a GPU, on which the packages are then tested
+#   GPU_TOOLKITS   a glob for the toolkits whose packages run on that GPU; default: cuda*
 #   CHANNEL_URL    s3://BUCKET/FOLDER, to which they are then published
 #   REPORT_PAGE    true, to show the report on GitHub Pages
 name: nightly
@@ -106,7 +107,7 @@ jobs:
       - run: pipx install --force "$DEPBUILD_REQUIREMENT"
       - uses: actions/download-artifact@v8
         with:
-          pattern: job-*
+          pattern: job-${{ vars.GPU_TOOLKITS || 'cuda*' }}
           merge-multiple: true
           path: ${{ runner.temp }}/jobs
       - name: Test each build, in one of its formats

@@ -215,6 +215,22 @@ def test_flags_from_the_environment_count(site):
     site.write("f.cpp", asks("defined MORE"))
     assert compiled(site, "nvcc")[1] == "old"
     assert compiled(site, "nvcc", NVCC_APPEND_FLAGS="-DMORE")[1] == "new"
+    assert compiled(site, "nvcc", NVVM_FLAGS="-O0")[0] == "local"
+
+
+def test_what_only_nvccs_host_compiler_reads_counts(site):
+    site.write("f.cpp", OLD + USES)
+    wrapper = f'#!/bin/sh\nexec {site.site.prefix}/bin/x86_64-conda-linux-gnu-g++ {{}} "$@"\n'
+    for file, text, flags in (
+        ("flags", "{}", ["-Xcompiler=@{src}/flags"]),
+        ("g++", wrapper, ["-ccbin={src}/g++"]),
+    ):
+        made = set()
+        for visibility in ("default", "hidden"):
+            site.write(file, text.format(f"-fvisibility={visibility}"))
+            (site.src / file).chmod(0o755)
+            made.add(site.make(*COMPILERS["nvcc"], *flags, "{src}/f.cpp"))
+        assert len(made) == 2
 
 
 def test_the_date_counts_only_for_a_file_that_uses_it(site):

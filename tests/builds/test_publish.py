@@ -113,9 +113,9 @@ def test_current_builds_go_and_what_is_there_stays(tmp_path, remote):
     )
     before, first = remote.contents(), "linux-64/a-1.0-h1_0.conda"
 
-    assert ours.publish("--dry-run") == {first: "added"}
+    assert ours.publish("--dry-run") == {first: "added", f"{INDEX}.zst": "removed"}
     assert remote.contents() == before
-    assert ours.publish() == {first: "added"}
+    assert ours.publish()[first] == "added"
     assert remote.records().keys() == {"theirs-1-0.tar.bz2", "a-1.0-h1_0.conda"}
     after = remote.contents()
     assert (
@@ -123,7 +123,7 @@ def test_current_builds_go_and_what_is_there_stays(tmp_path, remote):
     )
     assert f"{INDEX}.zst" not in after
 
-    assert ours.add("a", "old_0").add("a").publish() == {first: "there"}
+    assert ours.publish() == {first: "there"}
     assert remote.contents() == after
     assert ours.add("a", "h2_0").publish() == {"linux-64/a-1.0-h2_0.conda": "added"}
     assert ours.add("a").publish() == {first: "made current"}
@@ -156,6 +156,16 @@ def test_the_fixed_name_follows_the_current_build(tmp_path, remote):
         )
         assert remote.read("m-1.0-1.tar.bz2") == remote.read(f"linux-64/m-1.0-{build}.tar.bz2")
     assert len(remote.records()) == 4
+
+
+def test_a_late_publisher_of_an_earlier_build_does_not_take_the_lead(tmp_path, remote):
+    both = ("conda", "tar.bz2")
+    late = Publisher(tmp_path / "late", remote).add("m", "early_0", endings=both)
+    time.sleep(1)  # solvers compare whole seconds
+    Publisher(tmp_path / "quick", remote).add("m", endings=both).publish("--fixed-names")
+    assert "m-1.0-1.tar.bz2" not in late.publish("--fixed-names")
+    assert remote.read("m-1.0-1.tar.bz2") == remote.read("linux-64/m-1.0-h1_0.tar.bz2")
+    assert is_current("m-1.0-h1_0.conda", remote.records())
 
 
 def test_publishers_at_once_lose_nothing(tmp_path, remote):

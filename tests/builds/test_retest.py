@@ -64,6 +64,7 @@ def test_it_says_what_ran_and_why_the_rest_did_not(project, tmp_path, with_gpu):
         0,
         "the package has no code for this machine's GPU, 7.5",
     )
+    assert "choose another" in with_gpu("8.6 7.5", package)[1]["kernel"]["why"]
     status, tests = with_gpu("8.6", package)
     assert (status, tests["kernel"]["status"], tests["plain"]["status"]) == (1, "failed", "passed")
 

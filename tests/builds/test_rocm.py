@@ -168,6 +168,18 @@ def test_a_missing_rocm_says_how_to_get_it(tmp_path):
     assert f"there is no hipcc in {tmp_path}/bin" in error and "apt install hipcc" in error
 
 
+def test_a_draft_for_rocm_does_not_turn_cuda_on(tmp_path):
+    project = TestProject(tmp_path, "off").add_tiny()
+    cmake = (
+        'project(x CXX)\noption(USE_CUDA "" OFF)\nif(USE_CUDA)\nenable_language(CUDA)\nendif()\n'
+    )
+    project.write("x/CMakeLists.txt", cmake + "add_library(x k.cu)\ninstall(TARGETS x)\n")
+    project.write("x/k.cu", "")
+    told = project.run("new", "--path", "x", "--rocm", "6.4").stderr
+    assert "does not turn HIP on" in told
+    assert "CUDA" not in (project.root / "recipes/x/recipe.toml").read_text()
+
+
 def test_the_first_rocm_version_of_a_library_takes_nothing_from_its_cuda_files(tmp_path):
     project = TestProject(tmp_path, "off").add_tiny()
     project.append("recipes/tiny/cuda130.toml", 'run_requires = ["cuda-cudart"]\n')

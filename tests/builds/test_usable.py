@@ -241,9 +241,8 @@ def test_a_hidden_gpu_is_no_gpu(monkeypatch, tmp_path, visible, usable):
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     if visible is not None:
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
-    toolkit = CUDA.release("13.0")
     monkeypatch.setitem(vars(CUDA), "device_files", [tmp_path])
-    assert (why_no_gpu(toolkit, "linux-64", resolve("8.0", "13.0").runs_on) == "") is usable
+    assert (why_no_gpu(CUDA, resolve("8.0", "13.0").runs_on) == "") is usable
 
 
 @pytest.mark.parametrize(

@@ -121,6 +121,7 @@ def test_each_binary_of_a_wheel_is_told_apart_and_a_broken_one_is_named(inspect)
         ("--files new.co --files broken.co --expect gfx942;gfx90a", 1, "cannot check x/broken.co"),
         ("--files old.co --covers gfx90a:xnack-", 0, ""),
         ("--files old.co --covers gfx90a", 1, "serves gfx90a (MI210)"),
+        ("--files old.co --covers gfx1250", 1, "serves gfx1250 (unknown)"),
         ("--files old.co --covers 8.0", 1, "serves 8.0 (A100)"),
         ("--files broken.co", 2, "x.whl: x/broken.co: cannot read"),
         ("--files *.so", 2, "no binary of"),

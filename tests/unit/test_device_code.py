@@ -13,7 +13,7 @@ def same(header, own, standard=""):
     """N in either text stands for something that differs between the targets."""
 
     def code(number):
-        text = f'# 1 "/cuda/a.h" 1\n{header}\n# 1 "/gcc/include/c++/15/b" 1 3\n{standard}\n'
+        text = f'# 1 "/cuda/a.h" 1\n{header}\n# 1 "/lib/gcc/x/15/include/c++/b" 1 3\n{standard}\n'
         text += f'# 2 "k.cu" 2\n{own}\n'
         return DeviceCode(text.replace("N", number).encode(), lambda folder: folder == b"/cuda")
 
@@ -44,6 +44,10 @@ def same(header, own, standard=""):
         ("template <class T> typename on<sizeof(T) < 8>::type f(T) { N; }", "int k = f(1);"),
         ("""auto a = "}{"; char b = '{'; auto c = R"x({")x"; int f() { N; }""", "int k = f();"),
         ("template <class A> A operator+(A a, A b) { return N; }", "int k;"),
+        ("namespace a1 { int f(); } namespace a2 { int f(); } using namespace aN;", "int k = f();"),
+        ("template <class T> requires (true) int f(T) { return N; }", "int k = f(1);"),
+        ("struct rank; int f(long); int f(int rank) { return N; }", "int k = f(1);"),
+        ("struct rank; int f(long); int f(int a, rank *r = 0) { return N; }", "int k = f(1);"),
         (MULTIPLY, "typedef half number; void k(number *x) { *x = *x * *x; }"),
         (MULTIPLY, "half made(int); void k() { made(1) * made(2); }"),
         (MULTIPLY, "template void k<half>(half *);"),
@@ -68,6 +72,16 @@ def test_a_difference_that_can_be_reached_counts(header, own):
 )
 def test_one_that_cannot_does_not(header, own):
     assert same(header, own)
+
+
+def test_what_cicc_itself_decides_counts():
+    assert not same("", 'int k = __nvvm_reflect("__CUDA_ARCH");')
+
+
+def test_another_librarys_folder_is_not_the_standard_one():
+    text = '# 1 "/cuda/a.h" 1\nint f() { return N; }\n# 1 "lib/include/c++/b" 1 3\nint k = f();\n'
+    one, other = (DeviceCode(text.replace("N", n).encode(), b"/cuda".__eq__) for n in "12")
+    assert not one.equals(other)
 
 
 def test_the_standard_library_reaches_nothing_but_must_be_equal():

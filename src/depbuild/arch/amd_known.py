@@ -98,11 +98,14 @@ def rocm_release(rocm: str) -> RocmRelease:
 
 
 def amd_coverage(targets: Iterable[Gfx]) -> dict[str, str]:
-    """For every known GPU: "cubin" (machine code), "none", or the modes in which it is served."""
+    """For every known GPU, and any other that is named: "cubin" (machine code), "none", or the
+    modes in which it is served.
+    """
     served: dict[str, Modes] = dict.fromkeys((gpu.capability for gpu in amd_gpus()), frozenset())
     for target in targets:
-        for gpu in members_of(target.processor):
-            served[gpu.capability] |= _modes_with(target.features)
+        known = [gpu.capability for gpu in members_of(target.processor)]
+        for name in known or [target.processor]:
+            served[name] = served.get(name, frozenset()) | _modes_with(target.features)
     return {name: service_in(modes) for name, modes in served.items()}
 
 

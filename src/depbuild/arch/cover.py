@@ -46,8 +46,15 @@ def worst(services: Sequence[str]) -> str:
     return service_in(frozenset.intersection(*map(modes_of, services)))
 
 
-def all_gpus() -> tuple[AnyGpu, ...]:
-    return (*gpus(), *amd_gpus())
+def all_gpus(*covers: Mapping[str, str]) -> tuple[AnyGpu, ...]:
+    """With those of AMD's that are newer than our data, but that these coverages name."""
+    known = {gpu.capability for gpu in amd_gpus()}
+    newer = {name for cover in covers for name in cover if name.startswith("gfx")} - known
+    return (
+        *gpus(),
+        *amd_gpus(),
+        *(AmdGpu(name, "unknown", (), (), False) for name in sorted(newer)),
+    )
 
 
 def service_of(gpu: AnyGpu, runs_on: Mapping[str, str]) -> str:
@@ -60,7 +67,7 @@ def unserved(
     """The GPUs that one coverage serves and another does not. Embedded ones need aarch64."""
     return [
         gpu
-        for gpu in all_gpus()
+        for gpu in all_gpus(wanted)
         if platform == "linux-aarch64" or not gpu.embedded
         if modes_of(service_of(gpu, wanted)) - modes_of(service_of(gpu, offered))
     ]

@@ -3,7 +3,7 @@
 from depbuild.arch.cover import covered_by_others
 from depbuild.arch.known import Toolkit, data, gpu_of, release
 from depbuild.arch.parse import code_of_list
-from depbuild.arch.target import ArchError, Code, parse_target
+from depbuild.arch.target import ArchError, Code, Target, parse_target
 from depbuild.base.errors import BuildError
 
 
@@ -38,7 +38,7 @@ def code_of_preset(word: str, kit: Toolkit, platform: str) -> Code | None:
         case "pytorch":
             return _pytorch(kit, platform)
         case "native":
-            return _native()
+            return Code.of(present_targets())
     return None
 
 
@@ -53,16 +53,17 @@ def _pytorch(kit: Toolkit, which: str) -> Code:
     return code_of_list(lists[earlier[-1]])
 
 
-def _native() -> Code:
+def present_targets() -> list[Target]:
+    """This machine's GPUs."""
     from depbuild.base.process import output_of
 
     cause = "native means this machine's GPUs, and nvidia-smi reports none"
     fix = "Write the targets out, such as 8.0;9.0, or use portable."
     try:
         answer = output_of(["nvidia-smi", "--query-gpu=compute_cap", "--format=csv,noheader"])
-        code = Code.of(map(parse_target, answer.split()))
+        found = list(map(parse_target, answer.split()))
     except (BuildError, ArchError) as error:
         raise ArchError(f"{cause} ({error.cause})", fix) from error
-    if not code:
+    if not found:
         raise ArchError(cause, fix)
-    return code
+    return found

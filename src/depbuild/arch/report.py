@@ -21,7 +21,7 @@ def coverage_table(runs_on: Mapping[str, str], min_driver: Mapping[str, str] | N
             ", ".join(gpu.products),
             _WORDS.get(service, f"machine code, only in the mode {service}"),
         )
-        for gpu in all_gpus()
+        for gpu in all_gpus(runs_on)
         if (service := runs_on.get(str(gpu.capability)))
     ]
     table = console.table([("GPU", "architecture", "products", "result"), *rows])

@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from depbuild.arch import amd_known, known
-from depbuild.arch.amd_resolver import RocmResolution, resolve_rocm
+from depbuild.arch.amd_resolver import RocmResolution, present_gpus, resolve_rocm
+from depbuild.arch.presets import present_targets
 from depbuild.arch.resolution import Resolution
 from depbuild.arch.resolver import resolve
+from depbuild.arch.target import ArchError
 
 Targets = Resolution | RocmResolution
 
@@ -23,6 +25,15 @@ class Vendor:
 
     def versions(self) -> list[str]:
         return [one.version for one in (known.toolkits() if self == CUDA else amd_known.releases())]
+
+    def present_gpus(self) -> list[str]:
+        """This machine's, as `runs_on` names them. No toolkit need be able to build for them."""
+        if self == ROCM:
+            return list(map(str, present_gpus()))
+        try:
+            return [target.dotted for target in present_targets()]
+        except ArchError:
+            return []
 
     def release(self, version: str) -> "Release":
         """`version` may have a patch level."""

@@ -56,9 +56,9 @@ class Objects:
     def _key(self, command: Command, env: Mapping[str, str]) -> str:
         names = [launcher.TOOLS, *launcher.MORE_WORDS]
         names += [launcher.SHARE_PTX] if command.is_nvcc else []
-        names += launcher.HIP_WORDS if command.compiles_hip else ()
+        variables = {name: env[name] for name in names if env.get(name)}
         where = command.cwd.removeprefix(self._site)
-        return _digest([launcher.LAUNCHER_FORMAT, where, command.words, *map(env.get, names)])
+        return _digest([launcher.LAUNCHER_FORMAT, where, command.words, variables])
 
     def _disk(self, cwd: str) -> Disk:
         if cwd not in self._disks:

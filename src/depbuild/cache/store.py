@@ -53,7 +53,7 @@ class Store:
         if self._failed.acquire(blocking=False):
             console.warn(
                 f"the compiler cache {self._cache} is down, slow, full or not writable; "
-                "building on without it"
+                "going on with what this machine's own has"
             )
             self._cache = self._cache.fallback()
             self._shelf = _shelf_of(self._cache)

@@ -59,7 +59,11 @@ def project_of(package: Path, keep: Path | None) -> Iterator[RecordedProject]:
 
 def record_of(package: Path) -> dict[str, Any]:
     if not package.is_file():
-        raise InputError(f"{package}: no such file", "Name a .conda or .tar.bz2 from dist/.")
+        cause = "not a file" if package.exists() else "no such file"
+        raise InputError(
+            f"{package}: {cause}",
+            "Name a .conda or .tar.bz2 from dist/.",
+        )
     try:
         record: dict[str, Any] = json.loads(read_info(package, "depbuild.json")["depbuild.json"])
         is_newer = record["format"] > PACKAGE_FORMAT

@@ -27,15 +27,17 @@ def summary(
         code = once_linked(one.code, exception or expected.code) if expected else one.code
         groups.setdefault((code, bool(exception)), []).append(one.member)
     counted = [code for code, is_exception in groups if not is_exception]
-    by_vendor, services = defaultdict(list), defaultdict(list)
+    by_vendor = defaultdict(list)
     for code in counted or [code for code, _ in groups] or [Code()]:
         by_vendor[bool(code.gfx)].append(code)
-        for gpu, service in coverage_of(code, cuda).items():
-            services[gpu].append(service)
+    runs_on: dict[str, str] = {}
+    for codes in by_vendor.values():
+        covers = [coverage_of(code, cuda) for code in codes]
+        runs_on |= {gpu: worst([one.get(gpu, "none") for one in covers]) for gpu in covers[0]}
     common = (reduce(operator.and_, codes) for codes in by_vendor.values())
     return {
         **reduce(operator.or_, common).listed(),
-        "runs_on": {gpu: worst(its) for gpu, its in services.items()},
+        "runs_on": runs_on,
         "min_driver": min_driver(cuda) if cuda else None,
         "objects": len(found),
         "groups": [

@@ -43,14 +43,9 @@ EVENTS_FILE = "tmp/events"
 
 # Those from which the compilers take more words, if the library's build sets them.
 MORE_WORDS = (
-    *("CUDAFE_FLAGS", "PTXAS_FLAGS", "INCLUDES"),
+    *("CUDAFE_FLAGS", "NVVM_FLAGS", "OCG_FLAGS", "PTXAS_FLAGS", "INCLUDES", "SYSTEM_INCLUDES"),
     *("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "COMPILER_PATH", "GCC_EXEC_PREFIX"),
-)
-HIP_WORDS = (
-    "HIPCC_COMPILE_FLAGS_APPEND",
-    "HIP_COMPILE_CXX_AS_HIP",
-    "HIP_CLANG_PATH",
-    "DEVICE_LIB_PATH",
+    *("HIPCC_COMPILE_FLAGS_APPEND", "HIP_COMPILE_CXX_AS_HIP", "HIP_CLANG_PATH", "DEVICE_LIB_PATH"),
 )
 
 # Those that the front sets for what it starts.

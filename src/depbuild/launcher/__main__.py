@@ -5,9 +5,13 @@ compile COMPILER WORDS...                     as a cluster's worker calls it
 """
 
 import os
+import signal
 import sys
 
 sys.path.append(os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__)))))
+
+if signal.getsignal(signal.SIGINT) != signal.SIG_IGN:
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # or the threads would go on to nvcc's next steps
 
 try:
     if sys.argv[1] == "front":

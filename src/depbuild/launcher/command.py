@@ -134,6 +134,9 @@ class Command:
             if before not in _TAKES_A_FILE and word not in self.sources
             for piece in word.replace("=", ",").split(",")
         ]
+        # The toolchain's own is a part of every key. A library may name another, or a folder.
+        if (host := option_value(self.words, "-ccbin")) and "/toolchain/bin/" not in host:
+            pieces += [host, f"{host}/gcc"]
         return [piece for piece in pieces if os.path.isfile(os.path.join(self.cwd, piece))]
 
 

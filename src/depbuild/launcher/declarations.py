@@ -21,6 +21,17 @@ _FUNCTION = re.compile(rb"[^(=<]*?((?:\w+\s*::\s*)*)~?\b(\w+)\s*\((?!\s*[*&])")
 _VARIABLE = re.compile(rb"[\w\s*&:]*\b(\w+)\s*(?:\[[^,]*\]\s*)?(?:=[^,]*)?")
 _PROTOTYPE = re.compile(rb"[\w\s*&]+\([\w\s*&,.\[\]]*\)\s*")
 _ALIAS = re.compile(rb"\s*(?:typedef\b[\w\s*&:]*|using\s+\w+\s*=[\w\s*&:]*)")
+_NOT_NAMES = (
+    b"decltype",
+    b"__typeof__",
+    b"__typeof",
+    b"requires",
+    b"sizeof",
+    b"noexcept",
+    b"explicit",
+)
+# A parameter with a default, or the name that follows a type.
+_NOT_TYPES = re.compile(rb"[^,]*=.*|(?<=[\w*&])(?<!const)[\s*&]+\w+(?=\s*[,)])", re.DOTALL)
 
 
 class Declaration:
@@ -33,7 +44,7 @@ class Declaration:
             _PROTOTYPE.fullmatch(head) or _ALIAS.fullmatch(head)
         )
         self.is_class = False
-        self.parameters: set[bytes] = set()  # the words in a free function's brackets
+        self.parameters: set[bytes] = set()  # the types that a free function must be given
         self.names = self._names_in(head) or {ANY}
 
     @cached_property
@@ -49,7 +60,7 @@ class Declaration:
         if rest:
             if before.rstrip().endswith(b"::"):
                 return set(_WORD.findall(before)[-1:])
-            self.parameters = set(_WORD.findall(rest[0]))
+            self.parameters = _types_in(rest[0])
             return {OPERATOR}
         if found := _CLASS.match(before):
             self.is_class = True
@@ -57,11 +68,16 @@ class Declaration:
             return set(_WORD.findall(found[1] + b" " + after))
         if found := _FUNCTION.match(before):
             if not found[1]:
-                self.parameters = set(_WORD.findall(before[found.end() :]))
-            is_a_type = found[2] in (b"decltype", b"__typeof__", b"__typeof")
-            return set() if is_a_type else {found[2], *_WORD.findall(found[1])}
-        found = None if b"enum" in before else _VARIABLE.fullmatch(before)
+                self.parameters = _types_in(before[found.end() :])
+            return set() if found[2] in _NOT_NAMES else {found[2], *_WORD.findall(found[1])}
+        found = (
+            None if re.search(rb"\b(?:enum|namespace)\b", before) else _VARIABLE.fullmatch(before)
+        )
         return {found[1]} if found else set()
+
+
+def _types_in(parameters: bytes) -> set[bytes]:
+    return set(_WORD.findall(_NOT_TYPES.sub(b"", parameters)))
 
 
 _declaration = cache(Declaration)  # so equal texts give one object

@@ -15,8 +15,12 @@ from functools import cache
 from depbuild.launcher.declarations import ANY, OPERATOR, Declaration, declarations_of
 
 _MARKER = re.compile(rb'\n# \d+ "([^"\n]*)".*')
-# It knows nothing of CUDA, yet has variables called `__half`.
-_STANDARD_LIBRARY = re.compile(rb'/include/c\+\+/.*"(?: [12])? 3')
+# GCC's own knows nothing of CUDA, yet has variables called `__half`.
+_STANDARD_LIBRARY = re.compile(
+    rb'(?:/lib/gcc/[^"]*|"/usr)/include/(?:[^/"]+/)?c\+\+/.*" (?:[12] )?3'
+)
+# With these, cicc itself chooses by the target.
+_ASK_CICC = (b"__nvvm_reflect", b"__NV_THREAD_SCOPE_CLUSTER")
 
 
 class DeviceCode:
@@ -37,6 +41,8 @@ class DeviceCode:
 
     def equals(self, other: "DeviceCode") -> bool:
         if self._outside != other._outside or not self._outside:
+            return False
+        if any(word in self._own for word in _ASK_CICC):
             return False
         ours, theirs = self._toolkit(), other._toolkit()
         own = declarations_of(self._own)

@@ -32,6 +32,7 @@ def can_be_cut(command: Command, step: NvccStep, folder: str) -> bool:
         command.is_portable
         and not os.path.isabs(command.words[0])  # the system's compiler need not be GCC
         and re.fullmatch(r"[ !#-\[\]-~]*", folder) is not None  # it goes into two kinds of quotes
+        and not command.files_named()  # its key would lack them
         and step.is_host_compile
         and "-c" in step.words
         and bool(step.files_in(folder))

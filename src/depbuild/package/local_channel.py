@@ -25,7 +25,7 @@ from depbuild.base.files import locked, replacing, sha256_of, write_whole
 Records = dict[str, dict[str, Any]]  # by file name
 RECIPE_KEY = "depbuild_recipe"  # in the record of a package that is not named after its recipe
 SECTIONS = {".tar.bz2": "packages", ".conda": "packages.conda"}
-SOLVER_RESOLUTION_MS = 1000  # libsolv compares whole seconds
+_SOLVER_RESOLUTION_MS = 1000  # libsolv compares whole seconds
 _NEEDED = {"name": str, "version": str, "build": str, "sha256": str, "size": int, "timestamp": int}
 
 
@@ -70,7 +70,7 @@ class Channel:
             if changed:
                 recipe = recipe_of(records[packages[0].name])
                 others = [row["timestamp"] for row in records.values() if recipe_of(row) == recipe]
-                now = max(time.time_ns() // 10**6, max(others) + SOLVER_RESOLUTION_MS)
+                now = max(time.time_ns() // 10**6, max(others) + _SOLVER_RESOLUTION_MS)
                 for package in packages:
                     records[package.name]["timestamp"] = now
                     # The order can then be recovered if repodata.json is lost.
@@ -131,7 +131,7 @@ def is_current(name: str, records: Records) -> bool:
     """Whether a file is listed, and was made current after every other build of its recipe."""
     own = records.get(name)
     return own is not None and all(
-        row["timestamp"] // SOLVER_RESOLUTION_MS < own["timestamp"] // SOLVER_RESOLUTION_MS
+        row["timestamp"] // _SOLVER_RESOLUTION_MS < own["timestamp"] // _SOLVER_RESOLUTION_MS
         for row in records.values()
         if recipe_of(row) == recipe_of(own)
         and (row["version"], row["build"]) != (own["version"], own["build"])

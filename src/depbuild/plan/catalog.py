@@ -16,7 +16,7 @@ from depbuild.recipe.model import Recipe
 from depbuild.recipe.project import Project, RecipeFiles
 from depbuild.recipe.shape import REQUIRED
 
-_TOOLKIT = re.compile(r"(?<![a-z0-9])(cuda(?=\d{3})|rocm)(\d\d?)(\d)(?![a-z0-9])")
+_TOOLKIT = re.compile(r"(?<![a-z0-9])(cuda(?=\d{3})|rocm)([5-9]|\d\d)(\d\d?)(?![a-z0-9])")
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,7 +11,6 @@ from depbuild.base import console
 from depbuild.base.errors import BuildError, InputError
 from depbuild.package.local_channel import (
     SECTIONS,
-    SOLVER_RESOLUTION_MS,
     Channel,
     Records,
     is_current,
@@ -21,6 +20,7 @@ from depbuild.package.local_channel import (
 from depbuild.publishing.destination import Destination
 
 _INDEX = "repodata.json"
+_MOST_SENDS = 5
 # Other indexers derive these from the index. Clients prefer them, and would miss our packages.
 _DERIVED = (
     *(f"{_INDEX}.{ending}" for ending in ("zst", "bz2")),
@@ -34,8 +34,12 @@ class Build:
     record: dict[str, Any]
 
     @property
+    def platform(self) -> str:
+        return self.file.parent.name
+
+    @property
     def name(self) -> str:
-        return f"{self.file.parent.name}/{self.file.name}"
+        return f"{self.platform}/{self.file.name}"
 
     @property
     def fixed_name(self) -> str | None:
@@ -65,42 +69,51 @@ def publish(
     fixed_names: bool,
     dry_run: bool,
 ) -> dict[str, str]:
-    """For each file's name: "added", "made current", "replaced" or "there"."""
+    """For each file's name: "added", "made current", "replaced", "removed" or "there"."""
     by_platform: dict[str, list[Build]] = {}
     for build in builds:
-        by_platform.setdefault(build.file.parent.name, []).append(build)
+        by_platform.setdefault(build.platform, []).append(build)
     copies = _fixed_names(builds) if fixed_names else {}
     # Every refusal comes before the first write.
-    listed = {sub: _records(_parsed(sub, to.read(f"{sub}/{_INDEX}"))) for sub in by_platform}
-    missing = [one for one in builds if not _is_there(one, to, listed[one.file.parent.name])]
+    listed = {sub: _listed(to, sub) for sub in by_platform}
+    missing = [one for one in builds if not _is_there(one, to, listed[one.platform])]
+    done = {one.name: _change(one, one in missing, listed[one.platform]) for one in builds}
+    derived = [f"{sub}/{name}" for sub in by_platform for name in _DERIVED]
+    derived = [name for name in derived if to.size_of(name) is not None]
+    done |= dict.fromkeys(derived, "removed")
 
-    done = {one.name: _change(one, one in missing, listed[one.file.parent.name]) for one in builds}
-    for name, build in copies.items():
-        before = _sha256_at(to, name)
-        done[name] = {None: "added", build.record["sha256"]: "there"}.get(before, "replaced")
-    if dry_run:
-        return done
-
-    for build in missing:
-        console.say(f"sending {build.name}")
-        if not to.put(build.name, build.file, replace=False):  # another publisher was quicker
-            _is_there(build, to, {})
-    to.update(f"noarch/{_INDEX}", lambda old: None if old else repodata_text("noarch", {}).encode())
-    for sub, own in by_platform.items():
-        for name in (f"{sub}/{one}" for one in _DERIVED if to.size_of(f"{sub}/{one}")):
-            console.warn(f"removing {name}, which another indexer made and nothing would renew")
+    if not dry_run:
+        for build in missing:
+            console.say(f"sending {build.name}")
+            _send(build, to)
+        empty = repodata_text("noarch", {}).encode()
+        to.update(f"noarch/{_INDEX}", lambda old: None if old else empty)
+        for name in derived:
             to.remove(name)
-        to.update(f"{sub}/{_INDEX}", partial(_with, sub, own))
+        for sub, own in by_platform.items():
+            to.update(f"{sub}/{_INDEX}", partial(_with, sub, own))
     for name, build in copies.items():
-        if done[name] != "there":
-            to.put(name, build.file, replace=True)
+        if _would_lead(build, _listed(to, build.platform)):  # else a later build has that name
+            before = _sha256_at(to, name)
+            done[name] = {None: "added", build.record["sha256"]: "there"}.get(before, "replaced")
+            if not (dry_run or done[name] == "there" or to.put(name, build.file, replace=True)):
+                raise BuildError(f"another publisher is writing {name}", "Publish again.")
     return done
 
 
+def _send(build: Build, to: Destination) -> None:
+    """A write that loses to another's does not prove that the other succeeded."""
+    for _ in range(_MOST_SENDS):
+        if to.put(build.name, build.file, replace=False) or _is_there(build, to, {}):
+            return
+    raise BuildError(f"other publishers keep writing {build.name}", "Publish again.")
+
+
 def _change(build: Build, is_missing: bool, listed: Records) -> str:
-    if is_missing or not (row := listed.get(build.file.name)):
+    if is_missing or build.file.name not in listed:
         return "added"
-    return "there" if _timestamp(build, listed) == row["timestamp"] else "made current"
+    moves = _would_lead(build, listed) and not _leads(listed[build.file.name], listed)
+    return "made current" if moves else "there"
 
 
 def _fixed_names(builds: list[Build]) -> dict[str, Build]:
@@ -147,28 +160,33 @@ def _with(sub: str, builds: list[Build], old: bytes | None) -> bytes | None:
     for build in builds:
         name = build.file.name
         section = next(key for ending, key in SECTIONS.items() if name.endswith(ending))
-        row = records.get(name, build.record) | {"timestamp": _timestamp(build, records)}
-        index.setdefault(section, {})[name] = row
+        index.setdefault(section, {})[name] = _row(build, records)
     if old and index == json.loads(old):
         return None
     return (json.dumps(index, indent=1, sort_keys=True) + "\n").encode()
 
 
-def _timestamp(build: Build, records: Records) -> int:
-    """When it became current in dist/. So of two publishers the later build wins, in any order.
+def _row(build: Build, records: Records) -> dict[str, Any]:
+    """Dated by when it last became current in a dist/. So the later build wins, in any order."""
+    row = records.get(build.file.name, build.record)
+    return row | {"timestamp": max(row["timestamp"], build.record["timestamp"])}
 
-    One that leads the channel already stays as it is, though a fresh dist/ dates it anew.
-    """
-    if not (row := records.get(build.file.name)):
-        return int(build.record["timestamp"])
-    rivals = [
-        other["timestamp"]
+
+def _would_lead(build: Build, records: Records) -> bool:
+    return _leads(_row(build, records), records)
+
+
+def _leads(row: dict[str, Any], records: Records) -> bool:
+    return all(
+        other["timestamp"] <= row["timestamp"]
         for other in records.values()
-        if recipe_of(other) == recipe_of(row)
-        and (other.get("version"), other.get("build")) != (row.get("version"), row.get("build"))
-    ]
-    leads = row["timestamp"] >= max(rivals, default=0) + SOLVER_RESOLUTION_MS
-    return int(row["timestamp"] if leads else max(row["timestamp"], build.record["timestamp"]))
+        if (recipe_of(other), other.get("version")) == (recipe_of(row), row.get("version"))
+        and other.get("build") != row.get("build")
+    )
+
+
+def _listed(to: Destination, sub: str) -> Records:
+    return _records(_parsed(sub, to.read(f"{sub}/{_INDEX}")))
 
 
 def _parsed(sub: str, text: bytes | None) -> dict[str, Any]:

@@ -75,7 +75,7 @@ class Night:
         covers = [row.outcome.runs_on for row in self.rows]
         return [
             gpu
-            for gpu in all_gpus()
+            for gpu in all_gpus(*covers)
             if (on_arm or not gpu.embedded)
             and any(service_of(gpu, cover) != "none" for cover in covers)
         ]

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import tomlkit
 
-from depbuild.arch.vendor import Release
+from depbuild.arch.vendor import CUDA, Release
 from depbuild.base import console, settings
 from depbuild.base.errors import BuildError, DepbuildError, InputError
 from depbuild.base.urls import without_credentials
@@ -55,6 +55,8 @@ def add_library(
     checked(files, contents(given))  # every mistake that shows without the download
     with tempfile.TemporaryDirectory() as scratch:
         found = draft_of(project, origin, _obtained(origin, Path(scratch, "source")), license)
+    if release_in(own_keys).vendor != CUDA:
+        _drop_cudas(found)
     try:
         added = written(found.guesses)
     except BuildError:  # a wrong guess must not cost the whole draft
@@ -70,6 +72,22 @@ def add_library(
     for note in found.to_do:
         console.warn(f"{files.shown(files.shared)}: {note}")
     return added
+
+
+def _drop_cudas(found: Findings) -> None:
+    """The guesses know only CUDA's switches, lists of targets and packages."""
+
+    def is_cudas(text: str) -> bool:
+        return bool(re.search(r"(?i)cuda|nvcc|nv_sm|cubins|\bptx", text))
+
+    found.guesses = [
+        guess
+        for guess in found.guesses
+        if not (guess.why and (guess.key.endswith("requires") or is_cudas(repr(guess))))
+        or guess.key in ("version", "license", "license_file", "system", "directory", "commands")
+    ]
+    found.to_do = [note for note in found.to_do if not is_cudas(note)]
+    found.to_do.append("the draft does not turn HIP on: add the library's own switch for that")
 
 
 def draft_of(project: Project, origin: Origin, source: Obtained, license: str | None) -> Findings:

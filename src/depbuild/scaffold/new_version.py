@@ -1,6 +1,7 @@
 """A library's file for one more toolkit, made from that of the nearest."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -129,6 +130,12 @@ def libraries_in_order(project: Project) -> list[str]:
 
 
 def _with_option(error: InputError) -> InputError:
+    if re.search(r"'(nv_sm|cubins|ptx|cuda|gfx|rocm)' is undefined", error.cause):
+        fix = (
+            "Only the other vendor's recipes have it. Put it behind a test such as "
+            "{% if rocm is defined %}, or write the new file by hand, with its own patches."
+        )
+        return InputError(error.cause, fix)
     if not error.cause.partition(": ")[2].startswith(("archs:", "archs.")):
         return error
     skip = ", or add --skip-unsupported" if "skip_unsupported" in error.fix else ""

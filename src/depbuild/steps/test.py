@@ -87,7 +87,7 @@ def try_package(
         env["PATH"] = os.pathsep.join([*(f"{one}/bin" for one in prefixes), env["PATH"]])
         name = plan.toolkit.vendor.visible_devices
         env |= {name: os.environ[name]} if name in os.environ else {}
-        ctest.run(plan, site, env, why_no_gpu(plan.toolkit, plan.platform, runs_on), results)
+        ctest.run(plan, site, env, why_no_gpu(plan.toolkit.vendor, runs_on), results)
     remove(site.root)  # it may be gigabytes; after a failure it stays, to be looked at
 
 

@@ -4,22 +4,20 @@ import os
 import re
 from collections.abc import Mapping
 
-from depbuild.arch import ArchError
-from depbuild.arch.vendor import Release
+from depbuild.arch.vendor import Vendor
 
 
-def why_no_gpu(toolkit: Release, platform: str, runs_on: Mapping[str, str]) -> str:
+def why_no_gpu(vendor: Vendor, runs_on: Mapping[str, str]) -> str:
     """Empty if it has."""
-    vendor = toolkit.vendor
+    chosen = os.environ.get(vendor.visible_devices)
     # A runtime sees no GPU from the first entry on that is not one, such as "" or -1.
-    if not re.match(r"\s*(\d|GPU-|MIG-)", os.environ.get(vendor.visible_devices, "0")):
+    if chosen is not None and not re.match(r"\s*(\d|GPU-|MIG-)", chosen):
         return f"{vendor.visible_devices} hides every GPU"
-    if not any(map(os.path.exists, vendor.device_files)):
+    if not (any(map(os.path.exists, vendor.device_files)) and (gpus := vendor.present_gpus())):
         return f"this machine has no GPU for {vendor.title}"
-    try:
-        present = toolkit.resolve("native", platform=platform).code
-    except ArchError as error:
-        return error.cause
-    gpus = [*(target.dotted for target in sorted(present.cubins)), *map(str, sorted(present.gfx))]
     lacking = [gpu for gpu in gpus if runs_on.get(gpu, "none") == "none"]
-    return f"the package has no code for this machine's GPU, {lacking[0]}" if lacking else ""
+    # The runtime numbers GPUs in an order of its own, so a user's choice among them is believed.
+    if not lacking or (chosen and lacking != gpus):
+        return ""
+    choose = f"; choose another in {vendor.visible_devices}" if lacking != gpus else ""
+    return f"the package has no code for this machine's GPU, {lacking[0]}{choose}"
