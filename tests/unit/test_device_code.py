@@ -68,6 +68,7 @@ def test_a_difference_that_can_be_reached_counts(header, own):
         ("template <class T> typename on<sizeof(T) >= 8>::type f(T) { N; }", "int k = sizeof(k);"),
         (MULTIPLY, 'typedef half number; extern "C" void scale(number *x); int k = 2 * 3;'),
         (OVERLOAD, "void k(int *x) { add(x); }"),
+        (HALF + "half &operator+=(half &a, half b) { return N; }", "void k(int x) { x += 1; }"),
     ],
 )
 def test_one_that_cannot_does_not(header, own):
@@ -87,3 +88,7 @@ def test_another_librarys_folder_is_not_the_standard_one():
 def test_the_standard_library_reaches_nothing_but_must_be_equal():
     assert same(MULTIPLY, "int k = search();", "int search() { int half = 1; return half; }")
     assert not same("", "int k;", "int search() { return N; }")
+
+
+def test_a_text_without_line_markers_is_never_shared():
+    assert not DeviceCode(b"int k;", bool).equals(DeviceCode(b"int k;", bool))

@@ -60,7 +60,7 @@ class Declaration:
         if rest:
             if before.rstrip().endswith(b"::"):
                 return set(_WORD.findall(before)[-1:])
-            self.parameters = _types_in(rest[0])
+            self.parameters = _types_in(rest[0].partition(b"(")[2])
             return {OPERATOR}
         if found := _CLASS.match(before):
             self.is_class = True

@@ -30,7 +30,7 @@ class DeviceCode:
         self._headers: dict[bytes, list[bytes]] = defaultdict(list)
         own, is_toolkits = [], cache(is_toolkits)
         markers = list(_MARKER.finditer(text := b"\n" + text))
-        for marker, end in zip(markers, [*(m.start() for m in markers[1:]), None], strict=True):
+        for marker, end in zip(markers, [*(m.start() for m in markers[1:]), None], strict=False):
             piece = text[marker.end() : end]
             if is_toolkits(os.path.dirname(marker[1])):
                 self._headers[marker[1]].append(piece)
