@@ -155,7 +155,7 @@ class Run:
         return found
 
     def _one_fewer(self) -> str:
-        """A list that no earlier case has built, so that ccache cannot answer for it."""
+        """A list that no earlier case has built, so that the file cache cannot answer for it."""
         archs = self._library.archs
         return (archs if ";" in archs else self._library.one_more).partition(";")[2]
 

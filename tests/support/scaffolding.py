@@ -14,7 +14,6 @@ from depbuild.recipe.project import Project
 PACKAGES = {
     "cmake": ["4.1.0"],
     "ninja": ["1.13.0"],
-    "ccache": ["4.13"],
     "patchelf": ["0.17"],
     "zlib": ["1.3"],
     "cuda-version": ["12.0", "12.3", "12.8", "13.0", "13.2"],

@@ -1,12 +1,14 @@
-"""Packing the stage with conda-package-handling, into the same bytes every time.
+"""Packing the stage, into the same bytes every time.
 
-Each format is packed by a process of its own: the library changes the working directory, and
-orders a .tar.bz2 by Python's hash seed.
+Each format is packed by a process of its own: conda-package-handling changes the working
+directory, and orders files by Python's hash seed.
 """
 
 import os
 import shutil
 import sys
+import tarfile
+import tempfile
 import time
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
@@ -15,6 +17,7 @@ from pathlib import Path
 from depbuild.base.errors import explained
 from depbuild.base.process import WORK_MARKER, output_of
 from depbuild.base.settings import DEFAULT_EPOCH
+from depbuild.package import bzip2
 from depbuild.recipe.work import Work
 
 # Level 19, the library's default, takes 24 times as long for a file that is 12% smaller.
@@ -22,7 +25,7 @@ ZSTD_LEVEL = 10
 ZSTD_THREADS = 2  # the bytes are the same for any number above 0
 
 
-def pack(work: Work, names: list[str], epoch: int) -> None:
+def pack(work: Work, names: list[str], epoch: int, jobs: int) -> None:
     for name in _members(work.stage):
         path = work.stage / name
         if path.is_symlink():
@@ -34,7 +37,7 @@ def pack(work: Work, names: list[str], epoch: int) -> None:
 
     def pack_one(name: str) -> None:
         command = [sys.executable, "-P", "-m", __name__, str(work.stage), str(work.packages / name)]
-        output_of([*command, str(epoch)], env=environment)
+        output_of([*command, str(epoch), str(jobs)], env=environment)
 
     with ThreadPoolExecutor(len(names)) as pool:
         list(pool.map(pack_one, names))
@@ -51,12 +54,22 @@ def _members(stage: Path) -> list[str]:
     return sorted(str(p.relative_to(stage)) for p in paths if p.is_symlink() or not p.is_dir())
 
 
-def _pack_here(stage: Path, package: Path, epoch: int) -> None:
+def _pack_tar_bz2(stage: Path, package: Path, jobs: int) -> None:
+    def ownerless(member: tarfile.TarInfo) -> tarfile.TarInfo:
+        return member.replace(uid=0, gid=0, uname="", gname="")
+
+    with tempfile.TemporaryFile(dir=package.parent) as plain, package.open("wb") as target:
+        with tarfile.open(fileobj=plain, mode="w") as tar:
+            # With info/ first, a reader of the metadata can stop early.
+            for name in sorted(_members(stage), key=lambda name: not name.startswith("info/")):
+                tar.add(stage / name, name, filter=ownerless)
+        plain.seek(0)
+        bzip2.compress(plain, target, jobs)
+
+
+def _pack_conda(stage: Path, package: Path, epoch: int) -> None:
     from conda_package_handling.api import create
 
-    if package.suffix != ".conda":
-        create(str(stage), _members(stage), str(package))
-        return
     options = {"compression_level": ZSTD_LEVEL, "compression_threads": ZSTD_THREADS}
     create(str(stage), _members(stage), str(package), **options)
     # The library dates the zip's members by the clock, so they are copied with our date.
@@ -71,8 +84,15 @@ def _pack_here(stage: Path, package: Path, epoch: int) -> None:
                     shutil.copyfileobj(source, target, 2**20)
 
 
-if __name__ == "__main__":
+def _main(stage: str, package: str, epoch: str, jobs: str) -> None:
     try:
-        _pack_here(Path(sys.argv[1]), Path(sys.argv[2]), int(sys.argv[3]))
+        if package.endswith(".conda"):
+            _pack_conda(Path(stage), Path(package), int(epoch))
+        else:
+            _pack_tar_bz2(Path(stage), Path(package), int(jobs))
     except OSError as error:
-        sys.exit(f"packing {sys.argv[2]}: {explained(error)}")
+        sys.exit(f"packing {package}: {explained(error)}")
+
+
+if __name__ == "__main__":
+    _main(*sys.argv[1:])

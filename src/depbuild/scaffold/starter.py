@@ -27,7 +27,7 @@ def starter_files(*, has_pyproject: bool) -> dict[str, bytes]:
     found = {}
     for name in tools["hatch"]["build"]["targets"]["wheel"]["force-include"]:
         for path in [origin / name, *sorted((origin / name).rglob("*"))]:
-            if not path.is_dir():
+            if not (path.is_dir() or path.name.startswith("rocm")):  # most machines have none
                 found[path.relative_to(origin).as_posix()] = path.read_bytes()
     del found["pyproject.toml"]
     # Our workflow installs the checkout; a user's must name depbuild. JSON's strings are YAML's.

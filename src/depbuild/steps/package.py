@@ -50,6 +50,7 @@ def run(
 ) -> Packed:
     from depbuild.package.metadata import Origin, write_info
     from depbuild.package.pack import pack
+    from depbuild.toolchain.machine import job_count
 
     toolchain.ensure(supply_of(plan, options))
     licence = plan.recipe.license_file
@@ -62,5 +63,6 @@ def run(
     found = {key: value for key, value in asdict(verified).items() if value or key != "gfx"}
     described = write_info(plan, origin, staged.placeholders, gpu_targets=found)
     remove(plan.work.packages)
-    pack(plan.work, [f"{described.stem}.{ending}" for ending in plan.recipe.formats], plan.epoch)
+    names = [f"{described.stem}.{ending}" for ending in plan.recipe.formats]
+    pack(plan.work, names, plan.epoch, options.jobs or job_count(plan.recipe.memory_per_job))
     return Packed(plan.work.scan(plan.work.packages), described.depends, described.content)
