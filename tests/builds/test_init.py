@@ -32,7 +32,10 @@ def test_a_new_project_has_the_demo_and_nothing_of_ours(empty):
     assert "demo-cuda130" in empty.run("plan").stdout
     assert "no recipe matches" in empty.doit("build", "absent", status=2).stderr
     for folder in ("examples/demo", "recipes/demo", "patches/demo"):
-        assert files_in(empty.root / folder) == files_in(REPOSITORY / folder) - {"rocm52.toml"}
+        assert files_in(empty.root / folder) == files_in(REPOSITORY / folder) - {
+            "rocm52.toml",
+            "rocm52.lock",
+        }
     assert "[project]" not in (empty.root / "pyproject.toml").read_text()
     assert requirement_in(empty.root).startswith("depbuild")
 
