@@ -56,7 +56,7 @@ def _members(stage: Path) -> list[str]:
 
 def _pack_tar_bz2(stage: Path, package: Path, jobs: int) -> None:
     def ownerless(member: tarfile.TarInfo) -> tarfile.TarInfo:
-        return member.replace(uid=0, gid=0, uname="", gname="")
+        return member.replace(uid=0, gid=0, uname="", gname="", deep=False)
 
     with tempfile.TemporaryFile(dir=package.parent) as plain, package.open("wb") as target:
         with tarfile.open(fileobj=plain, mode="w") as tar:
