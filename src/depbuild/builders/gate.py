@@ -48,7 +48,7 @@ class Gate:
             source = os.path.relpath(compile.source, self._site.src)
             self._check_processor(source, compile.line)
             is_for_gpu = f"/{self._site.cmake_compiler.name}" in compile.line
-            if compiler in (words := shlex.split(compile.line) if is_for_gpu else []):
+            if compiler in (words := _words_in(compile.line) if is_for_gpu else []):
                 command = Command(words[words.index(compiler) :], str(self._site.build))
                 if command.takes_targets:
                     for_gpus.append((source, self._with_targets(source, command)))
@@ -113,3 +113,9 @@ class Gate:
             )
         for flag in _BEYOND_BASELINE.findall(line):
             self._doubtful.setdefault(flag, []).append(source)
+
+
+def _words_in(line: str) -> list[str]:
+    """shlex is slow, so it gets only the words that have a quote or an escape."""
+    pieces = re.findall(r"""(?s)(?:[^\s"'\\]+|\\.|"(?:\\.|[^"\\])*"|'[^']*')+""", line)
+    return [shlex.split(one)[0] if re.search(r"""["'\\]""", one) else one for one in pieces]

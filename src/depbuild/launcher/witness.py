@@ -10,6 +10,7 @@ import os
 import time
 from collections.abc import Callable, Mapping
 from hashlib import sha256
+from itertools import chain
 from typing import Any, TypeVar
 
 from depbuild.launcher.spawn import content_of
@@ -33,12 +34,36 @@ class Disk:
         self._known: dict[object, dict[str, tuple[object, Any]]] = {
             learn: {} for learn in (_digest, _listing, _is_file)
         }
+        # Most of a witness is about the toolchain, and most compiles ask it the same.
+        self._locked_digests: dict[str, bytes | None] = {}
+        self._locked_entries: dict[tuple[str, ...], set[str]] = {}
+        self._locked_finds: dict[tuple[object, ...], list[str]] = {}
 
     def digests(self, paths: list[str]) -> list[bytes | None]:
-        return [self._ask(_digest, path) for path in paths]
+        return [self._locked_digests.get(path) or self._digest_of(path) for path in paths]
 
-    def present(self, folder: str, by_first_part: dict[str, list[str]]) -> list[str]:
-        """The paths of those of the names that are files in a folder."""
+    def found_in(self, folders: list[str], by_first_part: dict[str, list[str]]) -> list[str]:
+        """The paths of those of the names that are files in these folders."""
+        locked = tuple(folder for folder in folders if folder.startswith(self.locked))
+        if (entries := self._locked_entries.get(locked)) is None:
+            listings = filter(None, (self._ask(_listing, folder) for folder in locked))
+            entries = self._locked_entries[locked] = {name for one in listings for name in one[0]}
+        asked = {first: names for first, names in by_first_part.items() if first in entries}
+        key = locked, *chain.from_iterable(asked.values())
+        if key not in self._locked_finds:
+            self._locked_finds[key] = [p for one in locked for p in self._present(one, asked)]
+        others = (folder for folder in folders if folder not in locked)
+        return self._locked_finds[key] + [
+            path for folder in others for path in self._present(folder, by_first_part)
+        ]
+
+    def _digest_of(self, path: str) -> bytes | None:
+        digest = self._ask(_digest, path)
+        if path.startswith(self.locked):
+            self._locked_digests[path] = digest
+        return digest
+
+    def _present(self, folder: str, by_first_part: dict[str, list[str]]) -> list[str]:
         if not (listing := self._ask(_listing, folder)):
             return []
         entries, plain_files, precompiled = listing
@@ -55,7 +80,8 @@ class Disk:
         known: tuple[object, _Known | None] | None = self._known[learn].get(path)
         if known and known[0] is None:
             return known[1]
-        stamp, is_settled, whole = None, True, os.path.join(self.cwd, path)
+        stamp, is_settled = None, True
+        whole = path if path.startswith("/") else f"{self.cwd}/{path}"
         try:
             if not path.startswith(self.locked):
                 status = os.stat(whole)
@@ -116,7 +142,7 @@ class Witness:
         if self.names is None:
             up = os.path.relpath(disk.site, disk.cwd)
             return sorted(f"{up}/{name}" for name in files_of(disk.site))
-        return sorted(path for folder in self.folders for path in disk.present(folder, self.names))
+        return sorted(disk.found_in(self.folders, self.names))
 
 
 def files_of(site: str) -> list[str]:

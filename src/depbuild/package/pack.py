@@ -1,7 +1,7 @@
-"""Packing the stage, into the same bytes every time.
+"""Packing the stage as a .conda, and that as a .tar.bz2, into the same bytes every time.
 
-Each format is packed by a process of its own: conda-package-handling changes the working
-directory, and orders files by Python's hash seed.
+Each is done by a process of its own: conda-package-handling changes the working directory, and
+orders files by Python's hash seed.
 """
 
 import os
@@ -11,7 +11,6 @@ import tarfile
 import tempfile
 import time
 import zipfile
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from depbuild.base.errors import explained
@@ -25,7 +24,7 @@ ZSTD_LEVEL = 10
 ZSTD_THREADS = 2  # the bytes are the same for any number above 0
 
 
-def pack(work: Work, names: list[str], epoch: int, jobs: int) -> None:
+def pack(work: Work, stem: str, epoch: int) -> None:
     for name in _members(work.stage):
         path = work.stage / name
         if path.is_symlink():
@@ -33,14 +32,17 @@ def pack(work: Work, names: list[str], epoch: int, jobs: int) -> None:
         elif name.startswith("info/"):  # the rest were settled as they were installed
             settle(path, epoch)
     work.packages.mkdir()
+    _in_own_process(work, work.stage, work.packages / f"{stem}.conda", epoch)
+
+
+def repack(work: Work, conda: Path, jobs: int) -> None:
+    """Put a .tar.bz2 with the same members beside it."""
+    _in_own_process(work, conda, conda.with_suffix(".tar.bz2"), jobs)
+
+
+def _in_own_process(work: Work, *words: Path | int) -> None:
     environment = os.environ | {"PYTHONHASHSEED": "0", WORK_MARKER: str(work.sites)}
-
-    def pack_one(name: str) -> None:
-        command = [sys.executable, "-P", "-m", __name__, str(work.stage), str(work.packages / name)]
-        output_of([*command, str(epoch), str(jobs)], env=environment)
-
-    with ThreadPoolExecutor(len(names)) as pool:
-        list(pool.map(pack_one, names))
+    output_of([sys.executable, "-P", "-m", __name__, *map(str, words)], env=environment)
 
 
 def settle(file: Path, epoch: int) -> None:
@@ -54,15 +56,14 @@ def _members(stage: Path) -> list[str]:
     return sorted(str(p.relative_to(stage)) for p in paths if p.is_symlink() or not p.is_dir())
 
 
-def _pack_tar_bz2(stage: Path, package: Path, jobs: int) -> None:
-    def ownerless(member: tarfile.TarInfo) -> tarfile.TarInfo:
-        return member.replace(uid=0, gid=0, uname="", gname="", deep=False)
+def _pack_tar_bz2(conda: Path, package: Path, jobs: int) -> None:
+    from conda_package_streaming.package_streaming import stream_conda_component
 
     with tempfile.TemporaryFile(dir=package.parent) as plain, package.open("wb") as target:
         with tarfile.open(fileobj=plain, mode="w") as tar:
-            # With info/ first, a reader of the metadata can stop early.
-            for name in sorted(_members(stage), key=lambda name: not name.startswith("info/")):
-                tar.add(stage / name, name, filter=ownerless)
+            for component in ("info", "pkg"):  # so a reader of the metadata can stop early
+                for archive, member in stream_conda_component(conda, component=component):
+                    tar.addfile(member, archive.extractfile(member) if member.isfile() else None)
         plain.seek(0)
         bzip2.compress(plain, target, jobs)
 
@@ -84,15 +85,9 @@ def _pack_conda(stage: Path, package: Path, epoch: int) -> None:
                     shutil.copyfileobj(source, target, 2**20)
 
 
-def _main(stage: str, package: str, epoch: str, jobs: str) -> None:
-    try:
-        if package.endswith(".conda"):
-            _pack_conda(Path(stage), Path(package), int(epoch))
-        else:
-            _pack_tar_bz2(Path(stage), Path(package), int(jobs))
-    except OSError as error:
-        sys.exit(f"packing {package}: {explained(error)}")
-
-
 if __name__ == "__main__":
-    _main(*sys.argv[1:])
+    write = _pack_conda if sys.argv[2].endswith(".conda") else _pack_tar_bz2
+    try:
+        write(Path(sys.argv[1]), Path(sys.argv[2]), int(sys.argv[3]))
+    except OSError as error:
+        sys.exit(f"packing {sys.argv[2]}: {explained(error)}")

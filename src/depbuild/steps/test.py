@@ -39,15 +39,27 @@ def inputs(plan: Plan) -> Inputs:
 
 
 def faults(plan: Plan, options: Options, result: Tested) -> list[str]:
-    return []
+    whole = result.files.items() <= plan.work.scan(plan.work.packages).items()
+    return [] if whole else ["the packed files are missing or were changed"]
 
 
 def run(
     plan: Plan, options: Options, toolchain: Toolchain, verified: Verified, packed: Packed
 ) -> Tested:
-    package = plan.work.packages / min(packed.files)
-    try_package(plan, options, toolchain, package, verified.runs_on, [])
-    return Tested(packed.files)
+    from concurrent.futures import ThreadPoolExecutor
+
+    from depbuild.package.pack import repack
+    from depbuild.toolchain.machine import job_count
+
+    package, formats = plan.work.packages / min(packed.files), plan.recipe.formats
+    jobs = options.jobs or job_count(plan.recipe.memory_per_job)
+    with ThreadPoolExecutor() as pool:  # bzip2 is slow, and a test leaves cores idle
+        repacking = pool.submit(repack, plan.work, package, jobs) if "tar.bz2" in formats else None
+        try_package(plan, options, toolchain, package, verified.runs_on, [])
+        if repacking:
+            repacking.result()
+    files = plan.work.scan(plan.work.packages)
+    return Tested({name: files[name] for name in sorted(files) if name.endswith((*formats,))})
 
 
 def try_package(
