@@ -18,12 +18,19 @@ def refused(project, kib, *words):
     return told
 
 
-@pytest.mark.parametrize(("kib", "file"), [(0, "plan.memo"), (12, "doit.db"), (100, "")])
+@pytest.mark.parametrize(("kib", "file"), [(0, "plan.memo"), (100, "")])
 def test_depbuilds_own_files(project, kib, file):
     project.write("tiny/large", os.urandom(200 * 1024))
     assert file in refused(project, kib, "build", NAME)
     project.add_doit().doit(f"{NAME}:patch")
     assert (project.work / "src/large").read_bytes() == (project.source / "large").read_bytes()
+
+
+def test_doits_state(project):
+    project.build()  # leaves the plan's memo, which is as large
+    (project.root / "build/doit.db").unlink()
+    assert "doit.db" in refused(project, 4, "build", NAME)
+    project.build()
 
 
 def test_a_program_that_does_not_say_why_it_failed(project):

@@ -87,7 +87,9 @@ def test_a_recipe_carries_times_for_a_first_build(project):
         error = project.build(name=name, status=2)["error"]
         assert f"recipes/carried/times.json: {cause}" in error
 
-    file.write_text('\ufeff{"src/shift.cu": 1, "src/answer.cpp": 9,\r\n"src/scale.cu": 0.5}')
+    others = "".join(f'"src/of/a/large/library/{number}.cu": 1,\r\n' for number in range(9000))
+    ours = '"src/shift.cu": 1, "src/answer.cpp": 9, "src/scale.cu": 0.5'
+    file.write_text(f"\ufeff{{{others}{ours}}}")
     project.build("--jobs", "1", name=name)
     assert started(project, name) == ["answer.cpp.o", "shift.cu.o", "scale.cu.o"]
 

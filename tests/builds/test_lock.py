@@ -12,7 +12,7 @@ def here(tmp_path, monkeypatch, capsys):
 
 
 def test_it_shows_what_moved_and_writes_only_then(here):
-    assert "locked 9 packages" in here.call("lock", "tiny-cuda130").out
+    assert "locked 8 packages" in here.call("lock", "tiny-cuda130").out
     inode = (here.root / LOCK).stat().st_ino
     assert "nothing moved" in here.call("lock", "tiny-*").out
     assert (here.root / LOCK).stat().st_ino == inode

@@ -5,8 +5,9 @@ import shlex
 import subprocess
 
 import pytest
+from support.binaries import read_file
 
-from depbuild import arch, gpucode
+from depbuild import arch
 from depbuild.arch.cover import linkable
 from depbuild.arch.flags import code_of_command
 from depbuild.arch.target import Code
@@ -45,7 +46,7 @@ def test_nvcc_compiles_every_target_and_offers_no_other(cuda, share, toolchain, 
     for group in filter(None, [set(targets) - set(families), families]):
         answer = arch.resolve([t.dotted for t in group], cuda, share_ptx=thresholds)
         nvcc(prefix, tmp_path, "-fatbin", *answer.nv_sm)
-        [found] = gpucode.read_file(tmp_path / "k.fatbin", prefix / "bin/cuobjdump")
+        [found] = read_file(tmp_path / "k.fatbin", prefix / "bin/cuobjdump")
         assert found.code == Code.of(group)
 
 

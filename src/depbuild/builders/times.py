@@ -15,7 +15,6 @@ from depbuild.base import settings
 from depbuild.base.errors import InputError
 from depbuild.base.files import read_state, write_state
 from depbuild.launcher.witness import files_of
-from depbuild.recipe.document import read_text
 from depbuild.recipe.project import RecipeFiles
 
 # A guess for a file that has no time yet. Only the order matters.
@@ -65,7 +64,9 @@ def carried_by(files: RecipeFiles) -> dict[str, float]:
         return {}
     shown, fix = files.shown(files.times), f"Remove it, or run `depbuild times {files.name}`."
     try:
-        times = json.loads(read_text(files.times, shown), parse_int=float)
+        times = json.loads(files.times.read_bytes(), parse_int=float)
+    except OSError as error:
+        raise InputError(f"{shown}: {error.strerror}", fix) from None
     except (ValueError, RecursionError) as error:
         raise InputError(f"{shown}: is not JSON: {error}", fix) from None
     if not isinstance(times, dict):
