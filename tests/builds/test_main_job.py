@@ -131,6 +131,7 @@ def test_magma_builds_from_a_stand_in(tmp_path, shared_compiler_cache, toolchain
     assert b'ARCH "75-real;90-real"' in project.files(other)["include/magma_config.h"]
 
 
+@pytest.mark.slow
 def test_magma_for_older_pytorch_gets_cmake_3_and_its_patch(tmp_path, shared_compiler_cache):
     project = TestProject(tmp_path, shared_compiler_cache).add_shipped("magma")
     stand_in = REPOSITORY / "tests/data/magma-stand-in"

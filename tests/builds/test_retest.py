@@ -69,6 +69,7 @@ def test_it_says_what_ran_and_why_the_rest_did_not(project, tmp_path, with_gpu):
     assert (status, tests["kernel"]["status"], tests["plain"]["status"]) == (1, "failed", "passed")
 
 
+@pytest.mark.slow
 def test_magmas_solve_checks_its_residual(tmp_path, shared_compiler_cache, with_gpu):
     """The stand-in solves with the test's LAPACK, so the check itself runs without a GPU."""
     project = TestProject(tmp_path / "project", shared_compiler_cache).add_shipped("magma")
