@@ -28,6 +28,7 @@ from rivals import PlainBuild
 from depbuild import arch
 from depbuild.builders.times import carried_by
 from depbuild.cache.compiler_cache import CompilerCache
+from depbuild.recipe.work import Work
 
 Seconds = dict[str, float]  # by source file
 
@@ -136,7 +137,7 @@ def main() -> None:
         with ThreadPoolExecutor() as pool:  # at once, so that the machine's drift falls on both
             running = pool.submit(compile_each, [*weights], rival.out, rival.env)
             (cold, added), plain = cold_and_added(ours, [*weights], args.added), running.result()
-        (built,) = ours.root.glob("build/**/compile/build")
+        built = Work.of(ours.files, trial=bool(args.source)).site("compile") / "build"
         same = total = 0
         for file in rival.out.glob("**/*.cu.o"):
             if (shared := built / file.relative_to(rival.out)).exists():
