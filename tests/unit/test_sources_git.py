@@ -1,3 +1,4 @@
+import errno
 import os
 import random
 import shutil
@@ -13,6 +14,7 @@ from support.source_cache import cache as cache
 from support.source_cache import everything_in, make_read_only, outcome, python
 from support.source_cache import server as server
 
+from depbuild.base import files
 from depbuild.base.errors import BuildError, InputError
 from depbuild.sources.git import export, resolve
 from depbuild.sources.git_mirror import Mirror
@@ -298,6 +300,17 @@ def test_processes_share_a_mirror(upstream, tmp_path):
     processes = [fetching(upstream.url, "main", tmp_path / name) for name in "xyz"]
     assert [outcome(process)[0] for process in processes] == [0, 0, 0]
     assert {(tmp_path / name / "a").read_bytes() for name in "xyz"} == {b"1"}
+
+
+def test_a_folder_that_a_killed_runs_git_still_fills_stops_nothing(upstream, cache, monkeypatch):
+    def remove(path, really=files.remove):
+        if path.name.endswith(".partial"):
+            raise OSError(errno.ENOTEMPTY, "Directory not empty")
+        really(path)
+
+    commit = upstream.commit(a=b"1")
+    monkeypatch.setattr(files, "remove", remove)
+    assert resolve(upstream.url, "main") == commit
 
 
 @pytest.mark.parametrize("kills", [3, pytest.param(30, marks=pytest.mark.slow)])

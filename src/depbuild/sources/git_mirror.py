@@ -78,18 +78,20 @@ class Mirror:
     def _replace(self, refspecs: list[str]) -> None:
         """The old copy stays until the new one is whole."""
         scratch = self.folder.with_name(f".{self.folder.name}.partial")
-        files.remove(scratch)
-        # A killed run's git may still be writing to the path that it was given.
+        # A killed run's git may still be writing there. What stays is tried again the next time.
+        with suppress(OSError):
+            files.remove(scratch)
         fresh = scratch / str(os.getpid())
         fresh.mkdir(parents=True)
         try:
             git_command.create(fresh)
             git_command.fetch(fresh, self.url, refspecs)
             if self.folder.exists():
-                self.folder.rename(scratch / "old")
+                self.folder.rename(fresh.with_suffix(".old"))
             fresh.rename(self.folder)
         finally:
-            files.remove(scratch)
+            with suppress(OSError):
+                files.remove(scratch)
 
 
 class DamagedMirrorError(BuildError):
