@@ -27,10 +27,12 @@ def test_depbuilds_own_files(project, kib, file):
 
 
 def test_doits_state(project):
+    project.write("tiny/large", os.urandom(200 * 1024))
     project.build()  # leaves the plan's memo, which is as large
     (project.root / "build/doit.db").unlink()
     assert "doit.db" in refused(project, 4, "build", NAME)
     project.build()
+    assert (project.work / "src/large").read_bytes() == (project.source / "large").read_bytes()
 
 
 def test_a_program_that_does_not_say_why_it_failed(project):

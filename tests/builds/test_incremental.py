@@ -86,6 +86,12 @@ def test_a_recipe_carries_times_for_a_first_build(project):
         file.write_text(text)
         error = project.build(name=name, status=2)["error"]
         assert f"recipes/carried/times.json: {cause}" in error
+    os.truncate(file, 2**30)
+    assert "times.json: larger than" in project.build(name=name, status=2)["error"]
+    file.unlink()
+    os.mkfifo(file)
+    assert "times.json: no such file" in project.build(name=name, status=2)["error"]
+    file.unlink()
 
     others = "".join(f'"src/of/a/large/library/{number}.cu": 1,\r\n' for number in range(9000))
     ours = '"src/shift.cu": 1, "src/answer.cpp": 9, "src/scale.cu": 0.5'

@@ -15,8 +15,10 @@ from depbuild.base import settings
 from depbuild.base.errors import InputError
 from depbuild.base.files import read_state, write_state
 from depbuild.launcher.witness import files_of
+from depbuild.recipe.document import read_text
 from depbuild.recipe.project import RecipeFiles
 
+MAX_BYTES = 20_000_000
 # A guess for a file that has no time yet. Only the order matters.
 _SECONDS_PER_BYTE = {"gpu": 1e-3, "host": 1e-5}
 
@@ -63,10 +65,9 @@ def carried_by(files: RecipeFiles) -> dict[str, float]:
     if not os.path.lexists(files.times):
         return {}
     shown, fix = files.shown(files.times), f"Remove it, or run `depbuild times {files.name}`."
+    text = read_text(files.times, shown, MAX_BYTES)
     try:
-        times = json.loads(files.times.read_bytes(), parse_int=float)
-    except OSError as error:
-        raise InputError(f"{shown}: {error.strerror}", fix) from None
+        times = json.loads(text.removeprefix("\ufeff"), parse_int=float)
     except (ValueError, RecursionError) as error:
         raise InputError(f"{shown}: is not JSON: {error}", fix) from None
     if not isinstance(times, dict):

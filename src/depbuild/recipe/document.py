@@ -18,14 +18,14 @@ class Decimal(str):
     """A TOML float as it was typed, so that 2.10 is not 2.1."""
 
 
-def read_text(path: Path, shown: str) -> str:
+def read_text(path: Path, shown: str, max_bytes: int = MAX_BYTES) -> str:
     """The file's text, with its BOM and line endings as they are."""
     try:
         if not path.is_file():
             raise InputError(f"{shown}: no such file", "Create it, or mend the link to it.")
-        if path.stat().st_size > MAX_BYTES:
+        if path.stat().st_size > max_bytes:
             raise InputError(
-                f"{shown}: larger than a recipe may be ({MAX_BYTES:,} bytes)",
+                f"{shown}: larger than such a file may be ({max_bytes:,} bytes)",
                 "Check that it is the right file. Long CMake code belongs in a patch.",
             )
         return path.read_bytes().decode()
