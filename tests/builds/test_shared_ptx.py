@@ -23,11 +23,19 @@ def choosing(test, before=""):
     return kernel(f"#if {test}\nx[0] = x[1] * 3;\n#else\nx[0] = x[2] + 5;\n#endif", before)
 
 
+def entries_in(cache):
+    store = Store(CompilerCache(cache))
+    return [store.get("targets", e.parent.name + e.name) for e in cache.glob("targets/*/*")]
+
+
+def comparisons(cache):
+    return sorted(entry for entry in entries_in(cache) if isinstance(entry, bool))
+
+
 def cicc_runs(cache):
     """The target of each, read off the PTX that it left in a cache that was empty."""
-    store = Store(CompilerCache(cache))
-    entries = [store.get("targets", e.parent.name + e.name) for e in cache.glob("targets/*/*")]
-    texts = [text for files, _ in entries for name, text in files.items() if name.endswith(".ptx")]
+    steps = [entry for entry in entries_in(cache) if not isinstance(entry, bool)]
+    texts = [text for files, _ in steps for name, text in files.items() if name.endswith(".ptx")]
     return sorted(re.search(rb"\.target sm_(\w+)", text)[1].decode() for text in texts)
 
 
@@ -115,6 +123,20 @@ def test_any_other_file_runs_cicc_once_for_a_group(tmp_path, locked, cuda, targe
     site.make("nvcc", *flags, "-c", "{src}/k.cu")  # the shared object does not stand for this one
     assert site.events[-1].kind == "local"
     assert cicc_runs(tmp_path / "cache") == sorted(targets.split())
+
+
+def test_two_texts_are_compared_once_and_an_edit_is_compared_anew(tmp_path, locked):
+    cache, sharing = tmp_path / "cache", {"DEPBUILD_SHARE_PTX": "compute_75,compute_80,compute_86"}
+    site = TestSite(tmp_path / "site", locked("13.0"), cache, {"k.cu": choosing("1")})
+    for targets in ((75, 80), (75, 80, 86)):  # 8.0 and 8.6 have one text
+        site.make("nvcc", *gencode(*targets), "-c", "{src}/k.cu", **sharing)
+        assert comparisons(cache) == [True]
+
+    (site.cwd / "../src/k.cu").write_text(choosing("__CUDA_ARCH__ != 860"))  # only 8.6's is new
+    site.make("nvcc", *gencode(*targets), "-c", "{src}/k.cu", **sharing)
+    assert comparisons(cache) == [False, True]
+    assert cicc_runs(cache) == ["75", "86"]
+    assert code_in(site, "out.o") == plain_code(site, *gencode(*targets))
 
 
 def test_a_recipe_needs_no_patch_and_a_new_target_only_runs_ptxas(cold, tmp_path):

@@ -6,7 +6,8 @@
 It starts once for every compile, so it imports only the standard library.
 """
 
-# Raise this when the launcher would give other bytes for the same command. It is in every key.
+# Raise this when the launcher would give other bytes for the same command, as it would with another
+# rule for sharing PTX. It is in every key.
 LAUNCHER_FORMAT = 4
 # GCC and cicc write $PWD into debug information, and this one is the same in every folder.
 ANY_CWD = "/proc/self/cwd"

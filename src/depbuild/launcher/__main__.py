@@ -4,11 +4,13 @@ front SITE COMPILER HOST_COMPILER WORDS...    as the build system calls a compil
 compile COMPILER WORDS...                     as a cluster's worker calls it
 """
 
+import gc
 import os
 import signal
 import sys
 
 sys.path.append(os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__)))))
+gc.disable()  # it is short-lived, and comparing targets' texts makes many objects
 
 if signal.getsignal(signal.SIGINT) != signal.SIG_IGN:
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # or the threads would go on to nvcc's next steps

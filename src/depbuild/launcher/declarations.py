@@ -44,12 +44,17 @@ class Declaration:
             _PROTOTYPE.fullmatch(head) or _ALIAS.fullmatch(head)
         )
         self.is_class = False
-        self.parameters: set[bytes] = set()  # the types that a free function must be given
+        self._parameters = b""
         self.names = self._names_in(head) or {ANY}
 
     @cached_property
     def words(self) -> set[bytes]:
         return set(_WORD.findall(self._text))
+
+    @cached_property
+    def parameters(self) -> set[bytes]:
+        """The types that a free function must be given."""
+        return set(_WORD.findall(_NOT_TYPES.sub(b"", self._parameters)))
 
     def _names_in(self, head: bytes) -> set[bytes]:
         """All by which it can be used; none if we cannot tell."""
@@ -60,7 +65,7 @@ class Declaration:
         if rest:
             if before.rstrip().endswith(b"::"):
                 return set(_WORD.findall(before)[-1:])
-            self.parameters = _types_in(rest[0].partition(b"(")[2])
+            self._parameters = rest[0].partition(b"(")[2]
             return {OPERATOR}
         if found := _CLASS.match(before):
             self.is_class = True
@@ -68,16 +73,12 @@ class Declaration:
             return set(_WORD.findall(found[1] + b" " + after))
         if found := _FUNCTION.match(before):
             if not found[1]:
-                self.parameters = _types_in(before[found.end() :])
+                self._parameters = before[found.end() :]
             return set() if found[2] in _NOT_NAMES else {found[2], *_WORD.findall(found[1])}
         found = (
             None if re.search(rb"\b(?:enum|namespace)\b", before) else _VARIABLE.fullmatch(before)
         )
         return {found[1]} if found else set()
-
-
-def _types_in(parameters: bytes) -> set[bytes]:
-    return set(_WORD.findall(_NOT_TYPES.sub(b"", parameters)))
 
 
 _declaration = cache(Declaration)  # so equal texts give one object

@@ -29,10 +29,11 @@ class DeviceCode:
         self._outside: list[tuple[bytes, bytes]] = []  # each piece with its line marker
         self._headers: dict[bytes, list[bytes]] = defaultdict(list)
         own, is_toolkits = [], cache(is_toolkits)
+        folder_of = cache(os.path.dirname)
         markers = list(_MARKER.finditer(text := b"\n" + text))
         for marker, end in zip(markers, [*(m.start() for m in markers[1:]), None], strict=False):
             piece = text[marker.end() : end]
-            if is_toolkits(os.path.dirname(marker[1])):
+            if is_toolkits(folder_of(marker[1])):
                 self._headers[marker[1]].append(piece)
             elif piece.strip():
                 self._outside.append((marker[0], piece))

@@ -39,7 +39,7 @@ def replay(
     shutil.rmtree(scratch, ignore_errors=True)
     os.mkdir(scratch)
     try:
-        sharing = Sharing(steps, scratch, variables)
+        sharing = Sharing(steps, scratch, variables, tools)
         ran = _Replay(command, steps, stubs, scratch, tools, sharing).run()
         if command.depfile and not ran.status:
             _merge_dependencies(command, lists, command.depfile)

@@ -3,24 +3,29 @@
 import os
 import re
 import threading
+from functools import cache
 
 from depbuild import launcher
 from depbuild.launcher.command import option_value
 from depbuild.launcher.device_code import DeviceCode
 from depbuild.launcher.dryrun import MAKE_MODULE_ID, NvccStep
 from depbuild.launcher.spawn import Ran, content_of, write_file
+from depbuild.launcher.tools import Tools
 
 
 class Sharing:
     """For the steps of one command, each known by its place in the list."""
 
-    def __init__(self, steps: list[NvccStep], folder: str, variables: dict[str, str]) -> None:
+    def __init__(
+        self, steps: list[NvccStep], folder: str, variables: dict[str, str], tools: Tools
+    ) -> None:
+        self._tools = tools
         self._steps = steps
         self._folder = folder
         self._toolkit = os.path.realpath(f"{variables.get('TOP', os.devnull)}/include") + "/"
         self._groups = [group.split(",") for group in os.getenv(launcher.SHARE_PTX, "").split()]
         self._leaders: dict[int, int] = {}
-        self._code: dict[int, DeviceCode] = {}
+        self._code_of = cache(lambda text: DeviceCode(text, self._is_toolkits))
         self._lock = threading.RLock()
 
     def candidates(self, at: int) -> list[int]:
@@ -46,7 +51,7 @@ class Sharing:
         with self._lock:
             if at not in self._leaders:
                 leaders = (one for one in self.candidates(at) if self.leader(one) == one)
-                alike = (one for one in leaders if self._code_of(one).equals(self._code_of(at)))
+                alike = (one for one in leaders if self._have_same_code(one, at))
                 self._leaders[at] = next(alike, at)
             return self._leaders[at]
 
@@ -70,11 +75,15 @@ class Sharing:
         words = (word for word in step.words if word not in (MAKE_MODULE_ID, _target_of(step)))
         return [word.removeprefix(own) for word in words]
 
-    def _code_of(self, at: int) -> DeviceCode:
-        if at not in self._code:
-            (text,) = (path for path in self._steps[at].words if path.endswith(".ii"))
-            self._code[at] = DeviceCode(content_of(text), self._is_toolkits)
-        return self._code[at]
+    def _have_same_code(self, *places: int) -> bool:
+        """Comparing takes a small file as long as cicc, and a new target's text is seldom new."""
+        words = (word for at in places for word in self._steps[at].words)
+        one, other = (content_of(word) for word in words if word.endswith(".ii"))
+        return self._tools.verdict(
+            "same device code",
+            [one, other],
+            lambda: self._code_of(one).equals(self._code_of(other)),
+        )
 
     def _is_toolkits(self, folder: bytes) -> bool:
         name = os.fsdecode(folder)

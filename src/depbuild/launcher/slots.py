@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from depbuild import launcher
 
 POLL_SECONDS = 0.005
+_LONGEST_POLL_SECONDS = 0.1
 
 
 @contextmanager
@@ -24,8 +25,10 @@ def slot() -> Iterator[None]:
     # Only the first in the queue polls, so a build cannot take back the slot that it just freed.
     queue = _opened(folder, f"queue-{count}")
     fcntl.flock(queue, fcntl.LOCK_EX)
+    started = time.monotonic()
     while (taken := _first_free(folder, count)) is None:
-        time.sleep(POLL_SECONDS)
+        # Polling at the shortest pace takes 3% of a core, so a long wait slows it down.
+        time.sleep(min(POLL_SECONDS + (time.monotonic() - started) / 100, _LONGEST_POLL_SECONDS))
     os.close(queue)
     try:
         yield

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from hashlib import sha256
 from itertools import pairwise
 
@@ -46,11 +46,7 @@ class Tools:
         self, step: NvccStep, words: list[str], inputs: dict[str, bytes], outputs: list[str]
     ) -> Ran:
         """A step is these words, where it runs, and these inputs. It may write the `outputs`."""
-        parts: list[object] = [launcher.LAUNCHER_FORMAT, os.environ.get(launcher.TOOLS)]
-        parts += [os.getcwd().removeprefix(self._site), step.tool]
-        parts += [[word.replace(f"-map={self._site}=", "-map==") for word in words[1:]]]
-        parts += [sha256(content).digest() for content in inputs.values()]
-        key = sha256(ascii(parts).encode()).hexdigest()
+        key = self._key(step.tool, words[1:], inputs.values())
         if made := ask(self._site, launcher.CACHE_SOCKET, "get", key):
             if step.tool in PER_TARGET:
                 self.reused.append(step)
@@ -64,6 +60,20 @@ class Tools:
         if made:
             ask(self._site, launcher.CACHE_SOCKET, "put", key, made)
         return ran
+
+    def verdict(self, question: str, inputs: list[bytes], find: Callable[[], bool]) -> bool:
+        """Kept like a step's files. `find` must depend on these inputs alone."""
+        key = self._key(question, [], inputs)
+        if (answer := ask(self._site, launcher.CACHE_SOCKET, "get", key)) is None:
+            ask(self._site, launcher.CACHE_SOCKET, "put", key, answer := find())
+        return bool(answer)
+
+    def _key(self, tool: str, words: list[str], inputs: Iterable[bytes]) -> str:
+        parts: list[object] = [launcher.LAUNCHER_FORMAT, os.environ.get(launcher.TOOLS)]
+        parts += [os.getcwd().removeprefix(self._site), tool]
+        parts += [[word.replace(f"-map={self._site}=", "-map==") for word in words]]
+        parts += [sha256(content).digest() for content in inputs]
+        return sha256(ascii(parts).encode()).hexdigest()
 
     def _elsewhere(
         self, step: NvccStep, inputs: dict[str, bytes], outputs: list[str]
