@@ -1,13 +1,15 @@
 cmake_minimum_required(VERSION 3.18)
 project(magma_test C CXX)
 
-find_package(CUDAToolkit REQUIRED)
 # By the names that PyTorch's build looks for.
 find_path(MAGMA_INCLUDE_DIR magma.h REQUIRED)
 find_library(MAGMA_LIBRARY magma REQUIRED)
 find_library(MAGMA_SPARSE_LIBRARY libmagma_sparse.a REQUIRED)
 find_library(BLAS_LIBRARY blas REQUIRED)
 find_library(LAPACK_LIBRARY lapack REQUIRED)
+# Or it spends seconds looking under each root for CUDA libraries that nothing here links.
+set(CMAKE_FIND_ROOT_PATH_MODE_LIBRARY NEVER)
+find_package(CUDAToolkit REQUIRED)
 
 # As PyTorch does, link the archive into a shared library, with no OpenMP and nothing left undefined.
 add_library(user SHARED as_pytorch.c solve.cpp)
