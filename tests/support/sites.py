@@ -20,13 +20,15 @@ def gencode(*targets):
 class TestSite:
     __test__ = False
 
-    def __init__(self, root, locked, cache, files=(), objects=True):
+    def __init__(self, root, locked, cache, files=(), objects=True, identity="one"):
         """`cache` is the compiler cache's folder, or None. Without `objects`, only of targets."""
-        self.site = Site(root, Toolchain(locked, settings.host_platform(), "one"), 10**9)
+        self.site = Site(root, Toolchain(locked, settings.host_platform(), identity), 10**9)
         self.site.make_anew(Supply())
         self.src, self.cwd = self.site.src, self.site.build
         if objects:
-            served.enter_context(all_cached(self.site, CompilerCache(cache), lambda _, w: w))
+            served.enter_context(
+                all_cached(self.site, CompilerCache(cache), lambda _, w: w, lambda _: None)
+            )
         else:
             served.enter_context(steps_cached(self.site, CompilerCache(cache)))
         self.env = self.site.environment()

@@ -9,8 +9,9 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
+from contextvars import ContextVar
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from depbuild.base.errors import BuildError
 
@@ -22,6 +23,11 @@ Argv = Sequence[str | Path]
 WORK_MARKER = "DEPBUILD_WORK"
 # Set by a signal, which only the main thread hears.
 stopping = threading.Event()
+# Starts this thread's programs, given the name, the environment and a function of an environment.
+# A seal sets it, so that no builder can forget to use the seal.
+starter: ContextVar[Callable[[str, Mapping[str, str], Callable[..., Any]], Any]] = ContextVar(
+    "starter", default=lambda program, env, start: start(env)
+)
 
 
 def end_if_stopping() -> None:
@@ -33,8 +39,7 @@ def end_if_stopping() -> None:
 def _start(
     command: Argv, cwd: Path | None, env: Mapping[str, str] | None, stderr: int
 ) -> subprocess.Popen[str]:
-    end_if_stopping()
-    try:
+    def start(env: Mapping[str, str]) -> subprocess.Popen[str]:
         return subprocess.Popen(
             command,
             cwd=cwd,
@@ -45,6 +50,11 @@ def _start(
             encoding="utf-8",
             errors="replace",
         )
+
+    end_if_stopping()
+    try:
+        child: subprocess.Popen[str] = starter.get()(str(command[0]), env or os.environ, start)
+        return child
     except OSError as error:
         fix = "Check that it is installed."
         if error.errno in (errno.EACCES, errno.ENOEXEC):

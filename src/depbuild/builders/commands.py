@@ -9,7 +9,6 @@ from functools import cache
 from pathlib import Path
 
 from depbuild.builders.times import Times
-from depbuild.launcher.witness import files_of
 from depbuild.toolchain.cuda_parts import part_with_header
 from depbuild.toolchain.site import Site
 
@@ -30,7 +29,7 @@ def naming_missing_headers(site: Site, sources: Sequence[str], times: Times) -> 
     names it, the quickest source of each language that includes that header stands in.
     """
     by_name = defaultdict(list)
-    for name in files_of(str(site.root)):
+    for name in site.files():
         by_name[os.path.basename(name)].append(f"{site.root}/{name}")
     folders = (site.toolkit_root / "include", site.prefix / "include", *site.system_includes)
 

@@ -12,9 +12,9 @@ from depbuild.base.errors import BuildError
 from depbuild.base.process import output_of
 from depbuild.builders import cmake
 from depbuild.builders.failure import run_or_explain
-from depbuild.builders.network import watched
 from depbuild.package.recorded import copy_test
 from depbuild.plan.model import Plan
+from depbuild.sandbox.seal import sealed
 from depbuild.toolchain.site import Site
 
 GPU_LABEL = "gpu"
@@ -34,8 +34,7 @@ def build(
     """All of it, so a test that needs a GPU is compiled and linked on any machine."""
     copy_test(plan, site.src)
     log, defines = plan.work.log("test"), {"CMAKE_SKIP_RPATH": "ON", **cmake.target_defines(plan)}
-    with watched(site, plan.name, offline=offline) as proxies:
-        env = {**env, **proxies}
+    with sealed(plan, site, offline=offline, environments=prefixes):
         cmake.configure_project(
             site, site.src, defines, env=env, log=log, prefixes=(*prefixes,), doing="the test"
         )

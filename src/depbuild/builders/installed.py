@@ -7,14 +7,13 @@ from pathlib import Path
 from depbuild import launcher
 from depbuild.base import console
 from depbuild.base.errors import BuildError
-from depbuild.launcher.witness import files_of
 from depbuild.toolchain.site import Site
 
 
 def take_prefix_out_of_sources(site: Site) -> None:
     """A configured header that names the prefix must be the same in every folder, to be cached."""
     prefix = os.fsencode(site.install_prefix)
-    for name in files_of(str(site.root)):
+    for name in site.files():
         if name.endswith(launcher.COMPILED):
             status = os.lstat(path := f"{site.root}/{name}")
             is_generated = status.st_mtime > launcher.FILE_TIME + 1 and not os.path.islink(path)

@@ -14,7 +14,6 @@ from depbuild.base.process import Argv
 from depbuild.builders.counts import CompileFailed, Counts
 from depbuild.builders.failure import run_or_explain
 from depbuild.builders.gate import Gate
-from depbuild.builders.network import watched
 from depbuild.builders.times import Times
 from depbuild.cache.compiler_cache import CompilerCache
 from depbuild.cache.service import all_cached
@@ -24,6 +23,7 @@ from depbuild.plan.model import Plan
 from depbuild.plan.options import Options
 from depbuild.plan.supply import supply_of
 from depbuild.plan.values import Values, values_of
+from depbuild.sandbox.seal import Seal, sealed
 from depbuild.toolchain import machine
 from depbuild.toolchain.site import SCRATCH_PARTS, Site
 
@@ -42,6 +42,7 @@ class Job:
     times: Times
     failed_before: frozenset[str]  # the sources that stopped the last build
     gate: Gate
+    seal: Seal
 
     @property
     def source(self) -> Path:
@@ -61,6 +62,7 @@ class Job:
         self, doing: str, command: Argv, on_line: Callable[[str], None] = lambda _: None
     ) -> None:
         run_or_explain(doing, command, log=self.log, cwd=self.folder, env=self.env, on_line=on_line)
+        self.seal.check()
 
     def install(self, command: Argv) -> None:
         """What this puts into the source or build folder is lost, unless [install] takes it."""
@@ -72,7 +74,7 @@ class Job:
 @contextmanager
 def job_in(plan: Plan, options: Options, site: Site, *, by_hand: bool = False) -> Iterator[Job]:
     cache = options.compiler_cache or CompilerCache.from_environment()
-    times = Times(plan.files, site.src)
+    times = Times(plan.files, site)
     jobs = options.jobs or machine.job_count(plan.recipe.memory_per_job)
     slots = str(machine.slots_folder())
     env = {launcher.SLOTS: slots, launcher.JOBS: str(jobs)}
@@ -103,10 +105,13 @@ def job_in(plan: Plan, options: Options, site: Site, *, by_hand: bool = False) -
         env |= _environment(plan, site, values)
         gate, failures = Gate(plan, site, is_final=not by_hand), plan.work.state("failed.json")
         failed = frozenset(str(site.root / name) for name in read_state(failures))
-        stack.enter_context(all_cached(site, cache, gate.judge))
         try:
-            with watched(site, plan.name, offline=options.offline) as proxies, gate.open():
-                yield Job(plan, site, values, env | proxies, jobs, times, failed, gate)
+            with (
+                sealed(plan, site, offline=options.offline, by_hand=by_hand) as seal,
+                all_cached(site, cache, gate.judge, seal.admit),
+                gate.open(),
+            ):
+                yield Job(plan, site, values, env, jobs, times, failed, gate, seal)
             if not by_hand:
                 failures.unlink(missing_ok=True)
         except BuildError as error:
@@ -128,6 +133,7 @@ def _environment(plan: Plan, site: Site, values: Values) -> dict[str, str]:
     env |= values.env
     if plan.recipe.build.system == "cmake":
         env |= {name: f"{flags} {env.get(name, '')}".rstrip() for name, flags in search.items()}
+        env |= {launcher.RUN_PATH: "1"} if "LDFLAGS" in search else {}
     elif "CFLAGS" in search:
         env[launcher.SEARCH] = "1"
     define = str(values.defines.get("CMAKE_POSITION_INDEPENDENT_CODE")).upper()

@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 
+from depbuild import launcher
 from depbuild.arch.flags import without_targets
 from depbuild.arch.hip_flags import without_hip_targets
 from depbuild.arch.vendor import CUDA, ROCM
@@ -40,7 +41,7 @@ def ask_compiler(plan: Plan, site: Site) -> None:
     asked = subprocess.run(
         [site.gpu_compiler, *plan.targets.flags, *question[vendor]],
         cwd=site.root.parent,
-        env=site.environment(),
+        env=site.environment() | {launcher.INSIDE: "1"},
         capture_output=True,
         errors="replace",
     )

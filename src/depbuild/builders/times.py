@@ -14,9 +14,9 @@ from pathlib import Path
 from depbuild.base import settings
 from depbuild.base.errors import InputError
 from depbuild.base.files import read_state, write_state
-from depbuild.launcher.witness import files_of
 from depbuild.recipe.document import read_text
 from depbuild.recipe.project import RecipeFiles
+from depbuild.toolchain.site import Site
 
 MAX_BYTES = 20_000_000
 # A guess for a file that has no time yet. Only the order matters.
@@ -24,9 +24,10 @@ _SECONDS_PER_BYTE = {"gpu": 1e-3, "host": 1e-5}
 
 
 class Times:
-    def __init__(self, files: RecipeFiles, root: Path) -> None:
+    def __init__(self, files: RecipeFiles, site: Site) -> None:
         self._path = _recorded_in(files)
-        self._root = f"{root}/"
+        self._site = site
+        self._root = f"{site.src}/"
         self._recorded = read_state(self._path)
         self._seconds = carried_by(files) | self._recorded
 
@@ -41,8 +42,8 @@ class Times:
     @cached_property
     def total(self) -> float:
         """Of the CUDA files, roughly: some may not be built."""
-        site = str(Path(self._root).parent)
-        return sum(self.expected(f"{site}/{n}") for n in files_of(site) if n.endswith(".cu"))
+        names = (name for name in self._site.files() if name.endswith(".cu"))
+        return sum(self.expected(f"{self._site.root}/{name}") for name in names)
 
     def record(self, seconds: dict[str, float]) -> None:
         named = {self._name_of(source): taken for source, taken in seconds.items()}

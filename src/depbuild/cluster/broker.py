@@ -6,11 +6,11 @@ exactly like a local one, and a lost cluster costs time but never the build.
 
 import os
 import threading
+import time
 import uuid
 from collections.abc import Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
-from pathlib import Path
 from typing import Any
 
 from depbuild import launcher
@@ -22,11 +22,12 @@ from depbuild.builders.times import Times
 from depbuild.cluster import VERSION, worker
 from depbuild.cluster.client import NO_WORKERS, Cluster
 from depbuild.cluster.shipments import Shipments, Shipped
+from depbuild.compiler.cache.manifest import Files
+from depbuild.compiler.launcher.result import CompileResult
 from depbuild.launcher.command import Command
 from depbuild.launcher.on_miss import SPLIT
-from depbuild.launcher.receipt import Receipt
-from depbuild.launcher.tools import Errand, Made
-from depbuild.launcher.witness import Disk
+from depbuild.launcher.tools import Made, RemoteStep
+from depbuild.sandbox.observation import WROTE, Note
 from depbuild.toolchain.model import Supply
 from depbuild.toolchain.site import Site
 
@@ -49,11 +50,12 @@ class Broker:
     ) -> None:
         self._cluster = cluster
         self._site = site
+        self._files = Files(site)
         self._times = times
         name = f"depbuild-{uuid.uuid4().hex}"
         self._order = worker.Order(name, VERSION, site.toolchain, site.epoch, ptx_groups, cached)
         own = {package.name: supply.archive_of(package.name) for package in site.toolchain.own}
-        self._shipments = Shipments(cluster, site.root, name, own)
+        self._shipments = Shipments(cluster, site, name, own)
         self._has_sent_steps = False
         self._warned = threading.Lock()
 
@@ -69,19 +71,19 @@ class Broker:
                             worker.forget, self._order.name, callback_timeout=5
                         )
 
-    def _answer(self, kind: str, folder: str, work: Any) -> bytes | str | Made | None:
+    def _answer(self, kind: str, folder: str, work: Any, env: dict[str, str]) -> object:
         """`folder` is where in the site the work runs."""
         try:
-            return self._file(folder, work) if kind == "file" else self._step(folder, work)
+            return (self._file if kind == "file" else self._step)(folder, work, env)
         except (Exception, CancelledError) as error:
             if self._warned.acquire(blocking=False):
                 cause = (str(error) or type(error).__name__).splitlines()[0]
                 console.warn(f"compiling here what {self._cluster.address} cannot: {cause}")
             return None
 
-    def _file(self, folder: str, words: list[str]) -> bytes | str | None:
-        """The compile's receipt, once its files are in place."""
-        cwd = self._site.root / folder
+    def _file(self, folder: str, words: list[str], env: dict[str, str]) -> bytes | str | None:
+        """The compile's result, once its files are in place."""
+        cwd, started_ns = self._site.root / folder, time.time_ns()
         command = Command(words, str(cwd))
         seconds = self._times.expected(os.path.normpath(cwd / command.sources[0]))
         code = code_of_command(words) if command.is_nvcc else None
@@ -92,25 +94,32 @@ class Broker:
         def attempt(shipped: Shipped) -> worker.Compiled | None:
             task = worker.compile_file, self._order, list(shipped), folder, words
             made: worker.Compiled | None = self._run(*task, priority=round(seconds * 1000))
-            return made if made and self._holds_here(made, cwd) else None
+            return made if made and self._holds_here(made.used, env) else None
 
         made = attempt(first := self._shipments.so_far())
         if not made and (shipped := self._shipments.renewed()) is not first:
             made = attempt(shipped)  # the build has generated files since
-        for path, content in made.files.items() if made else ():
-            write_whole(cwd / path, content)
-        return made.receipt if made else None
+        if not made:
+            return None
+        result = CompileResult.of(made.result)
+        result.started_ns, result.is_remote = started_ns, True
+        result.notes = self._files.notes_of(made.used.manifest)
+        for name, content in made.files.items():
+            write_whole(self._site.root / name, content)
+            result.notes.append((WROTE, "", "", self._files.path_of(name)))
+        return result.as_bytes()
 
-    def _step(self, folder: str, errand: Errand) -> Made | None:
+    def _step(
+        self, folder: str, step: RemoteStep, env: dict[str, str]
+    ) -> tuple[Made, list[Note]] | None:
         self._has_sent_steps = True
-        made: Made | None = self._run(worker.run_step, self._order, folder, errand, priority=_FIRST)
-        return made
+        made, used = self._run(worker.run_step, self._order, folder, step, priority=_FIRST)
+        is_right = used and self._holds_here(used, env)
+        return (made, self._files.notes_of(used.manifest)) if is_right else None
 
-    def _holds_here(self, made: worker.Compiled, cwd: Path) -> bool:
-        """Whether a compile here would have found and read the same files as the worker's."""
-        witness, disk = Receipt.of(made.receipt).witness, Disk(str(self._site.root), str(cwd))
-        env = self._site.environment()
-        return witness is not None and witness.answer == witness.answer_now(disk, env)
+    def _holds_here(self, used: worker.Used, env: dict[str, str]) -> bool:
+        """Whether a run here would have found and read the same as the worker's."""
+        return used.answer == self._files.answer(used.manifest, env)
 
     def _run(self, *task: Any, priority: int) -> Any:
         if not self._cluster.has_workers():

@@ -11,14 +11,14 @@ from typing import Any
 
 from depbuild.cluster import worker
 from depbuild.cluster.client import Cluster
-from depbuild.launcher.witness import files_of
+from depbuild.toolchain.site import Site
 
 Shipped = tuple[Any, ...]  # Dask's futures of the archives so far
 _Stamp = tuple[int, int] | None
 
 
 class Shipments:
-    def __init__(self, cluster: Cluster, site: Path, name: str, own: Mapping[str, Path]) -> None:
+    def __init__(self, cluster: Cluster, site: Site, name: str, own: Mapping[str, Path]) -> None:
         """`own` has the archives of the project's packages that are in the toolchain."""
         self._own = own
         self._cluster = cluster
@@ -34,7 +34,7 @@ class Shipments:
 
     def renewed(self) -> Shipped:
         with self._lock:
-            stamps = {name: _stamp(f"{self._site}/{name}") for name in files_of(str(self._site))}
+            stamps = {name: _stamp(f"{self._site.root}/{name}") for name in self._site.files()}
             if news := [name for name, stamp in stamps.items() if self._stamps.get(name) != stamp]:
                 packed = io.BytesIO()
                 with tarfile.open(fileobj=packed, mode="w:gz", compresslevel=1) as archive:
@@ -42,7 +42,7 @@ class Shipments:
                         archive.add(package.resolve(), f"{worker.OWN}/{name}/{package.name}")
                     for name in news:
                         with suppress(FileNotFoundError):  # the build is at work
-                            archive.add(self._site / name, name, recursive=False)
+                            archive.add(self._site.root / name, name, recursive=False)
                 key = f"{self._name}-{len(self._shipped)}"
                 future = self._cluster.client.submit(worker.hold, packed.getvalue(), key=key)
                 self._shipped = (*self._shipped, future)

@@ -1,10 +1,12 @@
 """What runs on a Dask worker: the same launcher, in a site of the same shape."""
 
 import io
+import os
 import subprocess
 import tarfile
 import tempfile
 import threading
+import time
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,9 +19,13 @@ from depbuild.base.settings import host_platform
 from depbuild.cache.compiler_cache import CompilerCache
 from depbuild.cache.service import steps_cached
 from depbuild.cluster import VERSION
+from depbuild.compiler.cache.manifest import Files, Manifest
+from depbuild.compiler.cache.results import outputs_of
+from depbuild.compiler.launcher.result import CompileResult
 from depbuild.launcher.command import Command
 from depbuild.launcher.dryrun import NvccStep
-from depbuild.launcher.tools import Errand, Made, run_line
+from depbuild.launcher.tools import Made, RemoteStep, beyond_files, run_line
+from depbuild.sandbox.observation import WROTE, Note, names_of
 from depbuild.toolchain import environment
 from depbuild.toolchain.model import Supply, Toolchain
 from depbuild.toolchain.site import Site
@@ -42,9 +48,18 @@ class Order:
 
 
 @dataclass(frozen=True)
+class Used:
+    """What a run depended on, for the caller to compare with its own files."""
+
+    manifest: Manifest
+    answer: str
+
+
+@dataclass(frozen=True)
 class Compiled:
-    files: dict[str, bytes]
-    receipt: bytes
+    files: dict[str, bytes]  # from the top of the site
+    result: bytes
+    used: Used
 
 
 def hold(archive: bytes) -> bytes:
@@ -55,9 +70,9 @@ def hold(archive: bytes) -> bytes:
 def compile_file(
     order: Order, archives: list[bytes], folder: str, words: list[str]
 ) -> Compiled | None:
-    """None if the compiler failed."""
+    """None if the compiler failed, or what it used or made is not known."""
     site = _site_with(order, archives, _start(order))
-    cwd, command = site.root / folder, Command(words)
+    cwd, command = site.root / folder, Command(words, str(site.root / folder))
     paths = [path for path in (command.output, command.depfile) if path]
     for path in paths:
         (cwd / path).parent.mkdir(parents=True, exist_ok=True)
@@ -71,26 +86,42 @@ def compile_file(
         )
         if done.returncode:
             return None
-        return Compiled({path: (cwd / path).read_bytes() for path in paths}, done.stdout)
+        result, files = CompileResult.of(done.stdout), Files(site)
+        used = _used(files, result.notes, result.started_ns, env)
+        outputs, result.notes = outputs_of(command, result.notes, files), []
+        return Compiled(outputs, result.as_bytes(), used) if outputs and used else None
     finally:
         for path in paths:
             (cwd / path).unlink(missing_ok=True)
 
 
-def run_step(order: Order, folder: str, errand: Errand) -> Made | None:
-    """One run of cicc or ptxas, which needs only the toolchain. None if it failed."""
-    line, variables, inputs, outputs = errand
+def run_step(order: Order, folder: str, step: RemoteStep) -> tuple[Made, Used | None]:
+    """One run of cicc or ptxas, which needs only the toolchain."""
+    line, variables, inputs, outputs = step
     with tempfile.TemporaryDirectory(dir=_start(order)) as scratch:
         site = Site(Path(scratch), order.toolchain, order.epoch)
-        site.prefix.symlink_to(order.toolchain.environment.prefix)
-        site.tmp.mkdir()
+        for link in (site.prefix, site.root / launcher.LOCKED):
+            link.symlink_to(order.toolchain.environment.prefix)
+        for part in (site.tmp, site.bin):
+            part.mkdir()
+        site.add_helpers()
         cwd = site.root / folder
         for path, content in inputs.items():
             write_whole(cwd / path, content)
-        env = site.environment() | variables | {"PWD": launcher.ANY_CWD}
-        ran, _ = run_line(NvccStep(line), env, str(cwd))
+        env = site.environment() | variables | {"PWD": launcher.ANY_CWD, launcher.SITE: scratch}
+        started_ns, (ran, _) = time.time_ns(), run_line(NvccStep(line), env, str(cwd))
         files = {path: (cwd / path).read_bytes() for path in outputs if (cwd / path).is_file()}
-    return None if ran.status else (files, (*ran,))
+        named = NvccStep(line).files_in(os.path.dirname(outputs[0]))
+        notes = beyond_files(ran.notes, str(cwd), named)
+        is_whole = not (ran.status or names_of(notes, WROTE))
+        return (files, ran[:4]), _used(Files(site), notes, started_ns, env) if is_whole else None
+
+
+def _used(files: Files, notes: list[Note], started_ns: int, env: dict[str, str]) -> Used | None:
+    if not (manifest := files.manifest_of(notes)):
+        return None
+    answer = files.answer(manifest, env)
+    return Used(manifest, answer) if files.are_unchanged(notes, started_ns) else None
 
 
 def forget(name: str, dask_worker: Any) -> None:

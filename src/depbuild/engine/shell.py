@@ -7,6 +7,7 @@ from pathlib import Path
 
 from depbuild.base import console
 from depbuild.base.errors import DepbuildError, InputError
+from depbuild.base.process import starter
 from depbuild.builders.job import job_in
 from depbuild.builders.systems import BUILDERS
 from depbuild.engine.holding import busy
@@ -58,7 +59,10 @@ def _run(plan: Plan, command: Sequence[str], cwd: Path, env: Mapping[str, str]) 
         edit = plan.files.shown(plan.work.src)
         console.say(f"The next build removes this folder. For `depbuild patch`, edit {edit}.")
     try:
-        status = subprocess.call(command, cwd=cwd, env={**env, "TERM": os.getenv("TERM", "dumb")})
+        env = {**env, "TERM": os.getenv("TERM", "dumb")}
+        status: int = starter.get()(
+            command[0], env, lambda env: subprocess.call(command, cwd=cwd, env=env)
+        )
     except OSError as error:
         raise InputError(
             f"cannot run {command[0]}: {error.strerror}", "Give a program and its words after --."

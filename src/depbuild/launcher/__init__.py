@@ -8,7 +8,7 @@ It starts once for every compile, so it imports only the standard library.
 
 # Raise this when the launcher would give other bytes for the same command, as it would with another
 # rule for sharing PTX. It is in every key.
-LAUNCHER_FORMAT = 4
+LAUNCHER_FORMAT = 5
 # GCC and cicc write $PWD into debug information, and this one is the same in every folder.
 ANY_CWD = "/proc/self/cwd"
 # Stands for the site where a tool insists on an absolute path.
@@ -25,29 +25,22 @@ FILE_TIMESTAMP = "Wed Jan  2 00:00:00 1980"
 ON_MISS = "depbuild-compile"  # the program that a cluster's worker starts
 
 # The variables that a build sets. Each may be missing.
-TOOLS = "DEPBUILD_TOOLS"  # the identity of the compilers
-ENVIRONMENT = "DEPBUILD_ENVIRONMENT"  # the identity of all locked packages
 SHARE_PTX = "DEPBUILD_SHARE_PTX"  # groups of nvcc's virtual targets, lowest first: "a,b c,d"
 SLOTS = "DEPBUILD_SLOTS"  # the folder of job slots that builds share
 JOBS = "DEPBUILD_JOBS"  # how many of them to use
 REAL_ROCM = "DEPBUILD_REAL_ROCM"  # for hipcc; the build's ROCM_PATH leads to the launcher
 NOT_PIC = "DEPBUILD_NOT_PIC"  # set when code need not be position-independent
 SEARCH = "DEPBUILD_SEARCH"  # set when no CFLAGS or LDFLAGS lead the compilers to the toolchain
+RUN_PATH = "DEPBUILD_RUN_PATH"  # set when LDFLAGS do, and so programs need an RPATH to start
 
 # In the site. A socket is there only while the build offers what it is named after.
 BROKER_SOCKET = "tmp/broker/socket"
 CACHE_SOCKET = "tmp/cache/socket"
 GATE_SOCKET = "tmp/gate/socket"
 HIT_SOCKET = "tmp/hit/socket"
-HIT_PROGRAM = "tmp/depbuild-hit"
+SEAL_SOCKET = "tmp/seal/socket"
+HIT_PROGRAM = "bin/depbuild-hit"
 EVENTS_FILE = "tmp/events"
-
-# Those from which the compilers take more words, if the library's build sets them.
-MORE_WORDS = (
-    *("CUDAFE_FLAGS", "NVVM_FLAGS", "OCG_FLAGS", "PTXAS_FLAGS", "INCLUDES", "SYSTEM_INCLUDES"),
-    *("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "COMPILER_PATH", "GCC_EXEC_PREFIX"),
-    *("HIPCC_COMPILE_FLAGS_APPEND", "HIP_COMPILE_CXX_AS_HIP", "HIP_CLANG_PATH", "DEVICE_LIB_PATH"),
-)
 
 # Those that the front sets for what it starts.
 SITE = "DEPBUILD_SITE"

@@ -2,27 +2,15 @@
 
 import os
 import re
-from functools import cached_property
 from itertools import pairwise
 
 from depbuild.launcher.spawn import content_of
 
 _SOURCES = (".c", ".cc", ".cp", ".cpp", ".cxx", ".c++", ".C", ".cu", ".hip")
 _COMPILES = {"-c", "-dc", "-dw"}
-_ONLY_ASKS = {"-E", "-M", "-MM", "-###", "-dryrun", "-fsyntax-only", "-"}
+_ONLY_ASKS = {"-E", "-M", "-MM", "-###", "-dryrun", "-fsyntax-only"}
 _TAKES_A_FILE = {"-o", "-MF", "-MT", "-MQ", "-ccbin", "-include", "-imacros"}
-_WRITES_MORE = (
-    *("-gsplit-dwarf", "--coverage", "-ftest-coverage", "-fstack-usage", "-fcallgraph-info"),
-    *("-fdump-", "-save-temps", "--save-temps", "-keep", "-aux-info", "-fopt-info", "-Wa,-a"),
-    *("-fsave-optimization-record", "-fdiagnostics-add-output", "-fdiagnostics-set-output"),
-    *("-fdiagnostics-format=sarif-file", "-fdiagnostics-format=json-file", "-fdeps-"),
-    *("-ftime-trace", "--serialize-diagnostics", "-MJ"),
-)
-# With these, a compile reads files or runs programs that no list of headers shows.
-_READS_MORE = (
-    *("-fprofile-", "-fauto-profile", "-fbranch-probabilities", "-fmodule", "-fplugin"),
-    *("-specs", "--specs", "-wrapper", "-B", "-optf"),
-)
+_NATIVE = re.compile(r"=native\b")
 # nvcc's other names for the options that we read.
 _NVCC_NAMES = {
     "--compile": "-c",
@@ -105,39 +93,16 @@ class Command:
         return self.compiles and len(self.sources) == 1
 
     @property
-    def writes_more(self) -> bool:
-        """Whether it leaves other files beside the object."""
-        return any(flag.startswith(_WRITES_MORE) for flag in self._flags)
+    def is_cacheable(self) -> bool:
+        """Whether its one object can come from another run, here or on another machine.
 
-    @property
-    def is_portable(self) -> bool:
-        """Whether its one object can come from another run, here or on another machine."""
+        A compiler asks the processor for `native` by an instruction, which cannot be observed.
+        """
         return (
             self.makes_one_object
             and not os.path.isabs(self.output or "/")
-            and not any(flag.startswith(_WRITES_MORE + _READS_MORE) for flag in self._flags)
-            and not any(f"{flag},".partition("=native")[2][:1] == "," for flag in self._flags)
+            and not any(_NATIVE.search(word) for word in self.words)
         )
-
-    @cached_property
-    def _flags(self) -> list[str]:
-        """The words, and those that nvcc passes on to its tools."""
-        passed = (word.partition("=")[2] for word in self.words if word.startswith("-X"))
-        listed = " ".join(passed).replace('"', "")
-        return [*self.words, *listed.split(), *listed.replace(",", " ").split()]
-
-    def files_named(self) -> list[str]:
-        """Inputs that are neither sources nor headers, such as a tool's file of options."""
-        pieces = [
-            piece.lstrip("@")
-            for before, word in pairwise(self.words)
-            if before not in _TAKES_A_FILE and word not in self.sources
-            for piece in word.replace("=", ",").split(",")
-        ]
-        # The toolchain's own is a part of every key. A library may name another, or a folder.
-        if (host := option_value(self.words, "-ccbin")) and "/toolchain/bin/" not in host:
-            pieces += [host, f"{host}/gcc"]
-        return [piece for piece in pieces if os.path.isfile(os.path.join(self.cwd, piece))]
 
 
 def is_nvcc(compiler: str) -> bool:
@@ -214,12 +179,10 @@ def is_rpath(words: list[str], at: int) -> bool:
 
 
 def _gcc_words(word: str) -> list[str]:
-    if word.startswith(("-Wp,-MD,", "-Wp,-MMD,")):
-        return ["-MD", "-MF", word.split(",", 2)[2]]
     for option in ("-o", "-MF"):
         if word.startswith(option) and word != option:
             return [option, word.removeprefix(option)]
-    return ["-MD" if word == "-MMD" else word]
+    return [word]
 
 
 def _nvcc_words(word: str) -> list[str]:

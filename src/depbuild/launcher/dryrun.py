@@ -3,9 +3,11 @@
 import os
 import re
 import shlex
-import subprocess
 
+from depbuild.launcher import spawn
 from depbuild.launcher.command import Command, option_value, without_option
+from depbuild.launcher.spawn import Ran
+from depbuild.sandbox.observation import ALL_VARIABLES, VARIABLE
 
 # With these, nvcc's driver does work of its own that its list of steps does not show.
 _DRIVER_OPTIONS = re.compile(r"--?(v|verbose|time|clean.*|run|fdevice-time-trace|odir)(=.*)?")
@@ -38,8 +40,11 @@ class NvccStep:
         return is_plain and (output or "").startswith(f"{folder}/")
 
 
-def steps_of(command: Command, folder: str) -> tuple[dict[str, str], list[NvccStep]] | None:
-    """nvcc's variables and steps, with its files in `folder`; None if it had better run itself."""
+def steps_of(command: Command, folder: str) -> tuple[dict[str, str], list[NvccStep], Ran] | None:
+    """nvcc's variables, its steps with their files in `folder`, and the run that told of them.
+
+    None if it had better run itself.
+    """
     stems = {os.path.splitext(os.path.basename(source))[0] for source in command.sources}
     if any(map(_DRIVER_OPTIONS.fullmatch, command.words)) or len(stems) < len(command.sources):
         return None
@@ -47,12 +52,12 @@ def steps_of(command: Command, folder: str) -> tuple[dict[str, str], list[NvccSt
         return None
     # With --keep, the files have fixed names instead of ones with a process number in them.
     words = [word for word in without_option(command.words, "-keep-dir") if word != "-keep"]
-    asked = subprocess.run([*words, "-dryrun", "-keep", "-keep-dir", folder], capture_output=True)
-    if asked.returncode or asked.stdout:
+    asked, _ = spawn.run([*words, "-dryrun", "-keep", "-keep-dir", folder], os.environ)
+    if asked.status or asked.output:
         return None
 
     variables, steps, remarks = {}, [], b""
-    for raw in asked.stderr.splitlines(keepends=True):
+    for raw in asked.errors.splitlines(keepends=True):
         line = os.fsdecode(raw).rstrip("\n")
         if line.startswith("nvcc warning"):
             remarks += raw
@@ -60,13 +65,17 @@ def steps_of(command: Command, folder: str) -> tuple[dict[str, str], list[NvccSt
             return None
         elif assignment := _VARIABLE.fullmatch(line[3:]):
             variables[assignment[1]] = assignment[2]
-        elif not line[3:].startswith((_FILTER_DEPENDENCIES, "rm ")):
+        elif line.startswith("#$ rm "):  # nvcc does this itself, so the path has no quotes
+            steps.append(NvccStep(shlex.join(["rm", "-f", "--", line.removeprefix("#$ rm ")])))
+        elif not line[3:].startswith(_FILTER_DEPENDENCIES):
             try:
                 steps.append(NvccStep(line[3:]))
             except ValueError:
                 return None
-    os.write(2, remarks)
-    return variables, steps
+    notes = asked.notes
+    if any(re.search(r"[$`]", word) for word in words):  # the shell of each step expands it
+        notes = [*notes, (VARIABLE, "", "", ALL_VARIABLES)]
+    return variables, steps, asked._replace(errors=remarks, notes=notes)
 
 
 def named_by_target(steps: list[NvccStep], folder: str) -> tuple[list[NvccStep], dict[str, str]]:

@@ -9,6 +9,7 @@ from depbuild.launcher import events, rewrite, spawn
 from depbuild.launcher.asking import ask
 from depbuild.launcher.command import Command, is_nvcc, spelt_out
 from depbuild.launcher.events import Event
+from depbuild.sandbox import observation
 
 # Given a folder and a command: the words to run, or why none may.
 Judge = Callable[[str, list[str]], list[str] | str]
@@ -29,17 +30,22 @@ def launch(site: str, compiler: str, host_compiler: str, *words: str) -> int:
 
     from depbuild.launcher.on_miss import compile_anywhere
 
-    status, receipt = compile_anywhere(command)
-    if receipt.witness:
-        compiled = command.cwd, command.words, dict(os.environ), receipt.as_bytes()
+    status, output, result = compile_anywhere(command)
+    spawn.write(1, output)
+    spawn.write(2, result.messages)
+    if refusal := ask(site, launcher.SEAL_SOCKET, result.notes):
+        spawn.write(2, os.fsencode(f"depbuild: error: {refusal}\n"))
+        if not status and command.output:
+            with suppress(FileNotFoundError):
+                os.unlink(command.output)
+        status = status or 1
+    if command.is_cacheable and not (status or output):
+        compiled = command.cwd, command.words, dict(os.environ), result.as_bytes()
         ask(site, launcher.CACHE_SOCKET, "keep", *compiled)
-    if command.depfile and command.depfile.endswith(rewrite.OUR_DEPFILE):
-        with suppress(FileNotFoundError):
-            os.unlink(command.depfile)
-    kind = events.FAILED if status else events.REMOTE if receipt.is_remote else events.LOCAL
+    kind = events.FAILED if status else events.REMOTE if result.is_remote else events.LOCAL
     for source in command.sources:
-        Event(kind, os.path.abspath(source), receipt.seconds, receipt.steps_reused).note(site)
-    if not (status or receipt.is_reproducible):
+        Event(kind, os.path.abspath(source), result.seconds, result.steps_reused).note(site)
+    if not (status or result.is_reproducible):
         named = command.sources[0] if command.sources else command.output or ""
         Event(events.NOT_REPRODUCIBLE, os.path.abspath(named)).note(site)
     return status
@@ -57,6 +63,7 @@ def prepared(
 
     `env` becomes the compiler's. The build calls this too, to look the command up in its cache.
     """
+    env.pop(observation.MUTED, None)
     if launcher.INSIDE in env:
         return called
     env[launcher.INSIDE] = "1"
@@ -74,6 +81,8 @@ def prepared(
     words = words if (is_link and not nvcc) or is_probe else command.words[1:]
     if launcher.SEARCH in env and command.has_work:
         words = rewrite.with_search_paths(words, site, nvcc=nvcc)
+    elif launcher.RUN_PATH in env:
+        words = rewrite.with_locked_libraries(command, words, site)
     if is_probe or not command.has_work:
         return [compiler, *words]
 
@@ -91,14 +100,12 @@ def prepared(
     command = Command(judged, cwd)
     if nvcc or not is_link:
         command = rewrite.tidied(command, site, host_compiler, env)
-    return rewrite.with_depfile(command)
+    return command
 
 
 def _is_probe(command: Command, site: str) -> bool:
-    cwd = f"{command.cwd}/"
     return (
-        not cwd.startswith(f"{site}/")
-        or any(name in cwd.removeprefix(site) for name in _PROBING_FOLDERS)
+        any(name in f"{command.cwd}/".removeprefix(site) for name in _PROBING_FOLDERS)
         or command.output == os.devnull
-        or any(source.startswith(("conftest.", f"{site}/tmp/")) for source in command.sources)
+        or any(source.startswith("conftest.") for source in command.sources)
     )

@@ -7,11 +7,12 @@ fat binary, the assembly text that it makes no longer depends on the targets, an
 import os
 import re
 import shlex
+from contextlib import suppress
 
 from depbuild.launcher.command import Command, option_value
 from depbuild.launcher.dryrun import NvccStep
 from depbuild.launcher.spawn import Ran, content_of, together, write_file
-from depbuild.launcher.tools import Tools
+from depbuild.launcher.tools import Tools, beyond_files
 
 _DATA = re.compile(rb'(?:"\.quad [^\n]*\n)+')
 _LENGTH = re.compile(rb"(?<=fatbinData\[)\d+(?=\])")
@@ -29,10 +30,9 @@ def copy_stubs(stubs: dict[str, str]) -> None:
 
 def can_be_cut(command: Command, step: NvccStep, folder: str) -> bool:
     return (
-        command.is_portable
+        command.is_cacheable
         and not os.path.isabs(command.words[0])  # the system's compiler need not be GCC
         and re.fullmatch(r"[ !#-\[\]-~]*", folder) is not None  # it goes into two kinds of quotes
-        and not command.files_named()  # its key would lack them
         and step.is_host_compile
         and "-c" in step.words
         and bool(step.files_in(folder))
@@ -44,7 +44,10 @@ def run_in_parts(step: NvccStep, folder: str, tools: Tools) -> Ran:
     if not _name_the_fat_binary(folder):
         return tools.run(step)
     (source,) = step.files_in(folder)
-    text, assembly, output = f"{folder}/host.i", f"{folder}/host.s", option_value(step.words, "-o")
+    text, output = f"{folder}/host.i", option_value(step.words, "-o") or ""
+    # GCC names its other files, such as a profile, after its output less the ending.
+    stem, ending = os.path.splitext(output)
+    assembly = f"{stem}.{ending[1:]}-assembly"
 
     def variant(changes: dict[str | None, str]) -> NvccStep:
         return NvccStep(shlex.join(changes.get(word, word) for word in step.words))
@@ -54,10 +57,14 @@ def run_in_parts(step: NvccStep, folder: str, tools: Tools) -> Ran:
         # The text says all that the macros for the targets could.
         words = [word for word in step.words if not word.startswith("-D__CUDA_ARCH")]
         compiling = variant({"-c": "-S", output: assembly})
-        parts = [tools.cached(compiling, words, {text: content_of(text)}, [assembly])]
+        ran, _ = tools.cached(compiling, words, {text: content_of(text)}, [assembly])
+        parts = [parts[-1].silenced(), ran]
     if not parts[-1].status:
         parts.append(tools.run(variant({"c++": "assembler", source: assembly})))
-    return together(parts)
+    with suppress(FileNotFoundError):
+        os.unlink(assembly)
+    ran = together(parts)
+    return ran._replace(notes=beyond_files(ran.notes, os.getcwd(), [assembly]))
 
 
 def _name_the_fat_binary(folder: str) -> bool:

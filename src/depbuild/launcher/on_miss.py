@@ -1,80 +1,49 @@
 """One real compile: on the cluster or here, by replay where nvcc allows it."""
 
 import os
-import re
-import time
 from hashlib import sha256
 
 from depbuild import launcher
+from depbuild.compiler.launcher.result import CompileResult
 from depbuild.launcher import spawn
 from depbuild.launcher.asking import ask
 from depbuild.launcher.command import Command
-from depbuild.launcher.lookups import SHOW_SEARCH, split_off_search, witness_of
-from depbuild.launcher.receipt import Receipt
 from depbuild.launcher.slots import slot
 
 SPLIT = "split"  # the broker's answer for a file whose steps it wants one by one
 
 
 def compile_and_report(words: list[str]) -> int:
-    status, output, receipt = _compile_here(Command(words), on_cluster=False)
-    spawn.write(1, receipt.as_bytes())
+    status, output, result = _compile_here(Command(words), on_cluster=False)
+    spawn.write(1, result.as_bytes())
     return status or bool(output)  # only a compile on the caller can print it
 
 
-def compile_anywhere(command: Command) -> tuple[int, Receipt]:
+def compile_anywhere(command: Command) -> tuple[int, bytes, CompileResult]:
+    """Its status, what it printed on standard output, and the rest."""
     site, answer = os.environ[launcher.SITE], None
-    names_this_machine = any(site in word for word in command.words)
-    if command.is_portable and not (names_this_machine or _takes_words_from_variables()):
+    if command.is_cacheable and not any(site in word for word in command.words):
         folder = os.path.relpath(".", site)
-        answer = ask(site, launcher.BROKER_SOCKET, "file", folder, command.words)
+        answer = ask(site, launcher.BROKER_SOCKET, "file", folder, command.words, dict(os.environ))
     if isinstance(answer, bytes):
-        status, receipt = 0, Receipt.of(answer)
-        receipt.is_remote = True
-    else:
-        status, output, receipt = _compile_here(command, on_cluster=answer == SPLIT)
-        spawn.write(1, output)
-    spawn.write(2, receipt.messages)
-    return status, receipt
+        return 0, b"", CompileResult.of(answer)
+    return _compile_here(command, on_cluster=answer == SPLIT)
 
 
-def _takes_words_from_variables() -> bool:
-    return any(map(os.environ.get, launcher.MORE_WORDS))
-
-
-def _compile_here(command: Command, *, on_cluster: bool) -> tuple[int, bytes, Receipt]:
-    started_ns, receipt, ran = time.time_ns(), Receipt(), None
-    depfile = command.depfile if command.is_portable else None
-    host_flags = _host_flags(command) + ([SHOW_SEARCH] if depfile else [])
-    # Clang's own list has only the headers that the host's side reads.
-    headers = f"{depfile}.all.d" if depfile and command.compiles_hip else None
-    env = os.environ | (
-        {"CC_PRINT_HEADERS": "1", "CC_PRINT_HEADERS_FILE": headers} if headers else {}
-    )
+def _compile_here(command: Command, *, on_cluster: bool) -> tuple[int, bytes, CompileResult]:
+    result, ran, host_flags = CompileResult(), None, _host_flags(command)
     if command.is_nvcc:
         from depbuild.launcher.replay import replay
 
-        ran = replay(command, host_flags, receipt, on_cluster=on_cluster)
-        receipt.is_reproducible = ran is not None
+        ran = replay(command, host_flags, result, on_cluster=on_cluster)
+        result.is_reproducible = ran is not None
     if not ran:
         takes_flags = not command.is_nvcc and (command.sources or command.compiles)
         with slot():
-            ran, _ = spawn.run([*command.words, *(host_flags if takes_flags else [])], env)
-    status, output, errors, receipt.seconds = ran
-    receipt.messages, searched = split_off_search(errors)
-    also_read = _taken(headers) if headers else []
-    if not (status or output) and depfile and os.path.isfile(depfile):
-        receipt.witness = witness_of(command, depfile, also_read, searched, started_ns)
-    return status, output, receipt
-
-
-def _taken(listing: str) -> list[str]:
-    """The paths in Clang's list of headers, which is then removed. It escapes them as C does."""
-    if not os.path.exists(listing):
-        return []
-    text = os.fsdecode(spawn.content_of(listing))
-    os.unlink(listing)
-    return [re.sub(r"\\(.)", r"\1", line) for line in text.splitlines()]
+            ran, _ = spawn.run([*command.words, *(host_flags if takes_flags else [])], os.environ)
+    status, output, result.messages, result.seconds, notes = ran
+    result.notes = list(dict.fromkeys(notes))
+    return status, output, result
 
 
 def _host_flags(command: Command) -> list[str]:

@@ -9,21 +9,21 @@ from functools import cache
 from hashlib import sha256
 
 from depbuild import launcher
+from depbuild.compiler.launcher.result import CompileResult
+from depbuild.compiler.nvcc.shared_ptx import SharedPtx
 from depbuild.launcher import FIXED_ROOT, host_half
 from depbuild.launcher.command import Command, option_value
 from depbuild.launcher.dryrun import NvccStep, named_by_target, steps_of, waits_of
-from depbuild.launcher.lookups import prerequisites
-from depbuild.launcher.receipt import Receipt
-from depbuild.launcher.sharing import Sharing
 from depbuild.launcher.spawn import Ran, content_of, together, write_file
 from depbuild.launcher.tools import Tools
+from depbuild.sandbox.observation import RELATIVE, WROTE, not_below
 
 _LINE_OPTIONS = {"-generate-line-info", "-g"}
 _LINE_MARKER = re.compile(rb'(?m)^(# \d+ ")([^"]*)')
 
 
 def replay(
-    command: Command, host_flags: list[str], receipt: Receipt, *, on_cluster: bool
+    command: Command, host_flags: list[str], result: CompileResult, *, on_cluster: bool
 ) -> Ran | None:
     """None if nvcc had better run itself."""
     # Named after the object: its name ends up in debug information, so it cannot be random.
@@ -32,21 +32,24 @@ def replay(
     kept = (option_value(command.words, "-keep-dir") or ".") if "-keep" in command.words else None
     if os.path.isabs(name) or not (found := steps_of(command, kept or scratch)):
         return None
-    variables, steps = found
+    variables, steps, asked = found
     steps, stubs = (steps, {}) if kept else named_by_target(steps, scratch)
     steps, lists = _amended(steps, command, scratch, host_flags)
     tools = Tools(scratch, variables, on_cluster=on_cluster)
     shutil.rmtree(scratch, ignore_errors=True)
     os.mkdir(scratch)
     try:
-        sharing = Sharing(steps, scratch, variables, tools)
+        sharing = SharedPtx(steps, scratch, tools)
         ran = _Replay(command, steps, stubs, scratch, tools, sharing).run()
+        ran = together([asked, ran, *map(Ran.silenced, sharing.asked)])
+        notes = not_below(os.getcwd() + RELATIVE + scratch, ran.notes)
         if command.depfile and not ran.status:
             _merge_dependencies(command, lists, command.depfile)
+            notes.append((WROTE, "", "", os.path.join(os.getcwd(), ".", command.depfile)))
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
-    receipt.steps_reused, receipt.is_remote = len(tools.reused), bool(tools.sent)
-    return ran
+    result.steps_reused, result.is_remote = len(tools.reused), bool(tools.sent)
+    return ran._replace(notes=notes)
 
 
 class _Replay:
@@ -59,7 +62,7 @@ class _Replay:
         stubs: dict[str, str],
         folder: str,
         tools: Tools,
-        sharing: Sharing,
+        sharing: SharedPtx,
     ) -> None:
         self._command = command
         self._stubs = stubs
@@ -92,8 +95,8 @@ class _Replay:
         step, lower = self._steps[at], self._sharing.candidates(at)
         if not self._succeed(self._waits[at].union(*(self._waits[one] for one in lower))):
             return None
-        if (leader := self._sharing.leader(at)) != at:
-            return self._sharing.follow(leader, at) if self._succeed({leader}) else None
+        if (leader := self._sharing.leader(at, lambda one: self._succeed({one}))) is not None:
+            return self._sharing.follow(leader, at)
         if step.is_host_compile and "-c" in step.words:
             host_half.copy_stubs(self._stubs)
         if host_half.can_be_cut(self._command, step, self._folder):
@@ -153,8 +156,14 @@ def _fix_line_markers(path: str, reader: NvccStep) -> None:
         write_file(path, _LINE_MARKER.sub(lambda found: found[1] + fixed(found[2]), text))
 
 
+def _prerequisites(depfile: bytes) -> list[bytes]:
+    """The paths in a dependency file's first rule, still escaped as Make wants them."""
+    rule = depfile.replace(b"\\\n", b" ").partition(b"\n")[0]
+    return re.findall(rb"(?:\\.|\S)+", rule.partition(b": ")[2])
+
+
 def _merge_dependencies(command: Command, lists: list[str], depfile: str) -> None:
-    paths = dict.fromkeys(path for one in lists for path in prerequisites(content_of(one)))
+    paths = dict.fromkeys(path for one in lists for path in _prerequisites(content_of(one)))
     target = option_value(command.words, "-MT") or command.output or ""
     head = os.fsencode(target).replace(b" ", b"\\ ") + b":"
     write_file(depfile, b" \\\n ".join([head, *paths]) + b"\n")

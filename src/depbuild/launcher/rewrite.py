@@ -1,6 +1,7 @@
 """What the front changes in a command's words."""
 
 import os
+import re
 from collections.abc import Mapping, MutableMapping
 
 from depbuild import launcher
@@ -10,18 +11,24 @@ from depbuild.launcher.command import (
     option_value,
     relative,
     without_option,
-    words_of,
 )
 
 _ADDRESSING = {f"-f{no}{kind}" for no in ("", "no-") for kind in ("pic", "PIC", "pie", "PIE")}
-OUR_DEPFILE = ".depbuild.d"  # ends the name of one that the build must not find
+# In a variable, nvcc only splits at blanks outside double quotes. Quotes and backslashes stay.
+_NVCC_WORD = re.compile(r'(?s)(?:"(?:\\.|[^"\\])*"|\\[^" \t]|[^ \t"\\])+')
+_NO_PROGRAM = {"-c", "-dc", "-dw", "-S", "-shared", "--shared", "-static", "-r", "-lib", "-dlink"}
 _USUAL_TOOLKIT = "/usr/local/cuda/"
 
 
 def with_nvccs_variables(words: list[str], env: MutableMapping[str, str]) -> list[str]:
     """Flags from the environment become words, so that they are judged and cached as words are."""
-    before, after = (env.pop(f"NVCC_{end}_FLAGS", "") for end in ("PREPEND", "APPEND"))
-    return [*words_of(before), *words, *words_of(after)] if before or after else words
+
+    def taken(name: str) -> list[str]:
+        if _NVCC_WORD.sub("", env.get(name, "")).strip(" \t"):
+            return []  # a stray quote or backslash, which is left for nvcc to refuse
+        return _NVCC_WORD.findall(env.pop(name, ""))
+
+    return [*taken("NVCC_PREPEND_FLAGS"), *words, *taken("NVCC_APPEND_FLAGS")]
 
 
 def with_search_paths(words: list[str], site: str, *, nvcc: bool) -> list[str]:
@@ -38,6 +45,14 @@ def with_search_paths(words: list[str], site: str, *, nvcc: bool) -> list[str]:
             words += [f"-L{site}/{folder}", f"{linker}-rpath={even}/{folder}"]
         words += [f"-L{site}/cuda/lib64/stubs", f"{linker}-rpath-link={site}/cuda/lib64/stubs"]
     return words
+
+
+def with_locked_libraries(command: Command, words: list[str], site: str) -> list[str]:
+    """Let a program start where it was linked, since a build may run it, as CMake's trials do."""
+    if command.only_asks or ".gch" in (command.output or "") or _NO_PROGRAM & {*command.words}:
+        return words
+    linker = "-Xlinker=" if command.is_nvcc else "-Wl,"
+    return [*words, f"{linker}-rpath={_prefix_of(site)}/../toolchain/lib"]
 
 
 def has_own_rpath(words: list[str], site: str) -> bool:
@@ -66,7 +81,7 @@ def tidied(command: Command, site: str, host_compiler: str, env: Mapping[str, st
     words = command.words
     if command.is_nvcc:
         words = [word for word in without_option(words, "-t") if word != "-MP"]
-        chosen = option_value(words, "-ccbin")
+        chosen = option_value(words, "-ccbin") or env.get("NVCC_CCBIN")
         # By a bare name too, nvcc would find the launcher.
         if not chosen or chosen.startswith(f"{site}/bin") or os.path.isfile(f"{site}/bin/{chosen}"):
             words = [words[0], "-ccbin", host_compiler, *without_option(words, "-ccbin")[1:]]
@@ -74,6 +89,8 @@ def tidied(command: Command, site: str, host_compiler: str, env: Mapping[str, st
         name = os.path.splitext(os.path.basename(command.sources[0]))[0] + ".o"
         folder = option_value(words, "-odir") or ""
         words = [*without_option(words, "-odir"), "-o", os.path.join(folder, name)]
+    if command.is_nvcc and command.makes_one_object and "-MD" in words and "-MF" not in words:
+        words = [*words, "-MF", os.path.splitext(option_value(words, "-o") or "")[0] + ".d"]
     if launcher.NOT_PIC not in env and not _is_pic(words):
         words = [*words, "-Xcompiler=-fPIC" if command.is_nvcc else "-fPIC"]
     up = os.path.relpath(site, command.cwd)
@@ -86,20 +103,6 @@ def tidied(command: Command, site: str, host_compiler: str, env: Mapping[str, st
     for at, word in enumerate(words):
         if not (is_rpath(words, at) or word.endswith(".so")):  # so it is in a definition
             words[at] = word.replace(prefix, launcher.PLACEHOLDER)
-    return Command(words, command.cwd)
-
-
-def with_depfile(command: Command) -> Command:
-    """The cache needs the list of headers, whether or not the build asked for one."""
-    words, output = command.words, command.output
-    if not command.makes_one_object or not output or os.path.isabs(output):
-        return command
-    if "-MD" not in words:
-        words = [*without_option(words, "-MF"), "-MD", "-MF", output + OUR_DEPFILE]
-    elif not command.depfile:
-        words = [*words, "-MF", f"{os.path.splitext(output)[0]}.d"]
-    else:
-        return command
     return Command(words, command.cwd)
 
 

@@ -22,6 +22,10 @@ def slot() -> Iterator[None]:
         yield
         return
     count = int(os.environ[launcher.JOBS])
+    try:
+        os.close(_opened(folder, f"queue-{count}"))
+    except PermissionError:  # a cleaner of /tmp took the folder that the seal lets us write to
+        folder = f"{os.environ[launcher.SITE]}/tmp/slots"
     # Only the first in the queue polls, so a build cannot take back the slot that it just freed.
     queue = _opened(folder, f"queue-{count}")
     fcntl.flock(queue, fcntl.LOCK_EX)
@@ -60,5 +64,5 @@ def _try_slot(folder: str, number: int) -> int | None:
 
 
 def _opened(folder: str, name: str) -> int:
-    os.makedirs(folder, 0o700, exist_ok=True)  # a cleaner of /tmp may come by in a long build
+    os.makedirs(folder, 0o700, exist_ok=True)
     return os.open(os.path.join(folder, name), os.O_CREAT | os.O_RDWR, 0o600)

@@ -3,7 +3,12 @@
 import os
 import subprocess
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import BinaryIO, NamedTuple
+
+from depbuild import launcher
+from depbuild.sandbox import observation
+from depbuild.sandbox.observation import Note
 
 
 class Ran(NamedTuple):
@@ -11,6 +16,11 @@ class Ran(NamedTuple):
     output: bytes = b""
     errors: bytes = b""
     seconds: float = 0.0  # of a processor, so other work on the machine does not count
+    notes: list[Note] = []  # noqa: RUF012 (never changed)
+
+    def silenced(self) -> "Ran":
+        """Only what it cost, and what it depended on."""
+        return Ran(0, seconds=self.seconds, notes=self.notes)
 
 
 def together(parts: list[Ran]) -> Ran:
@@ -19,24 +29,43 @@ def together(parts: list[Ran]) -> Ran:
         b"".join(ran.output for ran in parts),
         b"".join(ran.errors for ran in parts),
         sum(ran.seconds for ran in parts),
+        [note for ran in parts for note in ran.notes],
     )
 
 
 def run(
-    words: list[str], env: Mapping[str, str] | None = None, cwd: str = ".", name: str = ""
+    words: list[str], env: Mapping[str, str], cwd: str = ".", name: str = ""
 ) -> tuple[Ran, int]:
     """What the program did, and its process number."""
-    with _memory() as one, _memory() as two:
+    site, name = env[launcher.SITE], name or os.path.basename(words[0])
+    # A folder of its own, so that its temporary files are known for what they are.
+    temporary, first = f"{site}/tmp/{os.urandom(8).hex()}", observation.announcement(words[0])
+    os.mkdir(temporary)
+    with _memory() as one, _memory() as two, _memory() as log:
+        write(log.fileno(), first)
+        path = f"/proc/{os.readlink('/proc/self')}/fd/{log.fileno()}"
+        env = observation.observing(site, path, {**env, "TMPDIR": temporary})
         # Ours are closed anyway, and a build may hand on others, as Make does its jobserver's.
         program = subprocess.Popen(words, env=env, cwd=cwd, stdout=one, stderr=two, close_fds=False)
         _, ending, usage = os.wait4(program.pid, 0)
-        output, errors = (content_of(f"/proc/self/fd/{file.fileno()}") for file in (one, two))
+        output, errors, noted = (content_of(f"/proc/self/fd/{f.fileno()}") for f in (one, two, log))
+    with suppress(OSError):  # what is left in it goes with the sandbox
+        os.rmdir(temporary)
+
+    is_whole = noted.startswith(first) and noted.endswith(b"\0")
+    notes = observation.notes_in(noted if is_whole else first)
     status = program.returncode = os.waitstatus_to_exitcode(ending)
     if status < 0:  # a killed program says nothing, so we do
-        name = name or os.path.basename(words[0])
         errors += os.fsencode(f"depbuild: error: {name} was killed by signal {-status}\n")
         status = 128 - status
-    return Ran(status, output, errors, usage.ru_utime + usage.ru_stime), program.pid
+    for kind, number, _, file in notes:
+        if kind == observation.WRITE_LOST and not status:
+            errors += os.fsencode(f"depbuild: error: {name}: {file}: {os.strerror(int(number))}\n")
+            status = 1
+    seconds = usage.ru_utime + usage.ru_stime
+    return Ran(
+        status, output, errors, seconds, observation.not_below(temporary, notes)
+    ), program.pid
 
 
 def _memory() -> BinaryIO:

@@ -2,9 +2,9 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping
+import time
+from collections.abc import Mapping
 from hashlib import sha256
-from itertools import pairwise
 
 from depbuild import launcher
 from depbuild.launcher import spawn
@@ -12,17 +12,23 @@ from depbuild.launcher.asking import ask
 from depbuild.launcher.command import option_value
 from depbuild.launcher.dryrun import CACHED, MAKE_MODULE_ID, PER_TARGET, NvccStep
 from depbuild.launcher.slots import slot
-from depbuild.launcher.spawn import Ran, content_of, write_file
+from depbuild.launcher.spawn import Ran, content_of, together, write_file
+from depbuild.sandbox.observation import READ, RELATIVE, WROTE, Note, names_of, not_below
 
 Made = tuple[dict[str, bytes], tuple[int, bytes, bytes, float]]  # the files written, and a Ran
 # A line, nvcc's variables, the files that it reads, and the names of those that it may write.
-Errand = tuple[str, dict[str, str], dict[str, bytes], list[str]]
-_SOURCE_NAME_OPTIONS = ("--orig_src_file_name", "--orig_src_path_name")
+RemoteStep = tuple[str, dict[str, str], dict[str, bytes], list[str]]
 
 
 def run_line(step: NvccStep, env: Mapping[str, str], cwd: str = ".") -> tuple[Ran, int]:
     # Through a shell, as nvcc does; with exec, the tool has the shell's process number.
     return spawn.run(["/bin/sh", "-c", f"exec {step.line}"], env, cwd, name=step.tool)
+
+
+def beyond_files(notes: list[Note], cwd: str, named: list[str]) -> list[Note]:
+    """Without those about the files that a step names, which its key or its result holds."""
+    paths = {cwd + RELATIVE + path for path in named}
+    return [note for note in notes if note[3] not in paths]
 
 
 class Tools:
@@ -32,67 +38,76 @@ class Tools:
         self.sent: list[NvccStep] = []
         self._folder = folder
         self._variables = variables
+        self._env = os.environ | variables
         self._on_cluster = on_cluster
         self._site = os.environ[launcher.SITE]
 
     def run(self, step: NvccStep) -> Ran:
         if not (step.tool in CACHED and step.stays_in(self._folder)):
             return self._here(step)
-        inputs = _inputs_of(step)
+        inputs = self._inputs_of(step)
         outputs = [path for path in step.files_in(self._folder) if path not in inputs]
-        return self.cached(step, step.words, inputs, outputs)
+        ran, is_reused = self.cached(step, step.words, inputs, outputs)
+        self.reused += [step] if is_reused and step.tool in PER_TARGET else []
+        return ran
+
+    def run_for(self, output: str, step: NvccStep) -> Ran:
+        """A step of which only one file is wanted."""
+        return self.cached(step, step.words, self._inputs_of(step), [output])[0]
 
     def cached(
         self, step: NvccStep, words: list[str], inputs: dict[str, bytes], outputs: list[str]
-    ) -> Ran:
-        """A step is these words, where it runs, and these inputs. It may write the `outputs`."""
-        key = self._key(step.tool, words[1:], inputs.values())
-        if made := ask(self._site, launcher.CACHE_SOCKET, "get", key):
-            if step.tool in PER_TARGET:
-                self.reused.append(step)
-            return _unpacked(*made)
+    ) -> tuple[Ran, bool]:
+        """A step is these words, where it runs, these inputs, and what else it is seen to use. It
+        may write the `outputs`. Also returns whether it came from the cache.
+        """
+        key, started_ns = self._key(step.tool, words[1:], inputs), time.time_ns()
+        if found := ask(self._site, launcher.CACHE_SOCKET, "get", key, self._env):
+            return _unpacked(*found), True
 
-        if made := self._elsewhere(step, inputs, outputs):
+        if found := self._elsewhere(step, inputs, outputs):
             self.sent.append(step)
-            ran = _unpacked(*made)
-        elif not (ran := self._here(step)).status:
-            made = {path: content_of(path) for path in outputs if os.path.isfile(path)}, (*ran,)
-        if made:
-            ask(self._site, launcher.CACHE_SOCKET, "put", key, made)
-        return ran
+            ran = _unpacked(*found)
+        else:
+            ran = self._here(step)
+        notes = beyond_files(
+            ran.notes, os.getcwd(), [*inputs, *outputs, *step.files_in(self._folder)]
+        )
+        rest = not_below(os.getcwd() + RELATIVE + self._folder, notes)
+        reads_more = names_of(notes, READ) != names_of(rest, READ)
+        if not (ran.status or reads_more or names_of(notes, WROTE)):
+            made = {path: content_of(path) for path in outputs if os.path.isfile(path)}, ran[:4]
+            ask(self._site, launcher.CACHE_SOCKET, "put", key, self._env, (rest, started_ns), made)
+        return ran, False
 
-    def verdict(self, question: str, inputs: list[bytes], find: Callable[[], bool]) -> bool:
-        """Kept like a step's files. `find` must depend on these inputs alone."""
-        key = self._key(question, [], inputs)
-        if (answer := ask(self._site, launcher.CACHE_SOCKET, "get", key)) is None:
-            ask(self._site, launcher.CACHE_SOCKET, "put", key, answer := find())
-        return bool(answer)
+    def _inputs_of(self, step: NvccStep) -> dict[str, bytes]:
+        return {
+            path: content_of(path) for path in step.files_in(self._folder) if os.path.isfile(path)
+        }
 
-    def _key(self, tool: str, words: list[str], inputs: Iterable[bytes]) -> str:
-        parts: list[object] = [launcher.LAUNCHER_FORMAT, os.environ.get(launcher.TOOLS)]
-        parts += [os.getcwd().removeprefix(self._site), tool]
+    def _key(self, tool: str, words: list[str], inputs: dict[str, bytes]) -> str:
+        parts: list[object] = [os.getcwd().removeprefix(self._site), tool]
         parts += [[word.replace(f"-map={self._site}=", "-map==") for word in words]]
-        parts += [sha256(content).digest() for content in inputs]
+        parts += [sha256(content).digest() for content in inputs.values()]
         return sha256(ascii(parts).encode()).hexdigest()
 
     def _elsewhere(
         self, step: NvccStep, inputs: dict[str, bytes], outputs: list[str]
-    ) -> Made | None:
-        can_go = step.tool in PER_TARGET and not step.makes_module_id
-        if not (self._on_cluster and can_go and inputs.keys() <= {*step.files_in(self._folder)}):
+    ) -> tuple[Made, list[Note]] | None:
+        if not (self._on_cluster and step.tool in PER_TARGET and not step.makes_module_id):
             return None
-        cwd, errand = (
-            os.path.relpath(".", self._site),
-            (step.line, self._variables, inputs, outputs),
+        cwd, work = os.path.relpath(".", self._site), (step.line, self._variables, inputs, outputs)
+        found: tuple[Made, list[Note]] | None = ask(
+            self._site, launcher.BROKER_SOCKET, "step", cwd, work, self._env
         )
-        made: Made | None = ask(self._site, launcher.BROKER_SOCKET, "step", cwd, errand)
-        return made
+        return found
 
     def _here(self, step: NvccStep) -> Ran:
         with slot():
-            ran, pid = run_line(step, os.environ | self._variables)
+            ran, pid = run_line(step, self._env)
         if not ran.status and step.makes_module_id and self._settle_module_id(step, pid):
-            return self._here(NvccStep(step.line.replace(f" {MAKE_MODULE_ID}", "", 1)))
+            again = self._here(NvccStep(step.line.replace(f" {MAKE_MODULE_ID}", "", 1)))
+            return together([ran.silenced(), again])
         return ran
 
     def _settle_module_id(self, step: NvccStep, pid: int) -> bool:
@@ -106,16 +121,7 @@ class Tools:
         return bool(random)
 
 
-def _inputs_of(step: NvccStep) -> dict[str, bytes]:
-    return {
-        path: content_of(path)
-        for before, word in pairwise(step.words)
-        if before not in _SOURCE_NAME_OPTIONS
-        for path in filter(os.path.isfile, [word, *re.split("[=,]", word)[1:]])
-    }
-
-
-def _unpacked(files: dict[str, bytes], ran: tuple[int, bytes, bytes, float]) -> Ran:
-    for path, content in files.items():
+def _unpacked(made: Made, notes: list[Note]) -> Ran:
+    for path, content in made[0].items():
         write_file(path, content)
-    return Ran(*ran)
+    return Ran(*made[1], notes)

@@ -30,6 +30,7 @@ class Origin:
     commit: str | None
     licence: Path | None
     toolchain: Toolchain
+    not_enforced: tuple[str, ...]  # the parts of the seal that the kernel lacked
 
 
 @dataclass(frozen=True)
@@ -86,7 +87,8 @@ def write_info(
             "source_date_epoch": plan.epoch,
             "compilers": toolchain.identity,
             "gpu_targets": gpu_targets,
-        },
+        }
+        | ({"not_enforced": origin.not_enforced} if origin.not_enforced else {}),
     )
 
     index: dict[str, object] = {

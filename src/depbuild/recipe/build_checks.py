@@ -33,6 +33,10 @@ def check_build(recipe: Recipe) -> Iterator[Mistake]:
             'For example: commands = [["make", "-j{{ jobs }}", "PREFIX={{ prefix }}", "install"]].',
         )
     yield from _check_variables(recipe.build.env)
+    for folder in recipe.build.reads:
+        if not folder.startswith("/") or not folder.isprintable() or ";" in folder:
+            fix = 'Write its whole path, with no ~ or variable, as in reads = ["/opt/sdk"].'
+            yield Mistake("build.reads", f"{quoted(folder)} is not an absolute path", fix)
     for name, value in recipe.meson.options.items():
         key = f"meson.options.{name}"
         if not re.fullmatch(r"[\w:][\w.:-]*", name, re.ASCII) or "\0" in str(value):

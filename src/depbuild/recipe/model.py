@@ -56,6 +56,8 @@ class Build:
     commands: tuple[tuple[str, ...], ...] = ()
     force_archs: bool = field(default=False, metadata=_STRICT)
     env: dict[str, str] = field(default_factory=dict)
+    reads: tuple[str, ...] = ()  # folders outside the source and the lock
+    network: bool = field(default=False, metadata=_STRICT)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -43,6 +43,8 @@ EXPECTED = {  # by key: what it must be, and an example
     "build.commands": ("a list of commands, each a list of words", '[["make", "install"]]'),
     "build.force_archs": _SWITCH,
     "build.env": ("a table", '{ OPT = "-O3" }'),
+    "build.reads": ("a list of folders", '["/opt/sdk"]'),
+    "build.network": _SWITCH,
     "meson": ("a table", "{ options = { tests = false } }"),
     "meson.options": ("a table", "{ tests = false }"),
     "install": ("a table", '{ lib = ["libfoo.so*"] }'),

@@ -14,6 +14,7 @@ from depbuild.plan.model import Plan
 from depbuild.plan.options import Options
 from depbuild.plan.supply import supply_of
 from depbuild.recipe.work import FORMER_PARTS
+from depbuild.sandbox import inputs as outside
 from depbuild.steps import Inputs
 from depbuild.steps.patch import Patched, source_of
 from depbuild.toolchain.model import Toolchain
@@ -27,6 +28,7 @@ class Staged:
     tree: str  # the digest of the installed files
     placeholders: Mapping[str, str]  # files that conda writes its prefix into: "text" or "binary"
     counts: Counts = field(compare=False)
+    not_enforced: tuple[str, ...] = ()  # by the kernel's seal: "files", "network"
 
 
 def inputs(plan: Plan) -> Inputs:
@@ -45,6 +47,7 @@ def inputs(plan: Plan) -> Inputs:
         "build.directory": build.directory,
         "build.commands": values.commands,
         "build.force_archs": build.force_archs,
+        **outside.keys_of(plan),
         "cmake.targets": plan.recipe.cmake.targets,
         **{
             f"{key}.{name}": value for key, table in tables.items() for name, value in table.items()
@@ -59,7 +62,9 @@ def inputs(plan: Plan) -> Inputs:
 
 def faults(plan: Plan, options: Options, result: Staged) -> list[str]:
     whole = digest_of(plan.work.scan(plan.work.stage)) == result.tree
-    return [] if whole else ["the installed files are missing or were changed"]
+    if not whole:
+        return ["the installed files are missing or were changed"]
+    return outside.faults(plan, "compile")
 
 
 def run(plan: Plan, options: Options, patched: Patched, toolchain: Toolchain) -> Staged:
@@ -68,6 +73,7 @@ def run(plan: Plan, options: Options, patched: Patched, toolchain: Toolchain) ->
     from depbuild.builders.job import counts_in, job_in, warn_of_changing_bytes
     from depbuild.builders.systems import BUILDERS
     from depbuild.package.relocate import relocate
+    from depbuild.sandbox.seal import not_enforced
 
     work, listed, builder = plan.work, plan.recipe.install, BUILDERS[plan.recipe.build.system]
     for stale in (work.stage, *(work.root / part for part in FORMER_PARTS)):
@@ -77,6 +83,7 @@ def run(plan: Plan, options: Options, patched: Patched, toolchain: Toolchain) ->
         compiles = builder.configure(job)
         if not (any(listed.values()) or builder.installs_files(job)):
             raise installed.nothing_to_install()
+        job.seal.check()
         installed.take_prefix_out_of_sources(site)
         job.gate.check(compiles)
         builder.build_and_install(job, compiles)
@@ -94,13 +101,14 @@ def run(plan: Plan, options: Options, patched: Patched, toolchain: Toolchain) ->
     warn_of_changing_bytes(site, work.stage)
     counts = counts_in(site)
     remove(site.root)  # after a failure it stays, to be looked at
-    return Staged(digest_of(work.scan(work.stage)), placeholders, counts)
+    return Staged(digest_of(work.scan(work.stage)), placeholders, counts, not_enforced())
 
 
 def new_site(plan: Plan, options: Options, patched: Patched, toolchain: Toolchain) -> Site:
     from depbuild.builders.targeting import ask_compiler
     from depbuild.toolchain.site import Site
 
+    outside.check_reads(plan)
     remove(plan.work.site("test"))  # or `depbuild shell` would take it for the last failure
     site = Site(plan.work.site("compile"), toolchain, plan.epoch)
     site.make_anew(supply_of(plan, options))

@@ -16,6 +16,7 @@ from depbuild.patching.worktree import WorkTree
 from depbuild.plan.model import Plan
 from depbuild.plan.options import Options
 from depbuild.plan.supply import supply_of
+from depbuild.sandbox import inputs as outside
 from depbuild.steps import Inputs
 from depbuild.steps.fetch import Fetched, scan_source
 from depbuild.toolchain.model import Toolchain
@@ -37,6 +38,7 @@ def inputs(plan: Plan) -> Inputs:
         "the list of patches": [patch.name for patch in plan.patches],
         "prepare": plan.recipe.prepare,
         "SOURCE_DATE_EPOCH": plan.epoch if plan.recipe.prepare else None,
+        **(outside.keys_of(plan) if plan.recipe.prepare else {}),
         "license_file": plan.recipe.license_file,
         "where the build starts": (plan.recipe.build.system, plan.recipe.build.directory),
     }
@@ -48,8 +50,9 @@ def faults(plan: Plan, options: Options, result: Patched) -> list[str]:
     tree = WorkTree(plan.work)
     if digest_of(tree.laid) != result.tree:
         return ["the work tree is missing or not as it was laid out"]
-    edits = tree.edits(tree.scan())
-    return [f"the work tree was edited: {console.some(edits)}"] if edits else []
+    if edits := tree.edits(tree.scan()):
+        return [f"the work tree was edited: {console.some(edits)}"]
+    return outside.faults(plan, "patch") if plan.recipe.prepare else []
 
 
 def run(plan: Plan, options: Options, _: Fetched, toolchain: Toolchain | None = None) -> Patched:
@@ -92,20 +95,21 @@ def _prepared(
     plan: Plan, options: Options, toolchain: Toolchain, source: PatchedSource
 ) -> PatchedSource:
     from depbuild.builders.failure import run_or_explain
-    from depbuild.builders.network import watched
+    from depbuild.sandbox.seal import sealed
     from depbuild.toolchain.site import Site
 
+    outside.check_reads(plan)
     site = Site(plan.work.site("patch"), toolchain, plan.epoch)
     site.make_anew(supply_of(plan, options))
     source.copy_to(site.src)
-    with watched(site, plan.name, offline=options.offline) as proxies:
+    with sealed(plan, site, offline=options.offline):
         for command in plan.recipe.prepare:
             run_or_explain(
                 f"prepare ({' '.join(command)})",
                 command,
                 log=plan.work.log("patch"),
                 cwd=site.src,
-                env=site.environment() | proxies,
+                env=site.environment(),
             )
     tree = plan.work.scan(site.src)
     changes = {path: tree.get(path, REMOVED) for path in differences(source.pristine_tree, tree)}

@@ -16,6 +16,7 @@ from depbuild.plan.model import Plan
 from depbuild.plan.options import Options
 from depbuild.plan.supply import supply_of
 from depbuild.recipe.lock import name_in
+from depbuild.sandbox import inputs as outside
 from depbuild.steps import Inputs
 from depbuild.steps.package import Packed
 from depbuild.steps.verify import Verified
@@ -40,7 +41,9 @@ def inputs(plan: Plan) -> Inputs:
 
 def faults(plan: Plan, options: Options, result: Tested) -> list[str]:
     whole = result.files.items() <= plan.work.scan(plan.work.packages).items()
-    return [] if whole else ["the packed files are missing or were changed"]
+    if not whole:
+        return ["the packed files are missing or were changed"]
+    return outside.faults(plan, "test") if plan.test_folder else []
 
 
 def run(

@@ -15,11 +15,7 @@ from depbuild.plan.options import Options
 from depbuild.plan.supply import supply_of
 from depbuild.recipe.lock import Section, dump_lock, fitting_section, read_lock
 from depbuild.steps import Inputs
-from depbuild.toolchain.model import SystemCompilers, Toolchain
-
-# Packages that can change an object. Headers need not be here, since the cache hashes them; a lock
-# that moves only other packages then keeps the compiler cache.
-_COMPILER_PACKAGES = ("gcc", "gxx", "binutils", "cuda-nvcc", "cuda-nvvm", "cuda-crt", "libnvvm")
+from depbuild.toolchain.model import COMPILER_PACKAGES, SystemCompilers, Toolchain
 
 
 def inputs(plan: Plan) -> Inputs:
@@ -48,7 +44,7 @@ def run(plan: Plan, options: Options) -> Toolchain:
         system.check_versions(compilers, plan.toolkit.version, plan.files.shown(plan.files.own))
         programs = tuple(system.programs_behind(compilers))
     locked = plan.locked or _solved(plan, options)
-    hashes = [p.sha256 for p in locked.packages if p.name.startswith(_COMPILER_PACKAGES)]
+    hashes = [p.sha256 for p in locked.packages if p.name.startswith(COMPILER_PACKAGES)]
     identity = _identity_of(plan, programs) if compilers else digest_of(hashes)
     toolchain = Toolchain(locked, plan.platform, identity, compilers, programs)
     supply = supply_of(plan, options)

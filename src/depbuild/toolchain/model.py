@@ -10,6 +10,9 @@ from depbuild.recipe.lock import Package, Section
 from depbuild.toolchain.environment import Environment, closure
 
 SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
+# Packages that can change an object. Headers need not be here, since the cache hashes them; a lock
+# that moves only other packages then keeps the compiler cache.
+COMPILER_PACKAGES = ("gcc", "gxx", "binutils", "cuda-nvcc", "cuda-nvvm", "cuda-crt", "libnvvm")
 
 
 @dataclass(frozen=True)
@@ -75,10 +78,6 @@ class Toolchain:
     def environment(self) -> Environment:
         """All but the project's own packages, which each site lays over it."""
         return Environment((*self.locked.packages, *self.borrowed))
-
-    @property
-    def key(self) -> str:
-        return self.environment.key + "".join(package.content[:16] for package in self.own)
 
     def facts(self) -> dict[str, Any]:
         return self.environment.facts() | {

@@ -19,11 +19,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from depbuild import launcher
-from depbuild.base.files import remove
+from depbuild.base.files import remove, write_whole
 from depbuild.base.process import WORK_MARKER
+from depbuild.sandbox import compiled_helpers, observation
 from depbuild.toolchain.model import SYSTEM_PATH, Supply, Toolchain
 
 SCRATCH_PARTS = ("src", "build", "tmp")  # where a sub-build may install to
+_PARTS_WITH_INPUTS = ("src", "build", launcher.INSTALLED)
+# What compilers, linkers and Ninja write while a build runs. Nothing includes these.
+_BY_PRODUCTS = (".o", ".d", ".a", ".so", ".dwo", ".gcno", ".rsp", ".steps")
 _TRIPLES = {"linux-64": "x86_64-conda-linux-gnu", "linux-aarch64": "aarch64-conda-linux-gnu"}
 _CUDA_TARGETS = {"linux-64": "x86_64-linux", "linux-aarch64": "sbsa-linux"}
 _BINUTILS = ("ar", "as", "c++filt", "ld", "nm", "objcopy", "ranlib", "strip")
@@ -128,6 +132,23 @@ class Site:
     def program(self, name: str) -> Path:
         return self.prefix / "bin" / name
 
+    def files(self) -> list[str]:
+        """The files and links that a compile could read, the toolchain aside."""
+        found = []
+        waiting = [part for part in _PARTS_WITH_INPUTS if (self.root / part).is_dir()]
+        while waiting:
+            folder = waiting.pop()
+            try:
+                entries = list(os.scandir(self.root / folder))
+            except OSError:  # the build is at work
+                continue
+            for entry in entries:
+                if entry.is_dir(follow_symlinks=False):
+                    waiting += [] if entry.name.endswith(".steps") else [f"{folder}/{entry.name}"]
+                elif not entry.name.endswith(_BY_PRODUCTS) and not entry.name.startswith(".ninja_"):
+                    found.append(f"{folder}/{entry.name}")
+        return found
+
     def make_anew(self, supply: Supply) -> None:
         installed = self.toolchain.ensure(supply)
         remove(self.root)
@@ -163,6 +184,14 @@ class Site:
             (self.root / "lib/clang").symlink_to(Path(hip.clang).resolve().parents[1] / "lib/clang")
         for name in () if self.toolchain.system else _COMPILER_RUNTIMES:
             (self.bin / name).symlink_to(installed / "lib" / name)
+        # Meson passes over a toolkit whose version it cannot read, and takes the machine's.
+        for package in () if self.toolchain.system else self.toolchain.locked.packages:
+            if package.name == "cuda-nvcc":
+                write_whole(self.toolkit / "version.txt", f"CUDA Version {package.version}\n")
+        self.add_helpers()
+
+    def add_helpers(self) -> None:
+        compiled_helpers.add(self.root, self.real_cc, self.toolchain, self.environment())
 
     def environment(self) -> dict[str, str]:
         """All that a build sees. Nothing comes from the user's shell."""
@@ -170,8 +199,6 @@ class Site:
         path = [self.toolkit / "bin", self.bin, self.prefix / "bin", SYSTEM_PATH]
         variables = {
             WORK_MARKER: str(self.root.parent),
-            launcher.TOOLS: self.toolchain.identity,
-            launcher.ENVIRONMENT: self.toolchain.key,
             "HOME": str(self.tmp),
             "TMPDIR": str(self.tmp),
             "DESTDIR": str(self.destdir),
@@ -229,7 +256,7 @@ class Site:
         if "front" in words:  # while the build has a cache, that is asked first
             program = shlex.quote(str(self.root / launcher.HIT_PROGRAM))
             folder = shlex.quote(str((self.root / launcher.HIT_SOCKET).parent))
-            lines.insert(0, f"[ -x {program} ] && exec {program} {folder} {command}")
+            lines = [f"export {observation.MUTED}=1", f"exec {program} {folder} {command}"]
         return "\n".join(["#!/bin/sh", *lines, ""])
 
     def _scripts(self) -> dict[Path, list[str | Path]]:

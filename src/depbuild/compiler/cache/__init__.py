@@ -1,0 +1,1 @@
+"""Reusing what a compile made, while all that it depended on is the same."""

@@ -1,0 +1,203 @@
+"""What a compile depended on: the files that its programs opened, those that they looked for, and
+the variables that they read.
+
+A manifest only names them, the same in every sandbox. Its *answer* is a digest of how they stand
+at one moment, and a cached result counts only while the answer is the same.
+"""
+
+import os
+import re
+import stat
+import threading
+import time
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from hashlib import sha256
+
+from depbuild import launcher
+from depbuild.base.files import read_state
+from depbuild.launcher.spawn import content_of
+from depbuild.sandbox import observation
+from depbuild.sandbox.observation import FOUND, LISTED, MISSING, RAN, READ, VARIABLE, WROTE, Note
+from depbuild.toolchain.model import COMPILER_PACKAGES
+from depbuild.toolchain.site import Site
+
+Manifest = dict[str, list[str]]  # names by kind: READ, RAN, LISTED, FOUND (or not) and VARIABLE
+THIS_SANDBOX = "/"  # among the variables, for a result that holds in no other folder
+_ABSENT = "-"
+_CODE = (RAN, observation.LINKED, observation.LOADED)
+_INCOMPLETE = (observation.UNSEEN, observation.READ_DENIED, observation.WRITE_LOST)
+_DESCRIPTORS = ("/dev/stdin", "/dev/fd/", "/proc/self/fd/")
+_SYSTEM_LIBRARIES = ("/lib/", "/lib64/", "/usr/lib/", "/usr/lib64/")
+# These tell where and how a compile runs, not what it makes.
+_CIRCUMSTANCES = re.compile(
+    r"TMPDIR|TERM|MAKEFLAGS|MAKELEVEL|MFLAGS|SHLVL|OLDPWD|_|LD_PRELOAD|ASAN_OPTIONS|DEPBUILD_\w+"
+    r"|PIP_\w+|(?i:\w+_proxy)"
+)
+_CLOCK_TICK_NS = 20_000_000
+_SECOND_NS = 1_000_000_000
+
+
+class Files:
+    """The files of one sandbox. Compiles ask about the same few hundred, so it remembers them."""
+
+    def __init__(self, site: Site) -> None:
+        self._toolchain = site.toolchain
+        self._root = str(site.root)
+        self._locked = os.path.realpath(site.toolchain.environment.prefix)
+        self._real = observation.RealPaths()
+        self._is_locked: dict[str, bool] = {}
+        self._fixed: dict[str, dict[str, str]] = {kind: {} for kind in (READ, RAN, LISTED, FOUND)}
+        self._digests: dict[str, tuple[str, str]] = {}
+        self._looking = threading.Lock()  # threads would swap Python's own lock at every file
+
+    def manifest_of(self, notes: list[Note]) -> Manifest | None:
+        """None if the notes may not be all that the compile depended on."""
+        names: dict[str, set[str]] = {kind: set() for kind in (*self._fixed, VARIABLE)}
+        written: set[str] = set()
+        for kind, _, _, path in notes:
+            if kind in _INCOMPLETE or (kind == READ and path.startswith(_DESCRIPTORS)):
+                return None
+            if kind == VARIABLE:
+                names[kind] |= set() if _CIRCUMSTANCES.fullmatch(path) else {path}
+            elif observation.is_virtual(path) or (name := self.name_of(path)) in written:
+                continue
+            elif kind == WROTE:
+                if name in names[READ]:
+                    return None
+                written.add(name)
+            elif kind in _CODE:
+                names[RAN] |= {name} if self._counts(kind, self._real[path]) else set()
+            elif kind in (READ, LISTED):
+                names[kind].add(name)
+                if observation.RELATIVE not in path and not self._is_shared(name):
+                    names[VARIABLE].add(THIS_SANDBOX)
+            elif not any(f"{top}/".startswith(f"{path}/") for top in (self._root, self._locked)):
+                names[FOUND].add(name)
+        names[FOUND] -= written | names[READ]
+        return {kind: sorted(found) for kind, found in names.items()}
+
+    def answer(self, manifest: Manifest, env: Mapping[str, str]) -> str:
+        said = [*manifest[VARIABLE], *self._values(manifest[VARIABLE], env)]
+        with self._looking:
+            for kind, fixed in self._fixed.items():
+                said += [kind, *manifest[kind]]
+                said += [fixed.get(name) or self._state(kind, name) for name in manifest[kind]]
+        return sha256(os.fsencode("\0".join(said))).hexdigest()
+
+    def are_unchanged(self, notes: list[Note], started_ns: int) -> bool:
+        """Whether each file still is as the compile found it. Ask after taking the answer."""
+        written = set(observation.names_of(notes, WROTE))
+        for kind, stamp, path in {(kind, stamp, path) for kind, stamp, _, path in notes}:
+            if kind not in (READ, LISTED, FOUND, MISSING, *_CODE) or path in written:
+                continue
+            # The toolchain's files seem new whenever another toolchain gets hard links to them.
+            if observation.is_virtual(path) or self._in_lock(self.name_of(path)):
+                continue
+            try:
+                status = os.stat(path)
+            except OSError:
+                if kind == MISSING or (kind == FOUND and os.path.islink(path)):
+                    continue
+                return False
+            if kind == MISSING or (kind != FOUND and status.st_ctime_ns >= started_ns):
+                return False
+            if kind == READ and not stat.S_ISREG(status.st_mode):
+                return False
+            if stamp and stamp != observation.stamp_of(status):
+                return False
+        return True
+
+    def notes_of(self, manifest: Manifest, *, with_lock: bool = True) -> list[Note]:
+        """What a compile with this manifest would note now."""
+        notes = [(VARIABLE, "", "", name) for name in manifest[VARIABLE]]
+        for kind in self._fixed:
+            for name in manifest[kind]:
+                if with_lock or not self._is_locked.get(name):
+                    is_missing = kind == FOUND and not os.access(self.path_of(name), os.F_OK)
+                    notes.append((MISSING if is_missing else kind, "", "", self.path_of(name)))
+        return notes
+
+    def name_of(self, path: str) -> str:
+        """From the sandbox, if it is in there or in the lock."""
+        if path.startswith(f"{self._locked}/"):
+            return launcher.LOCKED + path.removeprefix(self._locked)
+        return path.removeprefix(f"{self._root}/")
+
+    def path_of(self, name: str) -> str:
+        return name if name.startswith("/") else f"{self._root}/{name}"
+
+    def _is_shared(self, name: str) -> bool:
+        """Whether a compile that reads it by its absolute path would do so in any sandbox."""
+        return name.startswith("/") or self._in_lock(name)
+
+    def _in_lock(self, name: str) -> bool:
+        if name not in self._is_locked:
+            self._is_locked[name] = self._real[self.path_of(name)].startswith(f"{self._locked}/")
+        return self._is_locked[name]
+
+    def _counts(self, kind: str, real: str) -> bool:
+        """The compilers are in every key. The machine's shell and libraries would keep machines
+        from sharing a cache.
+        """
+        if kind == observation.LINKED and real.startswith(f"{self._locked}/"):
+            return False
+        if kind != RAN and real.startswith(_SYSTEM_LIBRARIES):
+            return False
+        return real not in self._compilers and real != self._real["/bin/sh"]
+
+    @cached_property
+    def _compilers(self) -> set[str]:
+        """The files that the toolchain's identity stands for."""
+        if self._toolchain.system:
+            return set(map(os.path.realpath, self._toolchain.system_programs))
+        return {
+            f"{self._locked}/{file}"
+            for package in self._toolchain.locked.packages
+            if package.name.startswith(COMPILER_PACKAGES)
+            for file in self._record_of(package.stem).get("files", ())
+        }
+
+    def _record_of(self, stem: str) -> dict[str, list[str]]:
+        return read_state(self._toolchain.environment.prefix / f"conda-meta/{stem}.json")
+
+    def _values(self, names: Iterable[str], env: Mapping[str, str]) -> list[str]:
+        if observation.ALL_VARIABLES in names:
+            names = [*names, *sorted(name for name in env if not _CIRCUMSTANCES.fullmatch(name))]
+        values = (f"{name}={env[name]}" for name in names if name in env)
+        said = [value.replace(self._locked, "\1").replace(self._root, "\2") for value in values]
+        return said + [self._root] * (THIS_SANDBOX in names)
+
+    def _state(self, kind: str, name: str) -> str:
+        path, is_locked = self.path_of(name), self._in_lock(name)
+        try:
+            if kind == FOUND and not os.access(path, os.F_OK):  # quicker than an exception
+                state = _ABSENT
+            elif kind == LISTED:
+                state = "/".join(["", *sorted(os.listdir(path))])
+            elif kind == FOUND or not stat.S_ISREG((status := os.stat(path)).st_mode):
+                state = "folder" if os.path.isdir(path) else "file"
+            elif not is_locked:
+                state = self._digest(path, status)
+            elif kind == RAN:
+                state = self._toolchain.environment.key
+            else:  # conda has written the environment's own path into some
+                content = content_of(path).replace(os.fsencode(self._locked), b"")
+                state = sha256(content).hexdigest()
+        except OSError:
+            state = _ABSENT
+        if is_locked:
+            self._fixed[kind][name] = state
+        return state
+
+    def _digest(self, path: str, status: os.stat_result) -> str:
+        stamp, known = observation.stamp_of(status), self._digests.get(path)
+        if known and known[0] == stamp:
+            return known[1]
+        # A second write within one tick of the file system's clock would keep the stamp.
+        tick = _CLOCK_TICK_NS + (0 if status.st_ctime_ns % _SECOND_NS else _SECOND_NS)
+        is_settled = time.time_ns() > status.st_ctime_ns + tick
+        digest = sha256(content_of(path)).hexdigest()
+        if is_settled:
+            self._digests[path] = stamp, digest
+        return digest

@@ -1,0 +1,105 @@
+"""Cached results: of whole compiles, and of single steps of nvcc.
+
+A command's entry lists the manifests of its last few runs. Each result has an entry of its own,
+under the command and the manifest's answer.
+"""
+
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from hashlib import sha256
+from typing import Any
+
+from depbuild import launcher
+from depbuild.cache.compiler_cache import OBJECTS, TARGETS
+from depbuild.cache.store import Store
+from depbuild.compiler.cache.manifest import THIS_SANDBOX, Files, Manifest
+from depbuild.compiler.launcher.result import CompileResult
+from depbuild.launcher.command import Command
+from depbuild.launcher.spawn import content_of, write_file
+from depbuild.sandbox.observation import VARIABLE, WROTE, Note, is_virtual, names_of
+from depbuild.toolchain.site import Site
+
+Env = Mapping[str, str]
+_MOST_MANIFESTS = 8  # of one command; runs that differ only in their answer count once
+
+
+class Results:
+    def __init__(self, site: Site, store: Store) -> None:
+        self.files = Files(site)
+        self._site = site
+        self._store = store
+
+    def restore(self, command: Command, env: Env) -> tuple[bytes, float, list[Note]] | None:
+        """Write the command's files if they are cached. Returns its warnings, its time, and what
+        it would have used beyond the lock.
+        """
+        if not (found := self._get(OBJECTS, self._key_of(command, env), env)):
+            return None
+        manifest, (outputs, messages, seconds) = found
+        for name, content in outputs.items():
+            with suppress(FileNotFoundError):
+                os.unlink(self.files.path_of(name))  # it may be a link
+            write_file(self.files.path_of(name), content)
+        return messages, seconds, self.files.notes_of(manifest, with_lock=False)
+
+    def keep(self, command: Command, env: Env, result: CompileResult) -> None:
+        manifest = self.files.manifest_of(result.notes)
+        if manifest and (outputs := outputs_of(command, result.notes, self.files)):
+            if any(os.fsencode(self._site.root) in content for content in outputs.values()):
+                manifest[VARIABLE].append(THIS_SANDBOX)
+            value = outputs, result.messages, result.seconds
+            ran = result.notes, result.started_ns
+            self._put(OBJECTS, self._key_of(command, env), env, manifest, ran, value)
+
+    def get_step(self, key: str, env: Env) -> tuple[Any, list[Note]] | None:
+        found = self._get(TARGETS, self._key(key), env)
+        return found and (found[1], self.files.notes_of(found[0]))
+
+    def put_step(self, key: str, env: Env, ran: tuple[list[Note], int], value: Any) -> None:
+        if manifest := self.files.manifest_of(ran[0]):
+            self._put(TARGETS, self._key(key), env, manifest, ran, value)
+
+    def _get(self, part: str, key: str, env: Env) -> tuple[Manifest, Any] | None:
+        for manifest in self._store.get(part, key) or ():
+            if value := self._store.get(part, self._key(key, self.files.answer(manifest, env))):
+                return manifest, value
+        return None
+
+    def _put(
+        self,
+        part: str,
+        key: str,
+        env: Env,
+        manifest: Manifest,
+        ran: tuple[list[Note], int],
+        value: Any,
+    ) -> None:
+        """`ran` has the notes that the manifest is from, and when their programs started."""
+        answer = self.files.answer(manifest, env)
+        if self.files.are_unchanged(*ran):
+            self._store.put(part, self._key(key, answer), value)
+            earlier = [one for one in self._store.get(part, key) or () if one != manifest]
+            self._store.put(part, key, [manifest, *earlier][:_MOST_MANIFESTS])
+
+    def _key_of(self, command: Command, env: Env) -> str:
+        groups = env.get(launcher.SHARE_PTX, "") if command.is_nvcc else ""
+        return self._key(command.cwd.removeprefix(str(self._site.root)), command.words, groups)
+
+    def _key(self, *parts: object) -> str:
+        whole = launcher.LAUNCHER_FORMAT, self._site.toolchain.identity, parts
+        return sha256(ascii(whole).encode()).hexdigest()
+
+
+def outputs_of(command: Command, notes: list[Note], files: Files) -> dict[str, bytes] | None:
+    """All that a compile left, by name. None unless those are plain files of the sandbox."""
+    left = [
+        path for path in names_of(notes, WROTE) if os.path.lexists(path) and not is_virtual(path)
+    ]
+    names = list(map(files.name_of, left))
+    made = os.path.normpath(os.path.join(command.cwd, command.output or ""))
+    if made not in map(os.path.normpath, left) or any(name.startswith("/") for name in names):
+        return None
+    if any(os.path.islink(path) or not os.path.isfile(path) for path in left):
+        return None
+    return dict(zip(names, map(content_of, left), strict=True))

@@ -1,0 +1,1 @@
+"""The program that a build system calls as its compiler."""

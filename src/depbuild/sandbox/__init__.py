@@ -1,0 +1,1 @@
+"""What a library's build may touch, and what it did touch."""

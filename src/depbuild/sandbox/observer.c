@@ -1,0 +1,318 @@
+/* Preloaded into a build's programs, this notes what they ask of the system.
+ *
+ * Each note is added to the file that DEPBUILD_OBSERVED names, as KIND STAMP/PROGRAM/NAME and a
+ * NUL. observation.py lists the kinds. A program may call us between vfork and exec, so nothing
+ * here allocates. */
+#define _GNU_SOURCE
+#undef _FORTIFY_SOURCE
+#include <arpa/inet.h>
+#include <dirent.h>
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <glob.h>
+#include <limits.h>
+#include <link.h>
+#include <netdb.h>
+#include <spawn.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdio_ext.h>
+#include <string.h>
+#include <sys/auxv.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+/* Not sys/stat.h, whose declarations differ between versions of glibc. fcntl.h has its struct. */
+#define IS(type, status) (((status).st_mode & S_IFMT) == (type))
+#define NEXT(name) \
+  static __typeof__(name) *next; \
+  if (!next) next = dlsym(RTLD_NEXT, #name)
+
+static char log_path[PATH_MAX], proxy[32];
+static int is_ready, is_muted, notes_variables, objects_at_start;
+
+static const char *variable(const char *name) {
+  size_t size = strlen(name);
+  for (char **one = environ; one && *one; one++)
+    if (!strncmp(*one, name, size) && (*one)[size] == '=') return *one + size + 1;
+  return "";
+}
+
+/* Other libraries' constructors may run before ours. */
+static int is_on(void) {
+  if (!is_ready && environ) {
+    snprintf(log_path, sizeof log_path, "%s", variable("DEPBUILD_OBSERVED"));
+    snprintf(proxy, sizeof proxy, "%s", variable("DEPBUILD_PROXY"));
+    is_muted = *variable("DEPBUILD_UNOBSERVED");
+    notes_variables = *variable("DEPBUILD_SITE");
+    is_ready = 1;
+  }
+  return *log_path && !is_muted;
+}
+
+static void note(char kind, const char *stamp, const char *folder, const char *name) {
+  int before = errno, log = syscall(SYS_openat, AT_FDCWD, log_path, O_WRONLY | O_APPEND | O_CLOEXEC);
+  const char *texts[] = {stamp, "/", program_invocation_short_name, "/", folder, name};
+  struct iovec parts[8] = {{&kind, 1}, [7] = {"", 1}};
+  long size = 2;
+  for (int at = 0; at < 6; at++) {
+    parts[at + 1] = (struct iovec){(char *)texts[at], strlen(texts[at])};
+    size += parts[at + 1].iov_len;
+  }
+  /* A log with a gap must not pass for a whole one, and removing it needs no room. */
+  if (syscall(SYS_writev, log, parts, 8) != size && syscall(SYS_unlinkat, AT_FDCWD, log_path, 0))
+    syscall(SYS_truncate, log_path, 0); /* one in memory has no name to remove */
+  if (log >= 0) syscall(SYS_close, log);
+  errno = before;
+}
+
+static long path_of(int file, char *path) {
+  char link[32];
+  snprintf(link, sizeof link, "/proc/self/fd/%d", file);
+  long size = file == AT_FDCWD ? syscall(SYS_getcwd, path, PATH_MAX) - 1
+                               : syscall(SYS_readlinkat, AT_FDCWD, link, path, PATH_MAX - 1);
+  path[size = size < 0 ? 0 : size] = 0;
+  return size;
+}
+
+/* A relative path follows its folder and "/./". */
+static void note_path(char kind, const char *stamp, int folder, const char *path) {
+  char start[PATH_MAX + 3] = "";
+  int before = errno;
+  if (!is_on() || before == EFAULT || !path || !*path) return;
+  if (!strncmp(path, "/proc/self/cwd/", 15)) path += 15, folder = AT_FDCWD;
+  if (*path != '/') strcpy(start + path_of(folder, start), "/./");
+  note(kind, stamp, start, path);
+  errno = before;
+}
+
+static int is_denied(void) { return errno == EACCES || errno == EPERM; }
+
+static void looked(int folder, const char *path, int failed) {
+  note_path(failed && (errno == ENOENT || errno == ENOTDIR) ? 'M' : 'S', "", folder, path);
+}
+
+static void changed(int folder, const char *path, int failed, char kind) {
+  if (failed ? is_denied() : kind) note_path(failed ? 'w' : kind, "", folder, path);
+}
+
+static void opened(int folder, const char *path, int flags, int file) {
+  struct stat status;
+  char stamp[64];
+  int writes = (flags & O_ACCMODE) != O_RDONLY;
+  if (!is_on()) return;
+  if (file < 0 && is_denied() && !(flags & O_DIRECTORY))
+    note_path(writes ? 'w' : 'r', "", folder, path);
+  else if (file < 0 || flags & O_PATH || syscall(SYS_fstat, file, &status) || IS(S_IFDIR, status))
+    looked(folder, path, file < 0);
+  else {
+    snprintf(stamp, sizeof stamp, "%lu.%ld.%ld%09ld", (unsigned long)status.st_ino,
+             (long)status.st_size, (long)status.st_ctim.tv_sec, (long)status.st_ctim.tv_nsec);
+    if (!writes || status.st_size || flags & O_APPEND) note_path('R', stamp, folder, path);
+    if (writes) note_path('W', "", folder, path);
+  }
+}
+
+static FILE *streamed(const char *path, const char *mode, FILE *stream) {
+  int flags = *mode == 'r' && !strchr(mode, '+') ? O_RDONLY : O_RDWR;
+  if (*mode == 'a') flags |= O_APPEND;
+  opened(AT_FDCWD, path, flags, stream ? fileno(stream) : -1);
+  return stream;
+}
+
+/* ptxas and cicc, for two, end well although their last block found no room. */
+static void lost(int file) {
+  struct stat status;
+  char path[PATH_MAX], number[16];
+  int before = errno;
+  snprintf(number, sizeof number, "%d", errno ? errno : ENOSPC);
+  if (is_on() && errno != EINTR && errno != EBADF && !syscall(SYS_fstat, file, &status) &&
+      IS(S_IFREG, status) && path_of(file, path) && strncmp(path, "/proc/", 6))
+    note('F', number, "", path);
+  errno = before;
+}
+
+#define WRAP(type, name, parameters, arguments, after) \
+  type name parameters { \
+    NEXT(name); \
+    type result = next arguments; \
+    after; \
+    return result; \
+  }
+#define OPEN(name, folder, ...) \
+  int name(__VA_ARGS__, int flags, ...) { \
+    va_list more; \
+    va_start(more, flags); \
+    int file = syscall(SYS_openat, folder, path, flags, va_arg(more, int)); \
+    va_end(more); \
+    opened(folder, path, flags, file); \
+    return file; \
+  }
+#define LOOK(name, folder, parameters, arguments) \
+  WRAP(int, name, parameters, arguments, looked(folder, path, result))
+#define CHANGE(name, folder, kind, parameters, arguments) \
+  WRAP(int, name, parameters, arguments, changed(folder, path, result, kind))
+#define PATH const char *path
+#define FILES(n) \
+  OPEN(open##n, AT_FDCWD, PATH) \
+  OPEN(openat##n, folder, int folder, PATH) \
+  int __open##n##_2(PATH, int flags) { return open(path, flags); } \
+  int __openat##n##_2(int folder, PATH, int flags) { return openat(folder, path, flags); } \
+  int creat##n(PATH, mode_t mode) { return open(path, O_CREAT | O_WRONLY | O_TRUNC, mode); } \
+  WRAP(FILE *, fopen##n, (PATH, const char *mode), (path, mode), streamed(path, mode, result)) \
+  WRAP(FILE *, freopen##n, (PATH, const char *mode, FILE *old), (path, mode, old), \
+       streamed(path, mode, result)) \
+  LOOK(stat##n, AT_FDCWD, (PATH, void *to), (path, to)) \
+  LOOK(lstat##n, AT_FDCWD, (PATH, void *to), (path, to)) \
+  LOOK(fstatat##n, at, (int at, PATH, void *to, int how), (at, path, to, how)) \
+  LOOK(__xstat##n, AT_FDCWD, (int v, PATH, void *to), (v, path, to)) \
+  LOOK(__lxstat##n, AT_FDCWD, (int v, PATH, void *to), (v, path, to)) \
+  LOOK(__fxstatat##n, at, (int v, int at, PATH, void *to, int how), (v, at, path, to, how)) \
+  WRAP(int, scandir##n, (PATH, struct dirent##n ***to, int (*keep)(const struct dirent##n *), \
+                         int (*order)(const struct dirent##n **, const struct dirent##n **)), \
+       (path, to, keep, order), note_path(result < 0 ? 'S' : 'L', "", AT_FDCWD, path))
+
+FILES()
+FILES(64)
+LOOK(access, AT_FDCWD, (PATH, int how), (path, how))
+LOOK(eaccess, AT_FDCWD, (PATH, int how), (path, how))
+LOOK(euidaccess, AT_FDCWD, (PATH, int how), (path, how))
+LOOK(faccessat, at, (int at, PATH, int mode, int how), (at, path, mode, how))
+LOOK(statx, at, (int at, PATH, int how, unsigned mask, void *to), (at, path, how, mask, to))
+CHANGE(rename, AT_FDCWD, 'W', (const char *old, PATH), (old, path))
+CHANGE(renameat, at, 'W', (int from, const char *old, int at, PATH), (from, old, at, path))
+CHANGE(renameat2, at, 'W', (int from, const char *old, int at, PATH, unsigned how),
+       (from, old, at, path, how))
+CHANGE(symlink, AT_FDCWD, 'W', (const char *to, PATH), (to, path))
+CHANGE(symlinkat, at, 'W', (const char *to, int at, PATH), (to, at, path))
+CHANGE(mkdir, AT_FDCWD, 'W', (PATH, mode_t mode), (path, mode))
+CHANGE(mkdirat, at, 'W', (int at, PATH, mode_t mode), (at, path, mode))
+CHANGE(unlink, AT_FDCWD, 0, (PATH), (path))
+CHANGE(unlinkat, at, 0, (int at, PATH, int how), (at, path, how))
+WRAP(DIR *, opendir, (PATH), (path), result ? note_path('L', "", AT_FDCWD, path)
+                                            : looked(AT_FDCWD, path, 1))
+WRAP(DIR *, fdopendir, (int at), (at), note_path('L', "", at, "."))
+WRAP(ssize_t, write, (int file, const void *data, size_t size), (file, data, size),
+     if (result < 0) lost(file))
+WRAP(ssize_t, writev, (int file, const struct iovec *parts, int count), (file, parts, count),
+     if (result < 0) lost(file))
+
+int fclose(FILE *stream) {
+  NEXT(fclose);
+  if (is_on() && __fwriting(stream) && (fflush(stream) || ferror(stream))) {
+    int cause = errno;
+    lost(fileno(stream));
+    next(stream);
+    return errno = cause, EOF;
+  }
+  return next(stream);
+}
+
+static const char *base_name(PATH) { return strrchr(path, '/') ? strrchr(path, '/') + 1 : path; }
+
+/* A program that is announced and never begins is static, or was started without us. */
+static void announce(char kind, PATH) {
+  if (is_on()) note(kind, "", "", base_name(path));
+}
+
+static int not_run(PATH, int cause) {
+  errno = cause;
+  if (strchr(path, '/')) is_denied() ? note_path('x', "", AT_FDCWD, path) : looked(AT_FDCWD, path, 1);
+  announce('a', path);
+  return cause;
+}
+
+#define WORDS char *const words[]
+#define EXEC(name, parameters, arguments) \
+  int name parameters { \
+    NEXT(name); \
+    announce('A', path); \
+    next arguments; \
+    return not_run(path, errno), -1; \
+  }
+#define SPAWN(name) \
+  int name(pid_t *child, PATH, const posix_spawn_file_actions_t *files, \
+           const posix_spawnattr_t *how, WORDS, char *const env[]) { \
+    NEXT(name); \
+    announce('A', path); \
+    int cause = next(child, path, files, how, words, env); \
+    return cause ? not_run(path, cause) : 0; \
+  }
+
+EXEC(execv, (PATH, WORDS), (path, words))
+EXEC(execvp, (PATH, WORDS), (path, words))
+EXEC(execve, (PATH, WORDS, char *const env[]), (path, words, env))
+EXEC(execvpe, (PATH, WORDS, char *const env[]), (path, words, env))
+SPAWN(posix_spawn)
+SPAWN(posix_spawnp)
+
+static char *asked(const char *name, char *value) {
+  if (is_on() && notes_variables) note('V', "", "", name);
+  return value;
+}
+
+WRAP(char *, getenv, (const char *name), (name), asked(name, result))
+WRAP(char *, secure_getenv, (const char *name), (name), asked(name, result))
+
+/* While there is a proxy, it is all of the network that a program may reach. */
+static int is_refused(const char *host, const char *port) {
+  char address[NI_MAXHOST + 32];
+  snprintf(address, sizeof address, strchr(host, ':') ? "[%s]:%s" : "%s:%s", host, port);
+  if (!is_on() || !*proxy || !strcmp(address, proxy)) return 0;
+  note('N', "", "", address);
+  return 1;
+}
+
+int getaddrinfo(const char *host, const char *port, const struct addrinfo *how,
+                struct addrinfo **found) {
+  NEXT(getaddrinfo);
+  int connects = host && port && *port != '0' && !(how && how->ai_flags & AI_PASSIVE);
+  return connects && is_refused(host, port) ? EAI_FAIL : next(host, port, how, found);
+}
+
+int connect(int socket, __CONST_SOCKADDR_ARG to, socklen_t size) {
+  NEXT(connect);
+  char host[NI_MAXHOST], port[NI_MAXSERV];
+  int family = to.__sockaddr__->sa_family, as_numbers = NI_NUMERICHOST | NI_NUMERICSERV;
+  if ((family == AF_INET || family == AF_INET6) &&
+      !getnameinfo(to.__sockaddr__, size, host, sizeof host, port, sizeof port, as_numbers) &&
+      is_refused(host, port))
+    return errno = EACCES, -1;
+  return next(socket, to, size);
+}
+
+/* The dynamic loader opens libraries by itself, so it is asked: at the start, and at the end. */
+static int note_object(struct dl_phdr_info *object, size_t size, void *count) {
+  if (++*(int *)count > objects_at_start && strchr(object->dlpi_name, '/'))
+    note_path(objects_at_start ? 'O' : 'D', "", AT_FDCWD, object->dlpi_name);
+  return 0;
+}
+
+__attribute__((constructor)) static void begin(void) {
+  const char *called = (const char *)getauxval(AT_EXECFN);
+  struct stat file, running;
+  char path[PATH_MAX] = "";
+  int count = 0, before = errno;
+  is_on();
+  if (*log_path) note('B', "", "", base_name(called));
+  if (is_on()) {
+    syscall(SYS_readlinkat, AT_FDCWD, "/proc/self/exe", path, sizeof path - 1);
+    int is_script = syscall(SYS_newfstatat, AT_FDCWD, called, &file, 0) ||
+                    syscall(SYS_newfstatat, AT_FDCWD, "/proc/self/exe", &running, 0) ||
+                    file.st_ino != running.st_ino;
+    note_path('P', "", AT_FDCWD, is_script ? path : called);
+    if (is_script) asked("*", NULL); /* an interpreter takes all variables at once */
+    dl_iterate_phdr(note_object, &count);
+    objects_at_start = count;
+  }
+  errno = before;
+}
+
+__attribute__((destructor)) static void end(void) {
+  int count = 0;
+  if (!is_on()) return;
+  dl_iterate_phdr(note_object, &count);
+  if (fflush(NULL) && (errno == ENOSPC || errno == EDQUOT)) note('F', "28", "", "");
+}

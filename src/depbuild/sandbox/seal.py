@@ -1,0 +1,228 @@
+"""Running a library's programs so that they reach only what the recipe allows.
+
+Landlock enforces that. The observer names what was refused, keeps the compilers to the source and
+the lock, and tells which other files the step depends on.
+"""
+
+import os
+import re
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import TypeVar
+
+from depbuild import launcher
+from depbuild.base import console, process
+from depbuild.base.errors import DISK_FULL_FIX, BuildError, explained
+from depbuild.base.serving import answering
+from depbuild.base.urls import without_credentials
+from depbuild.plan.model import Plan
+from depbuild.sandbox import inputs, landlock, observation
+from depbuild.sandbox.access import Access, access_in, is_within
+from depbuild.sandbox.network import refusing_proxy
+from depbuild.sandbox.observation import Note
+from depbuild.toolchain.machine import slots_folder
+from depbuild.toolchain.site import Site
+
+_Started = TypeVar("_Started")
+# For compilers and linkers that a build calls by their own path, and not through the launcher.
+_COMPILER = re.compile(r"(.*-)?(ar|as|ld(\.\w+)?|lld|mold|nvlink|cc1\w*|f951|clang(\+\+)?(-\d+)?)")
+_BY_CONTENT = (observation.READ, observation.RAN, observation.LINKED, observation.LOADED)
+_BY_NAME = (observation.LISTED, observation.FOUND, observation.MISSING)
+_ALLOW_READ = (
+    "Take it from a package in requires. Or allow its folder with build.reads, "
+    'as in reads = ["{}"] under [build].'
+)
+_ALLOW_NETWORK = (
+    "List it in [[extra_sources]] with its hash, or take it from a package in requires. "
+    "Or allow downloads with build.network: network = true under [build]."
+)
+_warned = threading.Lock()
+
+
+def not_enforced() -> tuple[str, ...]:
+    """What this kernel cannot keep a build from."""
+    kinds = {"files": landlock.confines_files(), "network": landlock.confines_network()}
+    return tuple(name for name, is_enforced in kinds.items() if not is_enforced)
+
+
+class Seal:
+    def __init__(self, site: Site, access: Access, *, offline: bool) -> None:
+        self.addresses: list[str] = []  # that were refused
+        self._site = site
+        self._access = access
+        self._offline = offline
+        self._log = site.root / "observed"
+        self._log.write_bytes(b"")
+        self._read_to = 0
+        self._real = observation.RealPaths()
+        self._seen: set[tuple[str, str]] = set()  # the kind and name of every note so far
+        self._taken: list[str] = []  # by a compiler, from outside
+        self._lost: list[Note] = []
+
+    def observing(self, program: str, env: Mapping[str, str]) -> dict[str, str]:
+        """The environment for a program that is about to start."""
+        with self._log.open("r+b") as log:
+            log.seek(0, os.SEEK_END)
+            log.write(observation.announcement(program))
+        return observation.observing(str(self._site.root), str(self._log), env)
+
+    def admit(self, notes: Iterable[Note], of_compile: bool = True) -> str | None:
+        """Take these in. Returns why the compile that they are from must fail, if so."""
+        taken = []
+        for note in notes:
+            kind, _, program, name = note
+            self._seen.add((kind, name))
+            if kind in (observation.READ, observation.READ_DENIED):
+                if (of_compile or _COMPILER.fullmatch(program)) and self._is_foreign(name):
+                    taken.append(self._real[name])
+            elif kind == observation.WRITE_LOST:
+                self._lost.append(note)
+        self._taken += taken
+        return str(_outside(taken)) if taken else None
+
+    def check(self) -> None:
+        """Raise what must stop the build, even if its programs went on."""
+        try:
+            with self._log.open("rb") as log:
+                log.seek(self._read_to)
+                added = log.read()
+        except FileNotFoundError:  # the observer removes a log that it cannot add to
+            raise BuildError(f"{self._log}: the disk is full", DISK_FULL_FIX) from None
+        self._read_to += added.rfind(b"\0") + 1
+        self.admit(observation.notes_in(added), of_compile=False)
+        for _, number, _, path in self._lost:
+            raise explained(OSError(int(number), os.strerror(int(number)), path))
+        if self._taken:
+            raise _outside(self._taken)
+        if addresses := [*self.addresses, *self._named(observation.ADDRESS)]:
+            places = console.some(dict.fromkeys(map(without_credentials, addresses)))
+            if self._offline:
+                raise BuildError(f"the build cannot download with --offline: {places}", "")
+            raise BuildError(f"the build may not download by itself: {places}", _ALLOW_NETWORK)
+
+    def denials(self) -> list[str]:
+        """Lines on what Landlock refused to other programs than compilers."""
+        access, lines = self._access, []
+        reads = self._named(observation.READ_DENIED, observation.RUN_DENIED)
+        if reads := [path for path in reads if not is_within(self._real[path], access.readable)]:
+            lines += [f"The build may not read or run {console.some(reads)}."]
+            lines += [_ALLOW_READ.format(os.path.dirname(reads[0]))]
+        writes = self._named(observation.WRITE_DENIED)
+        if writes := [path for path in writes if not is_within(self._real[path], access.writable)]:
+            lines += [f"The build may not write outside its own folder: {console.some(writes)}."]
+        return lines
+
+    def used_outside(self, reads: Iterable[str]) -> set[tuple[str, str]]:
+        seen = list(self._seen)
+        if self._named(observation.UNSEEN):  # so it may have read any of these
+            for top in reads:
+                for folder, _, files in os.walk(top, followlinks=True):
+                    seen += [(observation.LISTED, folder)]
+                    seen += [(observation.READ, f"{folder}/{name}") for name in files]
+        ours = (*self._access.own, *self._access.writable)
+        return {
+            (observation.READ if kind in _BY_CONTENT else kind, self._lasting(path))
+            for kind, path in seen
+            if kind in _BY_CONTENT or kind in _BY_NAME
+            if not (observation.is_virtual(path) or "__pycache__" in path)
+            if not (is_within(real := self._real[path], ours) or observation.is_virtual(real))
+        }
+
+    def _lasting(self, path: str) -> str:
+        """One that does not lead through the sandbox, which goes when the step ends."""
+        return self._real[path] if is_within(path, self._access.own) else path
+
+    def _is_foreign(self, path: str) -> bool:
+        real = self._real[path]
+        is_virtual = observation.is_virtual(path) or observation.is_virtual(real)
+        return not (is_virtual or is_within(real, self._access.for_compilers))
+
+    def _named(self, *kinds: str) -> list[str]:
+        names = {name for kind, name in list(self._seen) if kind in kinds}
+        return sorted({name.replace(observation.RELATIVE, "/") for name in names})
+
+
+@contextmanager
+def sealed(
+    plan: Plan,
+    site: Site,
+    *,
+    offline: bool,
+    environments: Iterable[Path] = (),
+    by_hand: bool = False,
+) -> Iterator[Seal]:
+    """Every program that this thread starts meanwhile is sealed, and observed.
+
+    `environments` are locked ones beside the toolchain. `by_hand` is for a person's shell, which
+    may reach any file; only its compilers are held to the recipe.
+    """
+    build, started_ns = plan.recipe.build, time.time_ns()
+    access = access_in(site, build.reads, environments)
+    seal = Seal(site, access, offline=offline)
+    with ExitStack() as stack:
+        port, proxies, rules = None, dict[str, str](), None
+        if offline or not build.network:
+            port, proxies = stack.enter_context(refusing_proxy(seal.addresses))
+        if landlock.confines_files() and not by_hand:
+            slots_folder().mkdir(0o700, exist_ok=True)
+            stack.callback(
+                os.close, rules := landlock.ruleset(access.readable, access.writable, port)
+            )
+        _warn_once()
+
+        def start(
+            program: str, env: Mapping[str, str], popen: Callable[[Mapping[str, str]], _Started]
+        ) -> _Started:
+            env = seal.observing(program, {**env, **proxies})
+            if rules is None:
+                return popen(env)
+            with ThreadPoolExecutor(1) as thread:  # which alone loses its rights, and then ends
+                thread.submit(landlock.restrict, rules).result()
+                return thread.submit(popen, env).result()
+
+        stack.enter_context(answering(site.root / launcher.SEAL_SOCKET, seal.admit))
+        stack.callback(process.starter.reset, process.starter.set(start))
+        try:
+            yield seal
+        except BuildError as error:
+            raise _with_causes(error, seal) from None
+    if not by_hand:
+        seal.check()
+        if denials := seal.denials():
+            console.warn(" ".join([f"{plan.name}: went on after a refusal.", *denials]))
+        inputs.record(plan, site.root.name, seal.used_outside(build.reads), started_ns)
+
+
+def _with_causes(error: BuildError, seal: Seal) -> BuildError:
+    try:
+        seal.check()
+    except BuildError as refusal:
+        if refusal.cause != error.cause:
+            error = BuildError(refusal.cause, f"{refusal.fix}\nThen {error}".strip("\n"))
+        return error
+    error.fix = "\n".join([error.fix, *seal.denials()]).strip("\n")
+    return error
+
+
+def _outside(paths: list[str]) -> BuildError:
+    return BuildError(
+        f"a compiler or linker needs {console.some(dict.fromkeys(paths), 3)}, "
+        "from outside the source and the lock",
+        _ALLOW_READ.format(os.path.dirname(paths[0])),
+    )
+
+
+def _warn_once() -> None:
+    if (lacking := not_enforced()) and _warned.acquire(blocking=False):
+        can = "open connections that bypass the proxy, if it is a static program"
+        if "files" in lacking:
+            can = f"read and write any of your files, and {can}"
+        console.warn(
+            f"this kernel lacks Landlock for {' and '.join(lacking)}, so a program of the build "
+            f"can {can}. Downloads and the compilers' reads are still refused, and the package "
+            "records this"
+        )
