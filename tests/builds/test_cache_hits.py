@@ -2,8 +2,11 @@
 
 import os
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
 
+import psutil
 import pytest
+from support.projects import wait_for
 from support.sites import TestSite
 
 COMPILERS = {"c++": ["c++", "-c"], "nvcc": ["nvcc", "-arch=sm_80", "-x", "cu", "-c"]}
@@ -169,13 +172,100 @@ def test_a_copy_of_a_header_that_pragma_once_skipped_counts(site):
 
 
 @pytest.mark.parametrize(
-    ("flag", "file"), [("-gsplit-dwarf", "out.dwo"), ("-fopt-info-all=told", "told")]
+    ("compiler", "flag", "file", "again"),
+    [
+        ("c++", "-gsplit-dwarf", "out.dwo", "cached"),
+        ("c++", "-fopt-info-all=told", "told", "local"),  # it is added to, and so read
+        ("nvcc", "-Xcompiler=-fstack-usage", "out.su", "cached"),
+    ],
 )
-def test_a_compile_that_writes_another_file_writes_it_every_time(site, flag, file):
+def test_a_compile_that_writes_another_file_leaves_it_every_time(site, compiler, flag, file, again):
     site.write("f.cpp", OLD + USES)
-    for _ in range(2):
-        assert compiled(site, "c++", "-g", "-O2", flag)[0] == "local"
+    for kind in ("local", again):
+        assert compiled(site, compiler, "-O2", flag)[0] == kind
         (site.cwd / file).unlink()
+
+
+@pytest.mark.parametrize(("compiler", "flag"), [("c++", "-MMD"), ("nvcc", "-Xcompiler=-MMD")])
+def test_a_header_that_the_dependency_file_leaves_out_counts(site, compiler, flag):
+    site.write("f.cpp", f"#include <v.h>\n{USES}")
+    for text, expected in [(OLD, "local old"), (NEW, "local new"), (OLD, "cached old")]:
+        site.write("system/v.h", text)
+        assert " ".join(compiled(site, compiler, flag, "-isystem", "{src}/system")) == expected
+
+
+def with_assembler(site, script):
+    """Flags with which GCC runs these lines before its assembler."""
+    real = site.site.program("x86_64-conda-linux-gnu-as")
+    site.write("tools/as", f'#!/bin/sh\n{script} {real} "$@"\n')
+    (site.src / "tools/as").chmod(0o755)
+    return "-B{src}/tools"
+
+
+@pytest.mark.parametrize(
+    "edit", ["cp ../src/new ../src/last/v.h", "cp ../src/new ../src/first/v.h"]
+)
+def test_a_compile_whose_files_change_meanwhile_is_not_cached(site, edit):
+    for name, text in {"f.cpp": f"#include <v.h>\n{USES}", "last/v.h": OLD, "new": NEW}.items():
+        site.write(name, text)
+    flag = with_assembler(site, "kill -STOP $$; exec")
+    with ThreadPoolExecutor() as pool:
+        for expected in ("old", "new"):
+            running = pool.submit(compiled, site, "c++", flag)
+            assembler = wait_for(lambda one=running: one.done() or stopped_child())
+            assert expected == "new" or site.call(*edit.split()).returncode == 0
+            assert assembler is not True, "the second compile came from the cache"
+            assembler.resume()
+            assert running.result() == ("local", expected)
+    assert compiled(site, "c++", flag) == ("cached", "new")
+
+
+def stopped_child():
+    for child in psutil.Process().children(recursive=True):
+        with suppress(psutil.Error):
+            if child.status() == psutil.STATUS_STOPPED:
+                return child
+    return None
+
+
+@pytest.mark.parametrize(
+    ("start", "again"),
+    [("exec", "cached"), ("exec env -i", "local"), ("exec ../src/static", "local")],
+)
+def test_what_cannot_be_observed_is_not_cached(site, start, again):
+    site.write("static.c", "#include <unistd.h>\nint main(int n, char **w) { execv(w[1], w + 1); }")
+    site.make("cc", "-static", "{src}/static.c", output="../src/static")
+    site.write("f.cpp", OLD + USES)
+    flag = with_assembler(site, start)
+    assert [compiled(site, "c++", flag)[0] for _ in range(2)] == ["local", again]
+
+
+def test_a_variable_that_only_a_script_reads_counts(site):
+    site.write("f.cpp", OLD + USES)
+    flag = with_assembler(site, "exec")
+    kinds = [compiled(site, "c++", flag, ANY=value)[0] for value in "aab"]
+    assert kinds == ["local", "cached", "local"]
+    assert [compiled(site, "c++", ANY=value)[0] for value in "ab"] == ["local", "cached"]
+
+
+def test_a_look_up_asks_about_no_more_files_as_others_are_added(site, monkeypatch):
+    site.write("last/v.h", f"#pragma once\n#ifdef PLUGIN\n#include PLUGIN\n#endif\n{OLD}")
+    site.write("f.cpp", f'#include "v.h"\n{USES}')
+    assert [compiled(site)[0] for _ in range(2)] == ["local", "cached"]
+    asked = []
+    for name in ("stat", "lstat", "access", "scandir", "listdir"):
+        real = getattr(os, name)
+        monkeypatch.setattr(os, name, lambda *a, real=real, **k: asked.append(a) or real(*a, **k))
+
+    def cost():
+        asked.clear()
+        assert compiled(site)[0] == "cached"
+        return len(asked)
+
+    before = cost()
+    for number in range(300):
+        site.write(f"{'last' if number % 2 else 'other'}/{number}/unrelated.h", "")
+    assert cost() == before
 
 
 def test_a_header_that_changes_with_its_size_and_time_kept_counts(site):

@@ -81,6 +81,7 @@ def test_a_long_files_targets_go_to_several_workers(cluster, cold, project):
     workers = [cluster.add_worker(), cluster.add_worker()]
     for one in (cold, project):
         one.add_small("target_compile_options(tiny PRIVATE -lineinfo)\n", kind="STATIC")
+        one.append("tiny/k.cu", f"__device__ int enough_to_share[] = {{{'-1, ' * 8000}}};\n")
         one.set({"archs": "7.5;8.0;9.0;10.0;12.0", "share_ptx": ["10.0"]})
     running, busy = cold.start("build", NAME, "--json", "--cluster", cluster.address), set()
     wait_for(lambda: busy.update(filter(is_compiling, workers)) or running.poll() is not None)

@@ -2,19 +2,15 @@
 
 import hashlib
 import io
-import socket
-import ssl
-import subprocess
+import sys
 import tarfile
 import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
-import trustme
-from support.sites import TestSite
 
-from depbuild.builders.network import watched
+from depbuild.sandbox.landlock import confines_network
 
 FETCHING = """include(FetchContent)
 FetchContent_Declare(Dep URL %s)
@@ -46,17 +42,23 @@ def server(tmp_path):
     served.server_close()
 
 
-def test_a_download_is_named_refused_offline_and_replaced_by_an_extra_source(project, server):
+def test_a_download_is_refused_allowed_and_replaced_by_an_extra_source(project, server):
     server.start()
     uses = {"f.c": '#include "dep.h"\nconst char *who = WHO;'}
     project.add_small(FETCHING % f"{server.url}?token=hunter2", uses, sources="f.c")
-    error = project.build("--offline", status=1)["error"]
-    assert f"The build cannot download with --offline: {server.url}\n" in error
-    assert server.asked == []
+    error = project.build(status=1)["error"]
+    assert error.startswith(f"the build may not download by itself: {server.url}\n")
+    assert "build.network" in error
 
-    built = project.build()
-    assert f"downloaded by itself, which the recipe does not pin: {server.url}. " in built["stderr"]
-    assert b"downloaded" in project.files(built)["lib/libtiny.so"]
+    project.set({"build.network": True})
+    error = project.build("--offline", status=1)["error"]
+    assert error.startswith(f"the build cannot download with --offline: {server.url}\n")
+    assert server.asked == []
+    for times in (1, 2):  # it is never up to date
+        built = project.build()
+        assert (len(server.asked), built["warnings"]) == (times, [])
+        assert b"downloaded" in project.files(built)["lib/libtiny.so"]
+    project.set({"build.network": None})
 
     login = server.url.replace("//", "//me:hunter2@")
     extra = {"folder": "third party/x", "name": "Dep", "url": login, "sha256": server.sha256}
@@ -86,26 +88,20 @@ PATCH = """--- a/third party/x/dep.h
 """
 
 
-@pytest.mark.parametrize("offline", [False, True])
-def test_https_and_gits_own_protocol_are_noticed_too(tmp_path, locked, server, capsys, offline):
-    authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    authority.issue_cert("127.0.0.1").configure_cert(context)
-    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
-    server.socket = context.wrap_socket(server.socket, server_side=True)
+def test_every_way_of_downloading_is_refused_and_named_though_the_build_goes_on(project, server):
     server.start()
-    site = TestSite(tmp_path / "site", locked("13.0"), None)
-    fetch = "import sys, urllib.request as u; u.urlopen(sys.argv[1]).read()"
-    secure = server.url.replace("http:", "https:")
-    with socket.create_server(("127.0.0.1", 0)) as git_server:
-        git_url = f"git://127.0.0.1:{git_server.getsockname()[1]}/x.git"
-        with watched(site.site, "tiny", offline=offline) as proxies:
-            trusted = {"SSL_CERT_FILE": str(tmp_path / "ca.pem"), **proxies}
-            assert site.call("python", "-c", fetch, secure, **trusted).returncode == offline
-            with subprocess.Popen(["git", "clone", git_url], cwd=site.cwd, env=site.env | proxies):
-                if not offline:
-                    git_server.accept()[0].close()
-        git_server.setblocking(False)
-        with pytest.raises(BlockingIOError):
-            git_server.accept()
-    assert server.asked == ([] if offline else ["/dep.tgz"])
-    assert f"{secure.removesuffix('/dep.tgz')}, {git_url}. " in capsys.readouterr().err
+    port = server.server_port
+    urlopen = "import sys, urllib.request as u; u.urlopen(sys.argv[1])"
+    script = [
+        f"python -c '{urlopen}' https://localhost:{port}/dep.tgz",
+        f"git clone git://localhost:{port}/x.git",
+        f"python -c 'import socket; socket.socket().connect((\"127.0.0.1\", {port}))'",
+        f"env -i {sys.executable} -c '{urlopen}' {server.url}",  # which only Landlock stops
+        "true",
+    ]
+    project.add_small(files={"get.sh": "\n".join(script[: None if confines_network() else 3])})
+    project.set({"prepare": [["sh", "-c", "sh get.sh || true"]]})
+    error = project.build(status=1)["error"]
+    places = f"https://localhost:{port}, 127.0.0.1:{port}, localhost:{port}\n"
+    assert error.startswith(f"the build may not download by itself: {places}")
+    assert server.asked == []

@@ -6,10 +6,7 @@ import subprocess
 import time
 
 import pytest
-from support.sites import TestSite, gencode
-
-from depbuild.cache.compiler_cache import CompilerCache
-from depbuild.cache.store import Store
+from support.sites import TestSite, gencode, steps_in
 
 KERNELS = """\
 #include "chosen.cuh"
@@ -132,10 +129,8 @@ def test_a_target_from_another_list_gives_the_same_debug_information(site, tmp_p
 @pytest.mark.parametrize("more", [[], ["-rdc=true"]])
 def test_a_new_target_only_assembles_the_host_half(site, tmp_path, more):
     def host_halves():
-        store = Store(CompilerCache(tmp_path / "cache"))
-        keys = (path.parent.name + path.name for path in tmp_path.glob("cache/targets/*/*"))
-        names = [name for key in keys for name in store.get("targets", key)[0]]
-        return sum(name.endswith((".cudafe1.cpp", "/host.s")) for name in names)
+        names = [name for files in steps_in(tmp_path / "cache") for name in files]
+        return sum(name.endswith((".cudafe1.cpp", "-assembly")) for name in names)
 
     compile_kernels(site, *more, *gencode(80))
     made, _ = compile_kernels(site, *more, *gencode(80, 90))
@@ -147,14 +142,15 @@ def test_a_new_target_only_assembles_the_host_half(site, tmp_path, more):
     assert host_halves() > 2
 
 
-def test_the_key_covers_headers_flags_and_tools(site):
+def test_the_key_covers_headers_flags_and_tools(site, tmp_path, locked):
     both = gencode(80, 90)
     compile_kernels(site, *both)
     site.write("only hopper.cuh", "#define VALUE 7\n")
     assert compile_kernels(site, *both)[1] == 2  # 8.0 does not read it
     assert compile_kernels(site, *gencode(80), "-Xptxas", "-O1")[1] == 1  # the PTX is the same
     assert compile_kernels(site, *gencode(80), "--use_fast_math")[1] == 0
-    assert compile_kernels(site, *gencode(80), DEPBUILD_TOOLS="another")[1] == 0
+    other = TestSite(tmp_path / "other", locked("13.0"), tmp_path / "cache", FILES, identity="two")
+    assert compile_kernels(other, *gencode(80))[1] == 0
 
 
 def test_code_that_reads_the_list_of_targets_is_not_reused_for_another(site):
@@ -209,7 +205,7 @@ def test_what_it_does_not_understand_goes_to_nvcc_and_is_noted(site, tmp_path):
     assert site.events[-1].kind == "not-reproducible"
     compile_kernels(site, *gencode(80), "--keep")
     assert (site.cwd / "k.ptx").exists()
-    assert not (tmp_path / "cache").exists()
+    assert not steps_in(tmp_path / "cache")
     refused = site.call("nvcc", "--no-such-option", "-c", "{src}/k.cu")
     assert refused.returncode != 0
     assert "nvcc fatal" in refused.stderr
@@ -230,3 +226,44 @@ def test_nvcc_is_replayed_however_it_is_told_its_output(site):
         assert site.call("nvcc", "{src}/k.cu", *words).returncode == 0
     assert [event.kind for event in site.events] == ["local", "local"]
     assert sorted(path.name for path in site.cwd.iterdir()) == ["k.ptx", "libk.so"]
+
+
+def test_a_step_that_removes_a_file_is_replayed_too(site):
+    site.make("cc", "-c", "-x", "c", "/dev/null", output="old.o")
+    site.call("ar", "rc", "lib a.a", "old.o")
+    site.make("nvcc", "-lib", "{src}/k.cu", output="lib a.a")
+    assert site.call("ar", "t", "lib a.a").stdout == "k.o\n"
+
+
+@pytest.mark.parametrize("flags", ['-DTEXT="a  b"', '-O1\t-DTEXT="a\\"b\\\\n"', '-DTEXT=\\"a\\"'])
+def test_nvccs_variables_are_read_as_nvcc_reads_them(site, flags):
+    site.write("k.cu", "text TEXT\n")
+    words, variables = ["-E", "{src}/k.cu"], {"NVCC_APPEND_FLAGS": flags}
+    ours, plain = site.call("nvcc", *words, **variables), site.plainly("nvcc", *words, **variables)
+    assert (ours.returncode, ours.stdout[-20:]) == (plain.returncode, plain.stdout[-20:])
+    assert ours.stderr == plain.stderr
+
+
+def test_nvccs_variable_for_the_host_compiler_is_obeyed(site):
+    real = f"{site.site.prefix}/bin/x86_64-conda-linux-gnu-g++"
+    site.write("g++", f'#!/bin/sh\nexec {real} -DTEXT=\\"wrapped\\" "$@"\n')
+    (site.src / "g++").chmod(0o755)
+    site.write("k.cu", "const char *text = TEXT;\n")
+    assert b"wrapped" in compile_kernels(site, NVCC_CCBIN=str(site.src / "g++"))[0]
+
+
+def test_a_cubin_that_lost_its_last_block_fails_and_is_not_cached(site, tmp_path):
+    """ptxas does not notice. A limit on a file's size stands in for a full disk."""
+    kernel = "__global__ void k{0}(float *x) {{ x[threadIdx.x] = x[{0}]; }}\n"
+    site.write("k.cu", "".join(map(kernel.format, range(100))))
+    assert site.plainly("nvcc", "-ptx", "{src}/k.cu").returncode == 0
+    assert site.plainly("nvcc", "-fatbin", "-keep", "k.ptx").returncode == 0
+    (cubin,) = (path.read_bytes() for path in site.cwd.glob("*.cubin"))
+    limit = f"trap '' XFSZ; ulimit -f {(len(cubin) - 1) // 4096 * 8}; exec \"$@\""
+    cut_short = site.call("sh", "-c", limit, "sh", "ptxas", "-arch=sm_75", "k.ptx", "-o", "short")
+    assert (cut_short.returncode, (site.cwd / "short").read_bytes() != cubin) == (0, True)
+
+    failed = site.call("sh", "-c", limit, "sh", "nvcc", "-fatbin", "k.ptx", "-o", "out")
+    assert failed.returncode
+    assert re.search(r"ptxas: \S+\.cubin: File too large", failed.stderr)
+    assert not steps_in(tmp_path / "cache")

@@ -2,40 +2,31 @@
 
 import json
 import re
-import subprocess
 
 import pytest
-from support.sites import TestSite, gencode
-
-from depbuild.cache.compiler_cache import CompilerCache
-from depbuild.cache.store import Store
+from support.sites import TestSite, gencode, steps_in
 
 SHARING = {"DEPBUILD_SHARE_PTX": "compute_75,compute_80,compute_90 compute_100,compute_120"}
 ARCH = "#ifdef __CUDA_ARCH__\n#define ARCH __CUDA_ARCH__\n#else\n#define ARCH 0\n#endif"
 HALVES = "#include <cuda_bf16.h>\n#include <cuda_fp16.h>\n"
+# Enough PTX for a file to share, at almost no cost to compile.
+BULK = f"__device__ int bulk[] = {{{'-1, ' * 8000}}};\n"
 
 
 def kernel(body, before="", parameters="float *x"):
-    return f"{before}\n__global__ void k({parameters}) {{\n{body}\n}}\n"
+    return f"{before}\n{BULK}__global__ void k({parameters}) {{\n{body}\n}}\n"
 
 
 def choosing(test, before=""):
     return kernel(f"#if {test}\nx[0] = x[1] * 3;\n#else\nx[0] = x[2] + 5;\n#endif", before)
 
 
-def entries_in(cache):
-    store = Store(CompilerCache(cache))
-    return [store.get("targets", e.parent.name + e.name) for e in cache.glob("targets/*/*")]
-
-
-def comparisons(cache):
-    return sorted(entry for entry in entries_in(cache) if isinstance(entry, bool))
-
-
-def cicc_runs(cache):
+def cicc_runs(cache, optimised=True):
     """The target of each, read off the PTX that it left in a cache that was empty."""
-    steps = [entry for entry in entries_in(cache) if not isinstance(entry, bool)]
-    texts = [text for files, _ in steps for name, text in files.items() if name.endswith(".ptx")]
+    files = [(name, text) for step in steps_in(cache) for name, text in step.items()]
+    texts = [
+        text for name, text in files if name.endswith(".ptx") and ("/O0." in name) != optimised
+    ]
     return sorted(re.search(rb"\.target sm_(\w+)", text)[1].decode() for text in texts)
 
 
@@ -47,8 +38,7 @@ def code_in(site, name):
 
 
 def plain_code(site, *flags):
-    plain = [site.site.program("nvcc"), "-ccbin=../toolchain/bin/x86_64-conda-linux-gnu-g++"]
-    subprocess.run([*plain, *flags, "-c", "../src/k.cu"], cwd=site.cwd, check=True)
+    assert site.plainly("nvcc", *flags, "-c", "../src/k.cu").returncode == 0
     return code_in(site, "k.o")
 
 
@@ -76,11 +66,17 @@ DIFFERING = {
         "75 80 90",
         "75 80 90",
     ),
-    "by CUB": (
+    "by an explicit instantiation": (
+        kernel("", HALVES + "template <class T> __global__ void f(T *x) { x[0] = x[1] * x[2]; }")
+        + "template <class T> void run(T *x) { f<<<1, 1>>>(x); }\n"
+        + "template void run(__nv_bfloat16 *x);",
+        "75 90",
+        "75 90",
+    ),
+    "by cicc itself": (
         kernel(
-            "using R = cub::WarpReduce<int>;\n__shared__ R::TempStorage s;\n*x = R(s).Sum(*x);",
-            "#include <cub/warp/warp_reduce.cuh>",
-            "int *x",
+            '*x = __nvvm_reflect("__CUDA_ARCH");',
+            'extern "C" __device__ int __nvvm_reflect(const char *);',
         ),
         "75 80",
         "75 80",
@@ -125,24 +121,32 @@ def test_any_other_file_runs_cicc_once_for_a_group(tmp_path, locked, cuda, targe
     assert cicc_runs(tmp_path / "cache") == sorted(targets.split())
 
 
-def test_two_texts_are_compared_once_and_an_edit_is_compared_anew(tmp_path, locked):
+def test_a_target_is_asked_about_once_and_an_edit_is_asked_about_anew(tmp_path, locked):
     cache, sharing = tmp_path / "cache", {"DEPBUILD_SHARE_PTX": "compute_75,compute_80,compute_86"}
     site = TestSite(tmp_path / "site", locked("13.0"), cache, {"k.cu": choosing("1")})
-    for targets in ((75, 80), (75, 80, 86)):  # 8.0 and 8.6 have one text
+    for targets in ((75, 80), (75, 80, 86)):
         site.make("nvcc", *gencode(*targets), "-c", "{src}/k.cu", **sharing)
-        assert comparisons(cache) == [True]
+        assert cicc_runs(cache, optimised=False) == list(map(str, targets))
 
     (site.cwd / "../src/k.cu").write_text(choosing("__CUDA_ARCH__ != 860"))  # only 8.6's is new
     site.make("nvcc", *gencode(*targets), "-c", "{src}/k.cu", **sharing)
-    assert comparisons(cache) == [False, True]
+    assert cicc_runs(cache, optimised=False) == ["75", "80", "86", "86"]
     assert cicc_runs(cache) == ["75", "86"]
     assert code_in(site, "out.o") == plain_code(site, *gencode(*targets))
 
 
+def test_a_small_file_is_compiled_plainly(tmp_path, locked):
+    cache, files = tmp_path / "cache", {"k.cu": choosing("1").replace(BULK, "")}
+    site = TestSite(tmp_path / "site", locked("13.0"), cache, files)
+    site.make("nvcc", *gencode(75, 80), "-c", "{src}/k.cu", **SHARING)
+    assert (cicc_runs(cache), cicc_runs(cache, optimised=False)) == (["75", "80"], [])
+
+
 def test_a_recipe_needs_no_patch_and_a_new_target_only_runs_ptxas(cold, tmp_path):
+    cold.add_small().append("tiny/k.cu", BULK)
     cold.set({"archs": "8.0;9.0+PTX", "share_ptx": True})
     record = json.loads(cold.files(cold.build())["info/depbuild.json"])["gpu_targets"]
     assert (record["cubins"], record["ptx"]) == (["80", "90"], ["90"])
     cold.set({"archs": "8.0;8.6;9.0+PTX"})
-    assert cold.build()["target_steps_reused"] == 2 * 3  # files; one cicc and two of ptxas
-    assert cicc_runs(tmp_path / "compiler-cache") == ["80", "80"]
+    assert cold.build()["target_steps_reused"] == 3  # one cicc and two of ptxas
+    assert cicc_runs(tmp_path / "compiler-cache") == ["80"]

@@ -10,7 +10,10 @@ def test_the_real_tools_behind_a_wrapper_decide(project, toolchain, tmp_path):
     project.add_small().set({"toolchain": "system"})
     project.write("recipes/tiny/cuda130.lock", system_lock())
     whole, kit = toolchain("13.0"), tmp_path / "kit"
-    for folder in ("bin", "nvvm/bin"):
+    project.append(
+        "tiny/CMakeLists.txt", f"target_include_directories(tiny PRIVATE {kit}/headers)\n"
+    )
+    for folder in ("bin", "nvvm/bin", "headers"):
         (kit / folder).mkdir(parents=True)
     for name in ("nvcc", "cudafe++", "ptxas", "fatbinary", "nvlink", "cuobjdump", "crt"):
         (kit / "bin" / name).symlink_to(whole / "bin" / name)
@@ -32,6 +35,11 @@ def test_the_real_tools_behind_a_wrapper_decide(project, toolchain, tmp_path):
 
     assert project.build()["compiled"]["local"] == 1
     assert project.build()["status"] == "up-to-date"
+    for text in ("#warning new", "#warning edited"):
+        (kit / "headers/cuda_runtime.h").write_text(f"{text}\n#include_next <cuda_runtime.h>\n")
+        built = project.build()
+        assert "headers/cuda_runtime.h" in built["steps"][0]["reasons"][0]
+        assert text in (project.work / "logs/compile.log").read_text()
     script(kit / "nvvm/bin/cicc", whole / "nvvm/bin/cicc", "upgraded")
     project.write("tiny/f.c", "int gone(); int f() { return gone(); }")
     project.append("tiny/CMakeLists.txt", "target_sources(tiny PRIVATE f.c)")

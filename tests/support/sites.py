@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from depbuild.base import settings
 from depbuild.cache.compiler_cache import CompilerCache
 from depbuild.cache.service import all_cached, steps_cached
+from depbuild.cache.store import Store
 from depbuild.launcher.events import read_events
 from depbuild.toolchain.model import Supply, Toolchain
 from depbuild.toolchain.site import Site
@@ -15,6 +16,13 @@ served = ExitStack()  # closed after each test
 
 def gencode(*targets):
     return [f"--generate-code=arch=compute_{target},code=sm_{target}" for target in targets]
+
+
+def steps_in(cache):
+    """For each step of nvcc that a cache holds, the files that it wrote."""
+    store = Store(CompilerCache(cache))
+    entries = (store.get("targets", e.parent.name + e.name) for e in cache.glob("targets/*/*"))
+    return [entry[0] for entry in entries if isinstance(entry, tuple)]  # the others list manifests
 
 
 class TestSite:
@@ -51,6 +59,12 @@ class TestSite:
         done = self.call(*words, "-o", output, **variables)
         assert (done.returncode, done.stdout) == (0, ""), done.stderr
         return (self.cwd / output).read_bytes()
+
+    def plainly(self, compiler, *words, **variables):
+        """The real `nvcc`, `gcc` or `g++`, with no launcher."""
+        real = f"../toolchain/bin/x86_64-conda-linux-gnu-{compiler.replace('nvcc', 'g++')}"
+        start = ["../toolchain/bin/nvcc", f"-ccbin={real}"] if compiler == "nvcc" else [real]
+        return self.call(*start, *words, **variables)
 
     @property
     def events(self):

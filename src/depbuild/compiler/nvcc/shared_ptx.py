@@ -17,7 +17,7 @@ from depbuild.launcher.spawn import Ran, content_of, write_file
 from depbuild.launcher.tools import Tools
 
 # Below this many bytes of PTX, asking costs about as much as compiling each target.
-SMALLEST_SHARED = 100_000
+SMALLEST_SHARED = 150_000
 _TARGET_LINE = re.compile(rb"(?m)^(\.target sm_)\d+")
 
 

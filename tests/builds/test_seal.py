@@ -1,0 +1,145 @@
+"""A build reaches only its sandbox, the lock and what the recipe allows."""
+
+import ctypes
+import errno
+import json
+import shutil
+import struct
+import subprocess
+
+import pytest
+from support.projects import NAME
+from support.servers import free_port
+
+from depbuild.sandbox.landlock import confines_files
+
+needs_landlock = pytest.mark.skipif(not confines_files(), reason="this kernel has no Landlock")
+USES_VALUE = {"f.c": "#include <value.h>\nconst char *value = VALUE;\n"}
+TEST = "cmake_minimum_required(VERSION 3.25)\nproject(test NONE)\nenable_testing()\n"
+
+
+@pytest.fixture
+def sdk(tmp_path):
+    for folder in ("first", "last"):
+        (tmp_path / "sdk" / folder).mkdir(parents=True)
+    (tmp_path / "sdk/last/value.h").write_text('#define VALUE "old value"\n')
+    return tmp_path / "sdk"
+
+
+def using(sdk):
+    return f"target_include_directories(tiny PRIVATE {sdk}/first {sdk}/last)\n"
+
+
+def running(script):
+    return f"execute_process(COMMAND sh -c [[{script}]] COMMAND_ERROR_IS_FATAL ANY)\n"
+
+
+def without_landlock():
+    """From now on its three system calls fail, as they do on an old kernel."""
+    load_number, at_least, give, allow, fail = 0x20, 0x35, 0x06, 0x7FFF0000, 0x50000 | errno.ENOSYS
+    program = [(load_number, 0, 0, 0), (at_least, 0, 2, 444), (at_least, 1, 0, 447)]
+    program += [(give, 0, 0, fail), (give, 0, 0, allow)]
+    code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *one) for one in program))
+    prctl, number = ctypes.CDLL(None).prctl, ctypes.c_ulong
+    assert prctl(38, number(1), number(0), number(0), number(0)) == 0
+    assert prctl(22, number(2), struct.pack("HP", len(program), ctypes.addressof(code))) == 0
+
+
+@needs_landlock
+def test_no_step_reads_or_writes_elsewhere(project, tmp_path):
+    (secret := tmp_path / "secret").write_text("private word")
+    tries = f"cat {secret} ../../../../recipes/tiny/recipe.toml; touch {tmp_path}/litter"
+    tries += "; touch ../toolchain/litter; true"
+    at_install = f"install(CODE [=[{running(tries)}]=])\n"
+    at_compile = f'add_custom_target(tries ALL sh -c "{tries}" VERBATIM)\n'
+    project.add_small(running(tries) + at_install + at_compile)
+    project.write("recipes/tiny/test/CMakeLists.txt", f"{TEST}{running(tries)}add_test(t true)\n")
+    project.set({"prepare": [["sh", "-c", tries]], "test": "test"})
+    built = project.build()
+    for step, times in {"patch": 1, "compile": 3, "test": 1}.items():
+        log = (project.work / f"logs/{step}.log").read_text()
+        assert log.count(": Permission denied") == 4 * times
+        assert "private word" not in log
+    assert not (tmp_path / "litter").exists()
+    assert len(built["warnings"]) == 3
+    assert all(str(secret) in one and f"{tmp_path}/litter" in one for one in built["warnings"])
+
+
+@needs_landlock
+def test_another_toolkit_cannot_run_and_the_refusal_names_the_key(project, toolchain):
+    nvcc = toolchain("12.6") / "bin/nvcc"
+    project.add_small(running(f"{nvcc} --version"))
+    error = project.build(status=1)["error"]
+    assert f"The build may not read or run {nvcc}." in error
+    assert "build.reads" in error
+
+
+def test_an_outside_header_is_refused_until_it_is_allowed_and_is_then_an_input(project, sdk):
+    project.add_small(using(sdk), USES_VALUE, sources="f.c")
+    refused = f"a compiler or linker needs {sdk}/last/value.h, from outside the source and the lock"
+    assert project.build(status=1)["error"].startswith(refused)
+
+    project.set({"build.reads": [str(sdk)]})
+    assert b"old value" in project.files(project.build())["lib/libtiny.so"]
+    shutil.rmtree(project.work)
+    assert project.build()["compiled"]["local"] == 0  # so what follows holds for cached objects
+    (sdk / "last/unrelated.h").write_text("")
+    assert project.build()["status"] == "up-to-date"
+    for name in ("last", "first"):
+        (sdk / name / "value.h").write_text(f'#define VALUE "{name} value"\n')
+        built = project.build()
+        reason = f"a file outside the source changed: {sdk}/{name}/value.h"
+        assert built["steps"][0]["reasons"] == [reason]
+        assert f"{name} value".encode() in project.files(built)["lib/libtiny.so"]
+
+    project.set({"build.reads": None})
+    assert "build.reads" in project.build(status=1)["error"]
+    project.set({"build.reads": [f"{sdk}/typo"]})
+    assert f"build.reads: there is no {sdk}/typo" in project.build(status=2)["error"]
+
+
+@pytest.mark.parametrize("start", ["", "env -i"])
+def test_what_any_program_reads_in_an_allowed_folder_is_an_input(project, sdk, start):
+    project.add_small(using("."), USES_VALUE, sources="f.c")
+    copy = ["sh", "-c", f"mkdir last; {start} /bin/cp {sdk}/last/value.h last"]
+    project.set({"prepare": [copy], "build.reads": [str(sdk)]})
+    project.build()
+    assert project.build()["status"] == "up-to-date"
+    (sdk / "last/value.h").write_text('#define VALUE "new value"\n')
+    assert b"new value" in project.files(project.build())["lib/libtiny.so"]
+
+
+@pytest.mark.parametrize("linker", ["cc -shared -nostdlib", "ld -shared"])
+def test_the_machines_libraries_cannot_be_linked_although_programs_load_them(project, linker):
+    listed = subprocess.run(["ldd", "/bin/sh"], capture_output=True, text=True).stdout.split()
+    (library,) = (word for word in listed if word.endswith("/libc.so.6"))
+    project.add_small(running(f"{linker} {library} -o ../build/made.so || true"))
+    error = project.build(status=1)["error"]
+    assert error.startswith("a compiler or linker needs /") and "libc" in error.splitlines()[0]
+
+
+def test_without_landlock_downloads_and_headers_are_still_refused(project, sdk):
+    def build(status):
+        return project.build(status=status, preexec_fn=without_landlock)
+
+    url = f"http://127.0.0.1:{free_port()}/x"
+    project.add_small(using(sdk), USES_VALUE, sources="f.c")
+    project.set({"prepare": [["true"]], "build.reads": [str(sdk)]})
+    built = build(0)
+    (warning,) = built["warnings"]
+    assert "lacks Landlock for files and network" in warning
+    record = json.loads(project.files(built)["info/depbuild.json"])
+    assert record["not_enforced"] == ["files", "network"]
+
+    project.set({"build.reads": None})  # the object is in the cache
+    assert f"needs {sdk}/last/value.h, from outside" in build(1)["error"]
+    project.append("tiny/CMakeLists.txt", f"file(DOWNLOAD {url} x)")
+    assert f"may not download by itself: {url}" in build(1)["error"]
+
+
+def test_a_shell_reaches_any_file_but_its_compilers_do_not(project, sdk):
+    project.add_small(files=USES_VALUE)
+    script = f"cp {sdk}/last/value.h {sdk}/copy && cc -I{sdk}/last -c ../src/f.c"
+    done = project.run("shell", NAME, "--", "sh", "-c", script, status=1)
+    assert (sdk / "copy").exists()
+    assert f"needs {sdk}/last/value.h, from outside" in done.stderr
