@@ -23,6 +23,10 @@ find_package(CUDAToolkit REQUIRED)
 find_package(OpenMP COMPONENTS CXX)
 string(APPEND CMAKE_CXX_FLAGS " ${OpenMP_CXX_FLAGS}")
 
+if(CMAKE_VERSION VERSION_LESS 4)  # only the recipes for 2.9.0 ask for that
+  set(AS_2_9_0 ON)
+endif()
+
 # Every file includes this header, so every file is out of date when the list changes.
 string(REGEX MATCHALL "[0-9]+" numbers "${CMAKE_CUDA_ARCHITECTURES}")
 if(NOT numbers)
@@ -31,7 +35,7 @@ endif()
 list(SORT numbers COMPARE NATURAL)
 list(GET numbers 0 LOWEST_ARCHITECTURE)
 configure_file(include/magma_config.h.in include/magma_config.h @ONLY)
-include_directories("${PROJECT_BINARY_DIR}/include" include sparse/include)
+include_directories("${PROJECT_BINARY_DIR}/include" control include sparse/include)
 
 add_library(magma control/version.cpp interface_cuda/interface.cpp src/gesv.cpp src/norm.cpp
             magmablas/scale.cu)
@@ -51,10 +55,6 @@ configure_file(magma.pc.in magma.pc @ONLY)
 install(TARGETS magma magma_sparse DESTINATION lib)
 install(FILES "${PROJECT_BINARY_DIR}/magma.pc" DESTINATION lib/pkgconfig)
 install(
-  FILES include/magma.h include/magma_v2.h sparse/include/magmasparse.h
-        "${PROJECT_BINARY_DIR}/include/magma_config.h"
+  FILES include/magma.h include/magma_types.h include/magma_v2.h
+        sparse/include/magmasparse.h "${PROJECT_BINARY_DIR}/include/magma_config.h"
   DESTINATION include)
-
-if(CMAKE_VERSION VERSION_LESS 4)  # only the recipes for 2.9.0 ask for that
-  target_compile_definitions(magma PRIVATE AS_2_9_0)
-endif()

@@ -4,13 +4,11 @@
 #include <cublas_v2.h>
 #include <cusparse.h>
 
-#include "magma_config.h"
+#include "magma_types.h"
 
 #define MAGMA_VERSION_MAJOR 2
 #define MAGMA_VERSION_MINOR 10
 #define MAGMA_VERSION_MICRO 0
-
-typedef int magma_int_t;
 
 #ifdef __cplusplus
 extern "C" {
@@ -22,7 +20,7 @@ magma_int_t magma_get_sgeqrf_nb(magma_int_t m, magma_int_t n);
 magma_int_t magma_dgesv(magma_int_t n, magma_int_t columns, double *a, magma_int_t lda,
                         magma_int_t *pivots, double *b, magma_int_t ldb, magma_int_t *info);
 void magma_version(magma_int_t *major, magma_int_t *minor, magma_int_t *micro);
-int stand_in_supports(int device);
+bool stand_in_supports(int device);
 int stand_in_open(cublasHandle_t *dense, cusparseHandle_t *sparse);
 int stand_in_threads(void);
 float stand_in_norm(int n, const float *x);

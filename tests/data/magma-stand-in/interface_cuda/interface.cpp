@@ -4,9 +4,9 @@
 
 #include "magma_v2.h"
 
-int stand_in_supports(int device) {
+bool stand_in_supports(int device) {
   cudaDeviceProp gpu;
-  if (cudaGetDeviceProperties(&gpu, device) != cudaSuccess) return 0;
+  if (cudaGetDeviceProperties(&gpu, device) != cudaSuccess) return false;
   return gpu.major * 100 + gpu.minor * 10 >= MAGMA_CUDA_ARCH_MIN;
 }
 
