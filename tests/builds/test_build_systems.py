@@ -206,3 +206,17 @@ def test_the_shell_opens_where_the_build_failed(project):
     typing = project.start("shell", NAME, "--archs", "8.0", "--fresh", stdin=subprocess.PIPE)
     printed, _ = typing.communicate("cat ../src/z.c; ls build.ninja; exit 7")
     assert (printed, typing.returncode) == ("wrongbuild.ninja\n", 7)
+
+
+def test_meson_takes_the_locked_toolkit_when_a_c_project_asks_for_a_version(project, tools):
+    """Without a version that it can read, it would look for the machine's toolkit."""
+    as_kind(project, tools, "meson").write(
+        "tiny/meson.build",
+        "project('tiny', 'c')\ncuda = dependency('cuda', version: '>=10')\n"
+        "assert(cuda.version().startswith('13.0'))\nerror('found ' + cuda.version())\n",
+    )
+    assert "Problem encountered: found 13.0" in project.build(status=1)["error"]
+    assert (
+        "/usr/local/cuda"
+        not in (project.work / "compile/build/meson-logs/meson-log.txt").read_text()
+    )

@@ -46,10 +46,10 @@ def without_landlock():
 
 
 @needs_landlock
-def test_no_step_reads_or_writes_elsewhere(project, tmp_path):
+def test_no_step_reads_or_writes_elsewhere(project, toolchain, tmp_path):
     (secret := tmp_path / "secret").write_text("private word")
-    tries = f"cat {secret} ../../../../recipes/tiny/recipe.toml; touch {tmp_path}/litter"
-    tries += "; touch ../toolchain/litter; true"
+    tries = f"cat {secret} {project.root}/recipes/tiny/recipe.toml; touch {tmp_path}/litter"
+    tries += f"; touch {toolchain('13.0')}/litter; true"
     at_install = f"install(CODE [=[{running(tries)}]=])\n"
     at_compile = f'add_custom_target(tries ALL sh -c "{tries}" VERBATIM)\n'
     project.add_small(running(tries) + at_install + at_compile)
@@ -113,7 +113,7 @@ def test_what_any_program_reads_in_an_allowed_folder_is_an_input(project, sdk, s
 def test_the_machines_libraries_cannot_be_linked_although_programs_load_them(project, linker):
     listed = subprocess.run(["ldd", "/bin/sh"], capture_output=True, text=True).stdout.split()
     (library,) = (word for word in listed if word.endswith("/libc.so.6"))
-    project.add_small(running(f"{linker} {library} -o ../build/made.so || true"))
+    project.add_small(running(f"{linker} {library} -o made.so || true"))
     error = project.build(status=1)["error"]
     assert error.startswith("a compiler or linker needs /") and "libc" in error.splitlines()[0]
 

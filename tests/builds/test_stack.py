@@ -293,3 +293,16 @@ def test_a_diamond_on_the_system_toolchain_is_the_same_in_any_folder(tmp_path, t
         return project.run("build", "top-cuda130").stdout
 
     assert built_in("one") == built_in("a-longer-name")
+
+
+def test_the_programs_that_a_build_runs_can_load_what_it_requires(stack):
+    stack.write("mid/trial.cpp", "#include <base.h>\nint main() { return base() != 1; }\n")
+    stack.append(
+        "mid/CMakeLists.txt",
+        'try_run(status compiled SOURCES "${CMAKE_SOURCE_DIR}/trial.cpp" LINK_LIBRARIES -lbase)\n'
+        "install(FILES trial.cpp DESTINATION share RENAME status-${status})\n"
+        "add_executable(generator trial.cpp)\ntarget_link_libraries(generator -lbase)\n"
+        "add_custom_target(generate ALL generator)\n",
+    )
+    built = stack.outcomes("build", "mid-cuda130")["mid-cuda130"]
+    assert "share/status-0" in stack.files(built)

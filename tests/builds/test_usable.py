@@ -259,3 +259,10 @@ def test_a_path_that_cannot_be_built_in_is_named(project, tmp_path, folder, said
     done = subprocess.run(command, capture_output=True)
     assert done.returncode == 2
     assert said in json.loads(done.stdout)["recipes"][0]["error"]
+
+
+def test_native_code_is_refused_in_a_copy_of_the_source_too(project):
+    """pip builds in TMPDIR."""
+    script = "cp f.c $TMPDIR; cc -march=native -c $TMPDIR/f.c -o f.o; true"
+    project.add_small(f"execute_process(COMMAND sh -c [[cd src; {script}]])", {"f.c": "int f;"})
+    assert "f.c is compiled with -march=native" in project.build(status=1)["error"]
