@@ -112,15 +112,52 @@ def test_a_branch_is_followed_and_offline_gives_the_last_known(upstream, server,
     assert exported(url, first, offline=True) == {"a": b"1"}
 
 
-def test_known_tags_and_commits_need_no_network(upstream, server, exported):
+def test_a_known_full_commit_needs_no_network(upstream, server, exported):
     commit = upstream.commit(a=b"1")
-    upstream.git("tag", "v1")
     url = upstream.publish(server)
-    resolve(url, "v1")
+    resolve(url, commit)
     server.requests.clear()
-    assert {resolve(url, rev) for rev in ("v1", commit, commit[:7])} == {commit}
+    assert resolve(url, commit) == commit
     assert exported(url, commit) == {"a": b"1"}
     assert not server.requests
+
+
+@pytest.mark.parametrize("rev", ["v1", "refs/tags/v1"])
+def test_a_tag_is_followed_and_offline_gives_the_last_known(upstream, server, rev):
+    first = upstream.commit()
+    upstream.git("tag", "-a", "v1", "-m", "first")
+    url = upstream.publish(server)
+    assert resolve(url, rev) == first
+    second = upstream.commit()
+    upstream.git("tag", "-f", "v1")
+    upstream.publish(server)
+    assert resolve(url, rev, offline=True) == first
+    assert resolve(url, rev) == second
+    upstream.git("tag", "-d", "v1")
+    upstream.publish(server)
+    with pytest.raises(InputError, match=f"has no .*{rev}"):
+        resolve(url, rev)
+
+
+def test_a_name_means_what_it_now_means_upstream(upstream):
+    first, second, third = (upstream.commit() for _ in range(3))
+    name = first[:9]
+    assert resolve(upstream.url, name) == first
+    upstream.git("branch", name, second)
+    assert resolve(upstream.url, name) == second
+    upstream.git("tag", name, third)
+    assert resolve(upstream.url, name) == third
+    upstream.git("tag", "-d", name)
+    assert resolve(upstream.url, name) == second
+
+
+def test_a_commit_that_upstream_dropped_is_known_only_in_full(upstream):
+    dropped = upstream.commit()
+    assert resolve(upstream.url, dropped[:9]) == dropped
+    upstream.git("commit", "--amend", "--allow-empty", "-m", "rewritten")
+    with pytest.raises(InputError, match="has no branch, tag or single commit"):
+        resolve(upstream.url, dropped[:9])
+    assert resolve(upstream.url, dropped) == dropped
 
 
 def test_unknown_revisions(upstream):

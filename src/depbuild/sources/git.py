@@ -25,11 +25,11 @@ def resolve(url: str, rev: str | None, *, offline: bool = False) -> str:
         raise InputError(
             f"source.rev: {rev!r} is not a branch, tag or commit", "Give one of those by its name."
         )
-    name, commit = _look_up(mirror, rev)
-    if commit and (offline or name.startswith("refs/tags/") or (name == rev and _is_commit(rev))):
+    # Upstream can give any name but a full commit another meaning.
+    if (offline or _FULL_COMMIT.fullmatch(rev)) and (commit := _look_up(mirror, rev)):
         return commit
     _fetch(mirror, rev, offline)
-    if commit := _look_up(mirror, rev)[1]:
+    if commit := _look_up(mirror, rev):
         return commit
     known = mirror.ask("for-each-ref", "--format=%(refname:strip=2)", "refs/heads", "refs/tags")
     fix = did_you_mean(rev.removeprefix("origin/"), (known or "").split())
@@ -67,24 +67,27 @@ def export(url: str, commit: str, into: Path, *, offline: bool = False) -> None:
             error.mirror.update(anew=True)
 
 
-def _is_commit(rev: str) -> bool:
-    """Fewer digits, such as 2024, may well be the name of a branch that we have not seen yet."""
-    return bool(re.fullmatch(r"[0-9a-fA-F]{7,40}", rev))
-
-
-def _look_up(mirror: Mirror, rev: str) -> tuple[str, str | None]:
-    """The full name under which the mirror knows `rev`, and its commit. A tag wins, as in git."""
+def _look_up(mirror: Mirror, rev: str) -> str | None:
+    """As in git, a tag wins over a branch, and both win over an abbreviated commit."""
     if rev == "HEAD":
-        names = [_REMOTE_HEAD]
-    elif rev.startswith("refs/") or _FULL_COMMIT.fullmatch(rev):
-        names = [rev]
-    else:
-        names = [f"refs/tags/{rev}", f"refs/heads/{rev}"]
-        names += [rev] if re.fullmatch(r"[0-9a-fA-F]{4,}", rev) else []
-    for name in names:
-        if commit := mirror.commit_of(name):
-            return name, commit
-    return rev, None
+        return mirror.commit_of(_REMOTE_HEAD)
+    if rev.startswith("refs/") or _FULL_COMMIT.fullmatch(rev):
+        return mirror.commit_of(rev)
+    named = mirror.commit_of(f"refs/tags/{rev}") or mirror.commit_of(f"refs/heads/{rev}")
+    return named or _abbreviated(mirror, rev)
+
+
+def _abbreviated(mirror: Mirror, rev: str) -> str | None:
+    """The mirror keeps commits that upstream has dropped, which a new copy would not know."""
+    if not re.fullmatch(r"[0-9a-fA-F]{4,39}", rev):
+        return None
+    objects = (mirror.ask("rev-parse", f"--disambiguate={rev}") or "").split()
+    commits = [
+        commit
+        for commit in set(map(mirror.commit_of, objects))
+        if commit and mirror.ask("for-each-ref", f"--contains={commit}", "refs/heads", "refs/tags")
+    ]
+    return commits[0] if len(commits) == 1 else None
 
 
 def _fetch(mirror: Mirror, rev: str, offline: bool) -> None:
