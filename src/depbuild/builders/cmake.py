@@ -1,38 +1,23 @@
-"""Configuring and installing with CMake.
-
-Most of a configure is spent detecting the compilers. That answer is the same for every project, so
-it is found once for a toolchain and copied in.
-"""
+"""Configuring and installing with CMake."""
 
 import os
 import re
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from dataclasses import replace
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
-from depbuild.base import settings
-from depbuild.base.files import digest_of, read_state, remove, write_state, write_whole
-from depbuild.builders import ninja
+from depbuild.builders import cmake_probes, ninja
 from depbuild.builders.commands import CompileCommand
 from depbuild.builders.failure import run_or_explain
 from depbuild.builders.job import Job
-from depbuild.launcher import LAUNCHER_FORMAT
 from depbuild.plan.model import Plan
 from depbuild.toolchain.site import Site
 
 Defines = Mapping[str, bool | int | str | Path]
 
-_SITE = "@DEPBUILD_SITE@"
 _FLAGS_FROM = {
     **{f"CMAKE_{language}_FLAGS": f"{language}FLAGS" for language in ("C", "CXX", "CUDA", "HIP")},
     **{f"CMAKE_{kind}_LINKER_FLAGS": "LDFLAGS" for kind in ("EXE", "SHARED", "MODULE")},
 }
-_DETECTED = re.compile(
-    r"(?m)^CMAKE_(?:ADDR2LINE|AR|DLLTOOL|LINKER|NM|OBJCOPY|OBJDUMP|RANLIB|READELF|STRIP|TAPI|UNAME"
-    r"|EXECUTABLE_FORMAT|PLATFORM_INFO_INITIALIZED|\w+_COMPILER_(?:AR|RANLIB|CLANG_SCAN_DEPS))"
-    r":\w+=.*"
-)
 
 
 def configure(job: Job) -> Sequence[CompileCommand]:
@@ -53,7 +38,7 @@ def configure(job: Job) -> Sequence[CompileCommand]:
         **job.values.defines,
         "CMAKE_INSTALL_PREFIX": site.install_prefix,
     }
-    configure_project(site, job.source, defines, env=job.env, log=job.log)
+    configure_project(site, job.source, defines, env=job.env, log=job.log, chosen=job.values.env)
     return ninja.compile_commands(job, _targets(job))
 
 
@@ -93,15 +78,17 @@ def configure_project(
     env: Mapping[str, str],
     log: Path,
     prefixes: tuple[Path, ...] = (),
+    chosen: Collection[str] = (),
     doing: str = "the library",
 ) -> None:
-    """Into the site's build folder. `prefixes` are searched for packages before the toolchain."""
-    detected = _detected(site, defines, log)
-    for name, text in detected["files"].items():
-        write_whole(site.build / name, text.replace(_SITE, str(site.root)))
-    command = _command(site, source, site.build, {**_toolchain_defines(site, prefixes), **defines})
-    command[1:1] = [f"-D{entry.replace(_SITE, str(site.root))}" for entry in detected["entries"]]
-    run_or_explain(f"configuring {doing}", command, log=log, cwd=site.root, env=env)
+    """Into the site's build folder. `prefixes` are searched for packages before the toolchain.
+
+    `chosen` names the variables of `env` that the recipe set.
+    """
+    command = _command(site, source, {**_toolchain_defines(site, prefixes), **defines})
+    own_env = {name: value for name, value in env.items() if name not in chosen}
+    with cmake_probes.replayed(site, own_env):
+        run_or_explain(f"configuring {doing}", command, log=log, cwd=site.root, env=env)
 
 
 def _define_argument(name: str, value: bool | int | str | Path) -> str:
@@ -144,8 +131,9 @@ def _toolchain_defines(site: Site, prefixes: tuple[Path, ...]) -> Defines:
     return defines
 
 
-def _command(site: Site, source: Path, binary: Path, defines: Defines) -> list[str | Path]:
-    command: list[str | Path] = [site.program("cmake"), "-G", "Ninja", "-S", source, "-B", binary]
+def _command(site: Site, source: Path, defines: Defines) -> list[str | Path]:
+    command: list[str | Path] = [site.program("cmake"), "-G", "Ninja", "-S", source]
+    command += ["-B", site.build]
     env = site.environment()
     for name, value in defines.items():
         # CMake would take the recipe's flags in place of those that find the toolchain.
@@ -153,44 +141,3 @@ def _command(site: Site, source: Path, binary: Path, defines: Defines) -> list[s
             value = f"{ours} {value}"
         command.append(_define_argument(name, value))
     return command
-
-
-def _detected(site: Site, defines: Defines, log: Path) -> dict[str, dict[str, str]]:
-    """What CMake finds out about the compilers, with the site's path taken out."""
-    steering = {
-        name: str(value)
-        for name, value in defines.items()
-        if re.match(r"CMAKE_(\w+_FLAGS$|SYSROOT|SYSTEM_|TOOLCHAIN_FILE|CUDA_HOST_)", name)
-    }
-    tools = replace(site.toolchain, own=())
-    place, has_flags = str(tools.environment.prefix), "LDFLAGS" in site.environment()
-    key = digest_of([LAUNCHER_FORMAT, repr(tools), place, has_flags, steering])
-    memo = settings.cache_folder() / "toolchains" / "detected" / f"{key[:24]}.json"
-    known = read_state(memo)
-    if known.get("seal") == digest_of([known.get("files"), known.get("entries")]):
-        return known
-
-    probe = site.tmp / "probe"
-    remove(probe)
-    write_whole(
-        probe / "CMakeLists.txt",
-        "cmake_minimum_required(VERSION 3.24)\n"
-        "set(CMAKE_HIP_ARCHITECTURES gfx90a)\n"  # or it asks this machine's GPU; any will do
-        f"project(probe C CXX {site.toolchain.vendor.language})\n",
-    )
-    command = _command(site, probe, probe / "out", {**_toolchain_defines(site, ()), **steering})
-    run_or_explain("trying the compilers", command, log=log, cwd=site.root, env=site.environment())
-
-    def neutral(path: Path) -> str:
-        return path.read_text("utf-8").replace(str(site.root), _SITE)
-
-    files = {
-        os.path.relpath(path, probe / "out"): neutral(path)
-        for path in probe.glob("out/CMakeFiles/[0-9]*/*.cmake")
-    }
-    entries = _DETECTED.findall(neutral(probe / "out/CMakeCache.txt"))
-    remove(probe)
-    known = {"files": files, "entries": entries, "seal": digest_of([files, entries])}
-    with suppress(OSError):  # only speed is lost, as in a read-only cache
-        write_state(memo, known)
-    return known

@@ -1,0 +1,122 @@
+"""Replaying the compiles by which CMake detects a compiler, which are most of a configure.
+
+CMake's own logic always runs, so toolchain files, variables and policies act as in plain CMake.
+They can reach a compiler only through its command and environment, and those are the key. A probe
+that names any path outside the locked toolchain is never stored, since what is there may change.
+"""
+
+import hashlib
+import marshal
+import os
+import re
+import shlex
+import shutil
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+from pathlib import Path
+
+from depbuild import launcher
+from depbuild.base.files import digest_of, remove, write_whole
+from depbuild.base.serving import answering
+from depbuild.builders import cmake_probe_wrapper
+from depbuild.builders.cmake_probe_wrapper import INSIDE, Run
+from depbuild.toolchain.site import Site
+
+_FORMAT = 1
+_SCRIPT = """\
+#!/bin/sh
+case "${inside}:$PWD $*" in
+:*/CompilerId*\\ CMake*CompilerId.* | :*/CMakeScratch/*/CMake*CompilerABI.*) exec {wrapped} "$@" ;;
+esac
+exec {compiler} "$@"
+"""
+_SITE, _TARGET, _FOLDER = "@DEPBUILD_SITE@", "@DEPBUILD_TARGET@", "@DEPBUILD_FOLDER@"
+_RANDOM_NAMES = {_TARGET: r"cmTC_[0-9a-f]{5}", _FOLDER: r"TryCompile-\w{6}"}
+# These vary from build to build, and are for depbuild, CMake, git or the shell.
+_NOT_FOR_COMPILERS = re.compile(r"DEPBUILD_.*|(?i:.*_proxy)|GIT_.*|CUDAARCHS|(OLD)?PWD|SHLVL|_")
+_PATH = re.compile(r"""[^\s"',:;=]*(?:/|\.\.)[^\s"',:;=]*""")
+_LOCKED_PATH = re.compile(
+    rf"(?!.*\.\.)(-\w+)?{_SITE}/(toolchain|bin|cuda)(/.*)?"
+    rf"|CMakeFiles/{_TARGET}\.dir/[\w.]+\.[od]"  # the probe's own object and depfiles
+)
+
+
+@contextmanager
+def replayed(site: Site, own_env: Mapping[str, str]) -> Iterator[None]:
+    """Put the wrapper in the place of each compiler that CMake is told of.
+
+    `own_env` has the variables that depbuild set. These may name any path.
+    """
+    root = str(site.root)
+    # The machine's compilers can change unseen. A path must have one spelling, to be replaced.
+    if site.toolchain.system or shlex.quote(root) != root or os.path.realpath(root) != root:
+        yield
+        return
+    folder = site.root / "probes"
+    address, wrapper = folder / "socket", folder / "wrapper.py"
+    with ExitStack() as stack:
+        stack.callback(remove, folder)
+        stack.enter_context(answering(address, partial(_answer, site, own_env)))
+        shutil.copy(cmake_probe_wrapper.__file__, wrapper)
+        for path in (site.cc, site.cxx, site.cmake_compiler):
+            compiler = path.rename(folder / path.name)
+            stack.callback(compiler.replace, path)
+            wrapped = shlex.join(map(str, [sys.executable, "-I", "-S", wrapper, address, compiler]))
+            path.write_text(_SCRIPT.format(inside=INSIDE, wrapped=wrapped, compiler=compiler))
+            path.chmod(0o755)
+        yield
+
+
+def store_of(site: Site) -> Path:
+    return site.toolchain.environment.home / "probes"  # so that it is pruned with the toolchain
+
+
+def _answer(
+    site: Site,
+    own_env: Mapping[str, str],
+    cwd: str,
+    command: list[str],
+    env: dict[str, str],
+    inputs: list[bytes],
+    merged: bool,
+    run: Run | None = None,
+) -> Run | None:
+    """Store the `run` of a probe or, given none, look it up."""
+    names = {_SITE: str(site.root)}
+    for mark, pattern in _RANDOM_NAMES.items():
+        if found := re.search(pattern, " ".join([cwd, *command]).replace(names[_SITE], "")):
+            names[mark] = found[0]
+
+    def neutral(text: str) -> str:
+        for mark, name in names.items():
+            text = text.replace(name, mark)
+        return text
+
+    env = {name: value for name, value in env.items() if not _NOT_FOR_COMPILERS.fullmatch(name)}
+    chosen = [*command[1:], *(value for name, value in env.items() if value != own_env.get(name))]
+    if not all(map(_LOCKED_PATH.fullmatch, _PATH.findall(neutral(" ".join(chosen))))):
+        return None
+    texts = [cwd, *command, *sorted(f"{name}={value}" for name, value in env.items())]
+    hashes = [hashlib.sha256(content).hexdigest() for content in inputs]
+    tools = [site.toolchain.key, str(site.toolchain.environment.prefix), launcher.LAUNCHER_FORMAT]
+    key = digest_of([_FORMAT, tools, list(map(neutral, texts)), hashes, merged])
+    file = store_of(site) / key[:32]
+    with suppress(OSError):  # only speed is lost, as in a read-only cache
+        if run:
+            content = marshal.dumps(_replaced(run, {name: mark for mark, name in names.items()}))
+            write_whole(file, hashlib.sha256(content).digest() + content)
+        elif (stored := file.read_bytes())[:32] == hashlib.sha256(stored[32:]).digest():
+            return _replaced(marshal.loads(stored[32:]), names)
+    return None
+
+
+def _replaced(run: Run, names: dict[str, str]) -> Run:
+    def replaced(text: bytes) -> bytes:
+        for old, new in () if b"\0" in text else names.items():  # a binary must keep its offsets
+            text = text.replace(old.encode(), new.encode())
+        return text
+
+    files = {replaced(name): (mode, replaced(content)) for name, (mode, content) in run[2].items()}
+    return replaced(run[0]), replaced(run[1]), files

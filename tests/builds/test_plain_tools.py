@@ -1,0 +1,247 @@
+"""What depbuild stores or lays out gives what plain CMake and Make give."""
+
+import re
+import shutil
+import subprocess
+from contextlib import nullcontext
+from dataclasses import replace
+
+import pytest
+
+from depbuild.base import settings
+from depbuild.base.errors import BuildError
+from depbuild.base.tree import scan
+from depbuild.builders import cmake, cmake_probes
+from depbuild.patching.patched_source import PatchedSource
+from depbuild.toolchain.model import Supply, SystemCompilers, Toolchain
+from depbuild.toolchain.site import Site
+
+
+class Configures:
+    """Each is in a new site, and all share a store that starts empty."""
+
+    def __init__(self, folder, toolchain):
+        self.folder, self.toolchain, self.store = folder, toolchain, folder / "store"
+        self.count = 0
+        self.probes = []  # those that a compiler really ran in the last configure
+
+    def __call__(self, text="project(p C)", files=(), defines=(), env=()):
+        """All that CMake found out and wrote, with the site's path taken out."""
+        self.count += 1
+        site = Site(self.folder / ("s" * self.count), self.toolchain, 10**9)
+        site.make_anew(Supply())
+        files = {"CMakeLists.txt": f"cmake_minimum_required(VERSION 3.25)\n{text}\n", **dict(files)}
+        for name, content in files.items():
+            (site.src / name).parent.mkdir(parents=True, exist_ok=True)
+            (site.src / name).write_text(content)
+        (calls := site.tmp / "calls").touch()
+        for compiler in (site.cc, site.cxx, site.cmake_compiler):
+            real = compiler.rename(site.tmp / compiler.name)
+            compiler.write_text(f'#!/bin/sh\necho "$*" >> {calls}\nexec {real} "$@"\n')
+            compiler.chmod(0o755)
+        env = {name: value.format(site=site) for name, value in dict(env).items()}
+        cmake.configure_project(
+            site,
+            site.src,
+            {"CMAKE_CUDA_ARCHITECTURES": "80", **dict(defines)},
+            env=site.environment() | env,
+            log=site.tmp / "log",
+            chosen=env,
+        )
+        lines = calls.read_text().splitlines()
+        self.probes = [line for line in lines if "CompilerId." in line or "CompilerABI." in line]
+        patterns = ("CMakeCache.txt", "**/*.ninja", "CMakeFiles/*/CMake*.cmake")
+        written = [path for pattern in patterns for path in site.build.glob(pattern)]
+        return {path.name: path.read_text().replace(str(site.root), "SITE") for path in written}
+
+    def plainly(self, **project):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(cmake_probes, "replayed", lambda *_: nullcontext())
+            return self(**project)
+
+
+@pytest.fixture
+def configure(tmp_path, locked, monkeypatch):
+    configures = Configures(tmp_path, Toolchain(locked("13.0"), settings.host_platform(), "one"))
+    monkeypatch.setattr(cmake_probes, "store_of", lambda site: configures.store)
+    return configures
+
+
+def before_project(line, languages="C"):
+    return {"text": f"{line}\nproject(p {languages})"}
+
+
+def with_file(variable, line, value="${CMAKE_SOURCE_DIR}/own.cmake"):
+    return before_project(f"set({variable} {value})") | {"files": {"own.cmake": line}}
+
+
+STATIC = "set(CMAKE_C_FLAGS -static-libgcc)"  # it changes the implicit libraries
+LATER = "project(p NONE)\n{}\nenable_language(C)"
+USUAL = {
+    "toolchain file": with_file("CMAKE_TOOLCHAIN_FILE", STATIC),
+    "flags before enable_language": {"text": LATER.format("set(CMAKE_C_FLAGS -std=c99)")},
+    "variable of the compiler": {"env": {"LIBRARY_PATH": "{site.bin}"}},
+}
+FURTHER = {
+    "relative toolchain file": {
+        "files": {"own.cmake": STATIC},
+        "defines": {"CMAKE_TOOLCHAIN_FILE": "own.cmake"},
+    },
+    "toolchain file in the environment": {
+        "files": {"own.cmake": STATIC},
+        "env": {"CMAKE_TOOLCHAIN_FILE": "{site.src}/own.cmake"},
+    },
+    "another system": with_file("CMAKE_TOOLCHAIN_FILE", "set(CMAKE_SYSTEM_NAME Generic)"),
+    "initial flags": before_project("set(CMAKE_C_FLAGS_INIT -static-libgcc)"),
+    "include before": with_file("CMAKE_PROJECT_INCLUDE_BEFORE", STATIC),
+    "top-level include": with_file("CMAKE_PROJECT_TOP_LEVEL_INCLUDES", STATIC),
+    "rules override": with_file("CMAKE_USER_MAKE_RULES_OVERRIDE", STATIC),
+    "CFLAGS": {"env": {"CFLAGS": "-std=c99"}},
+    "LDFLAGS": {"env": {"LDFLAGS": "-static-libgcc"}},
+    "environment set by the project": before_project("set(ENV{CFLAGS} -std=c99)"),
+    "another compiler": before_project("set(CMAKE_C_COMPILER cc)"),
+    "no link": before_project("set(CMAKE_TRY_COMPILE_TARGET_TYPE STATIC_LIBRARY)"),
+    "host compiler": before_project("set(CMAKE_CUDA_HOST_COMPILER c++)", "CUDA"),
+    "CUDA runtime": {"text": "project(p CUDA)", "env": {"CUDAFLAGS": "-cudart shared"}},
+    "nvcc's variable": {"text": "project(p CUDA)", "env": {"NVCC_APPEND_FLAGS": "-std=c++20"}},
+}
+
+
+@pytest.mark.parametrize(
+    "project",
+    [pytest.param(project, id=name) for name, project in USUAL.items()]
+    + [pytest.param(project, id=name, marks=pytest.mark.slow) for name, project in FURTHER.items()],
+)
+def test_what_reaches_the_detection_acts_as_in_plain_cmake(configure, project):
+    usual = configure("project(p CUDA)" if "CUDA" in project.get("text", "") else "project(p C)")
+    plain = configure.plainly(**project)
+    found = [name for name in plain if name.endswith("Compiler.cmake")]
+    assert any(plain[name] != usual[name] for name in [*found, "CMakeSystem.cmake"])
+    assert configure(**project) == plain
+    assert configure(**project) == plain
+
+
+def test_probes_are_replayed_for_another_project_and_most_for_other_targets(configure):
+    text = "project(p C CXX CUDA)"
+    first = configure(text)
+    assert configure.probes
+    assert configure(text) == first
+    assert not configure.probes
+    configure("option(X x ON)\nproject(other CXX)", env={"https_proxy": "http://127.0.0.1:1"})
+    assert not configure.probes
+    configure(text, defines={"CMAKE_CUDA_ARCHITECTURES": "90"})
+    assert configure.probes
+    assert all("CMakeCUDACompilerABI" in probe for probe in configure.probes)
+
+
+@pytest.mark.parametrize(
+    "project",
+    [
+        before_project('set(CMAKE_C_FLAGS "-include ${CMAKE_SOURCE_DIR}/own.h")'),
+        {"env": {"CFLAGS": "-include own.h", "CPATH": "{site.src}"}},
+    ],
+    ids=["flag", "variable"],
+)
+def test_a_probe_that_reads_the_source_is_not_replayed(configure, project):
+    configure(**project, files={"own.h": ""})
+    with pytest.raises(BuildError, match="not able to compile"):
+        configure(**project, files={"own.h": "#error"})
+
+
+def test_a_damaged_probe_is_run_again(configure):
+    first = configure()
+    for file in configure.store.iterdir():
+        file.write_bytes(file.read_bytes().replace(b"INFO:", b"info:"))
+    assert configure() == first
+    assert configure.probes
+
+
+def test_the_machines_compilers_are_always_detected(configure, toolchain):
+    prefix = toolchain("13.0")
+    cc, cxx = (str(min(prefix.glob(f"bin/*-linux-gnu-{name}"))) for name in ("gcc", "g++"))
+    system = SystemCompilers(str(prefix / "bin/nvcc"), cc, cxx, str(prefix))
+    configure.toolchain = replace(configure.toolchain, system=system)
+    configure()
+    configure()
+    assert len(configure.probes) == 3
+
+
+# A real run of GCC names new temporary files, so only a replay prints the same again.
+SHOW_PROBE = """
+file(STRINGS ${CMAKE_BINARY_DIR}/CMakeFiles/CMakeConfigureLog.yaml lines REGEX "/cc......[.]s")
+string(REGEX MATCH "/cc......[.]s" name "${lines}")
+message(STATUS "temporary: ${name}")
+"""
+
+
+def test_a_library_with_a_toolchain_file_and_its_test_replay_their_probes(project):
+    def temporary_files():
+        project.build()
+        logs = [(project.work / f"logs/{step}.log").read_text() for step in ("compile", "test")]
+        return [re.findall(r"temporary: (/\S+)", log)[-1] for log in logs]
+
+    files = {"f.c": "int wide = WIDE;", "tools.cmake": "add_compile_definitions(WIDE=8)"}
+    project.add_small(SHOW_PROBE, files, sources="f.c")
+    test = "cmake_minimum_required(VERSION 3.25)\nproject(t C)\nenable_testing()\n"
+    test += f"add_test(NAME t COMMAND true){SHOW_PROBE}"
+    project.write("recipes/tiny/test/CMakeLists.txt", test)
+    project.set({"test": "test", "cmake.defines.CMAKE_TOOLCHAIN_FILE": "tools.cmake"})
+    first = temporary_files()
+    shutil.rmtree(project.root / "build")
+    assert temporary_files() == first
+
+
+MAKEFILE = """\
+program: main.o libf.a libg.so
+\t$(CC) main.o libf.a ./libg.so -o $@
+libf.a: f.o
+\t$(AR) rcs $@ $^
+libg.so: g.o prebuilt.o
+\t$(CC) -shared $^ -o $@
+main.c: main.in
+\tfalse
+"""
+
+
+@pytest.mark.parametrize("edited", ["f", "g", "main", "prebuilt"])
+def test_make_renews_the_binaries_that_lie_in_a_source(tmp_path, toolchain, edited):
+    def write(name, value):
+        text = f"int {name}(void) {{ return {value}; }}"
+        if name == "main":
+            text = "int f(void), g(void), prebuilt(void);"
+            text += f"int main(void) {{ return {value} + f() + g() + prebuilt(); }}"
+        (source / f"{name}.c").write_text(text)
+
+    def make(folder, *words):
+        tools = [f"{name.upper()}={triple}-{name}" for name in ("cc", "ar")]
+        subprocess.run(["make", "-C", folder, *tools, *words], check=True)
+
+    triple = str(min(toolchain("13.0").glob("bin/*-linux-gnu-gcc"))).removesuffix("-gcc")
+    (source := tmp_path / "source").mkdir()
+    (source / "Makefile").write_text(MAKEFILE)
+    (source / "main.in").touch()
+    for name in ("f", "g", "main", "prebuilt"):
+        write(name, 0)
+    make(source)
+    write(edited, 5)
+    make(source, "-B", "prebuilt.o")
+    (source / "prebuilt.c").unlink()
+    if edited == "prebuilt":  # so that nothing but this object is newer than the library
+        (source / "g.c").unlink()
+    tree = scan(source, tmp_path / "hashes")
+    PatchedSource(source, tree, tmp_path, {}).copy_to(copy := tmp_path / "copy")
+    make(copy)
+    assert subprocess.run(["./program"], cwd=copy).returncode == 5
+
+
+def test_nvccs_outputs_are_older_than_what_they_are_made_from(tmp_path, toolchain):
+    prefix = toolchain("13.0")
+    (source := tmp_path / "source").mkdir()
+    (source / "k.cu").write_text("__global__ void k() {}")
+    nvcc = [prefix / "bin/nvcc", "-ccbin", min(prefix.glob("bin/*-linux-gnu-g++"))]
+    subprocess.run([*nvcc, "--keep", "-c", "k.cu"], cwd=source, check=True)
+    tree = scan(source, tmp_path / "hashes")
+    PatchedSource(source, tree, tmp_path, {}).copy_to(copy := tmp_path / "copy")
+    chain = [min(copy.glob(name)) for name in ("k.o", "*.fatbin", "*.cubin", "*.ptx", "k.cu")]
+    times = [path.stat().st_mtime for path in chain]
+    assert times == sorted(set(times))
