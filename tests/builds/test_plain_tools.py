@@ -143,15 +143,17 @@ def test_probes_are_replayed_for_another_project_and_most_for_other_targets(conf
     ids=["flag", "variable"],
 )
 def test_a_probe_that_reads_the_source_is_not_replayed(configure, project):
-    configure(**project, files={"own.h": ""})
+    configure(**project, files={"own.h": '#include "inner.h"', "inner.h": ""})
     with pytest.raises(BuildError, match="not able to compile"):
-        configure(**project, files={"own.h": "#error"})
+        configure(**project, files={"own.h": '#include "inner.h"', "inner.h": "#error"})
 
 
 def test_a_damaged_probe_is_run_again(configure):
     first = configure()
     for file in configure.store.iterdir():
-        file.write_bytes(file.read_bytes().replace(b"INFO:", b"info:"))
+        content = bytearray(file.read_bytes())
+        content[len(content) // 2] ^= 1
+        file.write_bytes(content)
     assert configure() == first
     assert configure.probes
 

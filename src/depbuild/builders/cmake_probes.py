@@ -12,6 +12,7 @@ import re
 import shlex
 import shutil
 import sys
+import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
@@ -25,6 +26,7 @@ from depbuild.builders.cmake_probe_wrapper import INSIDE, Run
 from depbuild.toolchain.site import Site
 
 _FORMAT = 1
+_GZIP = 31  # for its checksum
 _SCRIPT = """\
 #!/bin/sh
 case "${inside}:$PWD $*" in
@@ -103,12 +105,11 @@ def _answer(
     tools = [site.toolchain.key, str(site.toolchain.environment.prefix), launcher.LAUNCHER_FORMAT]
     key = digest_of([_FORMAT, tools, list(map(neutral, texts)), hashes, merged])
     file = store_of(site) / key[:32]
-    with suppress(OSError):  # only speed is lost, as in a read-only cache
-        if run:
-            content = marshal.dumps(_replaced(run, {name: mark for mark, name in names.items()}))
-            write_whole(file, hashlib.sha256(content).digest() + content)
-        elif (stored := file.read_bytes())[:32] == hashlib.sha256(stored[32:]).digest():
-            return _replaced(marshal.loads(stored[32:]), names)
+    with suppress(OSError, zlib.error):  # only speed is lost, as in a read-only or damaged cache
+        if not run:
+            return _replaced(marshal.loads(zlib.decompress(file.read_bytes(), _GZIP)), names)
+        content = marshal.dumps(_replaced(run, {name: mark for mark, name in names.items()}))
+        write_whole(file, zlib.compress(content, 1, _GZIP))
     return None
 
 
