@@ -131,7 +131,7 @@ def test_a_makefile_that_forgets_a_target_is_stopped_by_its_flags_or_its_binary(
     project = with_makefile(tmp_path, "off", "--offload-arch=gfx1030")
     assert "in 1 of 1 hipcc commands" in project.build(name=NAME, status=1)["error"]
     project.replace("tiny/Makefile", "$(ROCM_PATH)/bin/hipcc", "env -i /usr/bin/hipcc -fPIC")
-    project.replace("tiny/Makefile", "env -i", "env -i HIP_PLATFORM=amd PATH=/usr/bin")
+    project.replace("tiny/Makefile", "env -i", "env -i HIP_PLATFORM=amd PATH=/usr/bin TMPDIR=.")
     failed = project.build(name=NAME, status=1)
     assert "in 2 of 2 objects with GPU code" in failed["error"]
     assert "missing: gfx90a:xnack-" in failed["error"] and not project.channel.exists()

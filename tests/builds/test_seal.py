@@ -137,6 +137,15 @@ def test_without_landlock_downloads_and_headers_are_still_refused(project, sdk):
     assert f"may not download by itself: {url}" in build(1)["error"]
 
 
+def test_cmake_searches_an_allowed_folder_and_temporary_files_work(project, sdk):
+    (sdk / "last").rename(sdk / "include")
+    finds = "find_path(found value.h REQUIRED)\ntarget_include_directories(tiny PRIVATE ${found})\n"
+    temporary = "python -c 'import ctypes; assert ctypes.CDLL(None).tmpfile()'"
+    project.add_small(finds + running(temporary), USES_VALUE, sources="f.c")
+    project.set({"build.reads": [str(sdk)]})
+    assert b"old value" in project.files(project.build())["lib/libtiny.so"]
+
+
 def test_a_shell_reaches_any_file_but_its_compilers_do_not(project, sdk):
     project.add_small(files=USES_VALUE)
     script = f"cp {sdk}/last/value.h {sdk}/copy && cc -I{sdk}/last -c ../src/f.c"

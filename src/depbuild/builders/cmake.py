@@ -38,7 +38,7 @@ def configure(job: Job) -> Sequence[CompileCommand]:
         **job.values.defines,
         "CMAKE_INSTALL_PREFIX": site.install_prefix,
     }
-    configure_project(site, job.source, defines, env=job.env, log=job.log, chosen=job.values.env)
+    configure_project(plan, site, job.source, defines, env=job.env, chosen=job.values.env)
     return ninja.compile_commands(job, _targets(job))
 
 
@@ -71,12 +71,12 @@ def _targets(job: Job) -> Sequence[str]:
 
 
 def configure_project(
+    plan: Plan,
     site: Site,
     source: Path,
     defines: Defines,
     *,
     env: Mapping[str, str],
-    log: Path,
     prefixes: tuple[Path, ...] = (),
     chosen: Collection[str] = (),
     doing: str = "the library",
@@ -85,7 +85,8 @@ def configure_project(
 
     `chosen` names the variables of `env` that the recipe set.
     """
-    command = _command(site, source, {**_toolchain_defines(site, prefixes), **defines})
+    ours = _toolchain_defines(site, prefixes, plan.recipe.build.reads)
+    command, log = _command(site, source, {**ours, **defines}), plan.work.log(site.root.name)
     own_env = {name: value for name, value in env.items() if name not in chosen}
     with cmake_probes.replayed(site, own_env):
         run_or_explain(f"configuring {doing}", command, log=log, cwd=site.root, env=env)
@@ -99,9 +100,9 @@ def _define_argument(name: str, value: bool | int | str | Path) -> str:
     return f"-D{name}={text}"
 
 
-def _toolchain_defines(site: Site, prefixes: tuple[Path, ...]) -> Defines:
+def _toolchain_defines(site: Site, prefixes: tuple[Path, ...], reads: Sequence[str]) -> Defines:
     # The site itself, so that a search for a compiler finds the launcher in its bin/.
-    searched = [*prefixes, site.root, site.prefix, site.toolkit_root]
+    searched = [*prefixes, site.root, site.prefix, site.toolkit_root, *reads]
     defines: dict[str, bool | str | Path] = {
         "CMAKE_BUILD_TYPE": "Release",
         "CMAKE_MAKE_PROGRAM": site.program("ninja"),

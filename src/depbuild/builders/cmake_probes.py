@@ -23,6 +23,7 @@ from depbuild.base.files import digest_of, remove, write_whole
 from depbuild.base.serving import answering
 from depbuild.builders import cmake_probe_wrapper
 from depbuild.builders.cmake_probe_wrapper import INSIDE, Run
+from depbuild.sandbox.observation import MUTED
 from depbuild.toolchain.site import Site
 
 _FORMAT = 1
@@ -30,7 +31,8 @@ _GZIP = 31  # for its checksum
 _SCRIPT = """\
 #!/bin/sh
 case "${inside}:$PWD $*" in
-:*/CompilerId*\\ CMake*CompilerId.* | :*/CMakeScratch/*/CMake*CompilerABI.*) exec {wrapped} "$@" ;;
+:*/CompilerId*\\ CMake*CompilerId.* | :*/CMakeScratch/*/CMake*CompilerABI.*)
+  export {muted}=1; exec {wrapped} "$@" ;;
 esac
 exec {compiler} "$@"
 """
@@ -66,7 +68,9 @@ def replayed(site: Site, own_env: Mapping[str, str]) -> Iterator[None]:
             compiler = path.rename(folder / path.name)
             stack.callback(compiler.replace, path)
             wrapped = shlex.join(map(str, [sys.executable, "-I", "-S", wrapper, address, compiler]))
-            path.write_text(_SCRIPT.format(inside=INSIDE, wrapped=wrapped, compiler=compiler))
+            path.write_text(
+                _SCRIPT.format(inside=INSIDE, muted=MUTED, wrapped=wrapped, compiler=compiler)
+            )
             path.chmod(0o755)
         yield
 

@@ -67,6 +67,7 @@ def prepared(
     if launcher.INSIDE in env:
         return called
     env[launcher.INSIDE] = "1"
+    env.setdefault("TMPDIR", f"{site}/tmp")  # SCons, for one, clears the environment
     if rocm := env.get(launcher.REAL_ROCM):
         env["ROCM_PATH"] = rocm
         env.pop("HIP_PATH", None)

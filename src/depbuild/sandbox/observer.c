@@ -134,6 +134,15 @@ static void lost(int file) {
   errno = before;
 }
 
+/* glibc's own is always in /tmp, where a sealed program cannot write. */
+static FILE *temporary(void) {
+  char path[PATH_MAX];
+  int mkstemp(char *);
+  snprintf(path, sizeof path, "%s/XXXXXX", *variable("TMPDIR") ? variable("TMPDIR") : P_tmpdir);
+  int file = mkstemp(path);
+  return file < 0 || unlink(path) ? NULL : fdopen(file, "w+");
+}
+
 #define WRAP(type, name, parameters, arguments, after) \
   type name parameters { \
     NEXT(name); \
@@ -154,6 +163,8 @@ static void lost(int file) {
   WRAP(int, name, parameters, arguments, looked(folder, path, result))
 #define CHANGE(name, folder, kind, parameters, arguments) \
   WRAP(int, name, parameters, arguments, changed(folder, path, result, kind))
+#define MAKE(name, parameters, arguments) \
+  WRAP(int, name, parameters, arguments, changed(AT_FDCWD, path, result < 0, 'W'))
 #define PATH const char *path
 #define FILES(n) \
   OPEN(open##n, AT_FDCWD, PATH) \
@@ -164,6 +175,10 @@ static void lost(int file) {
   WRAP(FILE *, fopen##n, (PATH, const char *mode), (path, mode), streamed(path, mode, result)) \
   WRAP(FILE *, freopen##n, (PATH, const char *mode, FILE *old), (path, mode, old), \
        streamed(path, mode, result)) \
+  MAKE(mkstemp##n, (char *path), (path)) \
+  MAKE(mkstemps##n, (char *path, int end), (path, end)) \
+  MAKE(mkostemp##n, (char *path, int how), (path, how)) \
+  FILE *tmpfile##n(void) { return temporary(); } \
   LOOK(stat##n, AT_FDCWD, (PATH, void *to), (path, to)) \
   LOOK(lstat##n, AT_FDCWD, (PATH, void *to), (path, to)) \
   LOOK(fstatat##n, at, (int at, PATH, void *to, int how), (at, path, to, how)) \
@@ -189,6 +204,7 @@ CHANGE(symlink, AT_FDCWD, 'W', (const char *to, PATH), (to, path))
 CHANGE(symlinkat, at, 'W', (const char *to, int at, PATH), (to, at, path))
 CHANGE(mkdir, AT_FDCWD, 'W', (PATH, mode_t mode), (path, mode))
 CHANGE(mkdirat, at, 'W', (int at, PATH, mode_t mode), (at, path, mode))
+WRAP(char *, mkdtemp, (char *path), (path), changed(AT_FDCWD, path, !result, 'W'))
 CHANGE(unlink, AT_FDCWD, 0, (PATH), (path))
 CHANGE(unlinkat, at, 0, (int at, PATH, int how), (at, path, how))
 WRAP(DIR *, opendir, (PATH), (path), result ? note_path('L', "", AT_FDCWD, path)

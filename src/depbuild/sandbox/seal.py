@@ -30,6 +30,9 @@ from depbuild.toolchain.site import Site
 _Started = TypeVar("_Started")
 # For compilers and linkers that a build calls by their own path, and not through the launcher.
 _COMPILER = re.compile(r"(.*-)?(ar|as|ld(\.\w+)?|lld|mold|nvlink|cc1\w*|f951|clang(\+\+)?(-\d+)?)")
+# Clang reads these of every CUDA toolkit that it finds, even to compile for AMD's GPUs.
+_TOOLKIT_VERSION = ("/include/cuda.h", "/version.txt")
+_READS = (observation.READ, observation.READ_DENIED)
 _BY_CONTENT = (observation.READ, observation.RAN, observation.LINKED, observation.LOADED)
 _BY_NAME = (observation.LISTED, observation.FOUND, observation.MISSING)
 _ALLOW_READ = (
@@ -75,8 +78,10 @@ class Seal:
         taken = []
         for note in notes:
             kind, _, program, name = note
+            if self._site.toolchain.hip and kind in _READS and name.endswith(_TOOLKIT_VERSION):
+                kind = observation.FOUND if self._is_foreign(name) else kind
             self._seen.add((kind, name))
-            if kind in (observation.READ, observation.READ_DENIED):
+            if kind in _READS:
                 if (of_compile or _COMPILER.fullmatch(program)) and self._is_foreign(name):
                     taken.append(self._real[name])
             elif kind == observation.WRITE_LOST:

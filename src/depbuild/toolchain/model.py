@@ -79,6 +79,10 @@ class Toolchain:
         """All but the project's own packages, which each site lays over it."""
         return Environment((*self.locked.packages, *self.borrowed))
 
+    @property
+    def key(self) -> str:
+        return self.environment.key + "".join(package.content[:16] for package in self.own)
+
     def facts(self) -> dict[str, Any]:
         return self.environment.facts() | {
             package.name: {"depends": package.depends, "run_exports": {"weak": package.run_exports}}

@@ -26,7 +26,7 @@ Manifest = dict[str, list[str]]  # names by kind: READ, RAN, LISTED, FOUND (or n
 THIS_SANDBOX = "/"  # among the variables, for a result that holds in no other folder
 _ABSENT = "-"
 _CODE = (RAN, observation.LINKED, observation.LOADED)
-_INCOMPLETE = (observation.UNSEEN, observation.READ_DENIED, observation.WRITE_LOST)
+_INCOMPLETE = (observation.UNSEEN, observation.WRITE_LOST)
 _DESCRIPTORS = ("/dev/stdin", "/dev/fd/", "/proc/self/fd/")
 _SYSTEM_LIBRARIES = ("/lib/", "/lib64/", "/usr/lib/", "/usr/lib64/")
 # These tell where and how a compile runs, not what it makes.
@@ -68,8 +68,8 @@ class Files:
                 written.add(name)
             elif kind in _CODE:
                 names[RAN] |= {name} if self._counts(kind, self._real[path]) else set()
-            elif kind in (READ, LISTED):
-                names[kind].add(name)
+            elif kind in (READ, observation.READ_DENIED, LISTED):
+                names[LISTED if kind == LISTED else READ].add(name)
                 if observation.RELATIVE not in path and not self._is_shared(name):
                     names[VARIABLE].add(THIS_SANDBOX)
             elif not any(f"{top}/".startswith(f"{path}/") for top in (self._root, self._locked)):
