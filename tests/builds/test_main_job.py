@@ -8,6 +8,7 @@ import subprocess
 
 import pytest
 from support.http_server import Server
+from support.magma import add_mocked_launches
 from support.projects import (
     NAME,
     REPOSITORY,
@@ -106,6 +107,7 @@ def test_doit_lists_explains_and_cleans(project):
 
 def test_magma_builds_from_a_stand_in(tmp_path, shared_compiler_cache, toolchain):
     project = TestProject(tmp_path / "project", shared_compiler_cache).add_shipped("magma")
+    add_mocked_launches(project)
     stand_in = tmp_path / "magma=stand in"  # doit takes a word with an = for a variable
     stand_in.symlink_to(REPOSITORY / "tests/data/magma-stand-in")
     built = outcome(project.doit("build", "magma-cuda130", "--source", stand_in, "--json"))
@@ -141,7 +143,7 @@ def test_magma_for_older_pytorch_gets_cmake_3_and_its_patch(tmp_path, shared_com
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("cuda", ["126", "128", "129", "132"])
+@pytest.mark.parametrize("cuda", ["126", "126-v29", "128", "129", "132"])
 def test_the_other_magma_recipes_build_from_the_stand_in(tmp_path, shared_compiler_cache, cuda):
     project = TestProject(tmp_path, shared_compiler_cache).add_shipped("magma")
     stand_in = REPOSITORY / "tests/data/magma-stand-in"

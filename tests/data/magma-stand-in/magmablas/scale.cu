@@ -8,3 +8,12 @@ __global__ void scale_kernel(int n, float a, float *x) {
 void stand_in_scale(int n, float a, float *device_x) {
   scale_kernel<<<(n + 255) / 256, 256>>>(n, a, device_x);
 }
+
+// No GPU takes over 1,024 threads in a block, so over 16 columns this fails above 512 rows.
+magma_int_t magma_dgetf2_fused_batched(int rows, int columns) {
+  int nothing = 0;
+  float one = 1, *nowhere = nullptr;
+  void *arguments[] = {&nothing, &one, &nowhere};
+  const dim3 threads(rows, (columns + 15) / 16);
+  return cudaLaunchKernel((void *)scale_kernel, 1, threads, arguments, 0, 0) == cudaSuccess ? 0 : -1;
+}

@@ -4,8 +4,6 @@
 extern "C" void dgesv_(const int *n, const int *columns, double *a, const int *lda, int *pivots,
                        double *b, const int *ldb, int *info);
 
-magma_int_t magma_init(void) { return 0; }
-magma_int_t magma_finalize(void) { return 0; }
 magma_int_t magma_get_sgeqrf_nb(magma_int_t, magma_int_t) { return 32; }
 
 magma_int_t magma_dgesv(magma_int_t n, magma_int_t columns, double *a, magma_int_t lda,
