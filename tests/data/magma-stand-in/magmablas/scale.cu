@@ -15,5 +15,6 @@ magma_int_t magma_dgetf2_fused_batched(int rows, int columns) {
   float one = 1, *nowhere = nullptr;
   void *arguments[] = {&nothing, &one, &nowhere};
   const dim3 threads(rows, (columns + 15) / 16);
-  return cudaLaunchKernel((void *)scale_kernel, 1, threads, arguments, 0, 0) == cudaSuccess ? 0 : -1;
+  const cudaError_t error = cudaLaunchKernel((void *)scale_kernel, 1, threads, arguments, 0, 0);
+  return error == cudaSuccess ? 0 : -1;
 }
