@@ -3,7 +3,7 @@
 import subprocess
 
 import pytest
-from support.projects import NAME
+from support.projects import NAME, finish, outcome, wait_for
 
 SRC = f"build/{NAME}/src"
 
@@ -95,11 +95,13 @@ def test_what_the_library_writes_into_its_source_never_reaches_the_work_tree(pro
 
 
 def test_an_edit_made_during_a_build_stays_out_of_it_and_stops_the_next(project):
-    edit = (
-        f'execute_process(COMMAND sed -i s/42/no_such_name/ "{project.root / SRC}/src/answer.cpp")'
-    )
-    project.append("tiny/CMakeLists.txt", edit)
-    assert project.build()["status"] == "built"
+    waits = "touch waiting; while [ -e waiting ]; do sleep 0.05; done"
+    project.append("tiny/CMakeLists.txt", f"execute_process(COMMAND sh -c [=[{waits}]=])")
+    running, waiting = project.start("build", NAME, "--json"), project.work / "compile/waiting"
+    wait_for(waiting.exists)
+    project.replace(f"{SRC}/src/answer.cpp", "42", "no_such_name")
+    waiting.unlink()
+    assert outcome(finish(running))["status"] == "built"
     assert "edits that are in no patch: src/answer.cpp" in project.build(status=2)["error"]
 
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 import time
 
@@ -259,11 +260,20 @@ def test_a_cubin_that_lost_its_last_block_fails_and_is_not_cached(site, tmp_path
     assert site.plainly("nvcc", "-ptx", "{src}/k.cu").returncode == 0
     assert site.plainly("nvcc", "-fatbin", "-keep", "k.ptx").returncode == 0
     (cubin,) = (path.read_bytes() for path in site.cwd.glob("*.cubin"))
-    limit = f"trap '' XFSZ; ulimit -f {(len(cubin) - 1) // 4096 * 8}; exec \"$@\""
-    cut_short = site.call("sh", "-c", limit, "sh", "ptxas", "-arch=sm_75", "k.ptx", "-o", "short")
+    limit = f"trap '' XFSZ; ulimit -f {(len(cubin) - 1) // 4096 * 8}"
+    real, kit = site.site.program("ptxas"), site.cwd / "kit"
+    kit.mkdir()
+    for name in ("nvcc", "fatbinary"):  # nvcc looks for its tools beside itself
+        shutil.copy(site.site.program(name), kit)
+    (kit / "nvcc.profile").write_text(f"PATH += {kit}:\n")
+    (kit / "ptxas").write_text(f'#!/bin/sh\n{limit}; exec {real} "$@"\n')
+    (kit / "ptxas").chmod(0o755)
+    cut_short = site.call(kit / "ptxas", "-arch=sm_75", "k.ptx", "-o", "short")
     assert (cut_short.returncode, (site.cwd / "short").read_bytes() != cubin) == (0, True)
 
-    failed = site.call("sh", "-c", limit, "sh", "nvcc", "-fatbin", "k.ptx", "-o", "out")
+    script = site.site.gpu_compiler
+    script.write_text(script.read_text().replace(str(site.site.program("nvcc")), str(kit / "nvcc")))
+    failed = site.call("nvcc", "-fatbin", "k.ptx", "-o", "out")
     assert failed.returncode
     assert re.search(r"ptxas: \S+\.cubin: File too large", failed.stderr)
     assert not steps_in(tmp_path / "cache")

@@ -154,8 +154,8 @@ def test_a_recipe_that_cannot_be_loaded_fails_and_one_that_is_off_builds_by_name
 
 def test_a_night_that_is_stopped_still_reports(project):
     project.add_tiny("other").write("recipes/other/cuda130.toml", "cuda = \n")
-    started = project.root / "started"
-    project.set({"prepare": [["sh", "-c", 'touch "$0"; sleep 100', str(started)]]})
+    started = project.work / "patch/src/started"
+    project.set({"prepare": [["sh", "-c", "touch started; sleep 100"]]})
     process = project.start("nightly")
     wait_for(started.exists)
     process.terminate()

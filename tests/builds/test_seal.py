@@ -118,6 +118,12 @@ def test_the_machines_libraries_cannot_be_linked_although_programs_load_them(pro
     assert error.startswith("a compiler or linker needs /") and "libc" in error.splitlines()[0]
 
 
+def test_a_link_cannot_bring_an_outside_file_into_the_package(project, sdk):
+    project.add_small(running(f"ln -s {sdk}/last/value.h build/linked.h"))
+    project.set({"install": {"include": ["linked.h"]}})
+    assert project.build(status=1)["error"].startswith(f"linked.h is a link to {sdk}/last/value.h")
+
+
 def test_without_landlock_downloads_and_headers_are_still_refused(project, sdk):
     def build(status):
         return project.build(status=status, preexec_fn=without_landlock)

@@ -38,7 +38,10 @@ def configure(job: Job) -> Sequence[CompileCommand]:
         **job.values.defines,
         "CMAKE_INSTALL_PREFIX": site.install_prefix,
     }
-    configure_project(plan, site, job.source, defines, env=job.env, chosen=job.values.env)
+    reads, chosen = plan.recipe.build.reads, job.values.env
+    configure_project(
+        site, job.source, defines, env=job.env, log=job.log, reads=reads, chosen=chosen
+    )
     return ninja.compile_commands(job, _targets(job))
 
 
@@ -71,22 +74,21 @@ def _targets(job: Job) -> Sequence[str]:
 
 
 def configure_project(
-    plan: Plan,
     site: Site,
     source: Path,
     defines: Defines,
     *,
     env: Mapping[str, str],
+    log: Path,
     prefixes: tuple[Path, ...] = (),
+    reads: Sequence[str] = (),
     chosen: Collection[str] = (),
     doing: str = "the library",
 ) -> None:
-    """Into the site's build folder. `prefixes` are searched for packages before the toolchain.
-
-    `chosen` names the variables of `env` that the recipe set.
+    """Into the site's build folder. `prefixes` are searched for packages before the toolchain, and
+    `reads` after it. `chosen` names the variables of `env` that the recipe set.
     """
-    ours = _toolchain_defines(site, prefixes, plan.recipe.build.reads)
-    command, log = _command(site, source, {**ours, **defines}), plan.work.log(site.root.name)
+    command = _command(site, source, {**_toolchain_defines(site, prefixes, reads), **defines})
     own_env = {name: value for name, value in env.items() if name not in chosen}
     with cmake_probes.replayed(site, own_env):
         run_or_explain(f"configuring {doing}", command, log=log, cwd=site.root, env=env)

@@ -36,7 +36,14 @@ def build(
     log, defines = plan.work.log("test"), {"CMAKE_SKIP_RPATH": "ON", **cmake.target_defines(plan)}
     with sealed(plan, site, offline=offline, environments=prefixes):
         cmake.configure_project(
-            plan, site, site.src, defines, env=env, prefixes=(*prefixes,), doing="the test"
+            site,
+            site.src,
+            defines,
+            env=env,
+            log=log,
+            reads=plan.recipe.build.reads,
+            prefixes=(*prefixes,),
+            doing="the test",
         )
         run_or_explain(
             "building the test", [site.program("ninja")], log=log, cwd=site.build, env=env

@@ -4,7 +4,7 @@ import filecmp
 import os
 import re
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from depbuild.base import console
@@ -16,14 +16,22 @@ _SCRATCH = re.compile(r"/(CMakeFiles|meson-private|[^/]*\.p)/")  # Meson's objec
 
 
 def install_listed(
-    table: Mapping[str, Sequence[str]], roots: Sequence[Path], prefix: Path, origin: str
+    table: Mapping[str, Sequence[str]],
+    roots: Sequence[Path],
+    prefix: Path,
+    origin: str,
+    take: Callable[[Path], None] = lambda _: None,
 ) -> None:
-    """Each glob is tried in the `roots`, in order. Its files replace the library's own."""
+    """Each glob is tried in the `roots`, in order. Its files replace the library's own.
+
+    `take` is told of each file, and may refuse it.
+    """
     wanted: dict[Path, Path] = {}
     for folder, patterns in table.items():
         where = f"{origin}: install.{folder}"
         for pattern in patterns:
             for name, source in _matches(pattern, roots, where):
+                take(source)
                 other = wanted.setdefault(prefix / folder / name, source)
                 if other != source and not filecmp.cmp(other, source, shallow=False):
                     both = " and ".join(os.path.relpath(one, roots[0]) for one in (other, source))

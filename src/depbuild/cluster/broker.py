@@ -99,7 +99,7 @@ class Broker:
         made = attempt(first := self._shipments.so_far())
         if not made and (shipped := self._shipments.renewed()) is not first:
             made = attempt(shipped)  # the build has generated files since
-        if not made:
+        if not (made and self._files.are_inside(made.files)):
             return None
         result = CompileResult.of(made.result)
         result.started_ns, result.is_remote = started_ns, True

@@ -89,6 +89,14 @@ class Seal:
         self._taken += taken
         return str(_outside(taken)) if taken else None
 
+    def take(self, path: Path) -> None:
+        """A file that depbuild itself copies into the package. It may be a link to anywhere."""
+        if self._is_foreign(str(path)):
+            real = self._real[str(path)]
+            cause = f"{path.name} is a link to {real}, outside the source and the lock"
+            raise BuildError(cause, _ALLOW_READ.format(os.path.dirname(real)))
+        self._seen.add((observation.READ, str(path)))
+
     def check(self) -> None:
         """Raise what must stop the build, even if its programs went on."""
         try:
@@ -113,7 +121,8 @@ class Seal:
         """Lines on what Landlock refused to other programs than compilers."""
         access, lines = self._access, []
         reads = self._named(observation.READ_DENIED, observation.RUN_DENIED)
-        if reads := [path for path in reads if not is_within(self._real[path], access.readable)]:
+        reads = [path for path in reads if not is_within(self._real[path], access.readable)]
+        if reads := [path for path in reads if not os.path.isdir(path)]:  # searches list many
             lines += [f"The build may not read or run {console.some(reads)}."]
             lines += [_ALLOW_READ.format(os.path.dirname(reads[0]))]
         writes = self._named(observation.WRITE_DENIED)

@@ -88,7 +88,8 @@ def run(plan: Plan, options: Options, patched: Patched, toolchain: Toolchain) ->
         job.gate.check(compiles)
         builder.build_and_install(job, compiles)
         roots = list(dict.fromkeys([job.folder, job.source, site.src]))
-        install_listed(listed, roots, site.install_prefix, plan.files.shown(plan.files.folder))
+        origin = plan.files.shown(plan.files.folder)
+        install_listed(listed, roots, site.install_prefix, origin, job.seal.take)
         installed.collect(site, work.stage)
     if plan.recipe.verify.gpu_code and not job.gate.has_seen_gpu_compiler:
         name = plan.toolkit.vendor.compiler

@@ -127,6 +127,11 @@ class Files:
     def path_of(self, name: str) -> str:
         return name if name.startswith("/") else f"{self._root}/{name}"
 
+    def are_inside(self, names: Iterable[str]) -> bool:
+        """Whether we may write these for a compile. This process is not sealed."""
+        folders = (os.path.realpath(os.path.dirname(self.path_of(name))) for name in names)
+        return all(f"{folder}/".startswith(f"{self._root}/") for folder in folders)
+
     def _is_shared(self, name: str) -> bool:
         """Whether a compile that reads it by its absolute path would do so in any sandbox."""
         return name.startswith("/") or self._in_lock(name)

@@ -37,6 +37,8 @@ class Results:
         if not (found := self._get(OBJECTS, self._key_of(command, env), env)):
             return None
         manifest, (outputs, messages, seconds) = found
+        if not self.files.are_inside(outputs):
+            return None
         for name, content in outputs.items():
             with suppress(FileNotFoundError):
                 os.unlink(self.files.path_of(name))  # it may be a link
@@ -98,7 +100,7 @@ def outputs_of(command: Command, notes: list[Note], files: Files) -> dict[str, b
     ]
     names = list(map(files.name_of, left))
     made = os.path.normpath(os.path.join(command.cwd, command.output or ""))
-    if made not in map(os.path.normpath, left) or any(name.startswith("/") for name in names):
+    if made not in map(os.path.normpath, left) or not files.are_inside(names):
         return None
     if any(os.path.islink(path) or not os.path.isfile(path) for path in left):
         return None
