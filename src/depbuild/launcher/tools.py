@@ -75,7 +75,7 @@ class Tools:
         )
         rest = not_below(os.getcwd() + RELATIVE + self._folder, notes)
         # The host half reads other steps' files, but its key has all their text.
-        reads_more = names_of(notes, READ) != names_of(rest, READ) and not step.is_host_compile
+        reads_more = names_of(notes, READ) != names_of(rest, READ) and step.tool in CACHED
         if not (ran.status or reads_more or names_of(notes, WROTE)):
             made = {path: content_of(path) for path in outputs if os.path.isfile(path)}, ran[:4]
             ask(self._site, launcher.CACHE_SOCKET, "put", key, self._env, (rest, started_ns), made)
