@@ -94,7 +94,8 @@ class Checkout:
     def install_toolchain(self) -> None:
         """In a folder of its own, so that this one stays fresh."""
         Checkout(self.root.with_name("warm-up"), self.library, self.env).in_site("true")
-        remove(Path(self.env["DEPBUILD_CACHE"], "toolchains/detected"))
+        for probes in Path(self.env["DEPBUILD_CACHE"]).glob("toolchains/*/probes"):
+            remove(probes)
 
     def build(self, *words: str) -> tuple[float, dict[str, Any]]:
         seconds, printed = self.doit("build", *self._chosen, "--json", *words)

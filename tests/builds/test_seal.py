@@ -72,6 +72,8 @@ def test_another_toolkit_cannot_run_and_the_refusal_names_the_key(project, toolc
     error = project.build(status=1)["error"]
     assert f"The build may not read or run {nvcc}." in error
     assert "build.reads" in error
+    project.add_small(running(f"ls {nvcc.parent}"))
+    assert f"The build may not read or run {nvcc.parent}." in project.build(status=1)["error"]
 
 
 def test_an_outside_header_is_refused_until_it_is_allowed_and_is_then_an_input(project, sdk):

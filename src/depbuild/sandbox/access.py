@@ -5,6 +5,7 @@ import sys
 import sysconfig
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import depbuild
@@ -37,7 +38,12 @@ def access_in(site: Site, reads: Iterable[str], environments: Iterable[Path] = (
 
 
 def is_within(path: str, places: tuple[str, ...]) -> bool:
-    return f"{path}/".startswith(tuple(f"{place.rstrip('/')}/" for place in places))
+    return f"{path}/".startswith(_as_folders(places))
+
+
+@cache
+def _as_folders(places: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(f"{place.rstrip('/')}/" for place in places)
 
 
 def _real(paths: Iterable[str | Path]) -> tuple[str, ...]:

@@ -25,7 +25,7 @@ _HELPERS = {
 def add(sandbox: Path, cc: Path, toolchain: Toolchain, env: Mapping[str, str]) -> None:
     sources = [sha256_of(source) for source, _ in _HELPERS.values()]
     key = digest_of([sources, toolchain.identity, os.confstr("CS_GNU_LIBC_VERSION")])
-    memo = settings.cache_folder() / "toolchains" / "detected" / f"helpers-{key[:24]}.json"
+    memo = settings.cache_folder() / "toolchains" / "helpers" / f"{key[:24]}.json"
     known = read_state(memo)
     if known.get("digest") == digest_of([key, files := known.get("files", {})]):
         for name, content in files.items():

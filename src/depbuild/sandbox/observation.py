@@ -78,11 +78,13 @@ def stamp_of(status: os.stat_result) -> str:
 class RealPaths(dict[str, str]):
     """As `os.path.realpath`, for thousands of paths in a few folders."""
 
+    is_settled = False  # once no program runs any more
+
     def __missing__(self, path: str) -> str:
         folder, _, name = path.rpartition("/")
         real = f"{self[folder].rstrip('/') if folder else ''}/{name}"
         if name in ("", ".", "..") or os.path.islink(real):
             real = os.path.realpath(real)
-        if os.path.exists(real):  # what is missing may yet become a link
+        if self.is_settled or os.path.exists(real):  # what is missing may yet become a link
             self[path] = real
         return real

@@ -103,8 +103,7 @@ static void opened(int folder, const char *path, int flags, int file) {
   char stamp[64];
   int writes = (flags & O_ACCMODE) != O_RDONLY;
   if (!is_on()) return;
-  if (file < 0 && is_denied() && !(flags & O_DIRECTORY))
-    note_path(writes ? 'w' : 'r', "", folder, path);
+  if (file < 0 && is_denied()) note_path(writes ? 'w' : 'r', "", folder, path);
   else if (file < 0 || flags & O_PATH || syscall(SYS_fstat, file, &status) || IS(S_IFDIR, status))
     looked(folder, path, file < 0);
   else {
@@ -208,7 +207,7 @@ WRAP(char *, mkdtemp, (char *path), (path), changed(AT_FDCWD, path, !result, 'W'
 CHANGE(unlink, AT_FDCWD, 0, (PATH), (path))
 CHANGE(unlinkat, at, 0, (int at, PATH, int how), (at, path, how))
 WRAP(DIR *, opendir, (PATH), (path), result ? note_path('L', "", AT_FDCWD, path)
-                                            : looked(AT_FDCWD, path, 1))
+                                            : opened(AT_FDCWD, path, O_RDONLY, -1))
 WRAP(DIR *, fdopendir, (int at), (at), note_path('L', "", at, "."))
 WRAP(ssize_t, write, (int file, const void *data, size_t size), (file, data, size),
      if (result < 0) lost(file))

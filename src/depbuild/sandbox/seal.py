@@ -68,9 +68,9 @@ class Seal:
 
     def observing(self, program: str, env: Mapping[str, str]) -> dict[str, str]:
         """The environment for a program that is about to start."""
-        with self._log.open("r+b") as log:
-            log.seek(0, os.SEEK_END)
-            log.write(observation.announcement(program))
+        if self._log.exists():  # or `check` will say why not
+            with self._log.open("ab") as log:
+                log.write(observation.announcement(program))
         return observation.observing(str(self._site.root), str(self._log), env)
 
     def admit(self, notes: Iterable[Note], of_compile: bool = True) -> str | None:
@@ -81,7 +81,7 @@ class Seal:
             if self._site.toolchain.hip and kind in _READS and name.endswith(_TOOLKIT_VERSION):
                 kind = observation.FOUND if self._is_foreign(name) else kind
             self._seen.add((kind, name))
-            if kind in _READS:
+            if kind in _READS and not (kind == observation.READ_DENIED and os.path.isdir(name)):
                 if (of_compile or _COMPILER.fullmatch(program)) and self._is_foreign(name):
                     taken.append(self._real[name])
             elif kind == observation.WRITE_LOST:
@@ -117,12 +117,16 @@ class Seal:
                 raise BuildError(f"the build cannot download with --offline: {places}", "")
             raise BuildError(f"the build may not download by itself: {places}", _ALLOW_NETWORK)
 
-    def denials(self) -> list[str]:
-        """Lines on what Landlock refused to other programs than compilers."""
+    def denials(self, said: str = "") -> list[str]:
+        """Lines on what Landlock refused to other programs than compilers.
+
+        Searches try many folders, so one counts only if it is in what a failure `said`.
+        """
         access, lines = self._access, []
+        told = {word.rstrip("/") for word in re.split(r"[\s'\":]", said)} - {""}
         reads = self._named(observation.READ_DENIED, observation.RUN_DENIED)
         reads = [path for path in reads if not is_within(self._real[path], access.readable)]
-        if reads := [path for path in reads if not os.path.isdir(path)]:  # searches list many
+        if reads := [path for path in reads if path.rstrip("/") in told or not os.path.isdir(path)]:
             lines += [f"The build may not read or run {console.some(reads)}."]
             lines += [_ALLOW_READ.format(os.path.dirname(reads[0]))]
         writes = self._named(observation.WRITE_DENIED)
@@ -131,7 +135,7 @@ class Seal:
         return lines
 
     def used_outside(self, reads: Iterable[str]) -> set[tuple[str, str]]:
-        seen = list(self._seen)
+        seen, self._real.is_settled = list(self._seen), True
         if self._named(observation.UNSEEN):  # so it may have read any of these
             for top in reads:
                 for folder, _, files in os.walk(top, followlinks=True):
@@ -218,7 +222,7 @@ def _with_causes(error: BuildError, seal: Seal) -> BuildError:
         if refusal.cause != error.cause:
             error = BuildError(refusal.cause, f"{refusal.fix}\nThen {error}".strip("\n"))
         return error
-    error.fix = "\n".join([error.fix, *seal.denials()]).strip("\n")
+    error.fix = "\n".join([error.fix, *seal.denials(error.fix)]).strip("\n")
     return error
 
 
