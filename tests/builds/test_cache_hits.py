@@ -194,6 +194,21 @@ def test_a_header_that_the_dependency_file_leaves_out_counts(site, compiler, fla
         assert " ".join(compiled(site, compiler, flag, "-isystem", "{src}/system")) == expected
 
 
+def test_a_link_that_the_compiler_resolved_counts(site):
+    """The machine's GCC opens a system header by its real path, if that is shorter."""
+    site.write("f.cpp", f"#include <v.h>\n{USES}")
+    wrapper = f'#!/bin/sh\nexec {site.site.program("x86_64-conda-linux-gnu-g++")} "$@" '
+    site.write("g++", wrapper + "-fcanonical-system-headers\n")
+    (site.src / "g++").chmod(0o755)
+    for name, text in {"1": OLD, "2": NEW}.items():
+        site.write(f"{name}/v.h", text)
+    link = site.src / f"current{'_' * 200}"
+    for name, expected in [("1", "local old"), ("2", "local new"), ("1", "cached old")]:
+        link.unlink(missing_ok=True)
+        link.symlink_to(name)
+        assert " ".join(compiled(site, "nvcc", "-ccbin={src}/g++", "-isystem", link)) == expected
+
+
 def with_assembler(site, script):
     """Flags with which GCC runs these lines before its assembler."""
     real = site.site.program("x86_64-conda-linux-gnu-as")
@@ -230,7 +245,7 @@ def stopped_child():
 
 @pytest.mark.parametrize(
     ("start", "again"),
-    [("exec", "cached"), ("exec env -i", "local"), ("exec ../src/static", "local")],
+    [("exec", "cached"), ("exec env -i", "cached"), ("exec ../src/static", "local")],
 )
 def test_what_cannot_be_observed_is_not_cached(site, start, again):
     site.write("static.c", "#include <unistd.h>\nint main(int n, char **w) { execv(w[1], w + 1); }")

@@ -96,7 +96,7 @@ def test_every_way_of_downloading_is_refused_and_named_though_the_build_goes_on(
         f"python -c '{urlopen}' https://localhost:{port}/dep.tgz",
         f"git clone git://localhost:{port}/x.git",
         f"python -c 'import socket; socket.socket().connect((\"127.0.0.1\", {port}))'",
-        f"env -i {sys.executable} -c '{urlopen}' {server.url}",  # which only Landlock stops
+        f"env -i LD_PRELOAD= {sys.executable} -c '{urlopen}' {server.url}",  # Landlock
         "true",
     ]
     project.add_small(files={"get.sh": "\n".join(script[: None if confines_network() else 3])})

@@ -72,8 +72,10 @@ def test_another_toolkit_cannot_run_and_the_refusal_names_the_key(project, toolc
     error = project.build(status=1)["error"]
     assert f"The build may not read or run {nvcc}." in error
     assert "build.reads" in error
-    project.add_small(running(f"ls {nvcc.parent}"))
-    assert f"The build may not read or run {nvcc.parent}." in project.build(status=1)["error"]
+    searches = f"ls {nvcc.parent}; ln {nvcc} linked; PATH={nvcc.parent} /usr/bin/env ptxas"
+    project.add_small(running(searches))
+    named = f"{nvcc.parent}, {nvcc}, {nvcc.parent}/ptxas"
+    assert f"The build may not read or run {named}." in project.build(status=1)["error"]
 
 
 def test_an_outside_header_is_refused_until_it_is_allowed_and_is_then_an_input(project, sdk):
@@ -100,15 +102,59 @@ def test_an_outside_header_is_refused_until_it_is_allowed_and_is_then_an_input(p
     assert f"build.reads: there is no {sdk}/typo" in project.build(status=2)["error"]
 
 
-@pytest.mark.parametrize("start", ["", "env -i"])
-def test_what_any_program_reads_in_an_allowed_folder_is_an_input(project, sdk, start):
-    project.add_small(using("."), USES_VALUE, sources="f.c")
-    copy = ["sh", "-c", f"mkdir last; {start} /bin/cp {sdk}/last/value.h last"]
-    project.set({"prepare": [copy], "build.reads": [str(sdk)]})
-    project.build()
-    assert project.build()["status"] == "up-to-date"
-    (sdk / "last/value.h").write_text('#define VALUE "new value"\n')
-    assert b"new value" in project.files(project.build())["lib/libtiny.so"]
+COPIES = {
+    "plainly": "cp {0}/value.h .",
+    "with no environment": "env -i /bin/cp {0}/value.h .",
+    "unobserved": "LD_PRELOAD= cp {0}/value.h .",
+    "by its real path": "cp $(cd {0} && pwd -P)/value.h .",
+    "through a link that is then removed": "ln -s {0} link; cp link/value.h .; rm link",
+}
+
+
+@pytest.mark.parametrize("how", COPIES)
+def test_what_any_program_reads_in_an_allowed_folder_is_an_input(project, sdk, how):
+    def prepared():
+        project.add_doit().doit(f"{NAME}:patch")
+        return (project.work / "patched/value.h").read_text()
+
+    (sdk / "current").symlink_to("last")
+    (sdk / "loop").symlink_to(".")
+    (sdk / "first/value.h").write_text("first")
+    copy = ["bash", "-c", COPIES[how].format(sdk / "current") + "; date +%N > stamp"]
+    project.set({"prepare": [copy], "build.reads": str(sdk)})
+    assert "old value" in prepared()
+    stamp = (project.work / "patched/stamp").read_text()
+    assert prepared() and (project.work / "patched/stamp").read_text() == stamp
+    (sdk / "last/value.h").write_text("edited")
+    assert prepared() == "edited"
+    (sdk / "current").unlink()
+    (sdk / "current").symlink_to("first")
+    assert prepared() == "first"
+
+
+ODD_PROGRAM = """\
+#include <fcntl.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <sys/resource.h>
+#include <unistd.h>
+void *reads(void *stream) { return (void *)(long)fgetc(stream); }
+int main(void) {
+  int ends[2];
+  pthread_t thread;
+  pipe(ends);
+  pthread_create(&thread, 0, reads, fdopen(ends[0], "r"));
+  setrlimit(RLIMIT_NOFILE, &(struct rlimit){20, 20});
+  while (open("/dev/null", O_RDONLY) > 0) usleep(5000);
+}
+"""
+
+
+def test_ordinary_programs_run_as_they_do_without_the_seal(project):
+    """This one runs out of descriptors, and ends while a thread of it is reading."""
+    script = "cc -pthread odd.c -o odd && timeout 20 ./odd && cpp -P odd.c > text && ldd ./odd"
+    project.add_small(running(f"cd src; bash -c '{script}'"), {"odd.c": ODD_PROGRAM})
+    assert project.build()["warnings"] == []
 
 
 @pytest.mark.parametrize("linker", ["cc -shared -nostdlib", "ld -shared"])

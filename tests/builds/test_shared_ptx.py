@@ -25,7 +25,9 @@ def cicc_runs(cache, optimised=True):
     """The target of each, read off the PTX that it left in a cache that was empty."""
     files = [(name, text) for step in steps_in(cache) for name, text in step.items()]
     texts = [
-        text for name, text in files if name.endswith(".ptx") and ("/O0." in name) != optimised
+        text
+        for name, text in files
+        if name.endswith(".ptx") and ("/unoptimised." in name) != optimised
     ]
     return sorted(re.search(rb"\.target sm_(\w+)", text)[1].decode() for text in texts)
 
@@ -70,6 +72,11 @@ DIFFERING = {
         kernel("", HALVES + "template <class T> __global__ void f(T *x) { x[0] = x[1] * x[2]; }")
         + "template <class T> void run(T *x) { f<<<1, 1>>>(x); }\n"
         + "template void run(__nv_bfloat16 *x);",
+        "75 90",
+        "75 90",
+    ),
+    "by a hint that leaves no trace in unoptimised PTX": (
+        kernel("__builtin_assume(n <= ARCH); *x = n > 800;", ARCH, "int *x, unsigned n"),
         "75 90",
         "75 90",
     ),

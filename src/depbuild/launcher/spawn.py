@@ -49,11 +49,12 @@ def run(
         program = subprocess.Popen(words, env=env, cwd=cwd, stdout=one, stderr=two, close_fds=False)
         _, ending, usage = os.wait4(program.pid, 0)
         output, errors, noted = (content_of(f"/proc/self/fd/{f.fileno()}") for f in (one, two, log))
+        mode = os.fstat(log.fileno()).st_mode
     with suppress(OSError):  # what is left in it goes with the sandbox
         os.rmdir(temporary)
 
     is_whole = noted.startswith(first) and noted.endswith(b"\0")
-    notes = observation.notes_in(noted if is_whole else first)
+    notes = observation.notes_in(noted if is_whole else first, mode)
     status = program.returncode = os.waitstatus_to_exitcode(ending)
     if status < 0:  # a killed program says nothing, so we do
         errors += os.fsencode(f"depbuild: error: {name} was killed by signal {-status}\n")

@@ -51,9 +51,9 @@ class Tools:
         self.reused += [step] if is_reused and step.tool in PER_TARGET else []
         return ran
 
-    def run_for(self, output: str, step: NvccStep) -> Ran:
-        """A step of which only one file is wanted."""
-        return self.cached(step, step.words, self._inputs_of(step), [output])[0]
+    def run_for(self, outputs: list[str], step: NvccStep) -> Ran:
+        """A step of which only these files are wanted."""
+        return self.cached(step, step.words, self._inputs_of(step), outputs)[0]
 
     def cached(
         self, step: NvccStep, words: list[str], inputs: dict[str, bytes], outputs: list[str]

@@ -69,7 +69,7 @@ def _time_of(content: bytes, *, is_changed: bool) -> int:
     be made from, and Make renews it if there is a rule. As after `patch`, a changed file is newer.
     """
     for age, start in enumerate(_OUTPUTS, 1):
-        if re.match(start, content):
+        if not is_changed and re.match(start, content):
             return FILE_TIME - age
     return FILE_TIME + is_changed
 

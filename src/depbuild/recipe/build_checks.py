@@ -34,7 +34,10 @@ def check_build(recipe: Recipe) -> Iterator[Mistake]:
         )
     yield from _check_variables(recipe.build.env)
     for folder in recipe.build.reads:
-        if not folder.startswith("/") or not folder.isprintable() or ";" in folder:
+        if ";" in folder:  # CMake would take it for two as well
+            fix = 'List each on its own, as in reads = ["/opt/one", "/opt/two"].'
+            yield Mistake("build.reads", f"{quoted(folder)} is not one folder", fix)
+        elif not folder.startswith("/") or not folder.isprintable():
             fix = 'Write its whole path, with no ~ or variable, as in reads = ["/opt/sdk"].'
             yield Mistake("build.reads", f"{quoted(folder)} is not an absolute path", fix)
     for name, value in recipe.meson.options.items():

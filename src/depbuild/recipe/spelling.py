@@ -87,6 +87,7 @@ RESPELL: dict[str, Callable[[Any], Any]] = {
     **dict.fromkeys(["run_exports", "constrains", "channels", "test_requires"], _texts),
     **dict.fromkeys(["source.mirrors", "cmake.targets", "verify.exceptions.files"], _texts),
     **dict.fromkeys(["verify.external_libraries", "verify.external_symbols"], _texts),
+    "build.reads": _texts,
     **dict.fromkeys(["source.sha256", "extra_sources.sha256"], _lower),
     "extra_sources.mirrors": _texts,
     **dict.fromkeys(["archs", "verify.exceptions.archs"], _joined),

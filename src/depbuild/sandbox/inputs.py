@@ -9,7 +9,7 @@ from depbuild.base.errors import InputError
 from depbuild.base.files import digest_of, read_state, write_state
 from depbuild.base.tree import Hashes
 from depbuild.plan.model import Plan
-from depbuild.sandbox.observation import FOUND, LISTED, MISSING, READ
+from depbuild.sandbox.observation import FOUND, LISTED, MISSING, READ, RESOLVED
 
 _NOTHING, _UNKNOWN = "missing", "changed while the step ran"
 
@@ -33,7 +33,7 @@ def check_reads(plan: Plan) -> None:
 
 
 def record(plan: Plan, step: str, used: Iterable[tuple[str, str]], started_ns: int) -> None:
-    """`used` has a kind and a path for each: READ, LISTED, FOUND or MISSING."""
+    """`used` has a kind and a path for each: READ, LISTED, FOUND, MISSING or RESOLVED (a link)."""
     states = {}
     with Hashes(plan.work.state(f"{step}-outside.hashes")) as hashes:
         for kind, path in used:
@@ -41,7 +41,10 @@ def record(plan: Plan, step: str, used: Iterable[tuple[str, str]], started_ns: i
             if kind == MISSING:
                 is_sure = state == _NOTHING
             else:
-                is_sure = kind == FOUND or (state != _NOTHING and _changed_at(path) < started_ns)
+                look = os.lstat if kind == RESOLVED else os.stat
+                is_sure = kind == FOUND or (
+                    state != _NOTHING and look(path).st_ctime_ns < started_ns
+                )
             states[kind + path] = state if is_sure else _UNKNOWN
     write_state(plan.work.state(f"{step}-outside.json"), {"states": states})
 
@@ -60,6 +63,8 @@ def faults(plan: Plan, step: str) -> list[str]:
 
 def _state_of(kind: str, path: str, hashes: Hashes) -> str:
     try:
+        if kind == RESOLVED:
+            return os.readlink(path)
         status = os.stat(path)
         if kind == READ and stat.S_ISREG(status.st_mode):
             return hashes.of(path, status)
@@ -68,10 +73,3 @@ def _state_of(kind: str, path: str, hashes: Hashes) -> str:
     except OSError:
         return _NOTHING
     return "folder" if stat.S_ISDIR(status.st_mode) else "file"
-
-
-def _changed_at(path: str) -> int:
-    """A link on the way that was turned elsewhere counts too."""
-    parts = path.split("/")
-    links = filter(os.path.islink, ("/".join(parts[:end]) for end in range(2, len(parts) + 1)))
-    return max([os.stat(path).st_ctime_ns, *(os.lstat(link).st_ctime_ns for link in links)])

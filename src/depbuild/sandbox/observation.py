@@ -1,6 +1,7 @@
 """What programs asked of the system, as observer.c noted it. The launcher imports this too."""
 
 import os
+import stat
 from collections import Counter
 from collections.abc import Iterable, Mapping
 
@@ -14,6 +15,7 @@ Note = tuple[str, str, str, str]
 READ = "R"  # its stamp is that of the file as it was opened
 WROTE, FOUND, MISSING, LISTED = "W", "S", "M", "L"
 RAN, LINKED, LOADED = "P", "D", "O"  # a program, a library that it starts with, and a plug-in
+RESOLVED = "K"  # the program was told where it leads, and may go on by that other path
 READ_DENIED, WRITE_DENIED, RUN_DENIED = "r", "w", "x"
 WRITE_LOST = "F"  # its stamp is the errno
 VARIABLE = "V"  # its name, or ALL_VARIABLES
@@ -40,9 +42,9 @@ def announcement(program: str) -> bytes:
     return os.fsencode(f"{_ANNOUNCED}//{os.path.basename(program)}\0")
 
 
-def notes_in(log: bytes) -> list[Note]:
-    """Each once, in the order in which they first came."""
-    notes, unseen = [], Counter[str]()
+def notes_in(log: bytes, mode: int) -> list[Note]:
+    """Each once, in the order in which they first came. The log's `mode` tells of a gap."""
+    notes, unseen = [], Counter({"one that ran out of descriptors": mode & stat.S_ISVTX})
     for text, count in Counter(os.fsdecode(log).split("\0")[:-1]).items():
         kind, (stamp, program, name) = text[0], text[1:].split("/", 2)
         if kind in (_ANNOUNCED, _NOT_RUN, _BEGUN):
@@ -75,15 +77,32 @@ def stamp_of(status: os.stat_result) -> str:
     return f"{status.st_ino}.{status.st_size}.{status.st_ctime_ns}"
 
 
+def links_on(paths: Iterable[str]) -> set[str]:
+    """The links that these paths lead through, each by the real path of its folder."""
+    real, links = RealPaths(), set()
+    waiting, seen = set(paths), {""}
+    while waiting:
+        seen.add(path := waiting.pop())
+        folder, _, name = path.rpartition("/")
+        more = {folder}
+        if os.path.islink(path):
+            links.add(link := os.path.join(real[folder or "/"], name))
+            more.add(os.path.join(os.path.dirname(link), os.readlink(link)))
+        waiting |= more - seen
+    return links
+
+
 class RealPaths(dict[str, str]):
-    """As `os.path.realpath`, for thousands of paths in a few folders."""
+    """As `os.path.realpath`, for thousands of paths in a few folders. What is missing stays so,
+    whatever `..` follows it.
+    """
 
     is_settled = False  # once no program runs any more
 
     def __missing__(self, path: str) -> str:
         folder, _, name = path.rpartition("/")
         real = f"{self[folder].rstrip('/') if folder else ''}/{name}"
-        if name in ("", ".", "..") or os.path.islink(real):
+        if os.path.islink(real) or (name in ("", ".", "..") and os.path.exists(real)):
             real = os.path.realpath(real)
         if self.is_settled or os.path.exists(real):  # what is missing may yet become a link
             self[path] = real

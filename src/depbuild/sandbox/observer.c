@@ -31,7 +31,8 @@
   if (!next) next = dlsym(RTLD_NEXT, #name)
 
 static char log_path[PATH_MAX], proxy[32];
-static int is_ready, is_muted, notes_variables, objects_at_start;
+static char ours[4][PATH_MAX + 32]; /* the variables by which a program is observed, with values */
+static int is_ready, is_muted, is_compile, objects_at_start;
 
 static const char *variable(const char *name) {
   size_t size = strlen(name);
@@ -46,14 +47,19 @@ static int is_on(void) {
     snprintf(log_path, sizeof log_path, "%s", variable("DEPBUILD_OBSERVED"));
     snprintf(proxy, sizeof proxy, "%s", variable("DEPBUILD_PROXY"));
     is_muted = *variable("DEPBUILD_UNOBSERVED");
-    notes_variables = *variable("DEPBUILD_SITE");
+    is_compile = *variable("DEPBUILD_SITE");
+    const char *names[] = {"LD_PRELOAD", "DEPBUILD_OBSERVED", "DEPBUILD_PROXY", "DEPBUILD_SITE"};
+    for (int at = 0; at < 4 && *variable(names[0]) == '/'; at++)
+      if (*variable(names[at]))
+        snprintf(ours[at], sizeof ours[at], "%s=%s", names[at], variable(names[at]));
     is_ready = 1;
   }
   return *log_path && !is_muted;
 }
 
 static void note(char kind, const char *stamp, const char *folder, const char *name) {
-  int before = errno, log = syscall(SYS_openat, AT_FDCWD, log_path, O_WRONLY | O_APPEND | O_CLOEXEC);
+  int before = errno;
+  int log = syscall(SYS_openat, AT_FDCWD, log_path, O_WRONLY | O_APPEND | O_CLOEXEC);
   const char *texts[] = {stamp, "/", program_invocation_short_name, "/", folder, name};
   struct iovec parts[8] = {{&kind, 1}, [7] = {"", 1}};
   long size = 2;
@@ -61,18 +67,20 @@ static void note(char kind, const char *stamp, const char *folder, const char *n
     parts[at + 1] = (struct iovec){(char *)texts[at], strlen(texts[at])};
     size += parts[at + 1].iov_len;
   }
-  /* A log with a gap must not pass for a whole one, and removing it needs no room. */
-  if (syscall(SYS_writev, log, parts, 8) != size && syscall(SYS_unlinkat, AT_FDCWD, log_path, 0))
+  /* A log with a gap must not pass for a whole one. Neither mark needs a descriptor or room. */
+  if (log < 0 && errno == EMFILE)
+    syscall(SYS_fchmodat, AT_FDCWD, log_path, S_ISVTX | 0600);
+  else if (syscall(SYS_writev, log, parts, 8) != size && syscall(SYS_unlinkat, AT_FDCWD, log_path, 0))
     syscall(SYS_truncate, log_path, 0); /* one in memory has no name to remove */
   if (log >= 0) syscall(SYS_close, log);
   errno = before;
 }
 
 static long path_of(int file, char *path) {
-  char link[32];
-  snprintf(link, sizeof link, "/proc/self/fd/%d", file);
+  char name[32];
+  snprintf(name, sizeof name, "/proc/self/fd/%d", file);
   long size = file == AT_FDCWD ? syscall(SYS_getcwd, path, PATH_MAX) - 1
-                               : syscall(SYS_readlinkat, AT_FDCWD, link, path, PATH_MAX - 1);
+                               : syscall(SYS_readlinkat, AT_FDCWD, name, path, PATH_MAX - 1);
   path[size = size < 0 ? 0 : size] = 0;
   return size;
 }
@@ -100,7 +108,7 @@ static void changed(int folder, const char *path, int failed, char kind) {
 
 static void opened(int folder, const char *path, int flags, int file) {
   struct stat status;
-  char stamp[64];
+  char stamp[64], real[PATH_MAX];
   int writes = (flags & O_ACCMODE) != O_RDONLY;
   if (!is_on()) return;
   if (file < 0 && is_denied()) note_path(writes ? 'w' : 'r', "", folder, path);
@@ -111,6 +119,10 @@ static void opened(int folder, const char *path, int flags, int file) {
              (long)status.st_size, (long)status.st_ctim.tv_sec, (long)status.st_ctim.tv_nsec);
     if (!writes || status.st_size || flags & O_APPEND) note_path('R', stamp, folder, path);
     if (writes) note_path('W', "", folder, path);
+    /* The build may remove a link before this log is read. A compile's is read at once. */
+    else if (!is_compile && status.st_nlink && path_of(file, real) && *real == '/' &&
+             strcmp(real, path))
+      note_path('R', stamp, AT_FDCWD, real);
   }
 }
 
@@ -162,6 +174,8 @@ static FILE *temporary(void) {
   WRAP(int, name, parameters, arguments, looked(folder, path, result))
 #define CHANGE(name, folder, kind, parameters, arguments) \
   WRAP(int, name, parameters, arguments, changed(folder, path, result, kind))
+#define RESOLVE(type, name, folder, parameters, arguments) \
+  WRAP(type, name, parameters, arguments, note_path('K', "", folder, path))
 #define MAKE(name, parameters, arguments) \
   WRAP(int, name, parameters, arguments, changed(AT_FDCWD, path, result < 0, 'W'))
 #define PATH const char *path
@@ -199,8 +213,21 @@ CHANGE(rename, AT_FDCWD, 'W', (const char *old, PATH), (old, path))
 CHANGE(renameat, at, 'W', (int from, const char *old, int at, PATH), (from, old, at, path))
 CHANGE(renameat2, at, 'W', (int from, const char *old, int at, PATH, unsigned how),
        (from, old, at, path, how))
-CHANGE(symlink, AT_FDCWD, 'W', (const char *to, PATH), (to, path))
-CHANGE(symlinkat, at, 'W', (const char *to, int at, PATH), (to, at, path))
+WRAP(int, symlinkat, (const char *to, int at, PATH), (to, at, path),
+     changed(at, path, result, 'W'); if (*to == '/') note_path('K', "", at, to))
+WRAP(int, linkat, (int from, const char *old, int at, PATH, int how), (from, old, at, path, how),
+     changed(at, path, result, 'W'); note_path(result && errno == EXDEV ? 'r' : 'S', "", from, old))
+int symlink(const char *to, PATH) { return symlinkat(to, AT_FDCWD, path); }
+int link(const char *old, PATH) { return linkat(AT_FDCWD, old, AT_FDCWD, path, 0); }
+RESOLVE(int, chdir, AT_FDCWD, (PATH), (path))
+RESOLVE(ssize_t, readlink, AT_FDCWD, (PATH, char *to, size_t size), (path, to, size))
+RESOLVE(ssize_t, readlinkat, at, (int at, PATH, char *to, size_t size), (at, path, to, size))
+RESOLVE(char *, canonicalize_file_name, AT_FDCWD, (PATH), (path))
+RESOLVE(char *, __realpath_chk, AT_FDCWD, (PATH, char *to, size_t size), (path, to, size))
+/* Not by NEXT, which finds an old version that needs `to`. */
+char *realpath(PATH, char *to) {
+  return to ? __realpath_chk(path, to, PATH_MAX) : canonicalize_file_name(path);
+}
 CHANGE(mkdir, AT_FDCWD, 'W', (PATH, mode_t mode), (path, mode))
 CHANGE(mkdirat, at, 'W', (int at, PATH, mode_t mode), (at, path, mode))
 WRAP(char *, mkdtemp, (char *path), (path), changed(AT_FDCWD, path, !result, 'W'))
@@ -232,39 +259,70 @@ static void announce(char kind, PATH) {
   if (is_on()) note(kind, "", "", base_name(path));
 }
 
-static int not_run(PATH, int cause) {
+static void tried(PATH, int cause) {
   errno = cause;
-  if (strchr(path, '/')) is_denied() ? note_path('x', "", AT_FDCWD, path) : looked(AT_FDCWD, path, 1);
+  is_denied() ? note_path('x', "", AT_FDCWD, path) : looked(AT_FDCWD, path, 1);
+}
+
+static int not_run(PATH, int cause) {
+  char found[PATH_MAX];
+  const char *folder = strchr(path, '/') ? "" : variable("PATH");
+  if (strchr(path, '/')) tried(path, cause);
+  for (int size; *folder; folder += size + (folder[size] == ':')) {
+    snprintf(found, sizeof found, "%.*s/%s", size = strcspn(folder, ":"), folder, path);
+    tried(found, syscall(SYS_faccessat, AT_FDCWD, found, F_OK) ? ENOENT : cause);
+  }
   announce('a', path);
-  return cause;
+  return errno = cause;
+}
+
+static int count_of(char *const env[]) {
+  int count = 0;
+  while (env && env[count]) count++;
+  return count;
+}
+
+/* A program stays observed when its parent gives it an environment of its own, as SCons does. */
+static char *const *with_ours(char *const env[], char **whole) {
+  int given = count_of(env), count = given;
+  if (given) memcpy(whole, env, given * sizeof *env);
+  for (int one = 0; one < 4 && is_on(); one++) {
+    int at = 0;
+    while (at < given && strncmp(env[at], ours[one], strcspn(ours[one], "=") + 1)) at++;
+    if (at == given && *ours[one]) whole[count++] = ours[one];
+  }
+  whole[count] = NULL;
+  return whole;
 }
 
 #define WORDS char *const words[]
-#define EXEC(name, parameters, arguments) \
-  int name parameters { \
+#define EXEC(name) \
+  int name(PATH, WORDS, char *const env[]) { \
     NEXT(name); \
+    char *whole[count_of(env) + 5]; \
     announce('A', path); \
-    next arguments; \
+    next(path, words, with_ours(env, whole)); \
     return not_run(path, errno), -1; \
   }
 #define SPAWN(name) \
   int name(pid_t *child, PATH, const posix_spawn_file_actions_t *files, \
            const posix_spawnattr_t *how, WORDS, char *const env[]) { \
     NEXT(name); \
+    char *whole[count_of(env) + 5]; \
     announce('A', path); \
-    int cause = next(child, path, files, how, words, env); \
+    int cause = next(child, path, files, how, words, with_ours(env, whole)); \
     return cause ? not_run(path, cause) : 0; \
   }
 
-EXEC(execv, (PATH, WORDS), (path, words))
-EXEC(execvp, (PATH, WORDS), (path, words))
-EXEC(execve, (PATH, WORDS, char *const env[]), (path, words, env))
-EXEC(execvpe, (PATH, WORDS, char *const env[]), (path, words, env))
+EXEC(execve)
+EXEC(execvpe)
 SPAWN(posix_spawn)
 SPAWN(posix_spawnp)
+int execv(PATH, WORDS) { return execve(path, words, environ); }
+int execvp(PATH, WORDS) { return execvpe(path, words, environ); }
 
 static char *asked(const char *name, char *value) {
-  if (is_on() && notes_variables) note('V', "", "", name);
+  if (is_on() && is_compile) note('V', "", "", name);
   return value;
 }
 
@@ -329,5 +387,11 @@ __attribute__((destructor)) static void end(void) {
   int count = 0;
   if (!is_on()) return;
   dl_iterate_phdr(note_object, &count);
-  if (fflush(NULL) && (errno == ENOSPC || errno == EDQUOT)) note('F', "28", "", "");
+  /* Not fflush(NULL), which would wait for a thread that is reading. */
+  extern FILE *_IO_list_all;
+  for (FILE *stream = _IO_list_all; stream; stream = stream->_chain)
+    if (!ftrylockfile(stream)) {
+      if (__fwriting(stream) && fflush(stream)) lost(fileno(stream));
+      funlockfile(stream);
+    }
 }

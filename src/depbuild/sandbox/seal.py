@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from depbuild import launcher
-from depbuild.base import console, process
+from depbuild.base import console, process, settings
 from depbuild.base.errors import DISK_FULL_FIX, BuildError, explained
 from depbuild.base.serving import answering
 from depbuild.base.urls import without_credentials
@@ -33,8 +33,11 @@ _COMPILER = re.compile(r"(.*-)?(ar|as|ld(\.\w+)?|lld|mold|nvlink|cc1\w*|f951|cla
 # Clang reads these of every CUDA toolkit that it finds, even to compile for AMD's GPUs.
 _TOOLKIT_VERSION = ("/include/cuda.h", "/version.txt")
 _READS = (observation.READ, observation.READ_DENIED)
+# Tools search these for what a machine may have, and a sealed build is meant not to find it.
+_SEARCHED = ("/usr", "/var", "/run")
+_LOADER = re.compile(r"ld-linux.*|ldconfig(\.real)?")  # static, but ldd reads no input with them
 _BY_CONTENT = (observation.READ, observation.RAN, observation.LINKED, observation.LOADED)
-_BY_NAME = (observation.LISTED, observation.FOUND, observation.MISSING)
+_BY_NAME = (observation.LISTED, observation.FOUND, observation.MISSING, observation.RESOLVED)
 _ALLOW_READ = (
     "Take it from a package in requires. Or allow its folder with build.reads, "
     'as in reads = ["{}"] under [build].'
@@ -102,11 +105,11 @@ class Seal:
         try:
             with self._log.open("rb") as log:
                 log.seek(self._read_to)
-                added = log.read()
+                added, mode = log.read(), os.fstat(log.fileno()).st_mode
         except FileNotFoundError:  # the observer removes a log that it cannot add to
             raise BuildError(f"{self._log}: the disk is full", DISK_FULL_FIX) from None
         self._read_to += added.rfind(b"\0") + 1
-        self.admit(observation.notes_in(added), of_compile=False)
+        self.admit(observation.notes_in(added, mode), of_compile=False)
         for _, number, _, path in self._lost:
             raise explained(OSError(int(number), os.strerror(int(number)), path))
         if self._taken:
@@ -117,42 +120,57 @@ class Seal:
                 raise BuildError(f"the build cannot download with --offline: {places}", "")
             raise BuildError(f"the build may not download by itself: {places}", _ALLOW_NETWORK)
 
-    def denials(self, said: str = "") -> list[str]:
-        """Lines on what Landlock refused to other programs than compilers.
+    def denials(self, *, after_failure: bool = False) -> list[str]:
+        """Lines on what Landlock refused to other programs than compilers."""
 
-        Searches try many folders, so one counts only if it is in what a failure `said`.
-        """
-        access, lines = self._access, []
-        told = {word.rstrip("/") for word in re.split(r"[\s'\":]", said)} - {""}
-        reads = self._named(observation.READ_DENIED, observation.RUN_DENIED)
-        reads = [path for path in reads if not is_within(self._real[path], access.readable)]
-        if reads := [path for path in reads if path.rstrip("/") in told or not os.path.isdir(path)]:
+        def is_search(folder: str) -> bool:
+            is_above = folder == "/opt" or any(
+                is_within(one, (folder,)) for one in ("/usr/local", str(self._site.root))
+            )
+            return is_above or (not after_failure and is_within(folder, _SEARCHED))
+
+        def refused(kinds: tuple[str, ...], allowed: tuple[str, ...]) -> list[str]:
+            paths = ((path, self._real[path]) for path in self._named(*kinds))
+            return [
+                path
+                for path, real in paths
+                if not (is_within(real, allowed) or observation.is_virtual(real))  # as /dev/tty
+                if not (os.path.isdir(real) and is_search(real))
+            ]
+
+        lines = []
+        if reads := refused(
+            (observation.READ_DENIED, observation.RUN_DENIED), self._access.readable
+        ):
+            folder = reads[0] if os.path.isdir(reads[0]) else os.path.dirname(reads[0])
             lines += [f"The build may not read or run {console.some(reads)}."]
-            lines += [_ALLOW_READ.format(os.path.dirname(reads[0]))]
-        writes = self._named(observation.WRITE_DENIED)
-        if writes := [path for path in writes if not is_within(self._real[path], access.writable)]:
+            lines += [_ALLOW_READ.format(folder)]
+        if writes := refused((observation.WRITE_DENIED,), self._access.writable):
             lines += [f"The build may not write outside its own folder: {console.some(writes)}."]
         return lines
 
-    def used_outside(self, reads: Iterable[str]) -> set[tuple[str, str]]:
+    def used_outside(self, plan: Plan) -> set[tuple[str, str]]:
+        """The kind and path of all that the step depends on, beyond the sandbox and the lock."""
         seen, self._real.is_settled = list(self._seen), True
-        if self._named(observation.UNSEEN):  # so it may have read any of these
-            for top in reads:
-                for folder, _, files in os.walk(top, followlinks=True):
-                    seen += [(observation.LISTED, folder)]
-                    seen += [(observation.READ, f"{folder}/{name}") for name in files]
+        unseen = [name for name in self._named(observation.UNSEEN) if not _LOADER.fullmatch(name)]
+        if unseen and plan.recipe.build.reads:
+            console.say(
+                f"{plan.name}: cannot observe {console.some(unseen)}, "
+                "so all of build.reads counts as an input"
+            )
+            seen += _all_of_reads(plan)
         ours = (*self._access.own, *self._access.writable)
-        return {
-            (observation.READ if kind in _BY_CONTENT else kind, self._lasting(path))
+        outside = {
+            (observation.READ if kind in _BY_CONTENT else kind, path)
             for kind, path in seen
             if kind in _BY_CONTENT or kind in _BY_NAME
             if not (observation.is_virtual(path) or "__pycache__" in path)
             if not (is_within(real := self._real[path], ours) or observation.is_virtual(real))
         }
-
-    def _lasting(self, path: str) -> str:
-        """One that does not lead through the sandbox, which goes when the step ends."""
-        return self._real[path] if is_within(path, self._access.own) else path
+        links = observation.links_on(path for _, path in outside)
+        # The sandbox goes when the step ends, so no path may lead through it.
+        used = {(kind, self._real[path]) for kind, path in outside if kind != observation.RESOLVED}
+        return used | {(observation.RESOLVED, link) for link in links if not is_within(link, ours)}
 
     def _is_foreign(self, path: str) -> bool:
         real = self._real[path]
@@ -212,7 +230,20 @@ def sealed(
         seal.check()
         if denials := seal.denials():
             console.warn(" ".join([f"{plan.name}: went on after a refusal.", *denials]))
-        inputs.record(plan, site.root.name, seal.used_outside(build.reads), started_ns)
+        inputs.record(plan, site.root.name, seal.used_outside(plan), started_ns)
+
+
+def _all_of_reads(plan: Plan) -> Iterator[tuple[str, str]]:
+    """A link to a folder is not followed: what it leads to is readable only if it is listed too."""
+    ours = [plan.files.root / "build", plan.files.root / "dist", settings.cache_folder()]
+    skipped = set(map(os.path.realpath, ours))
+    for top in map(os.path.realpath, plan.recipe.build.reads):
+        yield observation.READ if os.path.isfile(top) else observation.FOUND, top
+        for folder, inner, files in os.walk(top):
+            yield observation.LISTED, folder
+            yield from ((observation.RESOLVED, f"{folder}/{name}") for name in inner)
+            yield from ((observation.READ, f"{folder}/{name}") for name in files)
+            inner[:] = [name for name in inner if f"{folder}/{name}" not in skipped]
 
 
 def _with_causes(error: BuildError, seal: Seal) -> BuildError:
@@ -222,7 +253,7 @@ def _with_causes(error: BuildError, seal: Seal) -> BuildError:
         if refusal.cause != error.cause:
             error = BuildError(refusal.cause, f"{refusal.fix}\nThen {error}".strip("\n"))
         return error
-    error.fix = "\n".join([error.fix, *seal.denials(error.fix)]).strip("\n")
+    error.fix = "\n".join([error.fix, *seal.denials(after_failure=True)]).strip("\n")
     return error
 
 

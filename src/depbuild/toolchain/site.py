@@ -30,7 +30,7 @@ _PARTS_WITH_INPUTS = ("src", "build", launcher.INSTALLED)
 _BY_PRODUCTS = (".o", ".d", ".a", ".so", ".dwo", ".gcno", ".rsp", ".steps")
 _TRIPLES = {"linux-64": "x86_64-conda-linux-gnu", "linux-aarch64": "aarch64-conda-linux-gnu"}
 _CUDA_TARGETS = {"linux-64": "x86_64-linux", "linux-aarch64": "sbsa-linux"}
-_BINUTILS = ("ar", "as", "c++filt", "ld", "nm", "objcopy", "ranlib", "strip")
+_BINUTILS = ("ar", "as", "c++filt", "cpp", "ld", "nm", "objcopy", "ranlib", "strip")
 _COMPILER_RUNTIMES = ("libstdc++.so.6", "libgcc_s.so.1", "libgomp.so.1")
 _LAUNCHER = (sys.executable, "-I", "-S", Path(launcher.__file__).with_name("__main__.py"))
 

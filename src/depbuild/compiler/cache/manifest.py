@@ -18,12 +18,24 @@ from depbuild import launcher
 from depbuild.base.files import read_state
 from depbuild.launcher.spawn import content_of
 from depbuild.sandbox import observation
-from depbuild.sandbox.observation import FOUND, LISTED, MISSING, RAN, READ, VARIABLE, WROTE, Note
+from depbuild.sandbox.observation import (
+    FOUND,
+    LISTED,
+    MISSING,
+    RAN,
+    READ,
+    RESOLVED,
+    VARIABLE,
+    WROTE,
+    Note,
+)
 from depbuild.toolchain.model import COMPILER_PACKAGES
 from depbuild.toolchain.site import Site
 
-Manifest = dict[str, list[str]]  # names by kind: READ, RAN, LISTED, FOUND (or not) and VARIABLE
+# Names by kind: READ, RAN, LISTED, FOUND (or not), RESOLVED (links) and VARIABLE.
+Manifest = dict[str, list[str]]
 THIS_SANDBOX = "/"  # among the variables, for a result that holds in no other folder
+_ON_FILES = (READ, RAN, LISTED, FOUND, RESOLVED)
 _ABSENT = "-"
 _CODE = (RAN, observation.LINKED, observation.LOADED)
 _INCOMPLETE = (observation.UNSEEN, observation.WRITE_LOST)
@@ -47,7 +59,7 @@ class Files:
         self._locked = os.path.realpath(site.toolchain.environment.prefix)
         self._real = observation.RealPaths()
         self._is_locked: dict[str, bool] = {}
-        self._fixed: dict[str, dict[str, str]] = {kind: {} for kind in (READ, RAN, LISTED, FOUND)}
+        self._fixed: dict[str, dict[str, str]] = {kind: {} for kind in _ON_FILES}
         self._digests: dict[str, tuple[str, str]] = {}
         self._looking = threading.Lock()  # threads would swap Python's own lock at every file
 
@@ -66,6 +78,8 @@ class Files:
                 if name in names[READ]:
                     return None
                 written.add(name)
+            elif kind == RESOLVED:
+                names[kind] |= set() if self._in_lock(name) else {path}
             elif kind in _CODE:
                 names[RAN] |= {name} if self._counts(kind, self._real[path]) else set()
             elif kind in (READ, observation.READ_DENIED, LISTED):
@@ -75,19 +89,27 @@ class Files:
             elif not any(f"{top}/".startswith(f"{path}/") for top in (self._root, self._locked)):
                 names[FOUND].add(name)
         names[FOUND] -= written | names[READ]
+        names[RESOLVED] = set(map(self.name_of, observation.links_on(names[RESOLVED])))
         return {kind: sorted(found) for kind, found in names.items()}
 
     def answer(self, manifest: Manifest, env: Mapping[str, str]) -> str:
         said = [*manifest[VARIABLE], *self._values(manifest[VARIABLE], env)]
         with self._looking:
-            for kind, fixed in self._fixed.items():
-                said += [kind, *manifest[kind]]
-                said += [fixed.get(name) or self._state(kind, name) for name in manifest[kind]]
+            for kind, names in manifest.items():
+                if (fixed := self._fixed.get(kind)) is not None:
+                    said += [kind, *names]
+                    said += [fixed.get(name) or self._state(kind, name) for name in names]
         return sha256(os.fsencode("\0".join(said))).hexdigest()
 
     def are_unchanged(self, notes: list[Note], started_ns: int) -> bool:
         """Whether each file still is as the compile found it. Ask after taking the answer."""
         written = set(observation.names_of(notes, WROTE))
+        resolved = (
+            p for p in observation.names_of(notes, RESOLVED) if not observation.is_virtual(p)
+        )
+        for link in observation.links_on(p for p in resolved if not self._in_lock(self.name_of(p))):
+            if os.lstat(link).st_ctime_ns >= started_ns:
+                return False
         for kind, stamp, path in {(kind, stamp, path) for kind, stamp, _, path in notes}:
             if kind not in (READ, LISTED, FOUND, MISSING, *_CODE) or path in written:
                 continue
@@ -111,8 +133,8 @@ class Files:
     def notes_of(self, manifest: Manifest, *, with_lock: bool = True) -> list[Note]:
         """What a compile with this manifest would note now."""
         notes = [(VARIABLE, "", "", name) for name in manifest[VARIABLE]]
-        for kind in self._fixed:
-            for name in manifest[kind]:
+        for kind, names in manifest.items():
+            for name in names if kind != VARIABLE else ():
                 if with_lock or not self._is_locked.get(name):
                     is_missing = kind == FOUND and not os.access(self.path_of(name), os.F_OK)
                     notes.append((MISSING if is_missing else kind, "", "", self.path_of(name)))
@@ -170,14 +192,18 @@ class Files:
         if observation.ALL_VARIABLES in names:
             names = [*names, *sorted(name for name in env if not _CIRCUMSTANCES.fullmatch(name))]
         values = (f"{name}={env[name]}" for name in names if name in env)
-        said = [value.replace(self._locked, "\1").replace(self._root, "\2") for value in values]
-        return said + [self._root] * (THIS_SANDBOX in names)
+        return [*map(self._neutral, values), *[self._root] * (THIS_SANDBOX in names)]
+
+    def _neutral(self, text: str) -> str:
+        return text.replace(self._locked, "\1").replace(self._root, "\2")
 
     def _state(self, kind: str, name: str) -> str:
         path, is_locked = self.path_of(name), self._in_lock(name)
         try:
             if kind == FOUND and not os.access(path, os.F_OK):  # quicker than an exception
                 state = _ABSENT
+            elif kind == RESOLVED:
+                state = self._neutral(os.readlink(path))
             elif kind == LISTED:
                 state = "/".join(["", *sorted(os.listdir(path))])
             elif kind == FOUND or not stat.S_ISREG((status := os.stat(path)).st_mode):

@@ -1,6 +1,8 @@
 """Letting a target take a lower one's PTX, where cicc itself gives both the same device code.
 
-Unoptimised, cicc takes a small part of its usual time. Two targets share only if that PTX is equal.
+Unoptimised, cicc takes a small part of its usual time. Two targets share only if that PTX is equal,
+and the device code as cicc's front end wrote it down. Only that shows hints to the optimiser, such
+as `__builtin_assume`.
 """
 
 import os
@@ -19,6 +21,8 @@ from depbuild.launcher.tools import Tools
 # Below this many bytes of PTX, asking costs about as much as compiling each target.
 SMALLEST_SHARED = 150_000
 _TARGET_LINE = re.compile(rb"(?m)^(\.target sm_)\d+")
+# The front end's text names lines of the preprocessed text, which move with CUDA's own headers.
+_LINE_NUMBERS = re.compile(rb"(?m)^# \d.*\n|(?<=__cuda_local_var_)\d+")
 
 
 class SharedPtx:
@@ -77,19 +81,24 @@ class SharedPtx:
         return Ran(0)
 
     def _unoptimised(self, at: int) -> bytes | None:
-        """The digest of a target's PTX without its `.target` line; None if cicc fails."""
+        """The digest of a target's code; None if cicc fails."""
         with self._locks[at]:
             if at not in self._digests:
                 step = self._aside(self._steps[at])
-                self.asked.append(ran := self._tools.run_for(_output_of(step), step))
-                text = b"" if ran.status else content_of(_output_of(step))
-                self._digests[at] = sha256(_TARGET_LINE.sub(b"", text)).digest() if text else None
+                ptx = _output_of(step)
+                device = option_value(step.words, "--gen_device_file_name") or ""
+                self.asked.append(ran := self._tools.run_for([ptx, device], step))
+                self._digests[at] = None
+                if not ran.status and os.path.exists(device):
+                    code = _TARGET_LINE.sub(b"", content_of(ptx))
+                    code += _LINE_NUMBERS.sub(b"", content_of(device))
+                    self._digests[at] = sha256(code).digest()
             return self._digests[at]
 
     def _aside(self, step: NvccStep) -> NvccStep:
         """The step with no optimisation, and other names for what it writes."""
         written = {
-            path: path.replace(f"{self._folder}/", f"{self._folder}/O0.", 1)
+            path: path.replace(f"{self._folder}/", f"{self._folder}/unoptimised.", 1)
             for path in step.files_in(self._folder)
             if not path.endswith((".ii", ".module_id"))
         }
