@@ -92,7 +92,12 @@ DIFFERING = {
 TILE = "__device__ int tile() {\n#if __CUDA_ARCH__ < 800\nreturn 8;\n#endif\nreturn 16;\n}\n"
 
 
-@pytest.mark.parametrize("case", DIFFERING)
+SLOW = ("through a header", "through CUDA's macro", "by CUDA's own operator")
+
+
+@pytest.mark.parametrize(
+    "case", [pytest.param(one, marks=[pytest.mark.slow] * (one in SLOW)) for one in DIFFERING]
+)
 def test_a_file_that_tells_targets_apart_gets_plain_nvccs_code(tmp_path, locked, case):
     text, targets, own = DIFFERING[case]
     files = {"k.cu": text, "tile.cuh": TILE}

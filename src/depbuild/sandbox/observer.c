@@ -70,7 +70,8 @@ static void note(char kind, const char *stamp, const char *folder, const char *n
   /* A log with a gap must not pass for a whole one. Neither mark needs a descriptor or room. */
   if (log < 0 && errno == EMFILE)
     syscall(SYS_fchmodat, AT_FDCWD, log_path, S_ISVTX | 0600);
-  else if (syscall(SYS_writev, log, parts, 8) != size && syscall(SYS_unlinkat, AT_FDCWD, log_path, 0))
+  else if (syscall(SYS_writev, log, parts, 8) != size &&
+           syscall(SYS_unlinkat, AT_FDCWD, log_path, 0))
     syscall(SYS_truncate, log_path, 0); /* one in memory has no name to remove */
   if (log >= 0) syscall(SYS_close, log);
   errno = before;
