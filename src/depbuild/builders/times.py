@@ -43,6 +43,7 @@ class Times:
     def total(self) -> float:
         """Of the CUDA files, roughly: some may not be built."""
         names = (name for name in self._site.files() if name.endswith(".cu"))
+        names = (name for name in names if "/CompilerId" not in name)  # CMake's own, and large
         return sum(self.expected(f"{self._site.root}/{name}") for name in names)
 
     def record(self, seconds: dict[str, float]) -> None:
