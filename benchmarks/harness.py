@@ -14,11 +14,11 @@ from libraries import REPOSITORY, Library, write
 
 from depbuild.base import settings
 from depbuild.base.files import remove
+from depbuild.conda import installer
 from depbuild.recipe.load import load_recipe
 from depbuild.recipe.model import Recipe
 from depbuild.recipe.project import Project
 from depbuild.recipe.write import edited
-from depbuild.toolchain import conda
 from depbuild.toolchain.environment import Environment
 
 JOBS = len(os.sched_getaffinity(0))
@@ -40,7 +40,7 @@ def processor_seconds() -> float:
 
 def program(name: str) -> Path:
     """A program from conda-forge."""
-    return Environment(conda.solve([name], settings.host_platform())).ensure() / "bin" / name
+    return Environment(installer.solve([name], settings.host_platform())).ensure() / "bin" / name
 
 
 def new_machine(folder: Path) -> dict[str, str]:
@@ -86,14 +86,14 @@ class Checkout:
     def doit(self, *words: str) -> tuple[float, str]:
         return timed([sys.executable, "-m", "doit", *words], self.root, self.env)
 
-    def in_site(self, *command: str | Path, jobs: int = JOBS) -> str:
+    def in_sandbox(self, *command: str | Path, jobs: int = JOBS) -> str:
         """What a command prints in a newly configured build folder."""
         shell = [sys.executable, "-m", "depbuild", "shell", *self._chosen, "--fresh"]
         return timed([*shell, f"--jobs={jobs}", "--", *command], self.root, self.env)[1]
 
     def install_toolchain(self) -> None:
         """In a folder of its own, so that this one stays fresh."""
-        Checkout(self.root.with_name("warm-up"), self.library, self.env).in_site("true")
+        Checkout(self.root.with_name("warm-up"), self.library, self.env).in_sandbox("true")
         for probes in Path(self.env["DEPBUILD_CACHE"]).glob("toolchains/*/probes"):
             remove(probes)
 

@@ -39,7 +39,7 @@ class PlainBuild:
     def __init__(self, checkout: Checkout, folder: Path) -> None:
         remove(folder)
         folder.mkdir()
-        checkout.in_site("cp", "-a", "../src", folder)
+        checkout.in_sandbox("cp", "-a", "../src", folder)
         prefix = _locked(checkout).ensure()
         self._recipe, self._folder = checkout.recipe, folder
         self.out = folder / "out"

@@ -26,9 +26,9 @@ from libraries import REPOSITORY, of_recipe
 from rivals import PlainBuild
 
 from depbuild import arch
-from depbuild.builders.times import carried_by
-from depbuild.cache.compiler_cache import CompilerCache
-from depbuild.recipe.work import Work
+from depbuild.compiler.cache.settings import CompilerCache
+from depbuild.compiler.times import carried_by
+from depbuild.workspace.folder import Work
 
 Seconds = dict[str, float]  # by source file
 
@@ -47,7 +47,7 @@ def chosen_with_weights(times: Seconds, count: int, seed: int) -> dict[str, floa
 
 
 def compile_each(names: list[str], folder: Path, env: Mapping[str, str]) -> Seconds:
-    """Processor seconds, with those of our parent: in a depbuild site, that keeps the cache."""
+    """Processor seconds, with those of our parent: in a depbuild sandbox, that keeps the cache."""
     listed = json.loads(timed(["ninja", "-t", "compdb"], folder, env)[1])
     parent, seconds = psutil.Process().parent(), {}
     for name in names:
@@ -64,7 +64,7 @@ def compile_each(names: list[str], folder: Path, env: Mapping[str, str]) -> Seco
 def cold_and_added(ours: Checkout, names: list[str], added: str) -> tuple[Seconds, Seconds]:
     def compiled(archs: str) -> Seconds:
         ours.set(archs=archs)
-        return json.loads(ours.in_site(sys.executable, __file__, "--here", *names, jobs=1))
+        return json.loads(ours.in_sandbox(sys.executable, __file__, "--here", *names, jobs=1))
 
     whole = ours.library.archs
     cold, started = compiled(whole), time.time()
@@ -137,7 +137,7 @@ def main() -> None:
         with ThreadPoolExecutor() as pool:  # at once, so that the machine's drift falls on both
             running = pool.submit(compile_each, [*weights], rival.out, rival.env)
             (cold, added), plain = cold_and_added(ours, [*weights], args.added), running.result()
-        built = Work.of(ours.files, trial=bool(args.source)).site("compile") / "build"
+        built = Work.of(ours.files, trial=bool(args.source)).sandbox("compile") / "build"
         same = total = 0
         for file in rival.out.glob("**/*.cu.o"):
             if (shared := built / file.relative_to(rival.out)).exists():

@@ -120,7 +120,7 @@ class Run:
             remove(self._folder / "split-cache")
             env = self._machine | {"DEPBUILD_COMPILER_CACHE": str(self._folder / "split-cache")}
             ours = Checkout(self._folder / "split", ONE_HEAVY_FILE, env)
-            ours.in_site("true")  # installs the toolchain and detects the compilers
+            ours.in_sandbox("true")  # installs the toolchain and detects the compilers
             seconds[f"one heavy file, --jobs {jobs}"], _ = ours.build(f"--jobs={jobs}")
         return seconds
 

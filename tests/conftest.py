@@ -4,13 +4,13 @@ import os
 from functools import cache
 
 import pytest
-from support import sites
+from support import sandboxes
 from support.projects import REPOSITORY, TestProject
 
 from depbuild.base import settings
+from depbuild.conda import installer
 from depbuild.recipe.lock import Needs, read_lock
 from depbuild.recipe.project import RecipeFiles
-from depbuild.toolchain import conda
 from depbuild.toolchain.environment import Environment
 from depbuild.toolchain.locking import solve_section
 
@@ -32,7 +32,7 @@ def _own_settings(tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def _no_server_outlives_its_test():
-    with sites.served:
+    with sandboxes.served:
         yield
 
 
@@ -61,7 +61,7 @@ def conda_forge():
 
     @cache
     def program(name):
-        packages = conda.solve([name], settings.host_platform())
+        packages = installer.solve([name], settings.host_platform())
         return Environment(packages).ensure() / "bin" / name
 
     return program

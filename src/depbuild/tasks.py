@@ -1,19 +1,21 @@
 """What a project's dodo.py and doit settings name."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 from doit import get_initial_workdir
+from doit.action import PythonAction
 
 from depbuild.base import console
 from depbuild.base.errors import InputError
+from depbuild.commands.clean import clean_recipe
 from depbuild.engine.graph import Task, failing_tasks, step_tasks, tasks_of
 from depbuild.engine.state import STATE_FILE, ContentChecker, State
 from depbuild.plan.model import Request
-from depbuild.plan.options import Options
 from depbuild.plan.stack import stack_of
 from depbuild.recipe.project import Project
+from depbuild.steps.options import Options
 
 __all__ = ["State", "doit_config", "task_recipes"]
 
@@ -32,7 +34,18 @@ def task_recipes() -> Iterator[Task]:
     stack = stack_of(list(map(Request, Project.at(Path()).recipes())))
     for name, request in stack.requests.items():
         if plan := stack.plans.get(name):
-            yield from tasks_of(plan, step_tasks(plan, Options()))
+            tasks = tasks_of(plan, step_tasks(plan, Options()))
         else:
             error = stack.mistakes.get(name) or InputError(stack.why_blocked(name))
-            yield from failing_tasks(request, error)
+            tasks = failing_tasks(request, error)
+        yield next(tasks) | {"clean": [_Clean(_cleaner(request))]}
+        yield from tasks
+
+
+class _Clean(PythonAction):  # type: ignore[misc]
+    def __str__(self) -> str:
+        return "remove its work folders"
+
+
+def _cleaner(request: Request) -> Callable[[bool], None]:
+    return lambda dryrun: clean_recipe(request.files, dry_run=dryrun)

@@ -11,10 +11,10 @@ from support.dask_cluster import DaskCluster
 from support.projects import KERNEL, NAME, TestProject, clean_build_of
 
 from depbuild.base import settings
+from depbuild.conda import installer
 from depbuild.recipe.load import load_recipe
 from depbuild.recipe.lock import Needs, dump_lock
 from depbuild.recipe.project import RecipeFiles
-from depbuild.toolchain import conda
 from depbuild.toolchain.locking import solve_section
 
 HOST = '#include <cuda_runtime_api.h>\nextern "C" int answer() { return ANSWER; }\n'
@@ -113,7 +113,7 @@ def test_a_second_target_reuses_the_first_and_equals_a_clean_build(cold, tools, 
     files = cold.files(second)
     assert json.loads(files["info/depbuild.json"])["gpu_targets"]["cubins"] == ["80", "90"]
     assert files == clean_build_of(cold, tmp_path / "a longer/path")
-    conda.install([cold.root / second["artifacts"][0]], tmp_path / "env")
+    installer.install([cold.root / second["artifacts"][0]], tmp_path / "env")
     library = ctypes.CDLL(tmp_path / "env/lib/libtiny.so")
     assert (library.answer(), library.tiny(None)) == (42, 7)
 
@@ -193,12 +193,12 @@ def test_the_shell_opens_where_the_build_failed(project):
     def shell(*words, **options):
         return project.run("shell", NAME, "--archs", "8.0", *words, **options)
 
-    site = project.root / "build/trial" / NAME / "compile"
-    assert shell("--", "pwd", "-P").stdout == f"{site}/build\n"
+    sandbox = project.root / "build/trial" / NAME / "compile"
+    assert shell("--", "pwd", "-P").stdout == f"{sandbox}/build\n"
     assert "z.c:1:1: error" in shell("--", "ninja", "-j", "1", status=1).stdout
     refused = shell("--", "nvcc", "-arch=sm_90", "-c", "../src/k.cu", status=1)
     assert "missing: 8.0" in refused.stderr
-    (site / "src/z.c").write_text("int z;")
+    (sandbox / "src/z.c").write_text("int z;")
     shell("--", "ninja")
     assert "cannot run no-such" in shell("--", "no-such", status=2).stderr
 

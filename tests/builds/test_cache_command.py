@@ -9,11 +9,11 @@ import pytest
 from support.projects import TestProject, finish
 
 from depbuild.base.files import locked
-from depbuild.engine.holding import holding
-from depbuild.recipe.work import Work
 from depbuild.sources import git
 from depbuild.sources.download import download
 from depbuild.sources.git_mirror import Mirror
+from depbuild.workspace.folder import Work
+from depbuild.workspace.lock import work_lock
 
 # An environment of no packages, used as builds, workers and `inspect` use theirs.
 USE_A_TOOLCHAIN = """
@@ -56,7 +56,7 @@ def test_sizes(user):
     home = toolchain(user, "a")
     os.link(home / "env/nvcc", home / "env/same")
     user.write("cache/repodata/index", "x" * 7)
-    user.write(f"cache/sites/{'d' * 16}/compile/log", "x" * 5)
+    user.write(f"cache/sandboxes/{'d' * 16}/compile/log", "x" * 5)
     user.write(f"cache/compiler/objects/ab/{'c' * 38}", "x" * 30)
     user.env["DEPBUILD_COMPILER_CACHE_SIZE"] = "5G"
     found = {name: part["bytes"] for name, part in sizes(user).items()}
@@ -124,17 +124,20 @@ def test_prune_keeps_a_toolchain_for_as_long_as_it_is_in_use(user):
     assert not os.path.exists(home)
 
 
-def test_prune_takes_the_sites_that_are_old_and_not_in_use(user):
+def test_prune_takes_the_sandboxes_that_are_old_and_not_in_use(user):
     old, recent, busy = works = [Work(user.root / f"<{number}>") for number in range(3)]
-    linked, foreign = user.write("elsewhere/nvcc", "x"), user.write("cache/sites/mine/file", "x")
+    linked, foreign = (
+        user.write("elsewhere/nvcc", "x"),
+        user.write("cache/sandboxes/mine/file", "x"),
+    )
     for work in works:
-        work.site("compile").mkdir(parents=True)
-        (work.site("compile") / "toolchain").symlink_to(linked.parent)
-    with holding(busy):
-        age(31, old.sites, busy.sites, foreign.parent)
-        assert sizes(user, "--prune")["sites"]["kept"] == [str(busy.sites)]
-    assert not old.sites.exists()
-    assert all(path.exists() for path in (recent.sites, busy.sites, linked, foreign))
+        work.sandbox("compile").mkdir(parents=True)
+        (work.sandbox("compile") / "toolchain").symlink_to(linked.parent)
+    with work_lock(busy):
+        age(31, old.sandboxes, busy.sandboxes, foreign.parent)
+        assert sizes(user, "--prune")["sites"]["kept"] == [str(busy.sandboxes)]
+    assert not old.sandboxes.exists()
+    assert all(path.exists() for path in (recent.sandboxes, busy.sandboxes, linked, foreign))
 
 
 def test_prune_trims_the_compiler_cache_oldest_first(user):

@@ -7,7 +7,7 @@ from contextlib import suppress
 import psutil
 import pytest
 from support.projects import wait_for
-from support.sites import TestSite
+from support.sandboxes import TestSandbox
 
 COMPILERS = {"c++": ["c++", "-c"], "nvcc": ["nvcc", "-arch=sm_80", "-x", "cu", "-c"]}
 USES = "const char *value() { return VALUE; }\n"
@@ -16,16 +16,16 @@ INCLUDES = ["-I{src}/first", "-I{build}/generated", "-I{src}/last/"]
 
 
 @pytest.fixture
-def site(tmp_path, locked):
+def sandbox(tmp_path, locked):
     files = dict.fromkeys(["first/README", "last/README", "../build/generated/README"], "")
-    return TestSite(tmp_path / "site", locked("13.0"), tmp_path / "cache", files)
+    return TestSandbox(tmp_path / "sandbox", locked("13.0"), tmp_path / "cache", files)
 
 
-def compiled(site, compiler="c++", *flags, **variables):
+def compiled(sandbox, compiler="c++", *flags, **variables):
     """Where the object came from, and which value it holds."""
-    made = site.make(*COMPILERS[compiler], *INCLUDES, *flags, "{src}/f.cpp", **variables)
+    made = sandbox.make(*COMPILERS[compiler], *INCLUDES, *flags, "{src}/f.cpp", **variables)
     (value,) = [word for word in ("old", "new") if f"{word} value".encode() in made]
-    return site.events[-1].kind, value
+    return sandbox.events[-1].kind, value
 
 
 def asks(question):
@@ -78,53 +78,53 @@ NEW_FILES = {
     ("compiler", "case"),
     [*(("c++", case) for case in NEW_FILES), ("nvcc", "any name"), ("nvcc", "asked for")],
 )
-def test_a_new_file_that_a_compile_would_find_is_noticed(site, compiler, case):
+def test_a_new_file_that_a_compile_would_find_is_noticed(sandbox, compiler, case):
     files, new = NEW_FILES[case]
     for name, text in files.items():
-        site.write(name, text)
-    assert compiled(site, compiler) == ("local", "old")
-    assert compiled(site, compiler) == ("cached", "old")
+        sandbox.write(name, text)
+    assert compiled(sandbox, compiler) == ("local", "old")
+    assert compiled(sandbox, compiler) == ("cached", "old")
     for source in ("local", "cached"):
-        site.write(new, NEW)
-        assert compiled(site, compiler) == (source, "new")
-        (site.src / new).unlink()
-        assert compiled(site, compiler) == ("cached", "old")
+        sandbox.write(new, NEW)
+        assert compiled(sandbox, compiler) == (source, "new")
+        (sandbox.src / new).unlink()
+        assert compiled(sandbox, compiler) == ("cached", "old")
 
 
-def test_a_header_in_a_folder_that_did_not_exist_is_noticed(site):
-    site.write("f.cpp", f"#include <v.h>\n{USES}")
-    site.write("idle/v.h", OLD)
+def test_a_header_in_a_folder_that_did_not_exist_is_noticed(sandbox):
+    sandbox.write("f.cpp", f"#include <v.h>\n{USES}")
+    sandbox.write("idle/v.h", OLD)
     flags = ["-isystem", "{build}/later", "-idirafter", "{src}/idle"]
-    assert compiled(site, "c++", *flags) == ("local", "old")
-    site.write("../build/later/v.h", NEW)
-    assert compiled(site, "c++", *flags) == ("local", "new")
+    assert compiled(sandbox, "c++", *flags) == ("local", "old")
+    sandbox.write("../build/later/v.h", NEW)
+    assert compiled(sandbox, "c++", *flags) == ("local", "new")
 
 
-def test_a_file_that_was_only_asked_for_is_missed_when_it_goes(site):
-    site.write("f.cpp", asks("__has_include(<extra.h>)"))
-    site.write("first/extra.h", "")
-    assert compiled(site) == ("local", "new")
-    (site.src / "first/extra.h").unlink()
-    assert compiled(site) == ("local", "old")
+def test_a_file_that_was_only_asked_for_is_missed_when_it_goes(sandbox):
+    sandbox.write("f.cpp", asks("__has_include(<extra.h>)"))
+    sandbox.write("first/extra.h", "")
+    assert compiled(sandbox) == ("local", "new")
+    (sandbox.src / "first/extra.h").unlink()
+    assert compiled(sandbox) == ("local", "old")
 
 
 @pytest.mark.parametrize("compiler", COMPILERS)
-def test_a_new_file_that_it_would_not_find_costs_nothing(site, compiler):
-    site.write("f.cpp", f'#include <string>\n#include "v.h"\n{USES}')
-    site.write("last/v.h", OLD)
-    compiled(site, compiler)
+def test_a_new_file_that_it_would_not_find_costs_nothing(sandbox, compiler):
+    sandbox.write("f.cpp", f'#include <string>\n#include "v.h"\n{USES}')
+    sandbox.write("last/v.h", OLD)
+    compiled(sandbox, compiler)
     for name in ("first/other.h", "elsewhere/v.h", "../build/generated/w.h"):
-        site.write(name, NEW)
-    assert compiled(site, compiler) == ("cached", "old")
+        sandbox.write(name, NEW)
+    assert compiled(sandbox, compiler) == ("cached", "old")
 
 
-def test_a_header_that_only_nvccs_host_half_reads_counts(site):
-    site.write("f.cpp", f'#ifndef __CUDA_ARCH__\n#include "v.h"\n{USES}#endif\n')
+def test_a_header_that_only_nvccs_host_half_reads_counts(sandbox):
+    sandbox.write("f.cpp", f'#ifndef __CUDA_ARCH__\n#include "v.h"\n{USES}#endif\n')
     for flags in ([], ["-Xcompiler=-Xpreprocessor,-DANY"], ["-MD"]):
-        site.write("last/v.h", OLD)
-        assert compiled(site, "nvcc", *flags)[1] == "old"
-        site.write("last/v.h", NEW)
-        assert compiled(site, "nvcc", *flags)[1] == "new"
+        sandbox.write("last/v.h", OLD)
+        assert compiled(sandbox, "nvcc", *flags)[1] == "old"
+        sandbox.write("last/v.h", NEW)
+        assert compiled(sandbox, "nvcc", *flags)[1] == "new"
 
 
 @pytest.mark.parametrize(
@@ -137,13 +137,13 @@ def test_a_header_that_only_nvccs_host_half_reads_counts(site):
         ("nvcc", ["--pre-include", "{src}/flags"], "#define WORD {}"),
     ],
 )
-def test_a_file_that_a_flag_names_counts(site, compiler, flags, line):
-    site.write(
+def test_a_file_that_a_flag_names_counts(sandbox, compiler, flags, line):
+    sandbox.write(
         "f.cpp", f'#define T(x) #x\n#define S(x) T(x)\n#define VALUE S(WORD) " value"\n{USES}'
     )
     for value in ("old", "new"):
-        site.write("flags", line.format(value) + "\n")
-        assert compiled(site, compiler, *flags) == ("local", value)
+        sandbox.write("flags", line.format(value) + "\n")
+        assert compiled(sandbox, compiler, *flags) == ("local", value)
 
 
 @pytest.mark.parametrize(
@@ -153,22 +153,22 @@ def test_a_file_that_a_flag_names_counts(site, compiler, flags, line):
         ('.include "../src/data"', '.ascii "{} value"'),
     ],
 )
-def test_a_file_that_the_assembler_reads_counts(site, text, data):
-    site.write("f.cpp", text + "\n")
+def test_a_file_that_the_assembler_reads_counts(sandbox, text, data):
+    sandbox.write("f.cpp", text + "\n")
     for value in ("old", "new"):
-        site.write("data", data.format(value) + "\n")
+        sandbox.write("data", data.format(value) + "\n")
         flags = ["-x", "assembler-with-cpp"] if text.startswith(".") else []
-        assert compiled(site, "c++", *flags) == ("local", value)
+        assert compiled(sandbox, "c++", *flags) == ("local", value)
 
 
-def test_a_copy_of_a_header_that_pragma_once_skipped_counts(site):
-    site.write("f.cpp", f'#include "a/v.h"\n#include "b c/v.h"\n{USES}')
+def test_a_copy_of_a_header_that_pragma_once_skipped_counts(sandbox):
+    sandbox.write("f.cpp", f'#include "a/v.h"\n#include "b c/v.h"\n{USES}')
     for name in ("a/v.h", "b c/v.h"):
-        site.write(name, f"#pragma once\n{OLD}")
-        os.utime(site.src / name, (1, 1))
-    assert [compiled(site) for _ in range(2)] == [("local", "old"), ("cached", "old")]
-    site.write("b c/v.h", f"#undef VALUE\n{NEW}")
-    assert compiled(site) == ("local", "new")
+        sandbox.write(name, f"#pragma once\n{OLD}")
+        os.utime(sandbox.src / name, (1, 1))
+    assert [compiled(sandbox) for _ in range(2)] == [("local", "old"), ("cached", "old")]
+    sandbox.write("b c/v.h", f"#undef VALUE\n{NEW}")
+    assert compiled(sandbox) == ("local", "new")
 
 
 @pytest.mark.parametrize(
@@ -179,60 +179,62 @@ def test_a_copy_of_a_header_that_pragma_once_skipped_counts(site):
         ("nvcc", "-Xcompiler=-fstack-usage", "out.su", "cached"),
     ],
 )
-def test_a_compile_that_writes_another_file_leaves_it_every_time(site, compiler, flag, file, again):
-    site.write("f.cpp", OLD + USES)
+def test_a_compile_that_writes_another_file_leaves_it_every_time(
+    sandbox, compiler, flag, file, again
+):
+    sandbox.write("f.cpp", OLD + USES)
     for kind in ("local", again):
-        assert compiled(site, compiler, "-O2", flag)[0] == kind
-        (site.cwd / file).unlink()
+        assert compiled(sandbox, compiler, "-O2", flag)[0] == kind
+        (sandbox.cwd / file).unlink()
 
 
 @pytest.mark.parametrize(("compiler", "flag"), [("c++", "-MMD"), ("nvcc", "-Xcompiler=-MMD")])
-def test_a_header_that_the_dependency_file_leaves_out_counts(site, compiler, flag):
-    site.write("f.cpp", f"#include <v.h>\n{USES}")
+def test_a_header_that_the_dependency_file_leaves_out_counts(sandbox, compiler, flag):
+    sandbox.write("f.cpp", f"#include <v.h>\n{USES}")
     for text, expected in [(OLD, "local old"), (NEW, "local new"), (OLD, "cached old")]:
-        site.write("system/v.h", text)
-        assert " ".join(compiled(site, compiler, flag, "-isystem", "{src}/system")) == expected
+        sandbox.write("system/v.h", text)
+        assert " ".join(compiled(sandbox, compiler, flag, "-isystem", "{src}/system")) == expected
 
 
-def test_a_link_that_the_compiler_resolved_counts(site):
+def test_a_link_that_the_compiler_resolved_counts(sandbox):
     """The machine's GCC opens a system header by its real path, if that is shorter."""
-    site.write("f.cpp", f"#include <v.h>\n{USES}")
-    wrapper = f'#!/bin/sh\nexec {site.site.program("x86_64-conda-linux-gnu-g++")} "$@" '
-    site.write("g++", wrapper + "-fcanonical-system-headers\n")
-    (site.src / "g++").chmod(0o755)
+    sandbox.write("f.cpp", f"#include <v.h>\n{USES}")
+    wrapper = f'#!/bin/sh\nexec {sandbox.sandbox.program("x86_64-conda-linux-gnu-g++")} "$@" '
+    sandbox.write("g++", wrapper + "-fcanonical-system-headers\n")
+    (sandbox.src / "g++").chmod(0o755)
     for name, text in {"1": OLD, "2": NEW}.items():
-        site.write(f"{name}/v.h", text)
-    link = site.src / f"current{'_' * 200}"
+        sandbox.write(f"{name}/v.h", text)
+    link = sandbox.src / f"current{'_' * 200}"
     for name, expected in [("1", "local old"), ("2", "local new"), ("1", "cached old")]:
         link.unlink(missing_ok=True)
         link.symlink_to(name)
-        assert " ".join(compiled(site, "nvcc", "-ccbin={src}/g++", "-isystem", link)) == expected
+        assert " ".join(compiled(sandbox, "nvcc", "-ccbin={src}/g++", "-isystem", link)) == expected
 
 
-def with_assembler(site, script):
+def with_assembler(sandbox, script):
     """Flags with which GCC runs these lines before its assembler."""
-    real = site.site.program("x86_64-conda-linux-gnu-as")
-    site.write("tools/as", f'#!/bin/sh\n{script} {real} "$@"\n')
-    (site.src / "tools/as").chmod(0o755)
+    real = sandbox.sandbox.program("x86_64-conda-linux-gnu-as")
+    sandbox.write("tools/as", f'#!/bin/sh\n{script} {real} "$@"\n')
+    (sandbox.src / "tools/as").chmod(0o755)
     return "-B{src}/tools"
 
 
 @pytest.mark.parametrize(
     "edit", ["cp ../src/new ../src/last/v.h", "cp ../src/new ../src/first/v.h"]
 )
-def test_a_compile_whose_files_change_meanwhile_is_not_cached(site, edit):
+def test_a_compile_whose_files_change_meanwhile_is_not_cached(sandbox, edit):
     for name, text in {"f.cpp": f"#include <v.h>\n{USES}", "last/v.h": OLD, "new": NEW}.items():
-        site.write(name, text)
-    flag = with_assembler(site, "kill -STOP $$; exec")
+        sandbox.write(name, text)
+    flag = with_assembler(sandbox, "kill -STOP $$; exec")
     with ThreadPoolExecutor() as pool:
         for expected in ("old", "new"):
-            running = pool.submit(compiled, site, "c++", flag)
+            running = pool.submit(compiled, sandbox, "c++", flag)
             assembler = wait_for(lambda one=running: one.done() or stopped_child())
-            assert expected == "new" or site.call(*edit.split()).returncode == 0
+            assert expected == "new" or sandbox.call(*edit.split()).returncode == 0
             assert assembler is not True, "the second compile came from the cache"
             assembler.resume()
             assert running.result() == ("local", expected)
-    assert compiled(site, "c++", flag) == ("cached", "new")
+    assert compiled(sandbox, "c++", flag) == ("cached", "new")
 
 
 def stopped_child():
@@ -247,26 +249,28 @@ def stopped_child():
     ("start", "again"),
     [("exec", "cached"), ("exec env -i", "cached"), ("exec ../src/static", "local")],
 )
-def test_what_cannot_be_observed_is_not_cached(site, start, again):
-    site.write("static.c", "#include <unistd.h>\nint main(int n, char **w) { execv(w[1], w + 1); }")
-    site.make("cc", "-static", "{src}/static.c", output="../src/static")
-    site.write("f.cpp", OLD + USES)
-    flag = with_assembler(site, start)
-    assert [compiled(site, "c++", flag)[0] for _ in range(2)] == ["local", again]
+def test_what_cannot_be_observed_is_not_cached(sandbox, start, again):
+    sandbox.write(
+        "static.c", "#include <unistd.h>\nint main(int n, char **w) { execv(w[1], w + 1); }"
+    )
+    sandbox.make("cc", "-static", "{src}/static.c", output="../src/static")
+    sandbox.write("f.cpp", OLD + USES)
+    flag = with_assembler(sandbox, start)
+    assert [compiled(sandbox, "c++", flag)[0] for _ in range(2)] == ["local", again]
 
 
-def test_a_variable_that_only_a_script_reads_counts(site):
-    site.write("f.cpp", OLD + USES)
-    flag = with_assembler(site, "exec")
-    kinds = [compiled(site, "c++", flag, ANY=value)[0] for value in "aab"]
+def test_a_variable_that_only_a_script_reads_counts(sandbox):
+    sandbox.write("f.cpp", OLD + USES)
+    flag = with_assembler(sandbox, "exec")
+    kinds = [compiled(sandbox, "c++", flag, ANY=value)[0] for value in "aab"]
     assert kinds == ["local", "cached", "local"]
-    assert [compiled(site, "c++", ANY=value)[0] for value in "ab"] == ["local", "cached"]
+    assert [compiled(sandbox, "c++", ANY=value)[0] for value in "ab"] == ["local", "cached"]
 
 
-def test_a_look_up_asks_about_no_more_files_as_others_are_added(site, monkeypatch):
-    site.write("last/v.h", f"#pragma once\n#ifdef PLUGIN\n#include PLUGIN\n#endif\n{OLD}")
-    site.write("f.cpp", f'#include "v.h"\n{USES}')
-    assert [compiled(site)[0] for _ in range(2)] == ["local", "cached"]
+def test_a_look_up_asks_about_no_more_files_as_others_are_added(sandbox, monkeypatch):
+    sandbox.write("last/v.h", f"#pragma once\n#ifdef PLUGIN\n#include PLUGIN\n#endif\n{OLD}")
+    sandbox.write("f.cpp", f'#include "v.h"\n{USES}')
+    assert [compiled(sandbox)[0] for _ in range(2)] == ["local", "cached"]
     asked = []
     for name in ("stat", "lstat", "access", "scandir", "listdir"):
         real = getattr(os, name)
@@ -274,106 +278,109 @@ def test_a_look_up_asks_about_no_more_files_as_others_are_added(site, monkeypatc
 
     def cost():
         asked.clear()
-        assert compiled(site)[0] == "cached"
+        assert compiled(sandbox)[0] == "cached"
         return len(asked)
 
     before = cost()
     for number in range(300):
-        site.write(f"{'last' if number % 2 else 'other'}/{number}/unrelated.h", "")
+        sandbox.write(f"{'last' if number % 2 else 'other'}/{number}/unrelated.h", "")
     assert cost() == before
 
 
-def test_a_header_that_changes_with_its_size_and_time_kept_counts(site):
-    site.write("f.cpp", f'#include "v.h"\n{USES}')
+def test_a_header_that_changes_with_its_size_and_time_kept_counts(sandbox):
+    sandbox.write("f.cpp", f'#include "v.h"\n{USES}')
     for text, expected in [(OLD, "local old"), (NEW, "local new"), (OLD, "cached old")]:
-        site.write("last/v.h", text)
-        os.utime(site.src / "last/v.h", (1, 1))
-        assert " ".join(compiled(site)) == expected
-        assert compiled(site)[0] == "cached"
+        sandbox.write("last/v.h", text)
+        os.utime(sandbox.src / "last/v.h", (1, 1))
+        assert " ".join(compiled(sandbox)) == expected
+        assert compiled(sandbox)[0] == "cached"
 
 
-def test_a_prefix_map_counts(site):
-    site.write("f.cpp", f"#define VALUE __FILE__\n{USES}")
+def test_a_prefix_map_counts(sandbox):
+    sandbox.write("f.cpp", f"#define VALUE __FILE__\n{USES}")
     for value in ("old", "new"):
-        assert compiled(site, "c++", f"-ffile-prefix-map={{src}}={value} value") == ("local", value)
+        assert compiled(sandbox, "c++", f"-ffile-prefix-map={{src}}={value} value") == (
+            "local",
+            value,
+        )
 
 
-def test_a_header_found_through_the_current_folder_can_be_hidden(site):
-    site.write("f.cpp", f'#define NAME "generated/v.h"\n#include NAME\n{USES}')
-    site.write("../build/generated/v.h", OLD)
-    assert compiled(site, "c++", "-I.", "-iquote", "generated") == ("local", "old")
-    site.write("generated/v.h", NEW)
-    assert compiled(site, "c++", "-I.", "-iquote", "generated") == ("local", "new")
+def test_a_header_found_through_the_current_folder_can_be_hidden(sandbox):
+    sandbox.write("f.cpp", f'#define NAME "generated/v.h"\n#include NAME\n{USES}')
+    sandbox.write("../build/generated/v.h", OLD)
+    assert compiled(sandbox, "c++", "-I.", "-iquote", "generated") == ("local", "old")
+    sandbox.write("generated/v.h", NEW)
+    assert compiled(sandbox, "c++", "-I.", "-iquote", "generated") == ("local", "new")
 
 
-def test_a_precompiled_header_counts(site):
-    site.write("f.cpp", f'#include "v.h"\n{USES}')
-    site.write("last/v.h", OLD)
-    assert compiled(site)[1] == "old"
+def test_a_precompiled_header_counts(sandbox):
+    sandbox.write("f.cpp", f'#include "v.h"\n{USES}')
+    sandbox.write("last/v.h", OLD)
+    assert compiled(sandbox)[1] == "old"
     for value, text in (("new", NEW), ("old", OLD)):
-        site.write("made.h", text)
-        site.make("c++", "-x", "c++-header", "{src}/made.h", output="../src/first/v.h.gch")
-        assert compiled(site) == ("local", value)
+        sandbox.write("made.h", text)
+        sandbox.make("c++", "-x", "c++-header", "{src}/made.h", output="../src/first/v.h.gch")
+        assert compiled(sandbox) == ("local", value)
 
 
-def test_flags_from_the_environment_count(site):
-    site.write("f.cpp", asks("defined MORE"))
-    assert compiled(site, "nvcc")[1] == "old"
-    assert compiled(site, "nvcc", NVCC_APPEND_FLAGS="-DMORE")[1] == "new"
-    assert compiled(site, "nvcc", NVVM_FLAGS="-O0")[0] == "local"
+def test_flags_from_the_environment_count(sandbox):
+    sandbox.write("f.cpp", asks("defined MORE"))
+    assert compiled(sandbox, "nvcc")[1] == "old"
+    assert compiled(sandbox, "nvcc", NVCC_APPEND_FLAGS="-DMORE")[1] == "new"
+    assert compiled(sandbox, "nvcc", NVVM_FLAGS="-O0")[0] == "local"
 
 
-def test_what_only_nvccs_host_compiler_reads_counts(site):
-    site.write("f.cpp", OLD + USES)
-    wrapper = f'#!/bin/sh\nexec {site.site.prefix}/bin/x86_64-conda-linux-gnu-g++ {{}} "$@"\n'
+def test_what_only_nvccs_host_compiler_reads_counts(sandbox):
+    sandbox.write("f.cpp", OLD + USES)
+    wrapper = f'#!/bin/sh\nexec {sandbox.sandbox.prefix}/bin/x86_64-conda-linux-gnu-g++ {{}} "$@"\n'
     for file, text, flags in (
         ("flags", "{}", ["-Xcompiler=@{src}/flags"]),
         ("g++", wrapper, ["-ccbin={src}/g++"]),
     ):
         made = set()
         for visibility in ("default", "hidden"):
-            site.write(file, text.format(f"-fvisibility={visibility}"))
-            (site.src / file).chmod(0o755)
-            made.add(site.make(*COMPILERS["nvcc"], *flags, "{src}/f.cpp"))
+            sandbox.write(file, text.format(f"-fvisibility={visibility}"))
+            (sandbox.src / file).chmod(0o755)
+            made.add(sandbox.make(*COMPILERS["nvcc"], *flags, "{src}/f.cpp"))
         assert len(made) == 2
 
 
-def test_the_date_counts_only_for_a_file_that_uses_it(site):
-    site.write("dated.c", 'const char *when = __DATE__ " " __TIME__;\n')
-    site.write("plain.c", "int plain;\n")
+def test_the_date_counts_only_for_a_file_that_uses_it(sandbox):
+    sandbox.write("dated.c", 'const char *when = __DATE__ " " __TIME__;\n')
+    sandbox.write("plain.c", "int plain;\n")
     for epoch, when in (("0", b"Jan  1 1970 00:00:00"), ("61", b"Jan  1 1970 00:01:01")):
-        assert when in site.make("cc", "-c", "{src}/dated.c", SOURCE_DATE_EPOCH=epoch)
-        site.make("cc", "-c", "{src}/plain.c", SOURCE_DATE_EPOCH=epoch)
-    assert [event.kind for event in site.events] == ["local", "local", "local", "cached"]
+        assert when in sandbox.make("cc", "-c", "{src}/dated.c", SOURCE_DATE_EPOCH=epoch)
+        sandbox.make("cc", "-c", "{src}/plain.c", SOURCE_DATE_EPOCH=epoch)
+    assert [event.kind for event in sandbox.events] == ["local", "local", "local", "cached"]
 
 
-def test_any_build_systems_way_of_calling_is_cached(site):
+def test_any_build_systems_way_of_calling_is_cached(sandbox):
     """In the source folder, with no -o and no list of headers, as a Makefile would."""
-    site.write("sub/f.c", "#warning look\nint f;\n")
+    sandbox.write("sub/f.c", "#warning look\nint f;\n")
     for kind in ("local", "cached"):
-        done = site.call("gcc", "-c", "f.c", cwd=site.src / "sub")
-        assert (done.returncode, done.stdout, site.events[-1].kind) == (0, "", kind)
+        done = sandbox.call("gcc", "-c", "f.c", cwd=sandbox.src / "sub")
+        assert (done.returncode, done.stdout, sandbox.events[-1].kind) == (0, "", kind)
         assert done.stderr.startswith("f.c:1:2: warning: #warning look")
-        assert sorted(path.name for path in site.src.glob("sub/*")) == ["f.c", "f.o"]
-        (site.src / "sub/f.o").unlink()
+        assert sorted(path.name for path in sandbox.src.glob("sub/*")) == ["f.c", "f.o"]
+        (sandbox.src / "sub/f.o").unlink()
 
 
-def test_findcudas_way_of_calling_is_cached(site):
-    site.write("k.cu", "__global__ void k() {}\n")
-    folder = site.cwd / "CMakeFiles/k.dir"
+def test_findcudas_way_of_calling_is_cached(sandbox):
+    sandbox.write("k.cu", "__global__ void k() {}\n")
+    folder = sandbox.cwd / "CMakeFiles/k.dir"
     (folder / "objects").mkdir(parents=True)
     for kind in ("local", "cached"):
-        site.call("nvcc", "{src}/k.cu", "-c", "-odir", "objects", cwd=folder)
-        assert site.events[-1].kind == kind
+        sandbox.call("nvcc", "{src}/k.cu", "-c", "-odir", "objects", cwd=folder)
+        assert sandbox.events[-1].kind == kind
         (folder / "objects/k.o").unlink()
 
 
-def test_a_toolchain_that_is_linked_meanwhile_costs_no_hit(site):
+def test_a_toolchain_that_is_linked_meanwhile_costs_no_hit(sandbox):
     """A new hard link changes the ctime of a file, as this does."""
-    header = next(site.site.sysroot.glob("usr/include/stdc-predef.h"))
-    site.write("f.cpp", f"#include <vector>\n{OLD}{USES}")
+    header = next(sandbox.sandbox.sysroot.glob("usr/include/stdc-predef.h"))
+    sandbox.write("f.cpp", f"#include <vector>\n{OLD}{USES}")
     with ThreadPoolExecutor() as pool:
-        first = pool.submit(compiled, site)
+        first = pool.submit(compiled, sandbox)
         while not wait([first], 0.01).done:
             header.chmod(header.stat().st_mode)
-    assert (first.result(), compiled(site)) == (("local", "old"), ("cached", "old"))
+    assert (first.result(), compiled(sandbox)) == (("local", "old"), ("cached", "old"))

@@ -13,7 +13,7 @@ from support.http_server import Server
 from support.projects import NAME, TestProject, package_files
 
 from depbuild.base.files import remove
-from depbuild.package.local_channel import Channel, is_current
+from depbuild.channel.local import Channel, is_current
 from depbuild.recipe.project import RecipeFiles
 
 

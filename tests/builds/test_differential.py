@@ -6,7 +6,7 @@ import random
 import re
 
 import pytest
-from support.sites import TestSite
+from support.sandboxes import TestSandbox
 
 FOLDERS = ("a", "b", "c d")
 HEADERS = ("one.h", "sub/two.h", "asked.h")
@@ -23,14 +23,14 @@ asm(".incbin \\"../src/data\\"");
 """
 
 
-def edit(draw, site):
+def edit(draw, sandbox):
     name, mark = f"{draw.choice(FOLDERS)}/{draw.choice(HEADERS)}", draw.choice("XYZ")
     if (action := draw.random()) < 0.25:
-        site.write(draw.choice(["data", "flags"]), f"-DWORD=MARK_{mark}\n")
+        sandbox.write(draw.choice(["data", "flags"]), f"-DWORD=MARK_{mark}\n")
     elif action < 0.5 and not name.startswith(FOLDERS[-1]):
-        (site.src / name).unlink(missing_ok=True)
+        (sandbox.src / name).unlink(missing_ok=True)
     else:
-        site.write(name, header(name, mark))
+        sandbox.write(name, header(name, mark))
 
 
 def header(name, mark):
@@ -52,11 +52,11 @@ def command(draw, compiler):
     return [compiler, *words, *for_host("-fPIC"), "-c", source, "-o", "out.o"], variables
 
 
-def outcome(site, done):
+def outcome(sandbox, done):
     """nvcc names its module after the source's real path, so only GCC's bytes can be compared."""
-    files = {path.name: path.read_bytes() for path in site.cwd.iterdir()}
+    files = {path.name: path.read_bytes() for path in sandbox.cwd.iterdir()}
     for name in files:
-        (site.cwd / name).unlink()
+        (sandbox.cwd / name).unlink()
     made = files.get("out.o", b"")
     told = sorted(re.findall(rb"MARK_\w+", made)) if "nvcc" in done.args[0] else made
     return done.returncode, sorted(files), told
@@ -76,13 +76,17 @@ def test_drawn_commands_and_edits_give_what_the_plain_compiler_gives(
 ):
     files = {f"{FOLDERS[-1]}/{name}": header(name, "") for name in HEADERS[:2]}
     files |= {"f.c": SOURCE, "f.cu": SOURCE, "data": "", "flags": ""}
-    site = TestSite(tmp_path / "site", locked("13.0"), tmp_path / "cache", files)
+    sandbox = TestSandbox(tmp_path / "sandbox", locked("13.0"), tmp_path / "cache", files)
     draw = random.Random(seed)
     commands = [command(draw, compiler) for _ in range(1 + rounds // 12)]
     for number in range(rounds):
         if number % 3:
-            edit(draw, site)
+            edit(draw, sandbox)
         words, variables = draw.choice(commands)
-        ours = outcome(site, site.call(*words, **variables))
-        assert ours == outcome(site, site.plainly(*words, **variables)), (number, words, variables)
-    assert {event.kind for event in site.events} == {"local", "cached"}
+        ours = outcome(sandbox, sandbox.call(*words, **variables))
+        assert ours == outcome(sandbox, sandbox.plainly(*words, **variables)), (
+            number,
+            words,
+            variables,
+        )
+    assert {event.kind for event in sandbox.events} == {"local", "cached"}

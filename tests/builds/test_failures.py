@@ -1,7 +1,7 @@
 """A build that fails shows why on its first screen, and fails early."""
 
 import pytest
-from support.sites import TestSite
+from support.sandboxes import TestSandbox
 
 from depbuild.base.errors import BuildError
 from depbuild.builders.failure import run_or_explain
@@ -41,19 +41,22 @@ FAILURES = [
 
 
 @pytest.fixture(scope="module")
-def site(tmp_path_factory, locked):
-    return TestSite(tmp_path_factory.mktemp("failures") / "site", locked("13.0"), None, FILES)
+def sandbox(tmp_path_factory, locked):
+    return TestSandbox(tmp_path_factory.mktemp("failures") / "sandbox", locked("13.0"), None, FILES)
 
 
 @pytest.mark.parametrize("runner", ["ninja", "make"])
 @pytest.mark.parametrize(("command", "cause", "advice"), FAILURES, ids=lambda text: text[:24])
-def test_the_cause_is_shown(site, runner, command, cause, advice):
+def test_the_cause_is_shown(sandbox, runner, command, cause, advice):
     rules = f"rule r\n  command = {NOISE}{command}\nbuild out: r\n"
-    site.write("build.ninja", rules)
-    site.write("Makefile", f"out:\n\t@{NOISE}{command}\n")
-    log, program = site.cwd / "log", site.site.program("ninja") if runner == "ninja" else runner
+    sandbox.write("build.ninja", rules)
+    sandbox.write("Makefile", f"out:\n\t@{NOISE}{command}\n")
+    log, program = (
+        sandbox.cwd / "log",
+        sandbox.sandbox.program("ninja") if runner == "ninja" else runner,
+    )
     with pytest.raises(BuildError) as failed:
-        run_or_explain("compiling", [program], log=log, cwd=site.src, env=site.env)
+        run_or_explain("compiling", [program], log=log, cwd=sandbox.src, env=sandbox.env)
     *shown, last = str(failed.value).splitlines()
     assert shown[0].startswith("compiling failed") and "memory" not in shown[0]
     assert len(shown) <= 20

@@ -18,7 +18,7 @@ from support.projects import NAME, finish, outcome, wait_for
 
 from depbuild.base import settings
 from depbuild.base.process import WORK_MARKER
-from depbuild.launcher.events import read_events
+from depbuild.compiler.events import read_events
 
 STEPS = ["fetch", "patch", "toolchain", "compile", "verify", "package", "test", "channel"]
 # Seconds of work for cicc, so that a test can catch it running.

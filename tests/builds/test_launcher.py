@@ -7,7 +7,7 @@ import subprocess
 import time
 
 import pytest
-from support.sites import TestSite, gencode, steps_in
+from support.sandboxes import TestSandbox, gencode, steps_in
 
 KERNELS = """\
 #include "chosen.cuh"
@@ -30,32 +30,36 @@ FILES = {"k.cu": KERNELS, "chosen.cuh": CHOSEN, "only hopper.cuh": "#define VALU
 
 
 @pytest.fixture
-def site(tmp_path, locked):
-    return TestSite(tmp_path / "site", locked("13.0"), tmp_path / "cache", FILES, objects=False)
+def sandbox(tmp_path, locked):
+    return TestSandbox(
+        tmp_path / "sandbox", locked("13.0"), tmp_path / "cache", FILES, objects=False
+    )
 
 
-def compile_kernels(site, *flags, **variables):
+def compile_kernels(sandbox, *flags, **variables):
     """The object, and how many steps came from the cache."""
-    made = site.make("nvcc", *flags, "-c", "{src}/k.cu", **variables)
-    return made, site.events[-1].steps_reused
+    made = sandbox.make("nvcc", *flags, "-c", "{src}/k.cu", **variables)
+    return made, sandbox.events[-1].steps_reused
 
 
-def machine_code(site, name):
-    listing = site.call("cuobjdump", "-sass", name).stdout
+def machine_code(sandbox, name):
+    listing = sandbox.call("cuobjdump", "-sass", name).stdout
     return re.findall(r"arch = sm_\w+|/\* 0x[0-9a-f]{16} \*/", listing)
 
 
 @pytest.mark.parametrize("cuda", ["12.6", "13.0"])
 def test_machine_code_equals_plain_nvccs(tmp_path, locked, cuda):
-    site = TestSite(tmp_path / "site", locked(cuda), tmp_path / "cache", FILES, objects=False)
+    sandbox = TestSandbox(
+        tmp_path / "sandbox", locked(cuda), tmp_path / "cache", FILES, objects=False
+    )
     flags = [*gencode(80, 90), "--generate-code=arch=compute_80,code=sm_86", "-O3"]
-    plain = [site.site.program("nvcc"), "-ccbin=../toolchain/bin/x86_64-conda-linux-gnu-g++"]
-    subprocess.run([*plain, *flags, "-c", "../src/k.cu"], cwd=site.cwd, check=True)
-    expected = machine_code(site, "k.o")
+    plain = [sandbox.sandbox.program("nvcc"), "-ccbin=../toolchain/bin/x86_64-conda-linux-gnu-g++"]
+    subprocess.run([*plain, *flags, "-c", "../src/k.cu"], cwd=sandbox.cwd, check=True)
+    expected = machine_code(sandbox, "k.o")
     assert len(expected) > 100
     for reused in (0, 5):  # two runs of cicc serve three of ptxas
-        assert compile_kernels(site, *flags)[1] == reused
-        assert machine_code(site, "out.o") == expected
+        assert compile_kernels(sandbox, *flags)[1] == reused
+        assert machine_code(sandbox, "out.o") == expected
 
 
 HOST = """\
@@ -104,176 +108,183 @@ def test_bytes_do_not_depend_on_the_folder_the_cache_or_the_clock(tmp_path, lock
     places = {"a": tmp_path / "cache", "b=<é> x/deeper": None, "cached": tmp_path / "cache"}
     results = []
     for number, (name, cache) in enumerate(places.items()):
-        site = TestSite(tmp_path / name, locked(cuda), cache, files)
+        sandbox = TestSandbox(tmp_path / name, locked(cuda), cache, files)
         for unity, included in (("unity.cpp", "host.cpp"), ("unity.cu", "k.cu")):
-            (site.cwd / unity).write_text(f'#include "{site.src / included}"\n')
-        for path in site.src.iterdir():
+            (sandbox.cwd / unity).write_text(f'#include "{sandbox.src / included}"\n')
+        for path in sandbox.src.iterdir():
             os.utime(path, (time.time() - 100 * number,) * 2)
         made = []
         for command in COMMANDS[case]:
-            made.append(site.make(*command, output="made"))
-            (site.cwd / "made").rename(site.cwd / "earlier.o")
-        made += [path.read_bytes() for path in sorted(site.cwd.glob("*.dwo"))]
+            made.append(sandbox.make(*command, output="made"))
+            (sandbox.cwd / "made").rename(sandbox.cwd / "earlier.o")
+        made += [path.read_bytes() for path in sorted(sandbox.cwd.glob("*.dwo"))]
         assert not any(os.fsencode(tmp_path) in content for content in made)
-        assert {event.kind for event in site.events} <= {"local", "cached"}
+        assert {event.kind for event in sandbox.events} <= {"local", "cached"}
         results.append(made)
     assert results[0] == results[1] == results[2]
 
 
-def test_a_target_from_another_list_gives_the_same_debug_information(site, tmp_path, locked):
-    compile_kernels(site, "-g", *gencode(90))
-    clean = TestSite(tmp_path / "clean", locked("13.0"), None, FILES)
+def test_a_target_from_another_list_gives_the_same_debug_information(sandbox, tmp_path, locked):
+    compile_kernels(sandbox, "-g", *gencode(90))
+    clean = TestSandbox(tmp_path / "clean", locked("13.0"), None, FILES)
     flags = ["-g", *gencode(80, 90)]
-    assert compile_kernels(site, *flags) == (compile_kernels(clean, *flags)[0], 2)
+    assert compile_kernels(sandbox, *flags) == (compile_kernels(clean, *flags)[0], 2)
 
 
 @pytest.mark.parametrize("more", [[], ["-rdc=true"]])
-def test_a_new_target_only_assembles_the_host_half(site, tmp_path, more):
+def test_a_new_target_only_assembles_the_host_half(sandbox, tmp_path, more):
     def host_halves():
         names = [name for files in steps_in(tmp_path / "cache") for name in files]
         return sum(name.endswith((".cudafe1.cpp", "-assembly")) for name in names)
 
-    compile_kernels(site, *more, *gencode(80))
-    made, _ = compile_kernels(site, *more, *gencode(80, 90))
+    compile_kernels(sandbox, *more, *gencode(80))
+    made, _ = compile_kernels(sandbox, *more, *gencode(80, 90))
     assert host_halves() == 2
     # -g0 changes nothing in the object, but has the host compiler run in one piece.
-    assert compile_kernels(site, *more, *gencode(80, 90), "-Xcompiler=-g0")[0] == made
+    assert compile_kernels(sandbox, *more, *gencode(80, 90), "-Xcompiler=-g0")[0] == made
     assert host_halves() == 2
-    compile_kernels(site, *more, *gencode(80, 90), "-Xcompiler=-O2")
+    compile_kernels(sandbox, *more, *gencode(80, 90), "-Xcompiler=-O2")
     assert host_halves() > 2
 
 
-def test_the_key_covers_headers_flags_and_tools(site, tmp_path, locked):
+def test_the_key_covers_headers_flags_and_tools(sandbox, tmp_path, locked):
     both = gencode(80, 90)
-    compile_kernels(site, *both)
-    site.write("only hopper.cuh", "#define VALUE 7\n")
-    assert compile_kernels(site, *both)[1] == 2  # 8.0 does not read it
-    assert compile_kernels(site, *gencode(80), "-Xptxas", "-O1")[1] == 1  # the PTX is the same
-    assert compile_kernels(site, *gencode(80), "--use_fast_math")[1] == 0
-    other = TestSite(tmp_path / "other", locked("13.0"), tmp_path / "cache", FILES, identity="two")
+    compile_kernels(sandbox, *both)
+    sandbox.write("only hopper.cuh", "#define VALUE 7\n")
+    assert compile_kernels(sandbox, *both)[1] == 2  # 8.0 does not read it
+    assert compile_kernels(sandbox, *gencode(80), "-Xptxas", "-O1")[1] == 1  # the PTX is the same
+    assert compile_kernels(sandbox, *gencode(80), "--use_fast_math")[1] == 0
+    other = TestSandbox(
+        tmp_path / "other", locked("13.0"), tmp_path / "cache", FILES, identity="two"
+    )
     assert compile_kernels(other, *gencode(80))[1] == 0
 
 
-def test_code_that_reads_the_list_of_targets_is_not_reused_for_another(site):
-    site.write(
+def test_code_that_reads_the_list_of_targets_is_not_reused_for_another(sandbox):
+    sandbox.write(
         "k.cu", "__global__ void k(int* x) { int a[] = {__CUDA_ARCH_LIST__}; *x = sizeof a; }"
     )
-    compile_kernels(site, *gencode(80))
-    assert compile_kernels(site, *gencode(80, 90))[1] == 0
+    compile_kernels(sandbox, *gencode(80))
+    assert compile_kernels(sandbox, *gencode(80, 90))[1] == 0
 
 
-def test_the_dependency_file_lists_what_any_target_read(site):
-    compile_kernels(site, *gencode(80, 90), "-MD", "-MT", "k.o", "-MF", "k.d")
-    target, _, listed = (site.cwd / "k.d").read_text().partition(":")
+def test_the_dependency_file_lists_what_any_target_read(sandbox):
+    compile_kernels(sandbox, *gencode(80, 90), "-MD", "-MT", "k.o", "-MF", "k.d")
+    target, _, listed = (sandbox.cwd / "k.d").read_text().partition(":")
     lines = [line.strip(" \\") for line in listed.splitlines()]
     assert target == "k.o"
     assert {"../src/k.cu", "../src/chosen.cuh", "../src/only\\ hopper.cuh"} <= set(lines)
     assert not [line for line in lines if line.startswith("/")]
 
 
-def test_warnings_come_through_from_the_cache_too_and_errors_are_not_kept(site, tmp_path):
+def test_warnings_come_through_from_the_cache_too_and_errors_are_not_kept(sandbox, tmp_path):
     command = ["nvcc", *gencode(80), "-Xptxas", "-v", "-c", "{src}/k.cu"]
-    site.write("k.cu", "__global__ void k() { int unused; }\n")
-    first, again = (site.call(*command) for _ in range(2))
+    sandbox.write("k.cu", "__global__ void k() { int unused; }\n")
+    first, again = (sandbox.call(*command) for _ in range(2))
     assert 'variable "unused" was declared but never referenced' in first.stderr
     assert "ptxas info" in first.stderr
     assert "search starts here" not in first.stderr
-    assert (again.returncode, again.stderr, site.events[-1].steps_reused) == (0, first.stderr, 2)
+    assert (again.returncode, again.stderr, sandbox.events[-1].steps_reused) == (0, first.stderr, 2)
 
     entries = sorted(tmp_path.glob("cache/**/*"))
-    site.write("k.cu", "__global__ void k() { missing(); }\n")
-    failed = site.call(*command)
+    sandbox.write("k.cu", "__global__ void k() { missing(); }\n")
+    failed = sandbox.call(*command)
     assert failed.returncode != 0
     assert 'k.cu(1): error: identifier "missing" is undefined' in failed.stderr
     assert sorted(tmp_path.glob("cache/**/*")) == entries
-    assert not list(site.cwd.glob("*.steps"))
+    assert not list(sandbox.cwd.glob("*.steps"))
 
 
-def test_a_damaged_entry_is_compiled_and_stored_again(site, tmp_path):
-    good, _ = compile_kernels(site, *gencode(80))
+def test_a_damaged_entry_is_compiled_and_stored_again(sandbox, tmp_path):
+    good, _ = compile_kernels(sandbox, *gencode(80))
     one, other, *rest = (path for path in tmp_path.glob("cache/**/*") if path.is_file())
     other.write_bytes(one.read_bytes())  # whole, but another's
     one.write_bytes(one.read_bytes()[:-9])
     for path in rest:
         path.write_bytes(b"")
-    assert compile_kernels(site, *gencode(80)) == (good, 0)
-    assert compile_kernels(site, *gencode(80)) == (good, 2)
+    assert compile_kernels(sandbox, *gencode(80)) == (good, 0)
+    assert compile_kernels(sandbox, *gencode(80)) == (good, 2)
 
 
-def test_what_it_does_not_understand_goes_to_nvcc_and_is_noted(site, tmp_path):
-    compile_kernels(site, *gencode(80), "--time=times.csv")
-    assert "cicc" in (site.cwd / "times.csv").read_text()
-    assert site.events[-1].kind == "not-reproducible"
-    compile_kernels(site, *gencode(80), "--keep")
-    assert (site.cwd / "k.ptx").exists()
+def test_what_it_does_not_understand_goes_to_nvcc_and_is_noted(sandbox, tmp_path):
+    compile_kernels(sandbox, *gencode(80), "--time=times.csv")
+    assert "cicc" in (sandbox.cwd / "times.csv").read_text()
+    assert sandbox.events[-1].kind == "not-reproducible"
+    compile_kernels(sandbox, *gencode(80), "--keep")
+    assert (sandbox.cwd / "k.ptx").exists()
     assert not steps_in(tmp_path / "cache")
-    refused = site.call("nvcc", "--no-such-option", "-c", "{src}/k.cu")
+    refused = sandbox.call("nvcc", "--no-such-option", "-c", "{src}/k.cu")
     assert refused.returncode != 0
     assert "nvcc fatal" in refused.stderr
 
 
-def test_a_define_stays_text(site):
-    site.write("k.cu", "const char* text = TEXT;\n__global__ void k() {}\n")
-    made, _ = compile_kernels(site, *gencode(80), "-DTEXT=\"a  b;'c' * {src}\"")
-    assert f"a  b;'c' * {site.src}".encode() in made
-    site.write("f.c", "#include <chosen.cuh>\nconst char* text = TEXT;\n")
-    made = site.make("cc", '-Wp,-I{src},-DTEXT="{src}"', "-MD", "-c", "{src}/f.c")
-    assert os.fsencode(site.src) in made
-    assert " ../src/chosen.cuh" in (site.cwd / "out.d").read_text()
+def test_a_define_stays_text(sandbox):
+    sandbox.write("k.cu", "const char* text = TEXT;\n__global__ void k() {}\n")
+    made, _ = compile_kernels(sandbox, *gencode(80), "-DTEXT=\"a  b;'c' * {src}\"")
+    assert f"a  b;'c' * {sandbox.src}".encode() in made
+    sandbox.write("f.c", "#include <chosen.cuh>\nconst char* text = TEXT;\n")
+    made = sandbox.make("cc", '-Wp,-I{src},-DTEXT="{src}"', "-MD", "-c", "{src}/f.c")
+    assert os.fsencode(sandbox.src) in made
+    assert " ../src/chosen.cuh" in (sandbox.cwd / "out.d").read_text()
 
 
-def test_nvcc_is_replayed_however_it_is_told_its_output(site):
+def test_nvcc_is_replayed_however_it_is_told_its_output(sandbox):
     for words in (["-ptx"], ["-shared", "-Xcompiler=-fPIC", "-o", "{build}/libk.so"]):
-        assert site.call("nvcc", "{src}/k.cu", *words).returncode == 0
-    assert [event.kind for event in site.events] == ["local", "local"]
-    assert sorted(path.name for path in site.cwd.iterdir()) == ["k.ptx", "libk.so"]
+        assert sandbox.call("nvcc", "{src}/k.cu", *words).returncode == 0
+    assert [event.kind for event in sandbox.events] == ["local", "local"]
+    assert sorted(path.name for path in sandbox.cwd.iterdir()) == ["k.ptx", "libk.so"]
 
 
-def test_a_step_that_removes_a_file_is_replayed_too(site):
-    site.make("cc", "-c", "-x", "c", "/dev/null", output="old.o")
-    site.call("ar", "rc", "lib a.a", "old.o")
-    site.make("nvcc", "-lib", "{src}/k.cu", output="lib a.a")
-    assert site.call("ar", "t", "lib a.a").stdout == "k.o\n"
+def test_a_step_that_removes_a_file_is_replayed_too(sandbox):
+    sandbox.make("cc", "-c", "-x", "c", "/dev/null", output="old.o")
+    sandbox.call("ar", "rc", "lib a.a", "old.o")
+    sandbox.make("nvcc", "-lib", "{src}/k.cu", output="lib a.a")
+    assert sandbox.call("ar", "t", "lib a.a").stdout == "k.o\n"
 
 
 @pytest.mark.parametrize("flags", ['-DTEXT="a  b"', '-O1\t-DTEXT="a\\"b\\\\n"', '-DTEXT=\\"a\\"'])
-def test_nvccs_variables_are_read_as_nvcc_reads_them(site, flags):
-    site.write("k.cu", "text TEXT\n")
+def test_nvccs_variables_are_read_as_nvcc_reads_them(sandbox, flags):
+    sandbox.write("k.cu", "text TEXT\n")
     words, variables = ["-E", "{src}/k.cu"], {"NVCC_APPEND_FLAGS": flags}
-    ours, plain = site.call("nvcc", *words, **variables), site.plainly("nvcc", *words, **variables)
+    ours, plain = (
+        sandbox.call("nvcc", *words, **variables),
+        sandbox.plainly("nvcc", *words, **variables),
+    )
     assert (ours.returncode, ours.stdout[-20:]) == (plain.returncode, plain.stdout[-20:])
     assert ours.stderr == plain.stderr
 
 
-def test_nvccs_variable_for_the_host_compiler_is_obeyed(site):
-    real = f"{site.site.prefix}/bin/x86_64-conda-linux-gnu-g++"
-    site.write("g++", f'#!/bin/sh\nexec {real} -DTEXT=\\"wrapped\\" "$@"\n')
-    (site.src / "g++").chmod(0o755)
-    site.write("k.cu", "const char *text = TEXT;\n")
-    assert b"wrapped" in compile_kernels(site, NVCC_CCBIN=str(site.src / "g++"))[0]
+def test_nvccs_variable_for_the_host_compiler_is_obeyed(sandbox):
+    real = f"{sandbox.sandbox.prefix}/bin/x86_64-conda-linux-gnu-g++"
+    sandbox.write("g++", f'#!/bin/sh\nexec {real} -DTEXT=\\"wrapped\\" "$@"\n')
+    (sandbox.src / "g++").chmod(0o755)
+    sandbox.write("k.cu", "const char *text = TEXT;\n")
+    assert b"wrapped" in compile_kernels(sandbox, NVCC_CCBIN=str(sandbox.src / "g++"))[0]
 
 
-def test_a_cubin_that_lost_its_last_block_fails_and_is_not_cached(site, tmp_path):
+def test_a_cubin_that_lost_its_last_block_fails_and_is_not_cached(sandbox, tmp_path):
     """ptxas does not notice. A limit on a file's size stands in for a full disk."""
     kernel = "__global__ void k{0}(float *x) {{ x[threadIdx.x] = x[{0}]; }}\n"
-    site.write("k.cu", "".join(map(kernel.format, range(100))))
-    assert site.plainly("nvcc", "-ptx", "{src}/k.cu").returncode == 0
-    assert site.plainly("nvcc", "-fatbin", "-keep", "k.ptx").returncode == 0
-    (cubin,) = (path.read_bytes() for path in site.cwd.glob("*.cubin"))
+    sandbox.write("k.cu", "".join(map(kernel.format, range(100))))
+    assert sandbox.plainly("nvcc", "-ptx", "{src}/k.cu").returncode == 0
+    assert sandbox.plainly("nvcc", "-fatbin", "-keep", "k.ptx").returncode == 0
+    (cubin,) = (path.read_bytes() for path in sandbox.cwd.glob("*.cubin"))
     limit = f"trap '' XFSZ; ulimit -f {(len(cubin) - 1) // 4096 * 8}"
-    real, kit = site.site.program("ptxas"), site.cwd / "kit"
+    real, kit = sandbox.sandbox.program("ptxas"), sandbox.cwd / "kit"
     kit.mkdir()
     for name in ("nvcc", "fatbinary"):  # nvcc looks for its tools beside itself
-        shutil.copy(site.site.program(name), kit)
+        shutil.copy(sandbox.sandbox.program(name), kit)
     (kit / "nvcc.profile").write_text(f"PATH += {kit}:\n")
     (kit / "ptxas").write_text(f'#!/bin/sh\n{limit}; exec {real} "$@"\n')
     (kit / "ptxas").chmod(0o755)
-    cut_short = site.call(kit / "ptxas", "-arch=sm_75", "k.ptx", "-o", "short")
-    assert (cut_short.returncode, (site.cwd / "short").read_bytes() != cubin) == (0, True)
+    cut_short = sandbox.call(kit / "ptxas", "-arch=sm_75", "k.ptx", "-o", "short")
+    assert (cut_short.returncode, (sandbox.cwd / "short").read_bytes() != cubin) == (0, True)
 
-    script = site.site.gpu_compiler
-    script.write_text(script.read_text().replace(str(site.site.program("nvcc")), str(kit / "nvcc")))
-    failed = site.call("nvcc", "-fatbin", "k.ptx", "-o", "out")
+    script = sandbox.sandbox.gpu_compiler
+    script.write_text(
+        script.read_text().replace(str(sandbox.sandbox.program("nvcc")), str(kit / "nvcc"))
+    )
+    failed = sandbox.call("nvcc", "-fatbin", "k.ptx", "-o", "out")
     assert failed.returncode
     assert re.search(r"ptxas: \S+\.cubin: File too large", failed.stderr)
     assert not steps_in(tmp_path / "cache")

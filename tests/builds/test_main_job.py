@@ -19,7 +19,7 @@ from support.projects import (
     system_lock,
 )
 
-from depbuild.toolchain import conda
+from depbuild.conda import installer
 
 ALL_STEPS = ["fetch", "patch", "toolchain", "compile", "verify", "package", "test", "channel"]
 
@@ -276,7 +276,7 @@ install(FILES "${CMAKE_BINARY_DIR}/where.txt" DESTINATION share)
     modes = {row["_path"]: row["file_mode"] for row in rows if "prefix_placeholder" in row}
     assert modes == {"bin/where": "binary", "share/where.txt": "text"}
     prefix = tmp_path / "installed here"
-    conda.install([project.root / built["artifacts"][0]], prefix)
+    installer.install([project.root / built["artifacts"][0]], prefix)
     assert (prefix / "share/where.txt").read_text() == f"{prefix}/share"
     assert subprocess.check_output([prefix / "bin/where"], text=True) == f"{prefix}/share\n"
 

@@ -174,10 +174,10 @@ def test_a_bad_download_leaves_nothing(here, body, status):
     ],
 )
 def test_the_version_is_found_and_templated(path, version, at_9_8):
-    site = "https://v1.2.example.org/"
-    assert version_in(site + path) == version
-    template = templated(site + path, version)
-    assert (fill(template, version), fill(template, "9.8")) == (site + path, site + at_9_8)
+    sandbox = "https://v1.2.example.org/"
+    assert version_in(sandbox + path) == version
+    template = templated(sandbox + path, version)
+    assert (fill(template, version), fill(template, "9.8")) == (sandbox + path, sandbox + at_9_8)
 
 
 @pytest.mark.slow

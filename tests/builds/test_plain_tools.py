@@ -12,13 +12,14 @@ from depbuild.base import settings
 from depbuild.base.errors import BuildError
 from depbuild.base.tree import entry_for, scan
 from depbuild.builders import cmake, cmake_probes
+from depbuild.compiler.launcher.scripts import make_with_launcher
 from depbuild.patching.patched_source import PatchedSource
-from depbuild.toolchain.model import Supply, SystemCompilers, Toolchain
-from depbuild.toolchain.site import Site
+from depbuild.sandbox.folder import Sandbox
+from depbuild.toolchain.model import PackageSources, SystemCompilers, Toolchain
 
 
 class Configures:
-    """Each is in a new site, and all share a store that starts empty."""
+    """Each is in a new sandbox, and all share a store that starts empty."""
 
     def __init__(self, folder, toolchain):
         self.folder, self.toolchain, self.store = folder, toolchain, folder / "store"
@@ -26,33 +27,35 @@ class Configures:
         self.probes = []  # those that a compiler really ran in the last configure
 
     def __call__(self, text="project(p C)", files=(), defines=(), env=()):
-        """All that CMake found out and wrote, with the site's path taken out."""
+        """All that CMake found out and wrote, with the sandbox's path taken out."""
         self.count += 1
-        site = Site(self.folder / ("s" * self.count), self.toolchain, 10**9)
-        site.make_anew(Supply())
+        sandbox = Sandbox(self.folder / ("s" * self.count), self.toolchain, 10**9)
+        make_with_launcher(sandbox, PackageSources())
         files = {"CMakeLists.txt": f"cmake_minimum_required(VERSION 3.25)\n{text}\n", **dict(files)}
         for name, content in files.items():
-            (site.src / name).parent.mkdir(parents=True, exist_ok=True)
-            (site.src / name).write_text(content)
-        (calls := site.tmp / "calls").touch()
-        for compiler in (site.cc, site.cxx, site.cmake_compiler):
-            real = compiler.rename(site.tmp / compiler.name)
+            (sandbox.src / name).parent.mkdir(parents=True, exist_ok=True)
+            (sandbox.src / name).write_text(content)
+        (calls := sandbox.tmp / "calls").touch()
+        for compiler in (sandbox.cc, sandbox.cxx, sandbox.cmake_compiler):
+            real = compiler.rename(sandbox.tmp / compiler.name)
             compiler.write_text(f'#!/bin/sh\necho "$*" >> {calls}\nexec {real} "$@"\n')
             compiler.chmod(0o755)
-        env = {name: value.format(site=site) for name, value in dict(env).items()}
+        env = {name: value.format(sandbox=sandbox) for name, value in dict(env).items()}
         cmake.configure_project(
-            site,
-            site.src,
+            sandbox,
+            sandbox.src,
             {"CMAKE_CUDA_ARCHITECTURES": "80", **dict(defines)},
-            env=site.environment() | env,
-            log=site.tmp / "log",
+            env=sandbox.environment() | env,
+            log=sandbox.tmp / "log",
             chosen=env,
         )
         lines = calls.read_text().splitlines()
         self.probes = [line for line in lines if "CompilerId." in line or "CompilerABI." in line]
         patterns = ("CMakeCache.txt", "**/*.ninja", "CMakeFiles/*/CMake*.cmake")
-        written = [path for pattern in patterns for path in site.build.glob(pattern)]
-        return {path.name: path.read_text().replace(str(site.root), "SITE") for path in written}
+        written = [path for pattern in patterns for path in sandbox.build.glob(pattern)]
+        return {
+            path.name: path.read_text().replace(str(sandbox.root), "SANDBOX") for path in written
+        }
 
     def plainly(self, **project):
         with pytest.MonkeyPatch.context() as patch:
@@ -63,7 +66,7 @@ class Configures:
 @pytest.fixture
 def configure(tmp_path, locked, monkeypatch):
     configures = Configures(tmp_path, Toolchain(locked("13.0"), settings.host_platform(), "one"))
-    monkeypatch.setattr(cmake_probes, "store_of", lambda site: configures.store)
+    monkeypatch.setattr(cmake_probes, "store_of", lambda sandbox: configures.store)
     return configures
 
 
@@ -80,7 +83,7 @@ LATER = "project(p NONE)\n{}\nenable_language(C)"
 USUAL = {
     "toolchain file": with_file("CMAKE_TOOLCHAIN_FILE", STATIC),
     "flags before enable_language": {"text": LATER.format("set(CMAKE_C_FLAGS -std=c99)")},
-    "variable of the compiler": {"env": {"LIBRARY_PATH": "{site.bin}"}},
+    "variable of the compiler": {"env": {"LIBRARY_PATH": "{sandbox.bin}"}},
 }
 FURTHER = {
     "relative toolchain file": {
@@ -89,7 +92,7 @@ FURTHER = {
     },
     "toolchain file in the environment": {
         "files": {"own.cmake": STATIC},
-        "env": {"CMAKE_TOOLCHAIN_FILE": "{site.src}/own.cmake"},
+        "env": {"CMAKE_TOOLCHAIN_FILE": "{sandbox.src}/own.cmake"},
     },
     "another system": with_file("CMAKE_TOOLCHAIN_FILE", "set(CMAKE_SYSTEM_NAME Generic)"),
     "initial flags": before_project("set(CMAKE_C_FLAGS_INIT -static-libgcc)"),
@@ -138,7 +141,7 @@ def test_probes_are_replayed_for_another_project_and_most_for_other_targets(conf
     "project",
     [
         before_project('set(CMAKE_C_FLAGS "-include ${CMAKE_SOURCE_DIR}/own.h")'),
-        {"env": {"CFLAGS": "-include own.h", "CPATH": "{site.src}"}},
+        {"env": {"CFLAGS": "-include own.h", "CPATH": "{sandbox.src}"}},
     ],
     ids=["flag", "variable"],
 )

@@ -18,10 +18,10 @@ from support.projects import TestProject, finish
 from support.s3 import KEY, SECRET, s3_server
 
 from depbuild.base import settings
-from depbuild.package.local_channel import Channel, is_current
-from depbuild.publishing.destination import destination_at
+from depbuild.channel.destination import destination_at
+from depbuild.channel.local import Channel, is_current
+from depbuild.conda import installer
 from depbuild.recipe.project import RecipeFiles
-from depbuild.toolchain import conda
 from depbuild.toolchain.environment import Environment
 
 INDEX = "linux-64/repodata.json"
@@ -29,7 +29,7 @@ INDEX = "linux-64/repodata.json"
 
 @pytest.fixture(scope="module")
 def s3(tmp_path_factory):
-    prefix = Environment(conda.solve(["minio-server"], settings.host_platform())).ensure()
+    prefix = Environment(installer.solve(["minio-server"], settings.host_platform())).ensure()
     with s3_server(prefix / "bin/minio", tmp_path_factory.mktemp("s3")) as variables:
         yield variables
 

@@ -4,7 +4,7 @@ import json
 import re
 
 import pytest
-from support.sites import TestSite, gencode, steps_in
+from support.sandboxes import TestSandbox, gencode, steps_in
 
 SHARING = {"DEPBUILD_SHARE_PTX": "compute_75,compute_80,compute_90 compute_100,compute_120"}
 ARCH = "#ifdef __CUDA_ARCH__\n#define ARCH __CUDA_ARCH__\n#else\n#define ARCH 0\n#endif"
@@ -32,16 +32,16 @@ def cicc_runs(cache, optimised=True):
     return sorted(re.search(rb"\.target sm_(\w+)", text)[1].decode() for text in texts)
 
 
-def code_in(site, name):
+def code_in(sandbox, name):
     """For each target, its instructions; and the targets of any PTX."""
-    listing = site.call("cuobjdump", "-sass", "-ptx", name).stdout
+    listing = sandbox.call("cuobjdump", "-sass", "-ptx", name).stdout
     assert re.search(r"/\* 0x[0-9a-f]{16} \*/", listing)
     return re.findall(r"arch = sm_\w+|\.target \w+|/\* 0x[0-9a-f]{16} \*/", listing)
 
 
-def plain_code(site, *flags):
-    assert site.plainly("nvcc", *flags, "-c", "../src/k.cu").returncode == 0
-    return code_in(site, "k.o")
+def plain_code(sandbox, *flags):
+    assert sandbox.plainly("nvcc", *flags, "-c", "../src/k.cu").returncode == 0
+    return code_in(sandbox, "k.o")
 
 
 # The text, its targets, and those of them that must get a run of cicc.
@@ -101,11 +101,11 @@ SLOW = ("through a header", "through CUDA's macro", "by CUDA's own operator")
 def test_a_file_that_tells_targets_apart_gets_plain_nvccs_code(tmp_path, locked, case):
     text, targets, own = DIFFERING[case]
     files = {"k.cu": text, "tile.cuh": TILE}
-    site = TestSite(tmp_path / "site", locked("13.0"), tmp_path / "cache", files)
+    sandbox = TestSandbox(tmp_path / "sandbox", locked("13.0"), tmp_path / "cache", files)
     flags = gencode(*targets.split())
-    site.make("nvcc", *flags, "-c", "{src}/k.cu", **SHARING)
+    sandbox.make("nvcc", *flags, "-c", "{src}/k.cu", **SHARING)
     assert cicc_runs(tmp_path / "cache") == sorted(own.split())
-    assert code_in(site, "out.o") == plain_code(site, *flags)
+    assert code_in(sandbox, "out.o") == plain_code(sandbox, *flags)
 
 
 @pytest.mark.parametrize(
@@ -122,35 +122,37 @@ def test_any_other_file_runs_cicc_once_for_a_group(tmp_path, locked, cuda, targe
     text = (
         choosing("__CUDA_ARCH__ >= 700", before) + "__device__ void f(int *n) { atomicAdd(n, 1); }"
     )
-    site = TestSite(tmp_path / "site", locked(cuda), tmp_path / "cache", {"k.cu": text})
+    sandbox = TestSandbox(tmp_path / "sandbox", locked(cuda), tmp_path / "cache", {"k.cu": text})
     flags = [*gencode(*targets.split()), "-gencode=arch=compute_90,code=compute_90", *more]
-    site.make("nvcc", *flags, "-c", "{src}/k.cu", **SHARING)
+    sandbox.make("nvcc", *flags, "-c", "{src}/k.cu", **SHARING)
     assert cicc_runs(tmp_path / "cache") == own.split()
-    assert code_in(site, "out.o") == plain_code(site, *flags)
+    assert code_in(sandbox, "out.o") == plain_code(sandbox, *flags)
 
-    site.make("nvcc", *flags, "-c", "{src}/k.cu")  # the shared object does not stand for this one
-    assert site.events[-1].kind == "local"
+    sandbox.make(
+        "nvcc", *flags, "-c", "{src}/k.cu"
+    )  # the shared object does not stand for this one
+    assert sandbox.events[-1].kind == "local"
     assert cicc_runs(tmp_path / "cache") == sorted(targets.split())
 
 
 def test_a_target_is_asked_about_once_and_an_edit_is_asked_about_anew(tmp_path, locked):
     cache, sharing = tmp_path / "cache", {"DEPBUILD_SHARE_PTX": "compute_75,compute_80,compute_86"}
-    site = TestSite(tmp_path / "site", locked("13.0"), cache, {"k.cu": choosing("1")})
+    sandbox = TestSandbox(tmp_path / "sandbox", locked("13.0"), cache, {"k.cu": choosing("1")})
     for targets in ((75, 80), (75, 80, 86)):
-        site.make("nvcc", *gencode(*targets), "-c", "{src}/k.cu", **sharing)
+        sandbox.make("nvcc", *gencode(*targets), "-c", "{src}/k.cu", **sharing)
         assert cicc_runs(cache, optimised=False) == list(map(str, targets))
 
-    (site.cwd / "../src/k.cu").write_text(choosing("__CUDA_ARCH__ != 860"))  # only 8.6's is new
-    site.make("nvcc", *gencode(*targets), "-c", "{src}/k.cu", **sharing)
+    (sandbox.cwd / "../src/k.cu").write_text(choosing("__CUDA_ARCH__ != 860"))  # only 8.6's is new
+    sandbox.make("nvcc", *gencode(*targets), "-c", "{src}/k.cu", **sharing)
     assert cicc_runs(cache, optimised=False) == ["75", "80", "86", "86"]
     assert cicc_runs(cache) == ["75", "86"]
-    assert code_in(site, "out.o") == plain_code(site, *gencode(*targets))
+    assert code_in(sandbox, "out.o") == plain_code(sandbox, *gencode(*targets))
 
 
 def test_a_small_file_is_compiled_plainly(tmp_path, locked):
     cache, files = tmp_path / "cache", {"k.cu": choosing("1").replace(BULK, "")}
-    site = TestSite(tmp_path / "site", locked("13.0"), cache, files)
-    site.make("nvcc", *gencode(75, 80), "-c", "{src}/k.cu", **SHARING)
+    sandbox = TestSandbox(tmp_path / "sandbox", locked("13.0"), cache, files)
+    sandbox.make("nvcc", *gencode(75, 80), "-c", "{src}/k.cu", **SHARING)
     assert (cicc_runs(cache), cicc_runs(cache, optimised=False)) == (["75", "80"], [])
 
 

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 
 import psutil
-from support.sites import TestSite, gencode
+from support.sandboxes import TestSandbox, gencode
 
 HEAVY = """\
 template <int N> __global__ void k(float *x) {
@@ -28,10 +28,10 @@ def tools_running():
 def test_a_file_uses_every_slot_and_no_more(tmp_path, locked):
     made = []
     for jobs in (1, 3):
-        site = TestSite(tmp_path / str(jobs), locked("13.0"), None, {"k.cu": HEAVY})
+        sandbox = TestSandbox(tmp_path / str(jobs), locked("13.0"), None, {"k.cu": HEAVY})
         slots, most = {"DEPBUILD_SLOTS": str(tmp_path / "slots"), "DEPBUILD_JOBS": str(jobs)}, 0
         with ThreadPoolExecutor() as pool:
-            compiling = pool.submit(site.make, *COMMAND, **slots)
+            compiling = pool.submit(sandbox.make, *COMMAND, **slots)
             while not wait([compiling], 0.03).done:
                 most = max(most, tools_running())
         assert most == jobs
@@ -41,8 +41,8 @@ def test_a_file_uses_every_slot_and_no_more(tmp_path, locked):
 
 def test_an_error_in_one_target_is_told_as_nvcc_tells_it(tmp_path, locked):
     text = "__global__ void k() {\n#if __CUDA_ARCH__ >= 800\nmissing();\n#endif\n}\n"
-    site = TestSite(tmp_path, locked("13.0"), None, {"k.cu": text})
-    failed = site.call(*COMMAND)
+    sandbox = TestSandbox(tmp_path, locked("13.0"), None, {"k.cu": text})
+    failed = sandbox.call(*COMMAND)
     assert failed.returncode == 1
     assert failed.stderr.count('identifier "missing" is undefined') == 1
-    assert not list(site.cwd.iterdir())
+    assert not list(sandbox.cwd.iterdir())

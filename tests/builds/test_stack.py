@@ -12,8 +12,8 @@ from support.dask_cluster import DaskCluster
 from support.projects import REPOSITORY, TestProject, system_lock
 from support.stacks import StackProject
 
+from depbuild.conda import installer
 from depbuild.recipe.lock import Needs, dump_lock
-from depbuild.toolchain import conda
 
 NAMES = ["base-cuda130", "mid-cuda130", "top-cuda130"]
 
@@ -130,7 +130,7 @@ def test_a_trial_uses_trials(stack, tmp_path):
 def test_what_a_dependency_runs_with_needs_no_new_lock(stack, locked):
     """As if base had been locked later, with a package that the others' locks lack."""
     section = locked("13.0")
-    extra = [one for one in conda.solve(["lzo"], "linux-64") if one.name == "lzo"]
+    extra = [one for one in installer.solve(["lzo"], "linux-64") if one.name == "lzo"]
     needs = Needs("13.0", "conda", ("lzo",))
     later = replace(section, needs=needs, packages=(*section.packages, *extra))
     stack.write("recipes/base/cuda130.lock", dump_lock({"linux-64": later}))

@@ -14,9 +14,9 @@ from support.scaffolding import sha256
 
 from depbuild.base.cache_usage import remove_unused, size_of
 from depbuild.base.errors import BuildError
+from depbuild.conda import installer
 from depbuild.recipe.lock import Needs, Package, dump_lock
 from depbuild.recipe.model import public_channel
-from depbuild.toolchain import conda
 from depbuild.toolchain.environment import Environment, in_use
 
 PASSWORD = "hunter2"
@@ -85,12 +85,12 @@ def test_a_login_comes_from_the_usual_places(private, tmp_path, monkeypatch, way
     }.get(way, private.url("/ours"))
     if way == "none":
         with pytest.raises(BuildError, match=r"\.netrc") as refusal:
-            conda.solve(["sauce"], "linux-64", channels=[channel], cuda="13.0")
+            installer.solve(["sauce"], "linux-64", channels=[channel], cuda="13.0")
         assert PASSWORD not in str(refusal.value)
         return
-    (package,) = conda.solve(["sauce"], "linux-64", channels=[channel], cuda="13.0")
+    (package,) = installer.solve(["sauce"], "linux-64", channels=[channel], cuda="13.0")
     assert package.channel == private.url("/ours")
-    (archive,) = conda.archives_of([package], offline=False, channels=[channel])
+    (archive,) = installer.archives_of([package], offline=False, channels=[channel])
     assert sha256(archive.read_bytes()) == package.sha256
 
 
@@ -107,7 +107,7 @@ def test_a_private_package_is_built_with_and_its_login_is_kept_out(project, priv
     lock.write_text(dump_lock({"linux-64": locked("13.0")}))
     project.build()
     project.set({"channels": [channel], "requires": ["sauce"]})
-    (sauce,) = conda.solve(["sauce"], "linux-64", channels=[channel], cuda="13.0")
+    (sauce,) = installer.solve(["sauce"], "linux-64", channels=[channel], cuda="13.0")
     needs = Needs("13.0", "conda", ("sauce",), (sauce.channel,))
     section = replace(locked("13.0"), needs=needs, packages=(*locked("13.0").packages, sauce))
     lock.write_text(dump_lock({"linux-64": section}))
@@ -130,7 +130,7 @@ def test_a_token_is_kept_out_wherever_it_stands(path):
 def test_an_error_does_not_show_a_variables_value(private, monkeypatch):
     monkeypatch.setenv("SECRET", PASSWORD)
     with pytest.raises(BuildError, match=r"\$SECRET") as refusal:
-        conda.solve(["sauce"], "linux-64", channels=[private.url("/$SECRET/absent")])
+        installer.solve(["sauce"], "linux-64", channels=[private.url("/$SECRET/absent")])
     assert PASSWORD not in str(refusal.value)
 
 

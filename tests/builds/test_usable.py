@@ -12,13 +12,13 @@ from support.projects import clean_build_of
 
 from depbuild.arch import resolve
 from depbuild.arch.vendor import CUDA
-from depbuild.launcher import PLACEHOLDER
-from depbuild.toolchain import conda
+from depbuild.base.reproducible import PLACEHOLDER
+from depbuild.conda import installer
 from depbuild.toolchain.gpus import why_no_gpu
 
 
 def installed(project, built, prefix):
-    conda.install([project.root / built["artifacts"][0]], prefix)
+    installer.install([project.root / built["artifacts"][0]], prefix)
     return prefix
 
 
@@ -194,8 +194,8 @@ def test_an_absolute_destination_is_refused_and_not_written(project, tmp_path):
     places = [f"{tmp_path}/etc", "$ENV{CUDA_HOME}/include", "${CMAKE_SOURCE_DIR}/lib"]
     project.add_small("".join(f"install(FILES k.cu DESTINATION {place})\n" for place in places))
     error = project.build(status=1)["error"]
-    site = project.work / "compile"
-    for folder in (tmp_path / "etc", site / "cuda/include", site / "src/lib"):
+    sandbox = project.work / "compile"
+    for folder in (tmp_path / "etc", sandbox / "cuda/include", sandbox / "src/lib"):
         assert f"{folder}/k.cu" in error
         assert not (folder / "k.cu").exists()
 

@@ -4,8 +4,8 @@ import shutil
 import subprocess
 import sys
 
+from depbuild.conda import installer
 from depbuild.recipe.lock import read_lock
-from depbuild.toolchain import conda
 from depbuild.toolchain.environment import Environment, closure
 
 RATTLER_INDEX = """
@@ -25,7 +25,9 @@ def channel_of_dependencies(files, depends, folder):
     locked = read_lock(files)["linux-64"].packages
     names = closure(depends, Environment(locked).facts())
     packages = [package for package in locked if package.name in names]
-    for package, archive in zip(packages, conda.archives_of(packages, offline=False), strict=True):
+    for package, archive in zip(
+        packages, installer.archives_of(packages, offline=False), strict=True
+    ):
         (folder / package.subdir).mkdir(parents=True, exist_ok=True)
         shutil.copy(archive, folder / package.subdir / package.file_name)
     index_with_rattler(folder)

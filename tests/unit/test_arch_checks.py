@@ -7,7 +7,8 @@ import pytest
 from depbuild.arch import resolve
 from depbuild.arch.resolver import as_written
 from depbuild.base.errors import BuildError
-from depbuild.gpucode import GpuCode, check_code, check_commands, expectation, summary
+from depbuild.compiler.targeting import check_commands
+from depbuild.gpucode import GpuCode, check_code, expectation, summary
 
 PLAN = expectation(resolve("8.0 9.0", "13.0"), [(["hopper_*.cu"], resolve("9.0a", "13.0"))])
 BOTH = "-gencode arch=compute_80,code=sm_80 --generate-code=arch=compute_90,code=[sm_90]"

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from depbuild.toolchain.machine import GIB, job_count
+from depbuild.base.machine import GIB, job_count
 
 V2, V1 = "0::/pod/job\n", "5:cpu,cpuacct:/job\n4:memory:/job\n"
 

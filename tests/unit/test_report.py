@@ -8,7 +8,7 @@ import pytest
 
 from depbuild import arch
 from depbuild.base.errors import BuildError
-from depbuild.builders.counts import Counts
+from depbuild.compiler.counts import Counts
 from depbuild.engine.outcome import Outcome, StepRun
 from depbuild.plan.model import Request
 from depbuild.recipe.project import RecipeFiles

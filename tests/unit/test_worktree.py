@@ -7,8 +7,8 @@ import pytest
 from depbuild.base import tree as trees
 from depbuild.base.errors import InputError
 from depbuild.base.tree import EMPTY_FOLDER, entry_for, scan
-from depbuild.patching.worktree import WorkTree
-from depbuild.recipe.work import Work
+from depbuild.workspace.folder import Work
+from depbuild.workspace.worktree import WorkTree
 
 
 class Killed(Exception):

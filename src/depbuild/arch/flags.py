@@ -5,12 +5,11 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from depbuild.arch.target import Code, Target, parse_target
+from depbuild.base.nvcc_flags import CHOOSE_TARGETS, LTO, SHORT_NAMES
 
-_SHORT = {"--generate-code": "-gencode", "--gpu-architecture": "-arch", "--gpu-code": "-code"}
 # The word after one of these is for another tool, even if it looks like one of our flags.
 _FORWARDING = re.compile(r"-X[a-z]+|--[a-z]+-options")
 _NAME = re.compile(r"(sm|compute|lto)_([1-9][0-9]{1,2}[af]?)")
-_LTO = {"-dlto", "--dlink-time-opt", "-lto", "--lto"}
 _QUOTING = str.maketrans("", "", "[]\"'\\ ")
 
 
@@ -24,7 +23,7 @@ def code_of_command(argv: Sequence[str]) -> Code | None:
     parts = [code_of_gencode(value) for flag, value in flags if flag == "-gencode"]
     archs = [value for flag, value in flags if flag == "-arch"]
     codes = [value for flag, value in flags if flag == "-code"]
-    lto = any(flag in _LTO for flag, _ in flags)
+    lto = any(flag in LTO for flag, _ in flags)
     if lto and (parts or codes):
         return None
     if archs and codes:
@@ -53,7 +52,7 @@ def code_of_gencode(value: str) -> Code | None:
 def without_targets(argv: Sequence[str]) -> list[str]:
     """An nvcc command less its -gencode, -arch and -code flags."""
     return [
-        word for flag, _, words in _options(argv) if flag not in _SHORT.values() for word in words
+        word for flag, _, words in _options(argv) if flag not in CHOOSE_TARGETS for word in words
     ]
 
 
@@ -62,9 +61,13 @@ def _options(argv: Sequence[str]) -> Iterator[tuple[str, str, list[str]]]:
     words = iter(argv)
     for word in words:
         flag, _, value = word.partition("=")
-        takes_next = word in _SHORT or word in _SHORT.values() or _FORWARDING.fullmatch(word)
+        takes_next = SHORT_NAMES.get(word) in CHOOSE_TARGETS or _FORWARDING.fullmatch(word)
         rest = list(islice(words, 1 if takes_next else 0))
-        yield _SHORT.get(flag, flag), "".join([value, *rest]).translate(_QUOTING), [word, *rest]
+        yield (
+            SHORT_NAMES.get(flag, flag),
+            "".join([value, *rest]).translate(_QUOTING),
+            [word, *rest],
+        )
 
 
 def _assembled(arch: str, codes: str) -> Code | None:

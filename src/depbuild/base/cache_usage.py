@@ -10,13 +10,14 @@ from pathlib import Path
 
 from depbuild.base.files import locked, read_state, remove, use_lock_of
 
-PARTS = ("downloads", "git", "toolchains", "repodata", "sites")
+SANDBOXES = "sites"  # as `depbuild cache --json` names them
+PARTS = ("downloads", "git", "toolchains", "repodata", SANDBOXES)
 UNPACKED = "unpacked"  # in toolchains/: the packages that their files are links to
 
 
 @dataclass(frozen=True)
 class Entry:
-    """A download, git mirror, toolchain or site. Its lock files stay: others may wait on them."""
+    """A download, git mirror, toolchain or sandbox. Its lock files stay, for those who wait."""
 
     part: str
     paths: tuple[Path, ...]
@@ -96,8 +97,8 @@ def _entries(cache: Path) -> Iterator[Entry]:
             if (lock := folder.with_name(f"{folder.name}.lock")).is_file():
                 use_lock = use_lock_of(folder) if part == "toolchains" else None
                 yield Entry(part, (folder,), lock, use_lock)
-    for folder in _folders(cache / "sites", "[0-9a-f]{16}"):
-        yield Entry("sites", (folder,), use_lock=use_lock_of(folder))
+    for folder in _folders(cache / SANDBOXES, "[0-9a-f]{16}"):
+        yield Entry(SANDBOXES, (folder,), use_lock=use_lock_of(folder))
 
 
 def _folders(parent: Path, pattern: str) -> list[Path]:

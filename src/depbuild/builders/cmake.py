@@ -6,11 +6,11 @@ from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 from depbuild.builders import cmake_probes, ninja
-from depbuild.builders.commands import CompileCommand
 from depbuild.builders.failure import run_or_explain
 from depbuild.builders.job import Job
+from depbuild.compiler.compile_commands import CompileCommand
 from depbuild.plan.model import Plan
-from depbuild.toolchain.site import Site
+from depbuild.sandbox.folder import Sandbox
 
 Defines = Mapping[str, bool | int | str | Path]
 
@@ -21,10 +21,10 @@ _FLAGS_FROM = {
 
 
 def configure(job: Job) -> Sequence[CompileCommand]:
-    site, plan = job.site, job.plan
+    sandbox, plan = job.sandbox, job.plan
     fetched = {
         f"FETCHCONTENT_SOURCE_DIR_{(extra.name or Path(extra.folder).name).upper()}": (
-            site.src / extra.folder
+            sandbox.src / extra.folder
         )
         for extra in plan.recipe.extra_sources
     }
@@ -36,11 +36,11 @@ def configure(job: Job) -> Sequence[CompileCommand]:
         **fetched,
         **targets,
         **job.values.defines,
-        "CMAKE_INSTALL_PREFIX": site.install_prefix,
+        "CMAKE_INSTALL_PREFIX": sandbox.install_prefix,
     }
     reads, chosen = plan.recipe.build.reads, job.values.env
     configure_project(
-        site, job.source, defines, env=job.env, log=job.log, reads=reads, chosen=chosen
+        sandbox, job.source, defines, env=job.env, log=job.log, reads=reads, chosen=chosen
     )
     return ninja.compile_commands(job, _targets(job))
 
@@ -66,7 +66,7 @@ def installs_files(job: Job) -> bool:
 
 def build_and_install(job: Job, compiles: Sequence[CompileCommand]) -> None:
     ninja.build(job, _targets(job), compiles)
-    job.install([job.site.program("cmake"), "--install", job.folder])
+    job.install([job.sandbox.program("cmake"), "--install", job.folder])
 
 
 def _targets(job: Job) -> Sequence[str]:
@@ -74,7 +74,7 @@ def _targets(job: Job) -> Sequence[str]:
 
 
 def configure_project(
-    site: Site,
+    sandbox: Sandbox,
     source: Path,
     defines: Defines,
     *,
@@ -85,13 +85,13 @@ def configure_project(
     chosen: Collection[str] = (),
     doing: str = "the library",
 ) -> None:
-    """Into the site's build folder. `prefixes` are searched for packages before the toolchain, and
-    `reads` after it. `chosen` names the variables of `env` that the recipe set.
+    """Into the sandbox's build folder. `prefixes` are searched for packages before the toolchain,
+    and `reads` after it. `chosen` names the variables of `env` that the recipe set.
     """
-    command = _command(site, source, {**_toolchain_defines(site, prefixes, reads), **defines})
+    command = _command(sandbox, source, {**_toolchain_defines(sandbox, prefixes, reads), **defines})
     own_env = {name: value for name, value in env.items() if name not in chosen}
-    with cmake_probes.replayed(site, own_env):
-        run_or_explain(f"configuring {doing}", command, log=log, cwd=site.root, env=env)
+    with cmake_probes.replayed(sandbox, own_env):
+        run_or_explain(f"configuring {doing}", command, log=log, cwd=sandbox.root, env=env)
 
 
 def _define_argument(name: str, value: bool | int | str | Path) -> str:
@@ -102,31 +102,33 @@ def _define_argument(name: str, value: bool | int | str | Path) -> str:
     return f"-D{name}={text}"
 
 
-def _toolchain_defines(site: Site, prefixes: tuple[Path, ...], reads: Sequence[str]) -> Defines:
-    # The site itself, so that a search for a compiler finds the launcher in its bin/.
-    searched = [*prefixes, site.root, site.prefix, site.toolkit_root, *reads]
+def _toolchain_defines(
+    sandbox: Sandbox, prefixes: tuple[Path, ...], reads: Sequence[str]
+) -> Defines:
+    # The sandbox itself, so that a search for a compiler finds the launcher in its bin/.
+    searched = [*prefixes, sandbox.root, sandbox.prefix, sandbox.toolkit_root, *reads]
     defines: dict[str, bool | str | Path] = {
         "CMAKE_BUILD_TYPE": "Release",
-        "CMAKE_MAKE_PROGRAM": site.program("ninja"),
-        "CMAKE_C_COMPILER": site.cc,
-        "CMAKE_CXX_COMPILER": site.cxx,
-        f"CMAKE_{site.toolchain.vendor.language}_COMPILER": site.cmake_compiler,
+        "CMAKE_MAKE_PROGRAM": sandbox.program("ninja"),
+        "CMAKE_C_COMPILER": sandbox.cc,
+        "CMAKE_CXX_COMPILER": sandbox.cxx,
+        f"CMAKE_{sandbox.toolchain.vendor.language}_COMPILER": sandbox.cmake_compiler,
         "CMAKE_PREFIX_PATH": ";".join(map(str, searched)),
         "CMAKE_FIND_USE_PACKAGE_REGISTRY": False,
         "CMAKE_CXX_SCAN_FOR_MODULES": False,
         "CMAKE_DISABLE_PRECOMPILE_HEADERS": True,  # what uses them cannot be cached
         "CMAKE_SUPPRESS_REGENERATION": True,
     }
-    if not site.toolchain.hip:
-        defines["CMAKE_CUDA_HOST_COMPILER"] = site.cxx
+    if not sandbox.toolchain.hip:
+        defines["CMAKE_CUDA_HOST_COMPILER"] = sandbox.cxx
     for folder in (
-        site.toolkit_root.glob("lib/*-linux-gnu/cmake/hip-lang") if site.toolchain.hip else ()
+        sandbox.toolkit_root.glob("lib/*-linux-gnu/cmake/hip-lang") if sandbox.toolchain.hip else ()
     ):
         defines["hip-lang_DIR"] = folder  # Debian's place for it, where CMake does not look
-    if not site.toolchain.system:
-        defines["CUDA_TOOLKIT_ROOT_DIR"] = site.toolkit  # FindCUDA's; its own has no whole nvcc
+    if not sandbox.toolchain.system:
+        defines["CUDA_TOOLKIT_ROOT_DIR"] = sandbox.toolkit  # FindCUDA's; its own has no whole nvcc
         # A library found in /usr would be missing from the package's dependencies.
-        roots = [*searched, site.sysroot]
+        roots = [*searched, sandbox.sysroot]
         defines["CMAKE_FIND_ROOT_PATH"] = ";".join(map(str, roots))
         defines["CMAKE_FIND_ROOT_PATH_MODE_PROGRAM"] = "NEVER"
         for kind in ("LIBRARY", "INCLUDE", "PACKAGE"):
@@ -134,10 +136,10 @@ def _toolchain_defines(site: Site, prefixes: tuple[Path, ...], reads: Sequence[s
     return defines
 
 
-def _command(site: Site, source: Path, defines: Defines) -> list[str | Path]:
-    command: list[str | Path] = [site.program("cmake"), "-G", "Ninja", "-S", source]
-    command += ["-B", site.build]
-    env = site.environment()
+def _command(sandbox: Sandbox, source: Path, defines: Defines) -> list[str | Path]:
+    command: list[str | Path] = [sandbox.program("cmake"), "-G", "Ninja", "-S", source]
+    command += ["-B", sandbox.build]
+    env = sandbox.environment()
     for name, value in defines.items():
         # CMake would take the recipe's flags in place of those that find the toolchain.
         if ours := env.get(_FLAGS_FROM.get(name, "")):

@@ -1,6 +1,6 @@
 """A script that stands in for a compiler in CMake's probes. See cmake_probes.py.
 
-It does all the reading and writing in the site, so that a link there cannot lead depbuild outside.
+It does all the reading and writing in the sandbox, so that no link can lead depbuild outside.
 It imports little, since its start is most of what a replay costs.
 """
 

@@ -18,13 +18,13 @@ from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
-from depbuild import launcher
 from depbuild.base.files import digest_of, remove, write_whole
 from depbuild.base.serving import answering
 from depbuild.builders import cmake_probe_wrapper
 from depbuild.builders.cmake_probe_wrapper import INSIDE, Run
+from depbuild.compiler import protocol
+from depbuild.sandbox.folder import Sandbox
 from depbuild.sandbox.observation import MUTED
-from depbuild.toolchain.site import Site
 
 _FORMAT = 1
 _GZIP = 31  # for its checksum
@@ -36,35 +36,35 @@ case "${inside}:$PWD $*" in
 esac
 exec {compiler} "$@"
 """
-_SITE, _TARGET, _FOLDER = "@DEPBUILD_SITE@", "@DEPBUILD_TARGET@", "@DEPBUILD_FOLDER@"
+_SANDBOX, _TARGET, _FOLDER = "@DEPBUILD_SANDBOX@", "@DEPBUILD_TARGET@", "@DEPBUILD_FOLDER@"
 _RANDOM_NAMES = {_TARGET: r"cmTC_[0-9a-f]{5}", _FOLDER: r"TryCompile-\w{6}"}
 # These vary from build to build, and are for depbuild, CMake, git or the shell.
 _NOT_FOR_COMPILERS = re.compile(r"DEPBUILD_.*|(?i:.*_proxy)|GIT_.*|CUDAARCHS|(OLD)?PWD|SHLVL|_")
 _PATH = re.compile(r"""[^\s"',:;=]*(?:/|\.\.)[^\s"',:;=]*""")
 _LOCKED_PATH = re.compile(
-    rf"(?!.*\.\.)(-\w+)?{_SITE}/(toolchain|bin|cuda)(/.*)?"
+    rf"(?!.*\.\.)(-\w+)?{_SANDBOX}/(toolchain|bin|cuda)(/.*)?"
     rf"|CMakeFiles/{_TARGET}\.dir/[\w.]+\.[od]"  # the probe's own object and depfiles
 )
 
 
 @contextmanager
-def replayed(site: Site, own_env: Mapping[str, str]) -> Iterator[None]:
+def replayed(sandbox: Sandbox, own_env: Mapping[str, str]) -> Iterator[None]:
     """Put the wrapper in the place of each compiler that CMake is told of.
 
     `own_env` has the variables that depbuild set. These may name any path.
     """
-    root = str(site.root)
+    root = str(sandbox.root)
     # The machine's compilers can change unseen. A path must have one spelling, to be replaced.
-    if site.toolchain.system or shlex.quote(root) != root or os.path.realpath(root) != root:
+    if sandbox.toolchain.system or shlex.quote(root) != root or os.path.realpath(root) != root:
         yield
         return
-    folder = site.root / "probes"
+    folder = sandbox.root / "probes"
     address, wrapper = folder / "socket", folder / "wrapper.py"
     with ExitStack() as stack:
         stack.callback(remove, folder)
-        stack.enter_context(answering(address, partial(_answer, site, own_env)))
+        stack.enter_context(answering(address, partial(_answer, sandbox, own_env)))
         shutil.copy(cmake_probe_wrapper.__file__, wrapper)
-        for path in (site.cc, site.cxx, site.cmake_compiler):
+        for path in (sandbox.cc, sandbox.cxx, sandbox.cmake_compiler):
             compiler = path.rename(folder / path.name)
             stack.callback(compiler.replace, path)
             wrapped = shlex.join(map(str, [sys.executable, "-I", "-S", wrapper, address, compiler]))
@@ -75,12 +75,12 @@ def replayed(site: Site, own_env: Mapping[str, str]) -> Iterator[None]:
         yield
 
 
-def store_of(site: Site) -> Path:
-    return site.toolchain.environment.home / "probes"  # so that it is pruned with the toolchain
+def store_of(sandbox: Sandbox) -> Path:
+    return sandbox.toolchain.environment.home / "probes"  # so that it is pruned with the toolchain
 
 
 def _answer(
-    site: Site,
+    sandbox: Sandbox,
     own_env: Mapping[str, str],
     cwd: str,
     command: list[str],
@@ -90,9 +90,9 @@ def _answer(
     run: Run | None = None,
 ) -> Run | None:
     """Store the `run` of a probe or, given none, look it up."""
-    names = {_SITE: str(site.root)}
+    names = {_SANDBOX: str(sandbox.root)}
     for mark, pattern in _RANDOM_NAMES.items():
-        if found := re.search(pattern, " ".join([cwd, *command]).replace(names[_SITE], "")):
+        if found := re.search(pattern, " ".join([cwd, *command]).replace(names[_SANDBOX], "")):
             names[mark] = found[0]
 
     def neutral(text: str) -> str:
@@ -106,9 +106,13 @@ def _answer(
         return None
     texts = [cwd, *command, *sorted(f"{name}={value}" for name, value in env.items())]
     hashes = [hashlib.sha256(content).hexdigest() for content in inputs]
-    tools = [site.toolchain.key, str(site.toolchain.environment.prefix), launcher.LAUNCHER_FORMAT]
+    tools = [
+        sandbox.toolchain.key,
+        str(sandbox.toolchain.environment.prefix),
+        protocol.LAUNCHER_FORMAT,
+    ]
     key = digest_of([_FORMAT, tools, list(map(neutral, texts)), hashes, merged])
-    file = store_of(site) / key[:32]
+    file = store_of(sandbox) / key[:32]
     with suppress(OSError, zlib.error):  # only speed is lost, as in a read-only or damaged cache
         if not run:
             return _replaced(marshal.loads(zlib.decompress(file.read_bytes(), _GZIP)), names)

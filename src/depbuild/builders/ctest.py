@@ -14,8 +14,8 @@ from depbuild.builders import cmake
 from depbuild.builders.failure import run_or_explain
 from depbuild.package.recorded import copy_test
 from depbuild.plan.model import Plan
+from depbuild.sandbox.folder import Sandbox
 from depbuild.sandbox.seal import sealed
-from depbuild.toolchain.site import Site
 
 GPU_LABEL = "gpu"
 
@@ -29,15 +29,15 @@ class Result:
 
 
 def build(
-    plan: Plan, site: Site, prefixes: Sequence[Path], env: Mapping[str, str], *, offline: bool
+    plan: Plan, sandbox: Sandbox, prefixes: Sequence[Path], env: Mapping[str, str], *, offline: bool
 ) -> None:
     """All of it, so a test that needs a GPU is compiled and linked on any machine."""
-    copy_test(plan, site.src)
+    copy_test(plan, sandbox.src)
     log, defines = plan.work.log("test"), {"CMAKE_SKIP_RPATH": "ON", **cmake.target_defines(plan)}
-    with sealed(plan, site, offline=offline, environments=prefixes):
+    with sealed(plan, sandbox, offline=offline, environments=prefixes):
         cmake.configure_project(
-            site,
-            site.src,
+            sandbox,
+            sandbox.src,
             defines,
             env=env,
             log=log,
@@ -46,23 +46,27 @@ def build(
             doing="the test",
         )
         run_or_explain(
-            "building the test", [site.program("ninja")], log=log, cwd=site.build, env=env
+            "building the test", [sandbox.program("ninja")], log=log, cwd=sandbox.build, env=env
         )
 
 
-def run(plan: Plan, site: Site, env: Mapping[str, str], no_gpu: str, results: list[Result]) -> None:
+def run(
+    plan: Plan, sandbox: Sandbox, env: Mapping[str, str], no_gpu: str, results: list[Result]
+) -> None:
     """`no_gpu` says why GPU tests cannot run, if so. `results` is filled after a failure too."""
-    ctest, report = site.program("ctest"), site.tmp / "results.xml"
-    listed = json.loads(output_of([ctest, "--show-only=json-v1"], cwd=site.build, env=env))["tests"]
+    ctest, report = sandbox.program("ctest"), sandbox.tmp / "results.xml"
+    listed = json.loads(output_of([ctest, "--show-only=json-v1"], cwd=sandbox.build, env=env))[
+        "tests"
+    ]
     if not listed:
         raise BuildError(
-            f"{plan.files.shown(plan.test_folder or site.src)} defines no test",
+            f"{plan.files.shown(plan.test_folder or sandbox.src)} defines no test",
             "Call enable_testing() and add_test() in its CMakeLists.txt.",
         )
     command: list[str | Path] = [ctest, "--output-on-failure", "--output-junit", report]
     command += ["--label-exclude", f"^{GPU_LABEL}$"] if no_gpu else []
     try:
-        run_or_explain("the test", command, log=plan.work.log("test"), cwd=site.build, env=env)
+        run_or_explain("the test", command, log=plan.work.log("test"), cwd=sandbox.build, env=env)
     finally:
         cases = ElementTree.parse(report).iter("testcase") if os.path.exists(report) else ()
         ran = {case.get("name"): case for case in cases}

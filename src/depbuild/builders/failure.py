@@ -7,8 +7,8 @@ from pathlib import Path
 
 from depbuild.base.errors import DISK_FULL_FIX, BuildError, file_size_fix
 from depbuild.base.process import Argv, run_logged
+from depbuild.base.reproducible import PADDING
 from depbuild.builders.advice import advice_for
-from depbuild.launcher import PADDING
 
 LINES_BEFORE, LINES_FROM_ERROR, LAST_LINES, MOST_LINES = 3, 9, 4, 16
 SHOWN_WIDTH = 240

@@ -4,21 +4,20 @@ import os
 import shutil
 from pathlib import Path
 
-from depbuild import launcher
-from depbuild.base import console
+from depbuild.base import console, reproducible
 from depbuild.base.errors import BuildError
-from depbuild.toolchain.site import Site
+from depbuild.sandbox.folder import Sandbox
 
 
-def take_prefix_out_of_sources(site: Site) -> None:
+def take_prefix_out_of_sources(sandbox: Sandbox) -> None:
     """A configured header that names the prefix must be the same in every folder, to be cached."""
-    prefix = os.fsencode(site.install_prefix)
-    for name in site.files():
-        if name.endswith(launcher.COMPILED):
-            status = os.lstat(path := f"{site.root}/{name}")
-            is_generated = status.st_mtime > launcher.FILE_TIME + 1 and not os.path.islink(path)
+    prefix = os.fsencode(sandbox.install_prefix)
+    for name in sandbox.files():
+        if name.endswith(reproducible.COMPILED):
+            status = os.lstat(path := f"{sandbox.root}/{name}")
+            is_generated = status.st_mtime > reproducible.FILE_TIME + 1 and not os.path.islink(path)
             if is_generated and prefix in (text := Path(path).read_bytes()):
-                Path(path).write_bytes(text.replace(prefix, launcher.PLACEHOLDER.encode()))
+                Path(path).write_bytes(text.replace(prefix, reproducible.PLACEHOLDER.encode()))
                 os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
 
 
@@ -29,20 +28,20 @@ def nothing_to_install() -> BuildError:
     )
 
 
-def collect(site: Site, stage: Path) -> None:
+def collect(sandbox: Sandbox, stage: Path) -> None:
     caught = [
         path
-        for path in _files(site.destdir)
-        if path.parent != site.way_back or not path.is_symlink()
+        for path in _files(sandbox.destdir)
+        if path.parent != sandbox.way_back or not path.is_symlink()
     ]
-    if outside := [f"/{path.relative_to(site.destdir)}" for path in caught]:
+    if outside := [f"/{path.relative_to(sandbox.destdir)}" for path in caught]:
         raise BuildError(
             f"the library installs files outside its prefix: {console.some(outside)}",
             "Give it the prefix, which is {{ prefix }} in a command, or patch its install rules.",
         )
-    if not _files(site.install_prefix):
+    if not _files(sandbox.install_prefix):
         raise nothing_to_install()
-    shutil.move(site.install_prefix, stage)
+    shutil.move(sandbox.install_prefix, stage)
 
 
 def _files(folder: Path) -> list[Path]:

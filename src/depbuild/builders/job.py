@@ -6,28 +6,34 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from depbuild import launcher
-from depbuild.base import console
+from depbuild.base import console, machine
 from depbuild.base.errors import BuildError
 from depbuild.base.files import read_state, write_state
 from depbuild.base.process import Argv
-from depbuild.builders.counts import CompileFailed, Counts
 from depbuild.builders.failure import run_or_explain
-from depbuild.builders.gate import Gate
-from depbuild.builders.times import Times
-from depbuild.cache.compiler_cache import CompilerCache
-from depbuild.cache.service import all_cached
-from depbuild.launcher import events
-from depbuild.launcher.slots import any_slot_is_taken
+from depbuild.compiler import events, protocol
+from depbuild.compiler.cache.service import all_cached
+from depbuild.compiler.cache.settings import CompilerCache
+from depbuild.compiler.cluster.client import Cluster
+from depbuild.compiler.counts import CompileFailed, Counts
+from depbuild.compiler.flag_check import FlagCheck
+from depbuild.compiler.slots import any_slot_is_taken
+from depbuild.compiler.times import Times
 from depbuild.plan.model import Plan
-from depbuild.plan.options import Options
-from depbuild.plan.supply import supply_of
 from depbuild.plan.values import Values, values_of
+from depbuild.sandbox.folder import SCRATCH_PARTS, Sandbox
 from depbuild.sandbox.seal import Seal, sealed
-from depbuild.toolchain import machine
-from depbuild.toolchain.site import SCRATCH_PARTS, Site
+from depbuild.toolchain.model import PackageSources
 
 _SEARCH_FLAGS = ("CFLAGS", "CXXFLAGS", "CUDAFLAGS", "HIPFLAGS", "LDFLAGS")
+
+
+@dataclass(frozen=True)
+class Resources:
+    sources: PackageSources
+    jobs: int | None  # None: as many as this machine can take
+    cache: CompilerCache | None  # None: as the environment says
+    cluster: Cluster | None
 
 
 @dataclass(frozen=True)
@@ -35,24 +41,24 @@ class Job:
     """All that a builder is given."""
 
     plan: Plan
-    site: Site
+    sandbox: Sandbox
     values: Values  # with this build's prefix and jobs
     env: Mapping[str, str]
     jobs: int  # commands to keep going at once; the launcher lets fewer run on this machine
     times: Times
     failed_before: frozenset[str]  # the sources that stopped the last build
-    gate: Gate
+    flag_check: FlagCheck
     seal: Seal
 
     @property
     def source(self) -> Path:
         """Where in the source the build starts."""
-        return self.site.src / os.path.normpath(self.plan.recipe.build.directory)
+        return self.sandbox.src / os.path.normpath(self.plan.recipe.build.directory)
 
     @property
     def folder(self) -> Path:
         """Where it builds."""
-        return self.source if self.plan.recipe.build.system == "script" else self.site.build
+        return self.source if self.plan.recipe.build.system == "script" else self.sandbox.build
 
     @property
     def log(self) -> Path:
@@ -67,83 +73,91 @@ class Job:
     def install(self, command: Argv) -> None:
         """What this puts into the source or build folder is lost, unless [install] takes it."""
         for name in () if self.plan.recipe.install else SCRATCH_PARTS:
-            (self.site.way_back / name).unlink()
+            (self.sandbox.way_back / name).unlink()
         self.run("installing", command)
 
 
 @contextmanager
-def job_in(plan: Plan, options: Options, site: Site, *, by_hand: bool = False) -> Iterator[Job]:
-    cache = options.compiler_cache or CompilerCache.from_environment()
-    times = Times(plan.files, site)
-    jobs = options.jobs or machine.job_count(plan.recipe.memory_per_job)
+def job_in(
+    plan: Plan, sandbox: Sandbox, resources: Resources, *, by_hand: bool = False
+) -> Iterator[Job]:
+    sources, cluster = resources.sources, resources.cluster
+    cache = resources.cache or CompilerCache.from_environment()
+    times = Times(plan.files, sandbox)
+    jobs = resources.jobs or machine.job_count(plan.recipe.memory_per_job)
     slots = str(machine.slots_folder())
-    env = {launcher.SLOTS: slots, launcher.JOBS: str(jobs)}
+    env = {protocol.SLOTS: slots, protocol.JOBS: str(jobs)}
     groups = (",".join(f"compute_{one}" for one in group) for group in plan.targets.ptx_groups)
-    env[launcher.SHARE_PTX] = " ".join(groups)
+    env[protocol.SHARE_PTX] = " ".join(groups)
     if any_slot_is_taken(slots, jobs):
         console.say(f"{plan.name}: sharing {jobs} jobs with another build")
 
     with ExitStack() as stack:
-        if options.cluster and site.toolchain.system:
+        if cluster and sandbox.toolchain.system:
             console.warn(f"{plan.name} compiles here: workers have no system toolchain")
-        elif options.cluster:
-            from depbuild.cluster.broker import Broker
+        elif cluster:
+            from depbuild.compiler.cluster.broker import Broker
 
             broker = Broker(
-                options.cluster,
-                site,
+                cluster,
+                sandbox,
                 times,
-                supply_of(plan, options),
-                env[launcher.SHARE_PTX],
+                sources,
+                env[protocol.SHARE_PTX],
                 cached=cache.folder is not None,
             )
             stack.enter_context(broker.serving())
-            jobs = options.cluster.jobs()
+            jobs = cluster.jobs()
         values = values_of(
-            plan.recipe, plan.targets, str, prefix=str(site.install_prefix), jobs=jobs
+            plan.recipe, plan.targets, str, prefix=str(sandbox.install_prefix), jobs=jobs
         )
-        env |= _environment(plan, site, values)
-        gate, failures = Gate(plan, site, is_final=not by_hand), plan.work.state("failed.json")
-        failed = frozenset(str(site.root / name) for name in read_state(failures))
+        env |= _environment(plan, sandbox, values)
+        flag_check, failures = (
+            FlagCheck(plan, sandbox, is_final=not by_hand),
+            plan.work.state("failed.json"),
+        )
+        failed = frozenset(str(sandbox.root / name) for name in read_state(failures))
         try:
             with (
-                sealed(plan, site, offline=options.offline, by_hand=by_hand) as seal,
-                all_cached(site, cache, gate.judge, seal.admit),
-                gate.open(),
+                sealed(plan, sandbox, offline=sources.offline, by_hand=by_hand) as seal,
+                all_cached(sandbox, cache, flag_check.judge, seal.admit),
+                flag_check.open(),
             ):
-                yield Job(plan, site, values, env, jobs, times, failed, gate, seal)
+                yield Job(plan, sandbox, values, env, jobs, times, failed, flag_check, seal)
             if not by_hand:
                 failures.unlink(missing_ok=True)
         except BuildError as error:
-            noted = events.read_events(str(site.root))
+            noted = events.read_events(str(sandbox.root))
             if files := [event.file for event in noted if event.kind == events.FAILED]:
                 with suppress(OSError):  # the disk may be what failed
-                    write_state(failures, {os.path.relpath(file, site.root): 1 for file in files})
-            raise CompileFailed(error.cause, error.fix, counts_in(site)) from None
+                    write_state(
+                        failures, {os.path.relpath(file, sandbox.root): 1 for file in files}
+                    )
+            raise CompileFailed(error.cause, error.fix, counts_in(sandbox)) from None
         finally:
             # Hits too: a cached object knows its time, so a shared cache teaches a new machine.
-            times.record({event.file: event.seconds for event in _objects(site)})
-    if counts_in(site).seconds:
+            times.record({event.file: event.seconds for event in _objects(sandbox)})
+    if counts_in(sandbox).seconds:
         cache.trim(cache.max_bytes)
 
 
-def _environment(plan: Plan, site: Site, values: Values) -> dict[str, str]:
-    env = site.environment() | {f"{plan.toolkit.vendor.language}ARCHS": plan.targets.cmake}
+def _environment(plan: Plan, sandbox: Sandbox, values: Values) -> dict[str, str]:
+    env = sandbox.environment() | {f"{plan.toolkit.vendor.language}ARCHS": plan.targets.cmake}
     search = {name: env.pop(name) for name in _SEARCH_FLAGS if name in env}
     env |= values.env
     if plan.recipe.build.system == "cmake":
         env |= {name: f"{flags} {env.get(name, '')}".rstrip() for name, flags in search.items()}
-        env |= {launcher.RUN_PATH: "1"} if "LDFLAGS" in search else {}
+        env |= {protocol.RUN_PATH: "1"} if "LDFLAGS" in search else {}
     elif "CFLAGS" in search:
-        env[launcher.SEARCH] = "1"
+        env[protocol.SEARCH] = "1"
     define = str(values.defines.get("CMAKE_POSITION_INDEPENDENT_CODE")).upper()
     if not plan.recipe.position_independent or define in ("0", "OFF", "NO", "FALSE"):
-        env[launcher.NOT_PIC] = "1"
+        env[protocol.NOT_PIC] = "1"
     return env
 
 
-def counts_in(site: Site) -> Counts:
-    objects = _objects(site)
+def counts_in(sandbox: Sandbox) -> Counts:
+    objects = _objects(sandbox)
     kinds = [event.kind for event in objects]
     return Counts(
         local=kinds.count(events.LOCAL),
@@ -151,20 +165,20 @@ def counts_in(site: Site) -> Counts:
         cached=kinds.count(events.CACHED),
         target_steps_reused=sum(event.steps_reused for event in objects),
         seconds={
-            os.path.relpath(event.file, site.src): event.seconds
+            os.path.relpath(event.file, sandbox.src): event.seconds
             for event in objects
             if event.kind != events.CACHED
         },
     )
 
 
-def warn_of_changing_bytes(site: Site, stage: Path) -> None:
+def warn_of_changing_bytes(sandbox: Sandbox, stage: Path) -> None:
     """Name what the launcher could not keep the folder or chance out of."""
-    noted = events.read_events(str(site.root))
+    noted = events.read_events(str(sandbox.root))
     installed = {path.name for path in stage.rglob("*")}
     if alone := [event.file for event in noted if event.kind == events.NOT_REPRODUCIBLE]:
         console.warn(
-            f"{console.some(os.path.relpath(file, site.src) for file in alone)}: nvcc ran "
+            f"{console.some(os.path.relpath(file, sandbox.src) for file in alone)}: nvcc ran "
             "without depbuild's control, as it must with -v or --time, so its bytes will vary"
         )
     linked = {os.path.basename(event.file) for event in noted if event.kind == events.OWN_RPATH}
@@ -176,6 +190,6 @@ def warn_of_changing_bytes(site: Site, stage: Path) -> None:
         )
 
 
-def _objects(site: Site) -> list[events.Event]:
+def _objects(sandbox: Sandbox) -> list[events.Event]:
     kinds = (events.LOCAL, events.REMOTE, events.CACHED)
-    return [event for event in events.read_events(str(site.root)) if event.kind in kinds]
+    return [event for event in events.read_events(str(sandbox.root)) if event.kind in kinds]

@@ -4,8 +4,8 @@ import json
 from collections.abc import Sequence
 
 from depbuild.builders import ninja
-from depbuild.builders.commands import CompileCommand
 from depbuild.builders.job import Job
+from depbuild.compiler.compile_commands import CompileCommand
 
 _DEFAULTS = {
     "buildtype": "release",
@@ -15,12 +15,12 @@ _DEFAULTS = {
 
 
 def configure(job: Job) -> Sequence[CompileCommand]:
-    options = {**_DEFAULTS, **job.values.options, "prefix": job.site.install_prefix}
+    options = {**_DEFAULTS, **job.values.options, "prefix": job.sandbox.install_prefix}
     words = [
         f"-D{name}={str(value).lower() if isinstance(value, bool) else value}"
         for name, value in options.items()
     ]
-    meson = job.site.program("meson")
+    meson = job.sandbox.program("meson")
     job.run("configuring the library", [meson, "setup", *words, job.folder, job.source])
     return ninja.compile_commands(job, ["all"])
 
@@ -31,4 +31,4 @@ def installs_files(job: Job) -> bool:
 
 def build_and_install(job: Job, compiles: Sequence[CompileCommand]) -> None:
     ninja.build(job, ["all"], compiles)
-    job.install([job.site.program("meson"), "install", "--no-rebuild"])
+    job.install([job.sandbox.program("meson"), "install", "--no-rebuild"])

@@ -11,8 +11,8 @@ from pathlib import Path
 from depbuild.base import console
 from depbuild.base.errors import BuildError, InputError, did_you_mean
 from depbuild.base.process import output_of
-from depbuild.builders.commands import CompileCommand, naming_missing_headers
 from depbuild.builders.job import Job
+from depbuild.compiler.compile_commands import CompileCommand, naming_missing_headers
 
 _ORDERED = "depbuild.ninja"
 _RANKS_PER_DOUBLING = 3
@@ -35,7 +35,7 @@ def compile_commands(job: Job, targets: Sequence[str]) -> list[CompileCommand]:
             ) from None
         raise
     return [
-        CompileCommand(os.path.join(job.site.build, row["file"]), row["output"], row["command"])
+        CompileCommand(os.path.join(job.sandbox.build, row["file"]), row["output"], row["command"])
         for row in entries
         # A custom command starts with cd, and may be any script.
         if row["output"].endswith(".o") and not row["command"].startswith("cd ")
@@ -44,7 +44,7 @@ def compile_commands(job: Job, targets: Sequence[str]) -> list[CompileCommand]:
 
 def build(job: Job, targets: Sequence[str], compiles: Sequence[CompileCommand]) -> None:
     last_rank = _write_order(job, compiles)
-    command: list[str | Path] = [job.site.program("ninja"), "-f", _ORDERED, "-j", str(job.jobs)]
+    command: list[str | Path] = [job.sandbox.program("ninja"), "-f", _ORDERED, "-j", str(job.jobs)]
     with console.progress(job.plan.name, None, "file") as bar:
 
         def follow(line: str) -> None:
@@ -63,7 +63,7 @@ def _write_order(job: Job, compiles: Sequence[CompileCommand]) -> str:
     them all come those that may well fail.
     """
     sources = [compile.source for compile in compiles]
-    doubtful = job.failed_before | naming_missing_headers(job.site, sources, job.times)
+    doubtful = job.failed_before | naming_missing_headers(job.sandbox, sources, job.times)
     ranks = defaultdict(list)
     for compile in compiles:
         if "\N{REPLACEMENT CHARACTER}" not in compile.output:  # its name was not UTF-8
@@ -82,9 +82,11 @@ def _write_order(job: Job, compiles: Sequence[CompileCommand]) -> str:
     for number, objects in enumerate(chain):
         before, goal = goal, f"depbuild-rank-{number}"
         lines.append(f"build {goal}: depbuild_rank {' '.join([before, *objects])}")
-    (job.site.build / _ORDERED).write_text("\n".join(lines) + "\n", "utf-8")
+    (job.sandbox.build / _ORDERED).write_text("\n".join(lines) + "\n", "utf-8")
     return goal
 
 
 def _tool(job: Job, *words: str) -> str:
-    return output_of([job.site.program("ninja"), "-t", *words], cwd=job.site.build, env=job.env)
+    return output_of(
+        [job.sandbox.program("ninja"), "-t", *words], cwd=job.sandbox.build, env=job.env
+    )

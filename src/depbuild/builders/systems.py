@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from depbuild.builders import cmake, meson, script
-from depbuild.builders.commands import CompileCommand
 from depbuild.builders.job import Job
+from depbuild.compiler.compile_commands import CompileCommand
 
 
 class Builder(Protocol):
@@ -16,7 +16,7 @@ class Builder(Protocol):
         """Once configured: false if it surely has nothing to install."""
 
     def build_and_install(self, job: Job, compiles: Sequence[CompileCommand]) -> None:
-        """Into the site's install prefix."""
+        """Into the sandbox's install prefix."""
 
 
 BUILDERS: dict[str, Builder] = {"cmake": cmake, "meson": meson, "script": script}

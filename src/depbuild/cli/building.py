@@ -11,9 +11,9 @@ from depbuild.cli import path_argument
 from depbuild.engine.outcome import Outcome
 from depbuild.engine.run import Policy
 from depbuild.plan.model import Request
-from depbuild.plan.options import Options
 from depbuild.plan.stack import Stack
 from depbuild.recipe.project import Project
+from depbuild.steps.options import Options
 
 MOST_JOBS = 4096  # each is a lock file
 
@@ -71,7 +71,7 @@ def policy_of(args: argparse.Namespace) -> Policy:
 def options_of(args: argparse.Namespace) -> Iterator[Options]:
     from dataclasses import replace
 
-    from depbuild.cache.compiler_cache import CompilerCache
+    from depbuild.compiler.cache.settings import CompilerCache
 
     cache = CompilerCache.from_environment()
     options = Options(args.jobs, args.offline, args.discard_edits, compiler_cache=cache)
@@ -79,7 +79,7 @@ def options_of(args: argparse.Namespace) -> Iterator[Options]:
         yield options
         return
 
-    from depbuild.cluster.client import connected
+    from depbuild.compiler.cluster.client import connected
 
     with connected(args.cluster) as cluster:
         yield replace(options, cluster=cluster)

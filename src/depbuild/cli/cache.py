@@ -10,7 +10,7 @@ from tqdm import tqdm
 from depbuild.base import console, settings
 from depbuild.base.cache_usage import PARTS, Entry, remove_unused, size_of
 from depbuild.base.errors import InputError
-from depbuild.cache.compiler_cache import CompilerCache, parse_size
+from depbuild.compiler.cache.settings import CompilerCache, parse_size
 
 DEFAULT_DAYS = 30
 _DAY = 24 * 60 * 60

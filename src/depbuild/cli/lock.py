@@ -28,14 +28,14 @@ def run(args: argparse.Namespace) -> int:
     catalog = Catalog(project)
     for files in project.select(args.names):
         recipe = load_recipe(files, check_files=False, archs="portable").recipe
-        chosen.append((files, recipe, catalog.neighbours_of(files, recipe), _readable(files)))
+        chosen.append((files, recipe, catalog.dependencies_of(files, recipe), _readable(files)))
     status = 0
-    for files, recipe, neighbours, lock in chosen:
+    for files, recipe, dependencies, lock in chosen:
         shown = files.shown(files.lock)
         try:
             after = solved(
                 recipe,
-                neighbours,
+                dependencies,
                 args.platform,
                 to_use_system=f'set toolchain = "system" in {files.own.name}',
             )

@@ -4,9 +4,9 @@ import argparse
 
 from depbuild.base.errors import InputError
 from depbuild.cli import building
-from depbuild.engine.edits import amend_patch, save_edits
-from depbuild.engine.holding import holding
+from depbuild.commands.patch import amend_patch, save_edits
 from depbuild.plan.memo import plan_for
+from depbuild.workspace.lock import work_lock
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,7 +21,7 @@ def run(args: argparse.Namespace) -> int:
     request, *others = building.requests_of(args, [args.name])
     if others:
         raise InputError(f"{args.name!r} matches several recipes", "Name the one that you edited.")
-    with holding(request.work):
+    with work_lock(request.work):
         plan = plan_for(request)
         saved = save_edits(plan, args.file) if args.amend is None else amend_patch(plan, args.amend)
         if saved:

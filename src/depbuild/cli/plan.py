@@ -9,8 +9,8 @@ from depbuild.base import console
 from depbuild.base.errors import InputError
 from depbuild.cli import building
 from depbuild.engine.forecast import forecast
-from depbuild.plan.options import Options
 from depbuild.plan.stack import Stack, stack_of
+from depbuild.steps.options import Options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -60,7 +60,7 @@ def _row(name: str, stack: Stack, options: Options, stale: set[str]) -> dict[str
         "nightly": plan.recipe.nightly,
         "error": None,
         "package": plan.package,
-        "requires": [files.name for files in plan.neighbours.recipes],
+        "requires": [files.name for files in plan.dependencies.recipes],
         "version": plan.recipe.version,
         **plan.toolkit.by_vendor(),
         "platform": plan.platform,

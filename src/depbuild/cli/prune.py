@@ -3,8 +3,8 @@
 import argparse
 
 from depbuild.base import console
+from depbuild.channel.local import Channel
 from depbuild.cli import building
-from depbuild.package.local_channel import Channel
 from depbuild.recipe.project import Project
 
 

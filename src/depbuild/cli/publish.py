@@ -5,8 +5,8 @@ import json
 
 from depbuild.base import console
 from depbuild.base.errors import InputError
-from depbuild.publishing.destination import destination_at, folder_of
-from depbuild.publishing.publish import current_builds, publish
+from depbuild.channel.destination import destination_at, folder_of
+from depbuild.channel.publish import current_builds, publish
 from depbuild.recipe.project import Project
 
 

@@ -5,8 +5,8 @@ import json
 
 from depbuild.cli import path_argument
 from depbuild.cli.building import job_count
-from depbuild.engine.reproduce import rebuild
-from depbuild.plan.options import Options
+from depbuild.commands.rebuild import rebuild
+from depbuild.steps.options import Options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from depbuild.cache.compiler_cache import CompilerCache
+    from depbuild.compiler.cache.settings import CompilerCache
 
     cache = CompilerCache.from_environment() if args.cached else CompilerCache(None)
     options = Options(jobs=args.jobs, offline=args.offline, compiler_cache=cache)

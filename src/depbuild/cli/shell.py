@@ -4,9 +4,9 @@ import argparse
 
 from depbuild.base.errors import InputError
 from depbuild.cli import building
-from depbuild.engine.shell import open_shell
-from depbuild.plan.options import Options
+from depbuild.commands.shell import open_shell
 from depbuild.plan.stack import stack_of
+from depbuild.steps.options import Options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

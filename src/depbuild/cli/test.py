@@ -8,8 +8,8 @@ from depbuild.base import console
 from depbuild.base.errors import BuildError
 from depbuild.builders.ctest import Result
 from depbuild.cli import path_argument
-from depbuild.engine.retest import retest
-from depbuild.plan.options import Options
+from depbuild.commands.test import retest
+from depbuild.steps.options import Options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -5,7 +5,7 @@ import json
 
 from depbuild.base.errors import InputError
 from depbuild.base.files import write_users_file
-from depbuild.builders.times import recorded_for
+from depbuild.compiler.times import recorded_for
 from depbuild.recipe.project import Project
 
 

@@ -1,1 +1,1 @@
-"""Standing in front of the compilers: their caches, and the steps of nvcc."""
+"""All that stands between a build system and its compilers: checks, caches and the cluster."""

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from depbuild.plan.model import Plan
-from depbuild.plan.options import Options
 from depbuild.steps import Inputs, channel, compile, fetch, package, patch, test, toolchain, verify
+from depbuild.steps.options import Options
 from depbuild.toolchain.model import Toolchain
 
 

@@ -9,7 +9,7 @@ from doit.dependency import Dependency
 from depbuild.engine.graph import step_tasks
 from depbuild.engine.state import STATE_FILE, State, real_place
 from depbuild.plan.model import Plan
-from depbuild.plan.options import Options
+from depbuild.steps.options import Options
 
 
 @dataclass(frozen=True)

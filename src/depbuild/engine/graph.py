@@ -12,18 +12,17 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any, TypedDict
 
 from doit import Globals
-from doit.action import PythonAction
 from doit.exceptions import TaskFailed
 
 from depbuild.base.errors import DepbuildError, explained
 from depbuild.base.files import digest_of
 from depbuild.base.process import end_if_stopping
 from depbuild.engine.flow import Step, steps_of
-from depbuild.engine.holding import busy
 from depbuild.engine.records import digest_of_result, from_json
 from depbuild.plan.model import Plan, Request
-from depbuild.plan.options import Options
+from depbuild.steps.options import Options
 from depbuild.toolchain.model import Toolchain
+from depbuild.workspace.lock import busy
 
 Task = dict[str, Any]
 _NO_CAPTURE = {"capture": False}  # doit would swap sys.stderr, for all threads
@@ -110,7 +109,7 @@ class StepTask:
                 work.done(step.name).touch()
         except Exception as error:  # one recipe's surprise must not end the night for the others
             failure = explained(error)
-            if os.path.isdir(work.site(step.name)):
+            if os.path.isdir(work.sandbox(step.name)):
                 failure.fix += (
                     f"\n`{_shell_command(self.plan.request)}` opens a shell where it failed."
                 )
@@ -159,11 +158,6 @@ class _EveryStep:
         return repr(self._first_stale)
 
 
-class _Clean(PythonAction):  # type: ignore[misc]
-    def __str__(self) -> str:
-        return "remove its work folders"
-
-
 def task_name(request: Request) -> str:
     return f"{request.files.name}@trial" if request.is_trial else request.files.name
 
@@ -172,7 +166,7 @@ def _last_tasks_below(plan: Plan) -> dict[str, str]:
     """By the name of each recipe that this one requires. Trials use trials."""
     return {
         files.name: f"{task_name(replace(plan.request, files=files))}:channel"
-        for files in plan.neighbours.recipes
+        for files in plan.dependencies.recipes
     }
 
 
@@ -202,13 +196,7 @@ def failing_tasks(request: Request, error: DepbuildError) -> Iterator[Task]:
 
 
 def _recipe_task(request: Request, doc: str) -> Task:
-    def clean(dryrun: bool) -> None:
-        from depbuild.engine.clean import clean_recipe
-
-        clean_recipe(request.files, dry_run=dryrun)
-
-    name = task_name(request)
-    return {"basename": name, "name": None, "doc": doc, "clean": [_Clean(clean)], "io": _NO_CAPTURE}
+    return {"basename": task_name(request), "name": None, "doc": doc, "io": _NO_CAPTURE}
 
 
 def _changes(before: Mapping[str, object], now: Mapping[str, object]) -> list[str]:

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from depbuild.arch.vendor import VENDORS
 from depbuild.base.errors import DepbuildError
-from depbuild.builders.counts import Counts
+from depbuild.compiler.counts import Counts
 
 Status = Literal["built", "up-to-date", "failed", "skipped"]
 SLOWEST_SHOWN = 5

@@ -11,7 +11,7 @@ from doit.reporter import ZeroReporter
 
 from depbuild.base import console
 from depbuild.base.errors import BuildError, DepbuildError
-from depbuild.builders.counts import CompileFailed, Counts
+from depbuild.compiler.counts import CompileFailed, Counts
 from depbuild.engine.graph import StepFailed, StepTask
 from depbuild.engine.outcome import Outcome, StepRun
 from depbuild.engine.records import from_json
@@ -88,7 +88,7 @@ class Reporter(ZeroReporter):  # type: ignore[misc]
         if plan.name not in self.outcomes:  # doit also fails each step after a failed one
             self._tell(self._outcome(plan, result))
             for other in self._plans.values() if isinstance(result, DepbuildError) else ():
-                requires_it = plan.files in other.neighbours.below.values()
+                requires_it = plan.files in other.dependencies.below.values()
                 if requires_it and other.name not in self.outcomes:
                     note = f"it requires {plan.name}, which failed"
                     self._tell(Outcome(other.name, "skipped", note=note))

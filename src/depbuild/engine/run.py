@@ -11,14 +11,14 @@ from doit.loader import generate_tasks
 
 from depbuild.base.errors import DepbuildError, explained
 from depbuild.engine.graph import Task, step_tasks, task_name, tasks_of
-from depbuild.engine.holding import holding
 from depbuild.engine.outcome import Outcome
 from depbuild.engine.reporter import Reporter
 from depbuild.engine.state import STATE_FILE, ContentChecker, State
 from depbuild.plan.model import Plan
-from depbuild.plan.options import Options
+from depbuild.steps.options import Options
 from depbuild.steps.patch import Patched
 from depbuild.toolchain.model import Toolchain
+from depbuild.workspace.lock import work_lock
 
 AT_ONCE_IN_A_STACK = 4
 
@@ -61,7 +61,7 @@ def run_plans(
 ) -> list[Outcome]:
     """The plans are those of a `Stack`. `on_outcome` hears of each recipe as soon as it ends."""
     holds = {plan.name: ExitStack() for plan in plans}
-    required = {files.name for plan in plans for files in plan.neighbours.recipes}
+    required = {files.name for plan in plans for files in plan.dependencies.recipes}
 
     def ended(outcome: Outcome) -> None:
         if outcome.name not in required:  # or others are yet to read its package
@@ -74,7 +74,7 @@ def run_plans(
         # All at the start and in one order, so that two runs never wait for each other.
         for plan in sorted(plans, key=lambda plan: plan.name):
             try:
-                stack.enter_context(holds[plan.name]).enter_context(holding(plan.work))
+                stack.enter_context(holds[plan.name]).enter_context(work_lock(plan.work))
             except OSError as error:
                 reporter.end(plan, explained(error))
         if held := [plan for plan in plans if plan.name not in reporter.outcomes]:
@@ -100,7 +100,7 @@ def run_before_compile(
 def _run_graph(
     plans: Sequence[Plan], tasks: list[Task], goals: list[str], policy: Policy, reporter: Reporter
 ) -> None:
-    is_stack = any(plan.neighbours.recipes for plan in plans)
+    is_stack = any(plan.dependencies.recipes for plan in plans)
     at_once = min(policy.at_once or (AT_ONCE_IN_A_STACK if is_stack else 1), len(plans))
     config: dict[str, Any] = {
         "dep_file": str(plans[0].files.root / STATE_FILE),

@@ -12,6 +12,7 @@ from typing import Any
 from doit.dependency import FileChangedChecker
 
 from depbuild.base import settings
+from depbuild.base.cache_usage import SANDBOXES
 from depbuild.base.files import digest_of, sha256_of, using
 
 STATE_FILE = "build/doit.db"
@@ -27,11 +28,11 @@ _ERRNOS = {
 
 
 def real_place(path: Path) -> Path:
-    """Where the state is kept: here, or among the cache's sites if SQLite cannot open this path."""
+    """Where the state is kept: here, or in the cache if SQLite cannot open this path."""
     real = os.path.realpath(path)
     if len(os.fsencode(real)) <= _LONGEST_PATH:
         return path
-    return settings.cache_folder() / "sites" / digest_of(real)[:16] / path.name
+    return settings.cache_folder() / SANDBOXES / digest_of(real)[:16] / path.name
 
 
 class ContentChecker(FileChangedChecker):  # type: ignore[misc]

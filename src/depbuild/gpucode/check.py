@@ -1,33 +1,20 @@
 """Comparing compile commands and binaries with the plan."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from itertools import pairwise
 
 from depbuild.arch.cover import all_gpus, coverage_of, once_linked, service_of, unserved
-from depbuild.arch.flags import code_of_command
-from depbuild.arch.hip_flags import code_of_hip_command
 from depbuild.arch.known import difference
 from depbuild.arch.target import Code
 from depbuild.arch.vendor import Targets
 from depbuild.base import console
 from depbuild.base.errors import BuildError
 from depbuild.gpucode.code import SOURCE_EXTENSIONS, GpuCode
-from depbuild.launcher.command import Command
 
 _MOST_FAULTS_SHOWN = 4
 _SEPARABLE = "If it uses separable compilation, linking drops all PTX: give a list without PTX."
-_COMPILES = {"-c", "--compile", "-dc", "--device-c", "-dw", "--device-w"}
-# With one of these, the command makes no object, or more of its flags are somewhere else.
-_UNJUDGED = {
-    *("-E", "--preprocess", "-M", "--generate-dependencies", "-MM"),
-    *("-ptx", "--ptx", "-cubin", "--cubin", "-fatbin", "--fatbin", "-optix-ir", "--optix-ir"),
-    *("-ltoir", "--ltoir", "-optf", "--options-file"),
-    *("--genco", "--cuda-device-only", "--cuda-host-only"),
-    *("--offload-device-only", "--offload-host-only"),
-}
 
 
 @dataclass(frozen=True)
@@ -108,16 +95,12 @@ def check_code(found: Sequence[GpuCode], expected: Expectation) -> None:
         raise _error(faults, f"of {len(found)} objects with GPU code", expected.cuda, advice)
 
 
-def check_commands(commands: Iterable[tuple[str, Sequence[str]]], expected: Expectation) -> None:
-    """Raise BuildError if a (source, argv) pair is sure to compile for other targets."""
-    judged, compiler = 0, ""
+def check_compiles(
+    compiles: Sequence[tuple[str, Code]], compiler: str, expected: Expectation
+) -> None:
+    """Raise BuildError if a source is about to be compiled into other code than it may have."""
     faults: dict[_Fault, list[str]] = {}
-    for source, argv in commands:
-        has = _code_of(source, argv)
-        if has is None:
-            continue
-        judged += 1
-        compiler = os.path.basename(argv[0])
+    for source, has in compiles:
         candidates = list(expected.candidates_for(source))
         if not any(_fits(has, code) for code in candidates):
             wanted = candidates[-1]
@@ -127,7 +110,7 @@ def check_commands(commands: Iterable[tuple[str, Sequence[str]]], expected: Expe
             "The library sets its own targets, or a patch did not take effect.",
             "Give its variable a value such as {{ cmake_archs }}, or set force_archs in [build].",
         ]
-        raise _error(faults, f"of {judged} {compiler} commands", expected.cuda, advice)
+        raise _error(faults, f"of {len(compiles)} {compiler} commands", expected.cuda, advice)
 
 
 def _fits(has: Code, wanted: Code) -> bool:
@@ -137,18 +120,6 @@ def _fits(has: Code, wanted: Code) -> bool:
 def _matches(globs: Sequence[str], names: Sequence[str]) -> bool:
     forms = {form for name in names for form in (name, name.removesuffix(".o"))}
     return any(fnmatchcase(form, glob) for form in forms for glob in globs)
-
-
-def _code_of(source: str, argv: Sequence[str]) -> Code | None:
-    """None unless the command makes an object with GPU code, and its flags tell which."""
-    words = [part for word in argv for part in word.split("=", 1)]
-    has_more_flags = any(word.startswith("@") for word in argv)
-    if _COMPILES.isdisjoint(words) or not _UNJUDGED.isdisjoint(words) or has_more_flags:
-        return None
-    if Command(list(argv)).compiles_hip:
-        return code_of_hip_command(argv)
-    is_cuda = source.endswith(".cu") or set(pairwise(words)) & {("-x", "cu"), ("--x", "cu")}
-    return code_of_command(argv) if is_cuda else None
 
 
 def _error(

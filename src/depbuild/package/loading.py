@@ -16,8 +16,8 @@ from depbuild.base.errors import BuildError
 from depbuild.base.process import output_of
 from depbuild.package.elf import dynamically_linked
 from depbuild.recipe.model import Verify
+from depbuild.sandbox.folder import Sandbox
 from depbuild.toolchain.cuda_parts import part_with_library
-from depbuild.toolchain.site import Site
 
 # The GPU driver comes with the machine, never from conda. By library: its symbols.
 _DRIVER = {"libcuda.so*": "cu[A-Z]*", "libnvidia-*": "nvml*"}
@@ -26,13 +26,13 @@ _UNDEFINED = re.compile(r"(?m)^(?:undefined symbol: |symbol )([^\s,]+).*\t\((.*)
 _NO_VERSION = re.compile(r"version `(\S+)' not found \(required by (.*)\)")
 
 
-def check_loading(paths: Iterable[Path], prefix: Path, site: Site, verify: Verify) -> None:
-    for binary in dynamically_linked(paths, site.program("patchelf")):
-        name, told = binary.path.relative_to(prefix), _trace(binary.path, site)
+def check_loading(paths: Iterable[Path], prefix: Path, sandbox: Sandbox, verify: Verify) -> None:
+    for binary in dynamically_linked(paths, sandbox.program("patchelf")):
+        name, told = binary.path.relative_to(prefix), _trace(binary.path, sandbox)
         absent = [
             library or path
             for library, path in _FOUND.findall(told)
-            if not path or not _is_ours(path, prefix, site)
+            if not path or not _is_ours(path, prefix, sandbox)
         ]
         if missing := _unmatched(absent, [*_DRIVER, *verify.external_libraries]):
             raise BuildError(
@@ -48,7 +48,7 @@ def check_loading(paths: Iterable[Path], prefix: Path, site: Site, verify: Verif
         own = sorted({symbol for symbol, user in unresolved if user == str(binary.path)})
         drivers = [_DRIVER[glob] for glob in _DRIVER if _unmatched(absent, [glob]) != absent]
         if symbols := _unmatched(own, [*drivers, *verify.external_symbols]):
-            readable = output_of(["c++filt", *symbols], env=site.environment()).splitlines()
+            readable = output_of(["c++filt", *symbols], env=sandbox.environment()).splitlines()
             if readable := _unmatched(readable, verify.external_symbols):
                 raise BuildError(
                     f"{name} cannot be loaded: nothing that it links defines "
@@ -58,24 +58,24 @@ def check_loading(paths: Iterable[Path], prefix: Path, site: Site, verify: Verif
                 )
 
 
-def _trace(binary: Path, site: Site) -> str:
+def _trace(binary: Path, sandbox: Sandbox) -> str:
     env = {"LD_TRACE_LOADED_OBJECTS": "1", "LD_WARN": "1", "LD_BIND_NOW": "1"}
-    if site.toolchain.system:
+    if sandbox.toolchain.system:
         command: list[str | Path] = ["ldd", "-r", binary]
-        env = site.environment() | {"LD_LIBRARY_PATH": site.system_libraries}
+        env = sandbox.environment() | {"LD_LIBRARY_PATH": sandbox.system_libraries}
     else:
-        loader = next(site.sysroot.glob("lib*/ld-linux*"))
-        command = [loader, "--inhibit-cache", "--library-path", site.sysroot / "lib64", binary]
+        loader = next(sandbox.sysroot.glob("lib*/ld-linux*"))
+        command = [loader, "--inhibit-cache", "--library-path", sandbox.sysroot / "lib64", binary]
     done = subprocess.run(command, env=env, capture_output=True)
     if done.returncode and b"no dynamic section" not in done.stderr:  # a file of debug information
         raise BuildError(f"{binary.name} cannot be loaded", os.fsdecode(done.stderr)[-1000:])
     return os.fsdecode(done.stdout + done.stderr)
 
 
-def _is_ours(path: str, prefix: Path, site: Site) -> bool:
+def _is_ours(path: str, prefix: Path, sandbox: Sandbox) -> bool:
     """A system toolchain's packages may use the machine's libraries."""
-    return bool(site.toolchain.system) or os.path.normpath(path).startswith(
-        (f"{prefix}/", f"{site.sysroot}/")
+    return bool(sandbox.toolchain.system) or os.path.normpath(path).startswith(
+        (f"{prefix}/", f"{sandbox.sysroot}/")
     )
 
 

@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from depbuild.base.files import digest_of, remove, sha256_of, write_whole
+from depbuild.base.reproducible import COMPILED, PLACEHOLDER
 from depbuild.base.tree import EMPTY_FOLDER, Tree, scan
-from depbuild.launcher import COMPILED, PLACEHOLDER
+from depbuild.channel.local import RECIPE_KEY
 from depbuild.package import recorded
-from depbuild.package.local_channel import RECIPE_KEY
 from depbuild.plan.model import Plan
 from depbuild.recipe.lock import dump_lock, name_in
 from depbuild.recipe.write import dump_recipe
@@ -23,7 +23,7 @@ BUILD_HASH_DIGITS = 10
 
 
 @dataclass(frozen=True)
-class Origin:
+class Provenance:
     """What a package was made from, beyond its plan."""
 
     source_tree: str
@@ -41,12 +41,15 @@ class Described:
 
 
 def write_info(
-    plan: Plan, origin: Origin, placeholders: Mapping[str, str], gpu_targets: Mapping[str, object]
+    plan: Plan,
+    origin: Provenance,
+    placeholders: Mapping[str, str],
+    gpu_targets: Mapping[str, object],
 ) -> Described:
-    """Write `info/` into the stage."""
-    info, toolchain = plan.work.stage / "info", origin.toolchain
+    """Write `info/` into a new `packing` folder."""
+    info, toolchain = plan.work.packing / "info", origin.toolchain
     recipe = recorded.recorded_recipe(plan, origin.commit)
-    remove(info)
+    remove(plan.work.packing)
     stage = {p: e for p, e in plan.work.scan(plan.work.stage).items() if e != EMPTY_FOLDER}
 
     paths = _paths(plan.work.stage, stage, placeholders)
@@ -129,7 +132,7 @@ def _run_dependencies(plan: Plan, toolchain: Toolchain, stage: Tree) -> tuple[st
     specs = {*plan.toolkit.pins, *exported, *plan.recipe.run_requires}
     specs |= {f"{one.name} >={one.version}" for one in _linked_later(plan, toolchain, stage)}
     # Or a solver could take another of the project's versions, which may lack GPUs.
-    own = {*plan.neighbours.required} & {*map(name_in, specs)}
+    own = {*plan.dependencies.required} & {*map(name_in, specs)}
     specs |= {spec for spec in plan.recipe.requires if name_in(spec) in own and spec not in own}
     return tuple(sorted(specs))
 
@@ -142,7 +145,7 @@ def _linked_later(plan: Plan, toolchain: Toolchain, stage: Tree) -> list[OwnPack
     """What uses a static library or headers must link what they were built against, too."""
     if _is_shared(stage) or not any(path.endswith((".a", *COMPILED)) for path in stage):
         return []
-    return [one for one in toolchain.own if one.name in plan.neighbours.required]
+    return [one for one in toolchain.own if one.name in plan.dependencies.required]
 
 
 def _exported(plan: Plan, toolchain: Toolchain, kinds: tuple[str, ...]) -> list[str]:
@@ -151,7 +154,7 @@ def _exported(plan: Plan, toolchain: Toolchain, kinds: tuple[str, ...]) -> list[
     names = [f"{tool}_{plan.platform}" for tool in ("gcc", "gxx", "cuda-nvcc", "sysroot")]
     names += map(name_in, plan.recipe.requires)
     if toolchain.system:
-        names = [name for name in names if name in plan.neighbours.required]
+        names = [name for name in names if name in plan.dependencies.required]
     exports = [facts[name]["run_exports"] for name in names if name in facts]
     return sorted({spec for table in exports for kind in kinds for spec in table.get(kind, [])})
 

@@ -14,41 +14,43 @@ import zipfile
 from pathlib import Path
 
 from depbuild.base.errors import explained
+from depbuild.base.files import remove
 from depbuild.base.process import WORK_MARKER, output_of
 from depbuild.base.settings import DEFAULT_EPOCH
 from depbuild.package import bzip2
-from depbuild.recipe.work import Work
+from depbuild.workspace.folder import Work
 
 # Level 19, the library's default, takes 24 times as long for a file that is 12% smaller.
 ZSTD_LEVEL = 10
 ZSTD_THREADS = 2  # the bytes are the same for any number above 0
 
 
-def pack(work: Work, stem: str, epoch: int) -> None:
-    for name in _members(work.stage):
-        path = work.stage / name
-        if path.is_symlink():
-            os.utime(path, (epoch, epoch), follow_symlinks=False)
-        elif name.startswith("info/"):  # the rest were settled as they were installed
-            settle(path, epoch)
+def pack(work: Work, stem: str, epoch: int, *, tar_bz2_jobs: int | None) -> None:
+    """The stage, and the `info/` in `work.packing`. Given jobs for it, as a .tar.bz2 too."""
+    for name in _members(work.packing):
+        settle(work.packing / name, epoch)
+    for entry in work.stage.iterdir():  # the library packs from a single folder
+        if entry.is_dir() and not entry.is_symlink():
+            (work.packing / entry.name).symlink_to(entry)
+        else:
+            shutil.copy2(entry, work.packing, follow_symlinks=False)
     work.packages.mkdir()
-    _in_own_process(work, work.stage, work.packages / f"{stem}.conda", epoch)
-
-
-def repack(work: Work, conda: Path, jobs: int) -> None:
-    """Put a .tar.bz2 with the same members beside it."""
-    _in_own_process(work, conda, conda.with_suffix(".tar.bz2"), jobs)
+    _in_own_process(work, work.root, conda := work.packages / f"{stem}.conda", epoch)
+    remove(work.packing)
+    if tar_bz2_jobs:
+        _in_own_process(work, conda, conda.with_suffix(".tar.bz2"), tar_bz2_jobs)
 
 
 def _in_own_process(work: Work, *words: Path | int) -> None:
-    environment = os.environ | {"PYTHONHASHSEED": "0", WORK_MARKER: str(work.sites)}
+    environment = os.environ | {"PYTHONHASHSEED": "0", WORK_MARKER: str(work.sandboxes)}
     output_of([sys.executable, "-P", "-m", __name__, *map(str, words)], env=environment)
 
 
 def settle(file: Path, epoch: int) -> None:
     """Give a file a mode and a time that owe nothing to the umask or the clock."""
-    file.chmod(0o755 if file.stat().st_mode & 0o100 else 0o644)
-    os.utime(file, (epoch, epoch))
+    if not file.is_symlink():
+        file.chmod(0o755 if file.stat().st_mode & 0o100 else 0o644)
+    os.utime(file, (epoch, epoch), follow_symlinks=False)
 
 
 def _members(stage: Path) -> list[str]:
@@ -68,11 +70,13 @@ def _pack_tar_bz2(conda: Path, package: Path, jobs: int) -> None:
         bzip2.compress(plain, target, jobs)
 
 
-def _pack_conda(stage: Path, package: Path, epoch: int) -> None:
+def _pack_conda(root: Path, package: Path, epoch: int) -> None:
     from conda_package_handling.api import create
 
     options = {"compression_level": ZSTD_LEVEL, "compression_threads": ZSTD_THREADS}
-    create(str(stage), _members(stage), str(package), **options)
+    work = Work(root)
+    info = (f"info/{name}" for name in _members(work.packing / "info"))
+    create(str(work.packing), sorted([*info, *_members(work.stage)]), str(package), **options)
     # The library dates the zip's members by the clock, so they are copied with our date.
     date = time.gmtime(max(epoch, DEFAULT_EPOCH))[:6]
     with zipfile.ZipFile(package) as dated_now:

@@ -18,7 +18,7 @@ def recorded_recipe(plan: Plan, commit: str | None) -> Recipe:
     recipe = without_logins(plan.recipe)
     # The name of a trial's folder is no part of the result.
     source = Source(path=".") if plan.request.source else replace(recipe.source, rev=commit)
-    refusals = [f"{name} {NO_VERSION}" for name in plan.neighbours.rivals]
+    refusals = [f"{name} {NO_VERSION}" for name in plan.dependencies.conflicts]
     return replace(
         recipe,
         source=source,

@@ -9,10 +9,11 @@ from pathlib import Path
 from depbuild.base import console
 from depbuild.base.errors import BuildError
 from depbuild.base.files import replacing
-from depbuild.launcher import FIXED_ROOT, INSTALLED, PLACEHOLDER
+from depbuild.base.reproducible import FIXED_ROOT, PLACEHOLDER
 from depbuild.package.pack import settle
 from depbuild.package.rpath import set_rpaths
-from depbuild.toolchain.site import Site
+from depbuild.sandbox.folder import Sandbox
+from depbuild.sandbox.layout import INSTALLED
 
 _CHUNK = 2**22
 _PREFIX, _BUILD = b"\0prefix\0", b"\0build\0"  # marks with no blank in them, unlike the paths
@@ -23,7 +24,7 @@ _COMPILERS_OWN_LIBRARY = re.compile(
 _FLAG_INTO_BUILD = re.compile(rb"""[ \t]*(?:-isystem[ \t]+)?[^\s=:]*%s\S*""" % re.escape(_BUILD))
 
 
-def relocate(stage: Path, site: Site) -> dict[str, str]:
+def relocate(stage: Path, sandbox: Sandbox) -> dict[str, str]:
     """Returns the files that conda must write its prefix into, each with "text" or "binary"."""
     paths = sorted(
         Path(place, name) for place, inner, names in os.walk(stage) for name in inner + names
@@ -32,28 +33,30 @@ def relocate(stage: Path, site: Site) -> dict[str, str]:
         _check_installable(path, stage)
     files = [path for path in paths if path.is_file() and not path.is_symlink()]
     for path in filter(Path.is_symlink, paths):
-        _make_relative(path, stage, site)
+        _make_relative(path, stage, sandbox)
     for path in files:
         if path.stat().st_nlink > 1:  # each name may need its own RPATH
             with replacing(path) as copy:
                 shutil.copy(path, copy)
-        settle(path, site.epoch)  # which also makes it writable
+        settle(path, sandbox.epoch)  # which also makes it writable
         _undate_archive(path)
-    set_rpaths(paths, stage, site)
+    set_rpaths(paths, stage, sandbox)
 
     marks = {
-        str(site.install_prefix): _PREFIX,
-        str(site.root / INSTALLED): _PREFIX,
-        str(site.prefix): _PREFIX,
-        str(site.toolchain.environment.prefix): _PREFIX,
+        str(sandbox.install_prefix): _PREFIX,
+        str(sandbox.root / INSTALLED): _PREFIX,
+        str(sandbox.prefix): _PREFIX,
+        str(sandbox.toolchain.environment.prefix): _PREFIX,
         **{
-            str(site.toolkit / name): _PREFIX + b"/" + os.fsencode(path.relative_to(site.prefix))
-            for name, path in site.toolkit_parts.items()
+            str(sandbox.toolkit / name): _PREFIX
+            + b"/"
+            + os.fsencode(path.relative_to(sandbox.prefix))
+            for name, path in sandbox.toolkit_parts.items()
         },
-        str(site.toolkit): _PREFIX,
-        str(site.bin): _PREFIX + b"/bin",
+        str(sandbox.toolkit): _PREFIX,
+        str(sandbox.bin): _PREFIX + b"/bin",
         PLACEHOLDER: _PREFIX,
-        str(site.root): _BUILD,
+        str(sandbox.root): _BUILD,
     }
     needles = [os.fsencode(text) for text in marks]
     placeholders, leaking, folded = {}, [], []
@@ -70,7 +73,9 @@ def relocate(stage: Path, site: Site) -> dict[str, str]:
             folded += [name] if is_binary and _search(path, [b"basic_string"])[0] else []
         if found - {os.fsencode(PLACEHOLDER)}:
             leaking.append(name)
-        settle(path, site.epoch)
+        settle(path, sandbox.epoch)
+    for link in filter(Path.is_symlink, stage.rglob("*")):
+        settle(link, sandbox.epoch)
     if folded:
         console.warn(
             f"{console.some(folded)}: holds its install prefix, which conda overwrites with a "
@@ -104,11 +109,13 @@ def _check_installable(path: Path, stage: Path) -> None:
         )
 
 
-def _make_relative(link: Path, stage: Path, site: Site) -> None:
+def _make_relative(link: Path, stage: Path, sandbox: Sandbox) -> None:
     target = os.readlink(link)
     # A script may have put DESTDIR before the prefix.
-    if (whole := Path(target.removeprefix(str(site.destdir)))).is_relative_to(site.install_prefix):
-        target = os.path.relpath(stage / whole.relative_to(site.install_prefix), link.parent)
+    if (whole := Path(target.removeprefix(str(sandbox.destdir)))).is_relative_to(
+        sandbox.install_prefix
+    ):
+        target = os.path.relpath(stage / whole.relative_to(sandbox.install_prefix), link.parent)
         link.unlink()
         link.symlink_to(target)
     # By its text too: a link that leaves the stage and comes back would not find the prefix.

@@ -7,14 +7,14 @@ from pathlib import Path
 
 from depbuild.base.process import output_of
 from depbuild.package.elf import Linked, dynamically_linked
-from depbuild.toolchain.site import Site
+from depbuild.sandbox.folder import Sandbox
 
 _ORIGIN = re.compile(r"^\$(ORIGIN|\{ORIGIN\})")
 
 
-def set_rpaths(paths: list[Path], stage: Path, site: Site) -> None:
+def set_rpaths(paths: list[Path], stage: Path, sandbox: Sandbox) -> None:
     """`paths` is all that the stage holds."""
-    patchelf = site.program("patchelf")
+    patchelf = sandbox.program("patchelf")
     binaries = list(dynamically_linked(paths, patchelf))
     homes = defaultdict(list)  # by a file's name, the folders that have one
     for path in [*paths, *filter(None, map(_link_by_soname, binaries))]:
@@ -23,7 +23,7 @@ def set_rpaths(paths: list[Path], stage: Path, site: Site) -> None:
         # A library with no SONAME is recorded by the path that the linker was given.
         for name in (name for name in binary.needed if "/" in name):
             output_of([patchelf, "--replace-needed", name, os.path.basename(name), binary.path])
-        entries = _entries(binary, homes, stage, site.install_prefix)
+        entries = _entries(binary, homes, stage, sandbox.install_prefix)
         output_of([patchelf, "--force-rpath", "--set-rpath", ":".join(entries), binary.path])
 
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from depbuild.base.errors import BuildError
+from depbuild.base.reproducible import FILE_TIME
 from depbuild.base.tree import Tree, entry_for, is_file, place
-from depbuild.launcher import FILE_TIME
 
 REMOVED = ""
 _MOST_LINKS = 40

@@ -38,7 +38,7 @@ def _placed(file: SourceFile, hunks: Sequence[Hunk], path: str) -> Iterator[patc
             raise does_not_match(hunk, number, path, start + 1, OUT_OF_ORDER)
         changed_up_to = start + len(hunk.old) - hunk.context_after
 
-        # Neighbours may share context, and patch-ng cannot go back: give it the changes alone.
+        # Dependencies may share context, and patch-ng cannot go back: give it the changes alone.
         new = hunk.new if file.has_at(hunk.old, start) else with_crlf(hunk.new)
         added = new[hunk.context_before : len(new) - hunk.context_after]
         placed = patch_ng.Hunk()

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from depbuild.arch.vendor import VENDORS
 from depbuild.base import console
 from depbuild.base.errors import InputError
-from depbuild.plan.model import Neighbours
+from depbuild.plan.model import Dependencies
 from depbuild.recipe.checks import CONDA_VERSION
 from depbuild.recipe.load import load_recipe, outline_of
 from depbuild.recipe.lock import name_in
@@ -55,7 +55,7 @@ class Catalog:
             self._by_package[listing.package].append(listing)
         self._providers: dict[tuple[str, tuple[str, ...]], Listing | None] = {}
 
-    def neighbours_of(self, files: RecipeFiles, recipe: Recipe) -> Neighbours:
+    def dependencies_of(self, files: RecipeFiles, recipe: Recipe) -> Dependencies:
         own = Listing(files, recipe)
         self._check_unique(own)
         below: dict[str, Listing] = {}
@@ -63,12 +63,12 @@ class Catalog:
         _check_one_of_each_library(own, below.values())
         outside = {spec for one in below.values() for spec in one.specs}
         channels = [c for one in below.values() if one.recipe for c in one.recipe.channels]
-        return Neighbours(
+        return Dependencies(
             required=tuple(sorted({*map(name_in, own.specs)} & below.keys())),
             below={one.package: one.files for one in below.values()},
             asked_below=tuple(sorted(spec for spec in outside if name_in(spec) not in below)),
             channels_below=tuple(dict.fromkeys(channels)),
-            rivals=self._rivals(own),
+            conflicts=self._conflicts(own),
         )
 
     def _descend(self, path: list[Listing], below: dict[str, Listing]) -> None:
@@ -121,7 +121,7 @@ class Catalog:
         if broken or (len(fitting) == 1 and {*specs} == {name}):
             return broken or fitting[0]
 
-        from depbuild.toolchain.conda import matching
+        from depbuild.conda.installer import matching
 
         fitting.sort(key=lambda one: one.recipe.build_number if one.recipe else 0, reverse=True)
         first, *others = matching(specs, [(name, one.version, "") for one in fitting])
@@ -170,7 +170,7 @@ class Catalog:
                     "Give each its own name or version. {{ toolkit }} may be a part of the name.",
                 )
 
-    def _rivals(self, own: Listing) -> tuple[str, ...]:
+    def _conflicts(self, own: Listing) -> tuple[str, ...]:
         """For every known toolkit, so that adding one changes no other package.
 
         It is enough that one of two packages refuses the other, so the later one does: adding a
@@ -185,8 +185,8 @@ class Catalog:
         names |= {own.package, f"{own.files.library}-{own.files.toolkit}"}
         vendors = [vendor for key, vendor in VENDORS.items() if key <= own.files.toolkit]
         known = [vendor.release(one).name for vendor in vendors for one in vendor.versions()]
-        rivals = {_TOOLKIT.sub(toolkit, name) for name in names for toolkit in known}
-        return tuple(sorted(rivals - {own.package}))
+        conflicts = {_TOOLKIT.sub(toolkit, name) for name in names for toolkit in known}
+        return tuple(sorted(conflicts - {own.package}))
 
 
 def _check_one_of_each_library(own: Listing, below: Iterable[Listing]) -> None:

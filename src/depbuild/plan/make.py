@@ -19,7 +19,7 @@ from depbuild.recipe.lock import Needs, fitting_section, name_in, read_lock
 from depbuild.recipe.model import Recipe
 from depbuild.recipe.project import Project, RecipeFiles
 from depbuild.recipe.targets import resolved, spec_of, variables_of
-from depbuild.recipe.work import LONGEST_SITES, can_hold_sites, is_plain
+from depbuild.workspace.folder import LONGEST_SANDBOXES, can_hold_sandboxes, is_plain
 
 # CMake, nvcc's shell commands or PATH would take these for syntax.
 UNUSABLE_IN_PATHS = '"$,:;\\`|#[]\n'
@@ -41,10 +41,10 @@ def make_plan(request: Request, catalog: Catalog | None = None) -> Plan:
         _check_path(request.work.root, "Move the project.")
     with collecting():
         _check_path(settings.cache_folder(), "Set DEPBUILD_CACHE to another folder.")
-        if not can_hold_sites(request.work.sites):
+        if not can_hold_sandboxes(request.work.sandboxes):
             raise InputError(
-                f"{request.work.sites}: a build cannot run in a path with < or > in it, "
-                f"or of over {LONGEST_SITES} bytes",
+                f"{request.work.sandboxes}: a build cannot run in a path with < or > in it, "
+                f"or of over {LONGEST_SANDBOXES} bytes",
                 "Move the project, or set DEPBUILD_CACHE to a short and plain path.",
             )
     if request.source and not request.source.is_dir():
@@ -61,12 +61,12 @@ def make_plan(request: Request, catalog: Catalog | None = None) -> Plan:
     recipe, platform = loaded.recipe, settings.host_platform()
     locked = None
     with collecting():
-        neighbours = (catalog or Catalog(Project(files.root))).neighbours_of(files, recipe)
+        dependencies = (catalog or Catalog(Project(files.root))).dependencies_of(files, recipe)
         if request.prebuilt:
             asked = map(name_in, (*recipe.requires, *recipe.run_requires))
             required = sorted(dict(request.prebuilt).keys() & asked)
-            neighbours = replace(neighbours, required=tuple(required))
-        needs = Needs.of(recipe, neighbours.required)
+            dependencies = replace(dependencies, required=tuple(required))
+        needs = Needs.of(recipe, dependencies.required)
         locked = fitting_section(files, platform, needs)
     spec = spec_of(recipe, platform) if request.archs is None else request.archs
     try:
@@ -87,10 +87,10 @@ def make_plan(request: Request, catalog: Catalog | None = None) -> Plan:
         )
     with collecting():
         values = values_of(recipe, targets, loaded.file_of)
-    if recipe.build.system == "script" and not is_plain(request.work.sites):
+    if recipe.build.system == "script" and not is_plain(request.work.sandboxes):
         errors.append(
             InputError(
-                f"{request.work.sites}: a script may split this path, and write outside it",
+                f"{request.work.sandboxes}: a script may split this path, and write outside it",
                 "Set DEPBUILD_CACHE to a path with only letters, digits, dots and dashes.",
             )
         )
@@ -102,7 +102,7 @@ def make_plan(request: Request, catalog: Catalog | None = None) -> Plan:
     return Plan(
         request=request,
         recipe=recipe,
-        neighbours=neighbours,
+        dependencies=dependencies,
         needs=needs,
         locked=locked,
         platform=platform,

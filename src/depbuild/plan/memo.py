@@ -76,7 +76,7 @@ def _key(request: Request) -> str:
         read += [Path(folder, name) for name in names]
     return digest_of(
         [
-            repr((request, request.work.sites)),
+            repr((request, request.work.sandboxes)),
             settings.host_platform(),
             settings.source_date_epoch(),
             _own_code(),

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from depbuild.recipe.project import RecipeFiles
-from depbuild.recipe.work import Work
+from depbuild.workspace.folder import Work
 
 if TYPE_CHECKING:
     from depbuild.arch.vendor import Release, Targets
@@ -44,14 +44,14 @@ class Request:
 
 
 @dataclass(frozen=True)
-class Neighbours:
+class Dependencies:
     """What the project's other recipes mean for one."""
 
     required: tuple[str, ...] = ()  # the names of the project's packages that it asks for
     below: Mapping[str, RecipeFiles] = field(default_factory=dict)  # those and theirs, by name
     asked_below: tuple[str, ...] = ()  # what those recipes ask of packages from outside
     channels_below: tuple[str, ...] = ()
-    rivals: tuple[str, ...] = ()  # the other packages that its library has or may have
+    conflicts: tuple[str, ...] = ()  # the other packages that its library has or may have
 
     @property
     def recipes(self) -> list[RecipeFiles]:
@@ -63,7 +63,7 @@ class Neighbours:
 class Plan:
     request: Request
     recipe: Recipe
-    neighbours: Neighbours
+    dependencies: Dependencies
     needs: Needs
     locked: Section | None  # None until the toolchain has been solved
     platform: str

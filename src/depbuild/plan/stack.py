@@ -40,13 +40,13 @@ def stack_of(
             return
         try:
             plan = planner.plan(request, remember=remember)
-            for files in plan.neighbours.recipes:  # no plan is made for a cycle
+            for files in plan.dependencies.recipes:  # no plan is made for a cycle
                 add(for_dependent(files, request))
-            below = [files.name for files in plan.neighbours.recipes]
+            below = [files.name for files in plan.dependencies.recipes]
             if lacking := next((one for one in below if one not in stack.plans), None):
                 stack.blocked[name] = stack.blocked.get(lacking, lacking)
             else:
-                for files in plan.neighbours.below.values():
+                for files in plan.dependencies.below.values():
                     _check_gpus(plan, stack.plans[files.name])
                 stack.plans[name] = plan
         except Exception as error:  # one recipe's surprise must not end the night for the others

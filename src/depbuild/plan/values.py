@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from depbuild.base.errors import InputError, InputErrors
-from depbuild.launcher import PLACEHOLDER
+from depbuild.base.reproducible import PLACEHOLDER
 
 if TYPE_CHECKING:
     from depbuild.arch.vendor import Targets

@@ -12,7 +12,7 @@ OWNED_VARIABLES = {
     ),
     "PATH": "Remove it, and name the programs that the build needs in requires.",
     "DESTDIR": "Remove it, and give the library {{ prefix }} as its install prefix.",
-    r"DEPBUILD_\w+|CCACHE_\w+": "Remove it: the caches are in front of every compiler already.",
+    r"DEPBUILD_\w+": "Remove it: depbuild sets these for its caches.",
 }
 
 

@@ -79,7 +79,7 @@ def load_recipe(
 
 
 def outline_of(files: RecipeFiles) -> Recipe | None:
-    """A recipe less whatever is wrong with it, for its neighbours. None if it cannot be read."""
+    """A recipe less whatever is wrong with it, for its dependencies. None if it cannot be read."""
     typed = _Typed.of(files)
     return _filled(validate(typed.table)[0], files)[0] if typed.is_whole else None
 

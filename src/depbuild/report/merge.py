@@ -10,10 +10,10 @@ from depbuild.arch.vendor import VENDORS
 from depbuild.base import console, settings
 from depbuild.base.errors import BuildError, DepbuildError, explained
 from depbuild.base.files import read_state
-from depbuild.builders.counts import Counts
+from depbuild.channel.local import Channel, is_current, recipe_of
+from depbuild.compiler.counts import Counts
 from depbuild.engine.outcome import Outcome, StepRun
 from depbuild.engine.records import from_json
-from depbuild.package.local_channel import Channel, is_current, recipe_of
 from depbuild.plan.model import Request
 from depbuild.plan.stack import Stack
 from depbuild.report.night import STATUS_MARKS
@@ -26,7 +26,7 @@ def merge_all(stack: Stack, jobs: Path, asked: Collection[str]) -> dict[str, Out
     """
     done: dict[str, Outcome] = {}
     for name, request in stack.requests.items():
-        below = stack.plans[name].neighbours.below if name in stack.plans else {}
+        below = stack.plans[name].dependencies.below if name in stack.plans else {}
         if lost := next((one.name for one in below.values() if not done[one.name].artifacts), None):
             done[name] = Outcome(name, "skipped", note=f"it requires {lost}, which failed")
         elif name not in asked and not _has_job(request, jobs) and (current := _current(request)):
@@ -82,7 +82,7 @@ def merged(request: Request, jobs: Path, below: Mapping[str, Path]) -> Outcome:
 
 
 def _check_built_with(package: Path, below: Mapping[str, Path]) -> None:
-    from depbuild.package.info import read_json
+    from depbuild.conda.info import read_json
 
     built_with = read_json(package, "depbuild.json")[0].get("built_with", {}) if below else {}
     for name, other in below.items():

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from depbuild.base.errors import InputError
+from depbuild.channel.local import Channel, recipe_of
 from depbuild.engine.outcome import Outcome
-from depbuild.package.local_channel import Channel, recipe_of
 
 
 def why_rebuilt(outcome: Outcome, root: Path) -> list[str]:
@@ -46,7 +46,7 @@ def _since_the_last_build(package: Path) -> list[str]:
 
 def _inputs(package: Path) -> dict[str, Any]:
     """What a package records that it was built from, by label."""
-    from depbuild.package.info import read_info
+    from depbuild.conda.info import read_info
 
     info = read_info(package, "recipe/", "depbuild.json")
     facts = json.loads(info.pop("depbuild.json"))

@@ -1,1 +1,1 @@
-"""What a library's build may touch, and what it did touch."""
+"""The folder, environment and confinement that a library's build runs in."""

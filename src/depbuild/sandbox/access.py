@@ -9,8 +9,8 @@ from functools import cache
 from pathlib import Path
 
 import depbuild
-from depbuild.toolchain.machine import slots_folder
-from depbuild.toolchain.site import Site
+from depbuild.base.machine import slots_folder
+from depbuild.sandbox.folder import Sandbox
 
 _FOR_PROGRAMS = ("bin", "sbin", "lib", "lib32", "lib64", "libexec", "share")
 _BASE_SYSTEM = [f"{top}/{name}" for top in ("", "/usr", "/usr/local") for name in _FOR_PROGRAMS]
@@ -29,12 +29,12 @@ class Access:
     writable: tuple[str, ...]
 
 
-def access_in(site: Site, reads: Iterable[str], environments: Iterable[Path] = ()) -> Access:
-    own = _real([site.root, site.toolchain.environment.prefix, *environments])
-    for_compilers = own + _real([*reads, *_SETTINGS, *_system_toolchain(site)])
+def access_in(sandbox: Sandbox, reads: Iterable[str], environments: Iterable[Path] = ()) -> Access:
+    own = _real([sandbox.root, sandbox.toolchain.environment.prefix, *environments])
+    for_compilers = own + _real([*reads, *_SETTINGS, *_system_toolchain(sandbox)])
     # The first may be a link to a file that the machine's resolver keeps elsewhere.
     readable = for_compilers + _real(["/etc/resolv.conf", *_BASE_SYSTEM, *_python()])
-    return Access(own, for_compilers, readable, _real([site.root, slots_folder(), *_DEVICES]))
+    return Access(own, for_compilers, readable, _real([sandbox.root, slots_folder(), *_DEVICES]))
 
 
 def is_within(path: str, places: tuple[str, ...]) -> bool:
@@ -57,17 +57,17 @@ def _python() -> list[str]:
     return [sys.executable, f"{sys.prefix}/pyvenv.cfg", *folders]
 
 
-def _system_toolchain(site: Site) -> list[str]:
+def _system_toolchain(sandbox: Sandbox) -> list[str]:
     """The machine's headers and libraries, and the folders that its compilers are installed in."""
-    if not (system := site.toolchain.system):
+    if not (system := sandbox.toolchain.system):
         return []
-    programs = [*site.toolchain.system_programs, system.gpu, system.cc, system.cxx]
+    programs = [*sandbox.toolchain.system_programs, system.gpu, system.cc, system.cxx]
     programs += _real(programs)
     # A toolkit may be put together from links.
     parts = () if _is_wide(system.root) else _real([system.root, *Path(system.root).glob("*")])
     parts += _real(Path(program).parent.parent for program in programs)
     folders = [part for part in parts if not _is_wide(part)]
-    return [*_BASE_SYSTEM, *map(str, site.system_includes), *programs, *folders]
+    return [*_BASE_SYSTEM, *map(str, sandbox.system_includes), *programs, *folders]
 
 
 def _is_wide(folder: str) -> bool:

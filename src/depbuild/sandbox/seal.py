@@ -14,18 +14,17 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TypeVar
 
-from depbuild import launcher
 from depbuild.base import console, process, settings
 from depbuild.base.errors import DISK_FULL_FIX, BuildError, explained
+from depbuild.base.machine import slots_folder
 from depbuild.base.serving import answering
 from depbuild.base.urls import without_credentials
 from depbuild.plan.model import Plan
-from depbuild.sandbox import inputs, landlock, observation
+from depbuild.sandbox import inputs, landlock, layout, observation
 from depbuild.sandbox.access import Access, access_in, is_within
+from depbuild.sandbox.folder import Sandbox
 from depbuild.sandbox.network import refusing_proxy
 from depbuild.sandbox.observation import Note
-from depbuild.toolchain.machine import slots_folder
-from depbuild.toolchain.site import Site
 
 _Started = TypeVar("_Started")
 # For compilers and linkers that a build calls by their own path, and not through the launcher.
@@ -56,12 +55,12 @@ def not_enforced() -> tuple[str, ...]:
 
 
 class Seal:
-    def __init__(self, site: Site, access: Access, *, offline: bool) -> None:
+    def __init__(self, sandbox: Sandbox, access: Access, *, offline: bool) -> None:
         self.addresses: list[str] = []  # that were refused
-        self._site = site
+        self._sandbox = sandbox
         self._access = access
         self._offline = offline
-        self._log = site.root / "observed"
+        self._log = sandbox.root / "observed"
         self._log.write_bytes(b"")
         self._read_to = 0
         self._real = observation.RealPaths()
@@ -74,14 +73,14 @@ class Seal:
         if self._log.exists():  # or `check` will say why not
             with self._log.open("ab") as log:
                 log.write(observation.announcement(program))
-        return observation.observing(str(self._site.root), str(self._log), env)
+        return observation.observing(str(self._sandbox.root), str(self._log), env)
 
     def admit(self, notes: Iterable[Note], of_compile: bool = True) -> str | None:
         """Take these in. Returns why the compile that they are from must fail, if so."""
         taken = []
         for note in notes:
             kind, _, program, name = note
-            if self._site.toolchain.hip and kind in _READS and name.endswith(_TOOLKIT_VERSION):
+            if self._sandbox.toolchain.hip and kind in _READS and name.endswith(_TOOLKIT_VERSION):
                 kind = observation.FOUND if self._is_foreign(name) else kind
             self._seen.add((kind, name))
             if kind in _READS and not (kind == observation.READ_DENIED and os.path.isdir(name)):
@@ -125,7 +124,7 @@ class Seal:
 
         def is_search(folder: str) -> bool:
             is_above = folder == "/opt" or any(
-                is_within(one, (folder,)) for one in ("/usr/local", str(self._site.root))
+                is_within(one, (folder,)) for one in ("/usr/local", str(self._sandbox.root))
             )
             return is_above or (not after_failure and is_within(folder, _SEARCHED))
 
@@ -185,7 +184,7 @@ class Seal:
 @contextmanager
 def sealed(
     plan: Plan,
-    site: Site,
+    sandbox: Sandbox,
     *,
     offline: bool,
     environments: Iterable[Path] = (),
@@ -197,8 +196,8 @@ def sealed(
     may reach any file; only its compilers are held to the recipe.
     """
     build, started_ns = plan.recipe.build, time.time_ns()
-    access = access_in(site, build.reads, environments)
-    seal = Seal(site, access, offline=offline)
+    access = access_in(sandbox, build.reads, environments)
+    seal = Seal(sandbox, access, offline=offline)
     with ExitStack() as stack:
         port, proxies, rules = None, dict[str, str](), None
         if offline or not build.network:
@@ -220,7 +219,7 @@ def sealed(
                 thread.submit(landlock.restrict, rules).result()
                 return thread.submit(popen, env).result()
 
-        stack.enter_context(answering(site.root / launcher.SEAL_SOCKET, seal.admit))
+        stack.enter_context(answering(sandbox.root / layout.SEAL_SOCKET, seal.admit))
         stack.callback(process.starter.reset, process.starter.set(start))
         try:
             yield seal
@@ -230,7 +229,7 @@ def sealed(
         seal.check()
         if denials := seal.denials():
             console.warn(" ".join([f"{plan.name}: went on after a refusal.", *denials]))
-        inputs.record(plan, site.root.name, seal.used_outside(plan), started_ns)
+        inputs.record(plan, sandbox.root.name, seal.used_outside(plan), started_ns)
 
 
 def _all_of_reads(plan: Plan) -> Iterator[tuple[str, str]]:

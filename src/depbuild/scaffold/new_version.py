@@ -96,7 +96,7 @@ def write_with_locks(contents: Contents, plans: Sequence[Plan]) -> list[Section]
     sections, locks = [], {}
     for plan, files in zip(plans, recipes_of(plans), strict=True):
         advice = "add --toolchain system"
-        sections.append(solved(plan.recipe, plan.neighbours, plan.platform, to_use_system=advice))
+        sections.append(solved(plan.recipe, plan.dependencies, plan.platform, to_use_system=advice))
         locks[files.lock] = dump_lock({plan.platform: sections[-1]}).encode()
     # The locks come last, because a recipe without one is still sound.
     create_all({**contents, **locks})
@@ -124,7 +124,7 @@ def libraries_in_order(project: Project) -> list[str]:
         depths.setdefault(files.library, 0)
         with suppress(InputError):  # adding to it tells of that
             if recipe := outline_of(files):
-                depth = len(catalog.neighbours_of(files, recipe).below)
+                depth = len(catalog.dependencies_of(files, recipe).below)
                 depths[files.library] = max(depth, depths[files.library])
     return sorted(depths, key=lambda library: (depths[library], library))
 

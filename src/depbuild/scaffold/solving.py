@@ -3,7 +3,7 @@
 import re
 
 from depbuild.base.errors import BuildError
-from depbuild.plan.model import Neighbours
+from depbuild.plan.model import Dependencies
 from depbuild.recipe.lock import Needs, Section
 from depbuild.recipe.model import Recipe
 from depbuild.toolchain.locking import solve_section
@@ -11,11 +11,13 @@ from depbuild.toolchain.locking import solve_section
 _NO_NVCC = re.compile(r"No candidates were found for cuda-(nvcc|version) ")
 
 
-def solved(recipe: Recipe, neighbours: Neighbours, platform: str, *, to_use_system: str) -> Section:
+def solved(
+    recipe: Recipe, dependencies: Dependencies, platform: str, *, to_use_system: str
+) -> Section:
     """`to_use_system` is how this command's user asks for the system's toolkit."""
-    needs = Needs.of(recipe, neighbours.required)
+    needs = Needs.of(recipe, dependencies.required)
     try:
-        return solve_section(needs, platform, recipe.channels, neighbours.asked_below)
+        return solve_section(needs, platform, recipe.channels, dependencies.asked_below)
     except BuildError as error:
         if needs.toolchain == "conda" and _NO_NVCC.search(error.fix):
             raise BuildError(

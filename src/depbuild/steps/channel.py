@@ -3,10 +3,10 @@
 from dataclasses import dataclass, field
 
 from depbuild.base.tree import Hashes
-from depbuild.package.local_channel import Channel, is_current
+from depbuild.channel.local import Channel, is_current
 from depbuild.plan.model import Plan
-from depbuild.plan.options import Options
 from depbuild.steps import Inputs
+from depbuild.steps.options import Options
 from depbuild.steps.package import Packed
 from depbuild.steps.test import Tested
 

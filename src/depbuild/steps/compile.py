@@ -8,19 +8,20 @@ from typing import TYPE_CHECKING
 
 from depbuild.base import console
 from depbuild.base.files import digest_of, remove
-from depbuild.builders.counts import Counts
-from depbuild.launcher import LAUNCHER_FORMAT
+from depbuild.compiler.counts import Counts
+from depbuild.compiler.protocol import LAUNCHER_FORMAT
 from depbuild.plan.model import Plan
-from depbuild.plan.options import Options
-from depbuild.plan.supply import supply_of
-from depbuild.recipe.work import FORMER_PARTS
 from depbuild.sandbox import inputs as outside
 from depbuild.steps import Inputs
+from depbuild.steps.options import Options
 from depbuild.steps.patch import Patched, source_of
 from depbuild.toolchain.model import Toolchain
 
 if TYPE_CHECKING:
-    from depbuild.toolchain.site import Site
+    from contextlib import AbstractContextManager
+
+    from depbuild.builders.job import Job
+    from depbuild.sandbox.folder import Sandbox
 
 
 @dataclass(frozen=True)
@@ -70,49 +71,60 @@ def faults(plan: Plan, options: Options, result: Staged) -> list[str]:
 def run(plan: Plan, options: Options, patched: Patched, toolchain: Toolchain) -> Staged:
     from depbuild.builders import installed
     from depbuild.builders.install_table import install_listed
-    from depbuild.builders.job import counts_in, job_in, warn_of_changing_bytes
+    from depbuild.builders.job import counts_in, warn_of_changing_bytes
     from depbuild.builders.systems import BUILDERS
     from depbuild.package.relocate import relocate
     from depbuild.sandbox.seal import not_enforced
 
     work, listed, builder = plan.work, plan.recipe.install, BUILDERS[plan.recipe.build.system]
-    for stale in (work.stage, *(work.root / part for part in FORMER_PARTS)):
-        remove(stale)
-    site = new_site(plan, options, patched, toolchain)
-    with job_in(plan, options, site) as job:
+    remove(work.stage)
+    sandbox = new_sandbox(plan, options, patched, toolchain)
+    with job_for(plan, options, sandbox) as job:
         compiles = builder.configure(job)
         if not (any(listed.values()) or builder.installs_files(job)):
             raise installed.nothing_to_install()
         job.seal.check()
-        installed.take_prefix_out_of_sources(site)
-        job.gate.check(compiles)
+        installed.take_prefix_out_of_sources(sandbox)
+        job.flag_check.check(compiles)
         builder.build_and_install(job, compiles)
-        roots = list(dict.fromkeys([job.folder, job.source, site.src]))
+        roots = list(dict.fromkeys([job.folder, job.source, sandbox.src]))
         origin = plan.files.shown(plan.files.folder)
-        install_listed(listed, roots, site.install_prefix, origin, job.seal.take)
-        installed.collect(site, work.stage)
-    if plan.recipe.verify.gpu_code and not job.gate.has_seen_gpu_compiler:
+        install_listed(listed, roots, sandbox.install_prefix, origin, job.seal.take)
+        installed.collect(sandbox, work.stage)
+    if plan.recipe.verify.gpu_code and not job.flag_check.has_seen_gpu_compiler:
         name = plan.toolkit.vendor.compiler
         console.warn(
             f"{plan.name}: the build never ran depbuild's {name}, so any GPU code is not from the "
             f"locked toolchain. If the library names its {name} by a path, have it use plain {name}"
         )
 
-    placeholders = relocate(work.stage, site)
-    warn_of_changing_bytes(site, work.stage)
-    counts = counts_in(site)
-    remove(site.root)  # after a failure it stays, to be looked at
+    placeholders = relocate(work.stage, sandbox)
+    warn_of_changing_bytes(sandbox, work.stage)
+    counts = counts_in(sandbox)
+    remove(sandbox.root)  # after a failure it stays, to be looked at
     return Staged(digest_of(work.scan(work.stage)), placeholders, counts, not_enforced())
 
 
-def new_site(plan: Plan, options: Options, patched: Patched, toolchain: Toolchain) -> Site:
-    from depbuild.builders.targeting import ask_compiler
-    from depbuild.toolchain.site import Site
+def job_for(
+    plan: Plan, options: Options, sandbox: Sandbox, *, by_hand: bool = False
+) -> AbstractContextManager[Job]:
+    from depbuild.builders.job import Resources, job_in
+
+    resources = Resources(
+        options.sources_of(plan), options.jobs, options.compiler_cache, options.cluster
+    )
+    return job_in(plan, sandbox, resources, by_hand=by_hand)
+
+
+def new_sandbox(plan: Plan, options: Options, patched: Patched, toolchain: Toolchain) -> Sandbox:
+    from depbuild.compiler.launcher.scripts import make_with_launcher
+    from depbuild.compiler.targeting import ask_compiler
+    from depbuild.sandbox.folder import Sandbox
 
     outside.check_reads(plan)
-    remove(plan.work.site("test"))  # or `depbuild shell` would take it for the last failure
-    site = Site(plan.work.site("compile"), toolchain, plan.epoch)
-    site.make_anew(supply_of(plan, options))
-    ask_compiler(plan, site)
-    source_of(plan, patched).copy_to(site.src)
-    return site
+    remove(plan.work.sandbox("test"))  # or `depbuild shell` would take it for the last failure
+    sandbox = Sandbox(plan.work.sandbox("compile"), toolchain, plan.epoch)
+    make_with_launcher(sandbox, options.sources_of(plan))
+    ask_compiler(plan, sandbox)
+    source_of(plan, patched).copy_to(sandbox.src)
+    return sandbox

@@ -9,9 +9,9 @@ from depbuild.base.files import digest_of, read_state, remove, write_state
 from depbuild.base.tree import Tree, differences, scan
 from depbuild.patching.patched_source import PatchedSource
 from depbuild.plan.model import Plan
-from depbuild.plan.options import Options
 from depbuild.recipe.model import Source
 from depbuild.steps import Inputs
+from depbuild.steps.options import Options
 
 _VERSION_CONTROL = (".git", ".hg", ".svn")
 

@@ -1,4 +1,4 @@
-"""Package: the stage with its metadata, as a .conda."""
+"""Package: the stage with its metadata, in each of the recipe's formats."""
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
@@ -6,11 +6,10 @@ from dataclasses import asdict, dataclass
 from depbuild.base.files import digest_of, remove
 from depbuild.package.recorded import PACKAGE_FORMAT, recorded_recipe, test_files
 from depbuild.plan.model import Plan
-from depbuild.plan.options import Options
-from depbuild.plan.supply import supply_of
 from depbuild.steps import Inputs
 from depbuild.steps.compile import Staged
 from depbuild.steps.fetch import Fetched
+from depbuild.steps.options import Options
 from depbuild.steps.patch import Patched, source_of
 from depbuild.steps.verify import Verified
 from depbuild.toolchain.model import Toolchain
@@ -35,8 +34,7 @@ def inputs(plan: Plan) -> Inputs:
 
 
 def faults(plan: Plan, options: Options, result: Packed) -> list[str]:
-    there = plan.work.scan(plan.work.packages)
-    whole = any(there.get(n) == entry for n, entry in result.files.items() if n.endswith(".conda"))
+    whole = result.files.items() <= plan.work.scan(plan.work.packages).items()
     return [] if whole else ["the packed files are missing or were changed"]
 
 
@@ -49,12 +47,13 @@ def run(
     staged: Staged,
     verified: Verified,
 ) -> Packed:
-    from depbuild.package.metadata import Origin, write_info
+    from depbuild.base.machine import job_count
+    from depbuild.package.metadata import Provenance, write_info
     from depbuild.package.pack import pack
 
-    toolchain.ensure(supply_of(plan, options))
+    toolchain.ensure(options.sources_of(plan))
     licence = plan.recipe.license_file
-    origin = Origin(
+    origin = Provenance(
         source_tree=fetched.folder_tree or fetched.tree,
         commit=fetched.commit,
         licence=source_of(plan, patched).file(licence) if licence else None,
@@ -64,5 +63,7 @@ def run(
     found = {key: value for key, value in asdict(verified).items() if value or key != "gfx"}
     described = write_info(plan, origin, staged.placeholders, gpu_targets=found)
     remove(plan.work.packages)
-    pack(plan.work, described.stem, plan.epoch)
+    jobs = options.jobs or job_count(plan.recipe.memory_per_job)
+    wants_bz2 = "tar.bz2" in plan.recipe.formats
+    pack(plan.work, described.stem, plan.epoch, tar_bz2_jobs=jobs if wants_bz2 else None)
     return Packed(plan.work.scan(plan.work.packages), described.depends, described.content)

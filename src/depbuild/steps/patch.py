@@ -12,14 +12,13 @@ from depbuild.base.errors import InputError, did_you_mean
 from depbuild.base.files import digest_of, remove
 from depbuild.base.tree import EMPTY_FOLDER, differences, entry_for, place
 from depbuild.patching.patched_source import REMOVED, PatchedSource, changed_meanwhile
-from depbuild.patching.worktree import WorkTree
 from depbuild.plan.model import Plan
-from depbuild.plan.options import Options
-from depbuild.plan.supply import supply_of
 from depbuild.sandbox import inputs as outside
 from depbuild.steps import Inputs
 from depbuild.steps.fetch import Fetched, scan_source
+from depbuild.steps.options import Options
 from depbuild.toolchain.model import Toolchain
+from depbuild.workspace.worktree import WorkTree
 
 _ENTRY_FILES = {"cmake": "CMakeLists.txt", "meson": "meson.build"}
 _BUILD_FILES = (*_ENTRY_FILES.values(), "Makefile", "configure")
@@ -95,29 +94,30 @@ def _prepared(
     plan: Plan, options: Options, toolchain: Toolchain, source: PatchedSource
 ) -> PatchedSource:
     from depbuild.builders.failure import run_or_explain
+    from depbuild.compiler.launcher.scripts import make_with_launcher
+    from depbuild.sandbox.folder import Sandbox
     from depbuild.sandbox.seal import sealed
-    from depbuild.toolchain.site import Site
 
     outside.check_reads(plan)
-    site = Site(plan.work.site("patch"), toolchain, plan.epoch)
-    site.make_anew(supply_of(plan, options))
-    source.copy_to(site.src)
-    with sealed(plan, site, offline=options.offline):
+    sandbox = Sandbox(plan.work.sandbox("patch"), toolchain, plan.epoch)
+    make_with_launcher(sandbox, options.sources_of(plan))
+    source.copy_to(sandbox.src)
+    with sealed(plan, sandbox, offline=options.offline):
         for command in plan.recipe.prepare:
             run_or_explain(
                 f"prepare ({' '.join(command)})",
                 command,
                 log=plan.work.log("patch"),
-                cwd=site.src,
-                env=site.environment(),
+                cwd=sandbox.src,
+                env=sandbox.environment(),
             )
-    tree = plan.work.scan(site.src)
+    tree = plan.work.scan(sandbox.src)
     changes = {path: tree.get(path, REMOVED) for path in differences(source.pristine_tree, tree)}
     remove(source.folder)
     for path in changes.keys() & tree.keys():
         (source.folder / path).parent.mkdir(parents=True, exist_ok=True)
-        shutil.move(site.src / path, source.folder / path)
-    remove(site.root)
+        shutil.move(sandbox.src / path, source.folder / path)
+    remove(sandbox.root)
     return replace(source, changes=changes)
 
 

@@ -13,19 +13,18 @@ from depbuild.base import console
 from depbuild.base.errors import BuildError
 from depbuild.base.files import read_state, remove
 from depbuild.plan.model import Plan
-from depbuild.plan.options import Options
-from depbuild.plan.supply import supply_of
 from depbuild.recipe.lock import name_in
 from depbuild.sandbox import inputs as outside
 from depbuild.steps import Inputs
+from depbuild.steps.options import Options
 from depbuild.steps.package import Packed
 from depbuild.steps.verify import Verified
 from depbuild.toolchain.environment import Environment
-from depbuild.toolchain.model import Supply, Toolchain
+from depbuild.toolchain.model import PackageSources, Toolchain
 
 if TYPE_CHECKING:
     from depbuild.builders.ctest import Result
-    from depbuild.toolchain.site import Site
+    from depbuild.sandbox.folder import Sandbox
 
 _TEST_PACKAGES = "test-packages"
 
@@ -40,29 +39,15 @@ def inputs(plan: Plan) -> Inputs:
 
 
 def faults(plan: Plan, options: Options, result: Tested) -> list[str]:
-    whole = result.files.items() <= plan.work.scan(plan.work.packages).items()
-    if not whole:
-        return ["the packed files are missing or were changed"]
     return outside.faults(plan, "test") if plan.test_folder else []
 
 
 def run(
     plan: Plan, options: Options, toolchain: Toolchain, verified: Verified, packed: Packed
 ) -> Tested:
-    from concurrent.futures import ThreadPoolExecutor
-
-    from depbuild.package.pack import repack
-    from depbuild.toolchain.machine import job_count
-
-    package, formats = plan.work.packages / min(packed.files), plan.recipe.formats
-    jobs = options.jobs or job_count(plan.recipe.memory_per_job)
-    with ThreadPoolExecutor() as pool:  # bzip2 is slow, and a test leaves cores idle
-        repacking = pool.submit(repack, plan.work, package, jobs) if "tar.bz2" in formats else None
-        try_package(plan, options, toolchain, package, verified.runs_on, [])
-        if repacking:
-            repacking.result()
-    files = plan.work.scan(plan.work.packages)
-    return Tested({name: files[name] for name in sorted(files) if name.endswith((*formats,))})
+    package = plan.work.packages / min(packed.files)  # the .conda, which is always made
+    try_package(plan, options, toolchain, package, verified.runs_on, [])
+    return Tested({n: one for n, one in packed.files.items() if n.endswith(plan.recipe.formats)})
 
 
 def try_package(
@@ -75,48 +60,52 @@ def try_package(
 ) -> None:
     """`results` gets one for the install, and one for each test of the recipe's."""
     from depbuild.builders import ctest
-    from depbuild.package.info import read_json
+    from depbuild.compiler.launcher.scripts import make_with_launcher
+    from depbuild.conda.info import read_json
     from depbuild.package.loading import check_loading
+    from depbuild.sandbox.folder import Sandbox
     from depbuild.toolchain.gpus import why_no_gpu
-    from depbuild.toolchain.site import Site
 
-    site, supply = Site(plan.work.site("test"), toolchain, plan.epoch), supply_of(plan, options)
-    site.make_anew(supply)
-    prefix = site.root / "env"
+    sandbox, sources = (
+        Sandbox(plan.work.sandbox("test"), toolchain, plan.epoch),
+        options.sources_of(plan),
+    )
+    make_with_launcher(sandbox, sources)
+    prefix = sandbox.root / "env"
     index, paths = read_json(package, "index.json", "paths.json")
-    _install(package, index["depends"], toolchain, supply, prefix)
-    _check_links({row["_path"]: row["path_type"] for row in paths["paths"]}, prefix, site)
+    _install(package, index["depends"], toolchain, sources, prefix)
+    _check_links({row["_path"]: row["path_type"] for row in paths["paths"]}, prefix, sandbox)
     check_loading(
-        [prefix / row["_path"] for row in paths["paths"]], prefix, site, plan.recipe.verify
+        [prefix / row["_path"] for row in paths["paths"]], prefix, sandbox, plan.recipe.verify
     )
     results.append(ctest.Result("it installs and loads", "passed"))
     if plan.test_folder:
         # In a prefix of their own, so that they hide no run dependency that the package forgot.
         prefixes = [prefix]
         if packages := toolchain.locked.test_packages:
-            prefixes.append(site.root / _TEST_PACKAGES)
-            own = Environment(packages).ensure(offline=supply.offline, channels=supply.channels)
+            prefixes.append(sandbox.root / _TEST_PACKAGES)
+            own = Environment(packages).ensure(offline=sources.offline, channels=sources.channels)
             prefixes[-1].symlink_to(own)
-        env = environment(site)
-        ctest.build(plan, site, prefixes, env, offline=options.offline)
+        env = environment(sandbox)
+        ctest.build(plan, sandbox, prefixes, env, offline=options.offline)
         env["PATH"] = os.pathsep.join([*(f"{one}/bin" for one in prefixes), env["PATH"]])
         name = plan.toolkit.vendor.visible_devices
         env |= {name: os.environ[name]} if name in os.environ else {}
-        ctest.run(plan, site, env, why_no_gpu(plan.toolkit.vendor, runs_on), results)
-    remove(site.root)  # it may be gigabytes; after a failure it stays, to be looked at
+        ctest.run(plan, sandbox, env, why_no_gpu(plan.toolkit.vendor, runs_on), results)
+    remove(sandbox.root)  # it may be gigabytes; after a failure it stays, to be looked at
 
 
-def environment(site: Site) -> dict[str, str]:
+def environment(sandbox: Sandbox) -> dict[str, str]:
     """With no RPATH into the toolchain, a test finds only what the fresh install has. It may run
     while it is built, as with gtest_discover_tests.
     """
-    folders = [f"{site.root}/{prefix}/lib" for prefix in ("env", _TEST_PACKAGES)]
-    folders += [str(site.build), site.system_libraries or str(site.bin)]
-    return site.environment() | {"LD_LIBRARY_PATH": os.pathsep.join(folders)}
+    folders = [f"{sandbox.root}/{prefix}/lib" for prefix in ("env", _TEST_PACKAGES)]
+    folders += [str(sandbox.build), sandbox.system_libraries or str(sandbox.bin)]
+    return sandbox.environment() | {"LD_LIBRARY_PATH": os.pathsep.join(folders)}
 
 
 def _install(
-    package: Path, depends: list[str], toolchain: Toolchain, supply: Supply, prefix: Path
+    package: Path, depends: list[str], toolchain: Toolchain, sources: PackageSources, prefix: Path
 ) -> None:
     from depbuild.toolchain.run_environment import install
 
@@ -124,14 +113,16 @@ def _install(
     unlocked = ("__", "cuda-version") if toolchain.system else ("__",)
     specs = [spec for spec in depends if not name_in(spec).startswith(unlocked)]
     own, locked = toolchain.needed_for(specs)
-    archives = [package, *(supply.archive_of(one.name) for one in own)]
-    install(archives, locked, prefix, specs, toolchain=toolchain.ensure(supply), supply=supply)
+    archives = [package, *(sources.archive_of(one.name) for one in own)]
+    install(archives, locked, prefix, specs, toolchain=toolchain.ensure(sources), sources=sources)
 
 
-def _check_links(stage: Mapping[str, str], prefix: Path, site: Site) -> None:
+def _check_links(stage: Mapping[str, str], prefix: Path, sandbox: Sandbox) -> None:
     """`stage` has each file's kind, as conda names it."""
     # The toolchain's records, since the fresh install's tell only what it made of a clash.
-    records = (site.prefix / "conda-meta" / path.name for path in prefix.glob("conda-meta/*.json"))
+    records = (
+        sandbox.prefix / "conda-meta" / path.name for path in prefix.glob("conda-meta/*.json")
+    )
     theirs = {os.path.dirname(file) for one in records for file in read_state(one).get("files", ())}
     if clashes := [
         path

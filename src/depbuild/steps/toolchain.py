@@ -11,10 +11,9 @@ from depbuild.base.errors import BuildError
 from depbuild.base.files import digest_of, write_users_file
 from depbuild.base.tree import Hashes
 from depbuild.plan.model import Plan
-from depbuild.plan.options import Options
-from depbuild.plan.supply import supply_of
 from depbuild.recipe.lock import Section, dump_lock, fitting_section, read_lock
 from depbuild.steps import Inputs
+from depbuild.steps.options import Options
 from depbuild.toolchain.model import COMPILER_PACKAGES, SystemCompilers, Toolchain
 
 
@@ -22,7 +21,7 @@ def inputs(plan: Plan) -> Inputs:
     compilers = _system_compilers(plan)
     return {
         "requires": plan.recipe.requires,
-        "the list of required recipes": plan.neighbours.required or None,
+        "the list of required recipes": plan.dependencies.required or None,
         "the system's compilers": compilers and asdict(compilers),
     }
 
@@ -47,16 +46,16 @@ def run(plan: Plan, options: Options) -> Toolchain:
     hashes = [p.sha256 for p in locked.packages if p.name.startswith(COMPILER_PACKAGES)]
     identity = _identity_of(plan, programs) if compilers else digest_of(hashes)
     toolchain = Toolchain(locked, plan.platform, identity, compilers, programs)
-    supply = supply_of(plan, options)
-    if not plan.neighbours.required:
-        toolchain.ensure(supply)
+    sources = options.sources_of(plan)
+    if not plan.dependencies.required:
+        toolchain.ensure(sources)
         return toolchain
 
     from depbuild.toolchain.own_packages import check_agreement, with_own
 
-    toolchain = with_own(toolchain, plan.neighbours.required, supply)
-    toolchain.ensure(supply)
-    check_agreement(toolchain, [plan.name, *(one.name for one in plan.neighbours.below.values())])
+    toolchain = with_own(toolchain, plan.dependencies.required, sources)
+    toolchain.ensure(sources)
+    check_agreement(toolchain, [plan.name, *(one.name for one in plan.dependencies.below.values())])
     return toolchain
 
 
@@ -86,7 +85,9 @@ def _solved(plan: Plan, options: Options) -> Section:
             "Build once without --offline.",
         )
     console.say(f"{plan.name}: solving the toolchain into {files.shown(files.lock)}")
-    solved = solve_section(needs, plan.platform, plan.recipe.channels, plan.neighbours.asked_below)
+    solved = solve_section(
+        needs, plan.platform, plan.recipe.channels, plan.dependencies.asked_below
+    )
     write_users_file(files.lock, dump_lock(read_lock(files) | {plan.platform: solved}))
     return solved
 

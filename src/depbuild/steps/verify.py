@@ -8,11 +8,10 @@ from depbuild import __version__
 from depbuild.base import console
 from depbuild.base.errors import BuildError
 from depbuild.plan.model import Plan
-from depbuild.plan.options import Options
-from depbuild.plan.supply import supply_of
 from depbuild.steps import Inputs
 from depbuild.steps.compile import Staged
-from depbuild.toolchain.model import Supply, Toolchain
+from depbuild.steps.options import Options
+from depbuild.toolchain.model import PackageSources, Toolchain
 
 
 @dataclass(frozen=True)
@@ -42,7 +41,7 @@ def run(plan: Plan, options: Options, toolchain: Toolchain, _: Staged) -> Verifi
     from depbuild import gpucode
 
     found = gpucode.read_tree(
-        plan.work.stage, lambda: _cuobjdumps(toolchain, supply_of(plan, options))
+        plan.work.stage, lambda: _cuobjdumps(toolchain, options.sources_of(plan))
     )
     expected = gpucode.expectation(plan.targets, plan.exceptions)
     if plan.recipe.verify.gpu_code:
@@ -57,10 +56,10 @@ def run(plan: Plan, options: Options, toolchain: Toolchain, _: Staged) -> Verifi
     return Verified(cubins, ptx, summary["runs_on"], gfx)
 
 
-def _cuobjdumps(toolchain: Toolchain, supply: Supply) -> Iterator[Path]:
+def _cuobjdumps(toolchain: Toolchain, sources: PackageSources) -> Iterator[Path]:
     from depbuild.toolchain.cuobjdump import cuobjdumps
 
     own = Path(
-        toolchain.system.root if toolchain.system else toolchain.ensure(supply), "bin/cuobjdump"
+        toolchain.system.root if toolchain.system else toolchain.ensure(sources), "bin/cuobjdump"
     )
-    yield from [own] if own.exists() else cuobjdumps(offline=supply.offline)
+    yield from [own] if own.exists() else cuobjdumps(offline=sources.offline)

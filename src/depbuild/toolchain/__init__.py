@@ -1,1 +1,1 @@
-"""Locked conda environments, the system's compilers, and the place where a build runs."""
+"""Locked conda environments, and the system's compilers."""

@@ -43,7 +43,7 @@ def _installed(version: str, offline: bool) -> Path:
                 "offline, and cuobjdump is neither on PATH nor in the cache",
                 "Put it on PATH, or run once without --offline.",
             )
-        from depbuild.toolchain.conda import solve
+        from depbuild.conda.installer import solve
 
         packages = solve([f"cuda-cuobjdump {version}*"], settings.host_platform())
         write_state(solved, {"packages": list(map(asdict, packages))})

@@ -63,14 +63,14 @@ class Environment:
         return installed is not None and installed == self._content()
 
     def _install(self, offline: bool, channels: Sequence[str]) -> None:
-        from depbuild.package.info import read_json
-        from depbuild.toolchain import conda, unpacked
+        from depbuild.conda import installer, unpacked
+        from depbuild.conda.info import read_json
 
         if self._marker.exists():
             console.warn(f"the toolchain in {self.home} is damaged or was moved")
             self._marker.unlink()
         console.say(f"installing a toolchain of {len(self.packages)} packages into {self.home}")
-        archives = conda.archives_of(self.packages, offline=offline, channels=channels)
+        archives = installer.archives_of(self.packages, offline=offline, channels=channels)
         facts = {}
         for archive in archives:
             index, exports = read_json(archive, "index.json", "run_exports.json")
@@ -79,7 +79,7 @@ class Environment:
                 "run_exports": exports if isinstance(exports, dict) else {"weak": exports},
             }
         with unpacked.sound(self.packages) as store:
-            conda.install(archives, self.prefix, store=store)
+            installer.install(archives, self.prefix, store=store)
             unpacked.link_cmake(self.packages, store, self.prefix)
             _drop_built_in_rpath(self.prefix)
             linked = [package.stem for package in self.packages]

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from depbuild import arch
+from depbuild.conda import installer
 from depbuild.recipe.lock import Needs, Package, Section, name_in
-from depbuild.toolchain import conda
 
 # CMake knows the `f` targets from 3.31.8 and 4.0.2. The rest are the oldest that have our options.
 BUILD_TOOLS = ("cmake >=3.31.8,<4|>=4.0.2", "ninja >=1.13", "patchelf")
@@ -18,7 +18,7 @@ def solve_section(
     one requires ask for: a package that both get should be of one version.
     """
     named = {"cmake", *(name_in(spec) for spec in needs.requires if spec != name_in(spec))}
-    packages = conda.solve(
+    packages = installer.solve(
         specs_for(needs, platform),
         platform,
         channels=channels,
@@ -34,7 +34,7 @@ def test_packages_for(
     """A test loads them beside the toolchain's packages, so one in both must be the same."""
     if not needs.test_requires:
         return ()
-    return conda.solve(
+    return installer.solve(
         list(needs.test_requires),
         platform,
         channels=channels,

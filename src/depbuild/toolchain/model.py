@@ -44,7 +44,7 @@ class OwnPackage:
 
 
 @dataclass(frozen=True)
-class Supply:
+class PackageSources:
     """Where a toolchain's packages come from. It may hold passwords, so it is never stored."""
 
     offline: bool = False
@@ -76,7 +76,7 @@ class Toolchain:
 
     @property
     def environment(self) -> Environment:
-        """All but the project's own packages, which each site lays over it."""
+        """All but the project's own packages, which each sandbox lays over it."""
         return Environment((*self.locked.packages, *self.borrowed))
 
     @property
@@ -96,10 +96,10 @@ class Toolchain:
         names -= {package.name for package in own}
         return own, [package for package in self.environment.packages if package.name in names]
 
-    def ensure(self, supply: Supply) -> Path:
+    def ensure(self, sources: PackageSources) -> Path:
         """Install the locked packages unless they are whole, and return their prefix."""
         if self.environment not in _ensured:
-            self.environment.ensure(offline=supply.offline, channels=supply.channels)
+            self.environment.ensure(offline=sources.offline, channels=sources.channels)
             _ensured.add(self.environment)
         return self.environment.prefix
 

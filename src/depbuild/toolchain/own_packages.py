@@ -1,4 +1,4 @@
-"""The project's own packages in a toolchain: what they bring along, and laying them into a site."""
+"""The project's own packages in a toolchain: what they bring, and laying them over it."""
 
 import os
 import shutil
@@ -8,14 +8,14 @@ from pathlib import Path
 
 from depbuild.base.errors import BuildError
 from depbuild.base.files import read_state, remove
-from depbuild.launcher import COMPILED
-from depbuild.package.info import read_json
+from depbuild.base.reproducible import COMPILED
+from depbuild.conda import installer
+from depbuild.conda.info import read_json
 from depbuild.recipe.lock import Package, name_in
-from depbuild.toolchain import conda
-from depbuild.toolchain.model import OwnPackage, Supply, Toolchain
+from depbuild.toolchain.model import OwnPackage, PackageSources, Toolchain
 
 
-def with_own(toolchain: Toolchain, names: Sequence[str], supply: Supply) -> Toolchain:
+def with_own(toolchain: Toolchain, names: Sequence[str], sources: PackageSources) -> Toolchain:
     """The toolchain with these packages, and with all that they need to run."""
     own: dict[str, OwnPackage] = {}
     outside = {package.name: package for package in toolchain.locked.packages}
@@ -23,7 +23,7 @@ def with_own(toolchain: Toolchain, names: Sequence[str], supply: Supply) -> Tool
     for name in waiting:
         if name not in own:
             files = ("index.json", "depbuild.json", "run_exports.json")
-            index, record, exports = read_json(supply.archive_of(name), *files)
+            index, record, exports = read_json(sources.archive_of(name), *files)
             depends, exported = tuple(index["depends"]), tuple(exports.get("weak", ()))
             own[name] = OwnPackage(name, index["version"], record["content"], depends, exported)
             waiting += record["runs_with"]["own"]
@@ -44,7 +44,7 @@ def check_agreement(toolchain: Toolchain, recipes: Sequence[str]) -> None:
         for spec in facts[name]["depends"]
         if name_in(spec) in offered
     ]
-    met = conda.matching([spec for _, spec in asked], list(offered.values()))
+    met = installer.matching([spec for _, spec in asked], list(offered.values()))
     for (name, spec), packages in zip(asked, met, strict=True):
         if not packages:
             raise BuildError(
@@ -60,7 +60,7 @@ def lay_over(archives: Sequence[Path], locked: Path, prefix: Path) -> None:
     for each build of a package would take seconds, and fill the cache.
     """
     unpacked = prefix.with_name("unpacked")
-    conda.install(archives, prefix, store=unpacked)
+    installer.install(archives, prefix, store=unpacked)
     for listing in unpacked.glob("*/info/paths.json"):
         for row in read_state(listing)["paths"]:
             # These go into the dependent's binaries, which must get the placeholder in turn.

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from depbuild.base.files import read_state
+from depbuild.conda import installer
 from depbuild.recipe.lock import Package
-from depbuild.toolchain import conda
-from depbuild.toolchain.model import Supply
+from depbuild.toolchain.model import PackageSources
 
 _LARGE_LIBRARY = 2**24  # bytes
 
@@ -20,7 +20,7 @@ def install(
     specs: Sequence[str],
     *,
     toolchain: Path,
-    supply: Supply,
+    sources: PackageSources,
 ) -> None:
     """Unpacking cuBLAS and its like would be most of a test. So a locked package whose files are
     the same in any prefix is taken from the `toolchain`, which has been checked.
@@ -28,8 +28,10 @@ def install(
     records = {package: toolchain / f"conda-meta/{package.stem}.json" for package in locked}
     taken = {package: files for package in locked if (files := _files_of(records[package]))}
     rest = [package for package in locked if package not in taken]
-    rest_archives = conda.archives_of(rest, offline=supply.offline, channels=supply.channels)
-    conda.install([*archives, *rest_archives], prefix, specs, beside=[records[p] for p in taken])
+    rest_archives = installer.archives_of(rest, offline=sources.offline, channels=sources.channels)
+    installer.install(
+        [*archives, *rest_archives], prefix, specs, beside=[records[p] for p in taken]
+    )
     for package, files in taken.items():
         for name in [*files, str(records[package].relative_to(toolchain))]:
             _bring(toolchain / name, prefix, name)

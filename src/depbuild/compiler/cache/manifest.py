@@ -14,10 +14,10 @@ from collections.abc import Iterable, Mapping
 from functools import cached_property
 from hashlib import sha256
 
-from depbuild import launcher
 from depbuild.base.files import read_state
-from depbuild.launcher.spawn import content_of
-from depbuild.sandbox import observation
+from depbuild.compiler.spawn import content_of
+from depbuild.sandbox import layout, observation
+from depbuild.sandbox.folder import Sandbox
 from depbuild.sandbox.observation import (
     FOUND,
     LISTED,
@@ -30,7 +30,6 @@ from depbuild.sandbox.observation import (
     Note,
 )
 from depbuild.toolchain.model import COMPILER_PACKAGES
-from depbuild.toolchain.site import Site
 
 # Names by kind: READ, RAN, LISTED, FOUND (or not), RESOLVED (links) and VARIABLE.
 Manifest = dict[str, list[str]]
@@ -53,10 +52,10 @@ _SECOND_NS = 1_000_000_000
 class Files:
     """The files of one sandbox. Compiles ask about the same few hundred, so it remembers them."""
 
-    def __init__(self, site: Site) -> None:
-        self._toolchain = site.toolchain
-        self._root = str(site.root)
-        self._locked = os.path.realpath(site.toolchain.environment.prefix)
+    def __init__(self, sandbox: Sandbox) -> None:
+        self._toolchain = sandbox.toolchain
+        self._root = str(sandbox.root)
+        self._locked = os.path.realpath(sandbox.toolchain.environment.prefix)
         self._real = observation.RealPaths()
         self._is_locked: dict[str, bool] = {}
         self._fixed: dict[str, dict[str, str]] = {kind: {} for kind in _ON_FILES}
@@ -143,7 +142,7 @@ class Files:
     def name_of(self, path: str) -> str:
         """From the sandbox, if it is in there or in the lock."""
         if path.startswith(f"{self._locked}/"):
-            return launcher.LOCKED + path.removeprefix(self._locked)
+            return layout.LOCKED + path.removeprefix(self._locked)
         return path.removeprefix(f"{self._root}/")
 
     def path_of(self, name: str) -> str:

@@ -10,24 +10,24 @@ from contextlib import suppress
 from hashlib import sha256
 from typing import Any
 
-from depbuild import launcher
-from depbuild.cache.compiler_cache import OBJECTS, TARGETS
-from depbuild.cache.store import Store
+from depbuild.compiler import protocol
 from depbuild.compiler.cache.manifest import THIS_SANDBOX, Files, Manifest
-from depbuild.compiler.launcher.result import CompileResult
-from depbuild.launcher.command import Command
-from depbuild.launcher.spawn import content_of, write_file
+from depbuild.compiler.cache.settings import OBJECTS, TARGETS
+from depbuild.compiler.cache.store import Store
+from depbuild.compiler.command import Command
+from depbuild.compiler.result import CompileResult
+from depbuild.compiler.spawn import content_of, write_file
+from depbuild.sandbox.folder import Sandbox
 from depbuild.sandbox.observation import VARIABLE, WROTE, Note, is_virtual, names_of
-from depbuild.toolchain.site import Site
 
 Env = Mapping[str, str]
 _MOST_MANIFESTS = 8  # of one command; runs that differ only in their answer count once
 
 
 class Results:
-    def __init__(self, site: Site, store: Store) -> None:
-        self.files = Files(site)
-        self._site = site
+    def __init__(self, sandbox: Sandbox, store: Store) -> None:
+        self.files = Files(sandbox)
+        self._sandbox = sandbox
         self._store = store
 
     def restore(self, command: Command, env: Env) -> tuple[bytes, float, list[Note]] | None:
@@ -48,7 +48,7 @@ class Results:
     def keep(self, command: Command, env: Env, result: CompileResult) -> None:
         manifest = self.files.manifest_of(result.notes)
         if manifest and (outputs := outputs_of(command, result.notes, self.files)):
-            if any(os.fsencode(self._site.root) in content for content in outputs.values()):
+            if any(os.fsencode(self._sandbox.root) in content for content in outputs.values()):
                 manifest[VARIABLE].append(THIS_SANDBOX)
             value = outputs, result.messages, result.seconds
             ran = result.notes, result.started_ns
@@ -85,11 +85,11 @@ class Results:
             self._store.put(part, key, [manifest, *earlier][:_MOST_MANIFESTS])
 
     def _key_of(self, command: Command, env: Env) -> str:
-        groups = env.get(launcher.SHARE_PTX, "") if command.is_nvcc else ""
-        return self._key(command.cwd.removeprefix(str(self._site.root)), command.words, groups)
+        groups = env.get(protocol.SHARE_PTX, "") if command.is_nvcc else ""
+        return self._key(command.cwd.removeprefix(str(self._sandbox.root)), command.words, groups)
 
     def _key(self, *parts: object) -> str:
-        whole = launcher.LAUNCHER_FORMAT, self._site.toolchain.identity, parts
+        whole = protocol.LAUNCHER_FORMAT, self._sandbox.toolchain.identity, parts
         return sha256(ascii(whole).encode()).hexdigest()
 
 

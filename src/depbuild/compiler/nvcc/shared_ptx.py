@@ -12,11 +12,11 @@ import threading
 from collections.abc import Callable
 from hashlib import sha256
 
-from depbuild import launcher
-from depbuild.launcher.command import option_value
-from depbuild.launcher.dryrun import MAKE_MODULE_ID, NvccStep
-from depbuild.launcher.spawn import Ran, content_of, write_file
-from depbuild.launcher.tools import Tools
+from depbuild.compiler import protocol
+from depbuild.compiler.command import option_value
+from depbuild.compiler.nvcc.dryrun import MAKE_MODULE_ID, NvccStep
+from depbuild.compiler.nvcc.tools import Tools
+from depbuild.compiler.spawn import Ran, content_of, write_file
 
 # Below this many bytes of PTX, asking costs about as much as compiling each target.
 SMALLEST_SHARED = 150_000
@@ -33,7 +33,7 @@ class SharedPtx:
         self._tools = tools
         self._steps = steps
         self._folder = folder
-        self._groups = [group.split(",") for group in os.getenv(launcher.SHARE_PTX, "").split()]
+        self._groups = [group.split(",") for group in os.getenv(protocol.SHARE_PTX, "").split()]
         self._digests: dict[int, bytes | None] = {}
         self._locks = [threading.Lock() for _ in steps]
 

@@ -22,14 +22,14 @@ _LONGEST_CONDITION = 100  # words; it bounds the recursion too
 
 
 @dataclass(frozen=True)
-class Command:
+class Invocation:
     file: str
     line: int
     name: str  # in lower case
     words: tuple[str, ...]
 
 
-def commands_in(file: str, text: str) -> Iterator[Command]:
+def commands_in(file: str, text: str) -> Iterator[Invocation]:
     name, depth, line, counted = "", 0, 1, 0
     words: list[str] = []
     for token in _TOKEN.finditer(text):
@@ -45,7 +45,7 @@ def commands_in(file: str, text: str) -> Iterator[Command]:
             if depth:
                 words.append(word or token["quoted"])
             else:
-                yield Command(file, line, name, tuple(words))
+                yield Invocation(file, line, name, tuple(words))
 
 
 def truth(value: str) -> bool | None:

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from depbuild.scaffold.guess.cmake_language import (
     UNKNOWN,
-    Command,
+    Invocation,
     commands_in,
     holds,
     is_boolean,
@@ -37,7 +37,7 @@ _ONLY_TALK = ("message", "mark_as_advanced", "add_feature_info")
 
 
 def read_cmake(files: SourceFiles, folder: str, switched: Switched) -> Reading:
-    walk = _Walk(files, Reading("cmake", folder), switched)
+    walk = _CMakeWalk(files, Reading("cmake", folder), switched)
     walk.enter(folder, True)
     # A glob that matches nothing fails a build, so doubtful targets are the last resort.
     sure = [name for name in walk.targets if name not in walk.doubtful_targets]
@@ -46,11 +46,11 @@ def read_cmake(files: SourceFiles, folder: str, switched: Switched) -> Reading:
 
 
 @lru_cache(maxsize=1024)
-def _commands(files: SourceFiles, path: str) -> tuple[Command, ...]:
+def _commands(files: SourceFiles, path: str) -> tuple[Invocation, ...]:
     return tuple(commands_in(path, files.text(path)))
 
 
-class _Walk:
+class _CMakeWalk:
     """Variables have one scope here, which is close enough for a guess."""
 
     def __init__(self, files: SourceFiles, reading: Reading, switched: Switched) -> None:
@@ -58,7 +58,7 @@ class _Walk:
         self.values = _GIVEN | {name: "ON" if on else "OFF" for name, on in switched.items()}
         self.values["CMAKE_SOURCE_DIR"] = joined(_TOP, reading.folder)
         self.doubtful: set[str] = set()  # set in a branch that may not be taken
-        self.functions: dict[str, list[Command]] = {}
+        self.functions: dict[str, list[Invocation]] = {}
         self.targets: dict[str, str] = {}
         self.doubtful_targets: set[str] = set()
         self.folder, self.depth = reading.folder, 0
@@ -75,7 +75,7 @@ class _Walk:
         self.run(_commands(self.files, joined(folder, "CMakeLists.txt")), sure)
         self.folder, self.values["PROJECT_SOURCE_DIR"] = outer, project
 
-    def run(self, commands: tuple[Command, ...] | list[Command], sure: bool | None) -> None:
+    def run(self, commands: tuple[Invocation, ...] | list[Invocation], sure: bool | None) -> None:
         if self.depth >= _MAX_DEPTH:
             return
         self.depth += 1
@@ -107,7 +107,7 @@ class _Walk:
                 self.obey(command, words or [""], here)
         self.depth -= 1
 
-    def obey(self, command: Command, words: list[str], sure: bool | None) -> None:
+    def obey(self, command: Invocation, words: list[str], sure: bool | None) -> None:
         name, first = command.name, words[0]
         is_cached = name == "set" and "CACHE" in words
         shown = command.words
@@ -179,7 +179,7 @@ class _Walk:
             self.doubtful.add(name)
             self.values.setdefault(name, value)
 
-    def add_library(self, command: Command, words: list[str], sure: bool | None) -> None:
+    def add_library(self, command: Invocation, words: list[str], sure: bool | None) -> None:
         if {"ALIAS", "IMPORTED", "INTERFACE", "OBJECT"} & {*words} or is_aside(command.file):
             return
         by_default = "STATIC" not in words and truth(self.values.get("BUILD_SHARED_LIBS", ""))
@@ -194,7 +194,7 @@ class _Walk:
             stem = properties.get("PREFIX", "lib") + properties.get("OUTPUT_NAME", target)
             self.targets[target] = stem + posixpath.splitext(self.targets[target])[1]
 
-    def test(self, command: Command, words: list[str]) -> bool | None:
+    def test(self, command: Invocation, words: list[str]) -> bool | None:
         for word in command.words:  # many projects take a variable that they never declare
             name = word.strip("${}")
             if name.isidentifier() and name not in self.values and not _SET_BY_CMAKE.search(name):
@@ -213,7 +213,7 @@ class _Walk:
     def path(self, word: str) -> str:
         return posixpath.relpath(joined(_TOP, self.folder, word.replace(UNKNOWN, "?")), _TOP)
 
-    def expanded(self, word: str, command: Command) -> str:
+    def expanded(self, word: str, command: Invocation) -> str:
         def value(found: re.Match[str]) -> str:
             if found[2] == "CMAKE_CURRENT_SOURCE_DIR":
                 return joined(_TOP, self.folder)

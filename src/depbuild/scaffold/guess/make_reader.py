@@ -18,7 +18,7 @@ _BOOLEANS = {"0": "1", "no": "yes", "false": "true", "OFF": "ON", "off": "on"}
 
 
 def read_make(files: SourceFiles, folder: str, switched: Switched) -> Reading:
-    walk = _Walk(files, Reading("make", folder), switched)
+    walk = _MakeWalk(files, Reading("make", folder), switched)
     walk.follow(next(p for name in MAKEFILES if (p := joined(folder, name)) in files.paths))
     reading, rules = walk.reading, walk.rules
     reading.goals = sorted(rules.keys() & {"cuda", "gpu"})[:1]
@@ -64,7 +64,7 @@ def _lines(files: SourceFiles, path: str) -> Iterator[Line]:
             start, text = 0, ""
 
 
-class _Walk:
+class _MakeWalk:
     def __init__(self, files: SourceFiles, reading: Reading, switched: Switched) -> None:
         self.files, self.reading, self.switched = files, reading, switched
         self.values = {name: word_for(on, "") for name, on in switched.items()}

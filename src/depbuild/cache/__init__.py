@@ -1,1 +1,0 @@
-"""The compiler cache, which a build keeps for the launcher."""

@@ -1,0 +1,32 @@
+"""Removing what builds made in a work folder, and nothing else."""
+
+from contextlib import suppress
+
+from depbuild.base import console
+from depbuild.base.files import remove
+from depbuild.recipe.project import RecipeFiles
+from depbuild.workspace.folder import Work
+from depbuild.workspace.lock import work_lock
+from depbuild.workspace.worktree import WorkTree
+
+
+def clean_recipe(files: RecipeFiles, *, dry_run: bool = False) -> None:
+    """The channel stays, since it holds releases, and so does a work tree with unsaved edits."""
+    for work in (Work.of(files), Work.of(files, trial=True)):
+        if not work.state("").is_dir():  # never built, or not ours
+            continue
+        with work_lock(work):
+            tree = WorkTree(work)
+            doomed = work.parts()
+            if edits := tree.edits(tree.scan()):
+                console.warn(f"keeping {work.src}: {console.some(edits)} may hold your edits")
+                kept = (work.src, work.pristine, work.state(""))  # what `depbuild patch` needs
+                doomed = [path for path in doomed if path not in kept]
+                doomed += work.state("").glob("*.done")
+            console.say(f"{'would clean' if dry_run else 'cleaning'} {files.shown(work.root)}")
+            if not dry_run:
+                for path in doomed:
+                    remove(path)
+                for folder in (work.sandboxes, work.root):
+                    with suppress(OSError):  # it holds files of the user's
+                        folder.rmdir()

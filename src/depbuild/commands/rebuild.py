@@ -1,0 +1,68 @@
+"""Building a package again from what it recorded, and comparing the two."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+
+from conda_package_streaming.package_streaming import stream_conda_component
+
+from depbuild.base import console
+from depbuild.base.errors import BuildError, InputError
+from depbuild.base.files import digest_of, sha256_of
+from depbuild.commands.recorded_project import project_of
+from depbuild.engine.run import Policy, run_plans
+from depbuild.recipe.load import load_recipe
+from depbuild.steps import fetch
+from depbuild.steps.options import Options
+
+
+@dataclass(frozen=True)
+class Rebuilt:
+    identical: bool
+    files: dict[str, str]  # those that differ: "changed", "missing" or "new" in the rebuild
+
+
+def rebuild(
+    package: Path, options: Options, *, near: Path, source: Path | None, keep: Path | None
+) -> Rebuilt:
+    """`near` is the project in which a source that was a local path is looked for."""
+    with project_of(package, keep) as project:
+        files = project.files
+        recorded = load_recipe(files, check_files=False).recipe.source
+        if recorded.path and not source:
+            source = near / recorded.path
+            if recorded.path == "." or not source.is_dir():
+                raise InputError(
+                    f"{package}: was built from a local folder", "Name it with --source DIR."
+                )
+
+        folder = source and source.resolve()
+        plan = project.plan(folder, near)
+        if folder and digest_of(fetch.scan_folder(plan)) != project.record["source"]["tree"]:
+            console.warn(f"{folder} is not the source that the package was built from")
+        (outcome,) = run_plans([plan], options, Policy())
+        if outcome.error:
+            raise BuildError(f"{package.name} could not be built again", "See --keep for its logs.")
+        again = next(
+            files.root / name for name in outcome.artifacts if name.endswith(package.suffix)
+        )
+        if sha256_of(again) == sha256_of(package):
+            return Rebuilt(True, {})
+        old, new = _contents(package), _contents(again)
+    states = {
+        name: "missing" if name not in new else "new" if name not in old else "changed"
+        for name in sorted(old | new)
+        if old.get(name) != new.get(name)
+    }
+    return Rebuilt(False, states)
+
+
+def _contents(package: Path) -> dict[str, tuple[str, int, float]]:
+    found = {}
+    for component in ("pkg", "info") if package.suffix == ".conda" else ("pkg",):
+        for archive, member in stream_conda_component(package, component=component):
+            content = member.linkname
+            if member.isfile():
+                content = hashlib.file_digest(archive.extractfile(member), "sha256").hexdigest()
+            found[member.name] = (content, member.mode, member.mtime)
+    return found

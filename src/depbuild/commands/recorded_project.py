@@ -1,0 +1,106 @@
+"""A project made of nothing but what a package recorded."""
+
+import json
+import os
+import re
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, replace
+from glob import escape
+from pathlib import Path
+from typing import Any
+
+from conda_package_streaming.package_streaming import stream_conda_component
+
+from depbuild.base.errors import InputError
+from depbuild.base.files import write_whole
+from depbuild.conda.info import read_info, read_json
+from depbuild.package.recorded import PACKAGE_FORMAT
+from depbuild.plan.memo import plan_for
+from depbuild.plan.model import Plan, Request
+from depbuild.recipe.mistake import stays_inside
+from depbuild.recipe.project import RecipeFiles
+
+
+@dataclass(frozen=True)
+class RecordedProject:
+    package: Path
+    record: dict[str, Any]  # info/depbuild.json
+    files: RecipeFiles
+
+    def plan(self, source: Path | None, near: Path) -> Plan:
+        """The packages that it was built with are looked for beside it, and in `near`'s channel."""
+        folders = [self.package.parent, near / "dist" / self.package.parent.name]
+        prebuilt = tuple(
+            (name, _build_with(name, content, folders))
+            for name, content in self.record.get("built_with", {}).items()
+        )
+        # Not as a trial, which would record another recipe.
+        return replace(
+            plan_for(Request(self.files, source=source, prebuilt=prebuilt)),
+            request=Request(self.files, prebuilt=prebuilt),
+            source_root=near.resolve(),
+            epoch=self.record["source_date_epoch"],
+        )
+
+
+@contextmanager
+def project_of(package: Path, keep: Path | None) -> Iterator[RecordedProject]:
+    record = record_of(package)
+    with ExitStack() as stack:
+        if keep and keep.exists():
+            raise InputError(f"--keep: {keep} exists", "Name a folder that does not.")
+        root = keep or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="depbuild-")))
+        files = RecipeFiles(root.resolve(), record["library"], record["variant"])
+        _lay_out(package, files)
+        yield RecordedProject(package, record, files)
+
+
+def record_of(package: Path) -> dict[str, Any]:
+    if not package.is_file():
+        cause = "not a file" if package.exists() else "no such file"
+        raise InputError(
+            f"{package}: {cause}",
+            "Name a .conda or .tar.bz2 from dist/.",
+        )
+    try:
+        record: dict[str, Any] = json.loads(read_info(package, "depbuild.json")["depbuild.json"])
+        is_newer = record["format"] > PACKAGE_FORMAT
+        if not is_newer and not all(
+            re.fullmatch(r"\w[\w.-]*", record[key]) for key in ("library", "variant")
+        ):
+            raise ValueError
+    except (KeyError, ValueError, TypeError):
+        raise InputError(
+            f"{package}: has no readable info/depbuild.json", "Name a package that depbuild built."
+        ) from None
+    if is_newer:
+        raise InputError(f"{package}: is from a newer depbuild", "Upgrade depbuild.")
+    return record
+
+
+def _build_with(name: str, content: str, folders: list[Path]) -> Path:
+    for path in (path for folder in folders for path in sorted(folder.glob(f"{escape(name)}-*"))):
+        with suppress(InputError):
+            if read_json(path, "depbuild.json")[0].get("content") == content:
+                return path.resolve()
+    raise InputError(
+        f"it was built with a build of {name} that is not in {folders[0]}",
+        "Put that package beside it.",
+    )
+
+
+def _lay_out(package: Path, files: RecipeFiles) -> None:
+    """Make a project of `info/recipe/`."""
+    places = {"recipe.toml": files.own, "recipe.lock": files.lock}
+    component = "info" if package.suffix == ".conda" else "pkg"
+    for archive, member in stream_conda_component(package, component=component):
+        name = member.name.removeprefix("info/recipe/")
+        if name != member.name and member.isfile() and stays_inside(name):
+            top, _, rest = name.partition("/")
+            path = places.get(name) or (
+                files.patches / rest if top == "patches" else files.folder / name
+            )
+            write_whole(path, archive.extractfile(member).read())
+            os.chmod(path, member.mode & 0o755)

@@ -1,0 +1,28 @@
+"""A sandbox's compilers, which are scripts that start the launcher."""
+
+import shlex
+import sys
+from pathlib import Path
+
+from depbuild.compiler import protocol
+from depbuild.sandbox import compiled_helpers, observation
+from depbuild.sandbox.folder import Sandbox
+from depbuild.toolchain.model import PackageSources
+
+_HERE = Path(__file__).parent
+_LAUNCHER = shlex.join([sys.executable, "-I", "-S", str(_HERE / "__main__.py")])
+
+
+def make_with_launcher(sandbox: Sandbox, sources: PackageSources) -> None:
+    """Make the sandbox anew."""
+    hit = sandbox.bin / "depbuild-hit"  # while the build has a cache, that is asked first
+    ask_cache = shlex.join(map(str, [hit, (sandbox.root / protocol.HIT_SOCKET).parent]))
+    scripts = {sandbox.root / protocol.ON_MISS: f"exec {_LAUNCHER} compile"}
+    for real, names in sandbox.compilers().items():
+        words = shlex.join(map(str, [sandbox.root, real, sandbox.real_cxx]))
+        script = f"export {observation.MUTED}=1\nexec {ask_cache} {_LAUNCHER} wrap {words}"
+        scripts |= dict.fromkeys(names, script)
+    sandbox.make_anew(sources, scripts)
+    compiled_helpers.add(
+        hit, _HERE / "hit.c", [], sandbox.real_cc, sandbox.toolchain, sandbox.environment()
+    )

@@ -1,0 +1,86 @@
+"""How long each file of a library takes, so that the slowest can start first.
+
+A build records its times in the cache, for the next in any folder. For a file that has none there,
+the recipe's folder may carry one.
+"""
+
+import json
+import math
+import os
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+
+from depbuild.base import settings
+from depbuild.base.errors import InputError
+from depbuild.base.files import read_state, write_state
+from depbuild.recipe.document import read_text
+from depbuild.recipe.project import RecipeFiles
+from depbuild.sandbox.folder import Sandbox
+
+MAX_BYTES = 20_000_000
+# A guess for a file that has no time yet. Only the order matters.
+_SECONDS_PER_BYTE = {"gpu": 1e-3, "host": 1e-5}
+
+
+class Times:
+    def __init__(self, files: RecipeFiles, sandbox: Sandbox) -> None:
+        self._path = _recorded_in(files)
+        self._sandbox = sandbox
+        self._root = f"{sandbox.src}/"
+        self._recorded = read_state(self._path)
+        self._seconds = carried_by(files) | self._recorded
+
+    def expected(self, source: str) -> float:
+        if isinstance(known := self._seconds.get(self._name_of(source)), float):
+            return known
+        size = os.path.getsize(source) if os.path.exists(source) else 0
+        return (size + 1000) * _SECONDS_PER_BYTE[
+            "gpu" if source.endswith((".cu", ".hip")) else "host"
+        ]
+
+    @cached_property
+    def total(self) -> float:
+        """Of the CUDA files, roughly: some may not be built."""
+        names = (name for name in self._sandbox.files() if name.endswith(".cu"))
+        names = (name for name in names if "/CompilerId" not in name)  # CMake's own, and large
+        return sum(self.expected(f"{self._sandbox.root}/{name}") for name in names)
+
+    def record(self, seconds: dict[str, float]) -> None:
+        named = {self._name_of(source): taken for source, taken in seconds.items()}
+        if not named.items() <= self._recorded.items():
+            with suppress(OSError):  # only speed is lost, as in a read-only cache
+                write_state(self._path, read_state(self._path) | named)
+
+    def _name_of(self, source: str) -> str:
+        if source.startswith(self._root):
+            return os.path.normpath(source.removeprefix(self._root))
+        return os.path.relpath(source, self._root)
+
+
+def recorded_for(files: RecipeFiles) -> dict[str, float]:
+    known = read_state(_recorded_in(files))
+    return {name: seconds for name, seconds in known.items() if isinstance(seconds, float)}
+
+
+def carried_by(files: RecipeFiles) -> dict[str, float]:
+    if not os.path.lexists(files.times):
+        return {}
+    shown, fix = files.shown(files.times), f"Remove it, or run `depbuild times {files.name}`."
+    text = read_text(files.times, shown, MAX_BYTES)
+    try:
+        times = json.loads(text.removeprefix("\ufeff"), parse_int=float)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{shown}: is not JSON: {error}", fix) from None
+    if not isinstance(times, dict):
+        raise InputError(f'{shown}: must be a table, such as {{"src/a.cu": 12.5}}', fix)
+    for name, seconds in times.items():
+        if not (isinstance(seconds, float) and 0 <= seconds < math.inf):
+            raise InputError(
+                f"{shown}: {name}: {json.dumps(seconds)} is not a time in seconds", fix
+            )
+    return times
+
+
+def _recorded_in(files: RecipeFiles) -> Path:
+    return settings.cache_folder() / "times" / f"{files.library}.json"

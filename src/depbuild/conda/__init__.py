@@ -1,0 +1,1 @@
+"""Solving and installing conda packages, and reading their files."""

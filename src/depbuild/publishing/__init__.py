@@ -1,1 +1,0 @@
-"""Adding the builds in dist/ to a channel that others install from."""

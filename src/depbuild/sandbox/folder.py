@@ -1,0 +1,295 @@
+"""A sandbox: a new folder with all that a library's build may use, and its clean environment.
+
+    src/  build/    the library's source, and an empty folder to build in
+    locked          a link to the locked environment
+    toolchain       the same, with the project's own packages laid over it if it requires any
+    bin/            the compilers, each with the launcher in front of it
+    cuda/           the toolkit in NVIDIA's usual layout, with the launcher as its nvcc; or
+    rocm/           the same for ROCm and hipcc
+    installed       a link to the install prefix, whose own name is padded to a fixed length
+    tmp/
+
+Every path in a command is inside the sandbox and can be made relative, whatever the machine.
+"""
+
+import os
+import shlex
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from depbuild.base import reproducible
+from depbuild.base.files import remove, write_whole
+from depbuild.base.process import WORK_MARKER
+from depbuild.sandbox import compiled_helpers, layout, observation
+from depbuild.toolchain.model import SYSTEM_PATH, PackageSources, Toolchain
+
+SCRATCH_PARTS = ("src", "build", "tmp")  # where a sub-build may install to
+_PARTS_WITH_INPUTS = ("src", "build", layout.INSTALLED)
+# What compilers, linkers and Ninja write while a build runs. Nothing includes these.
+_BY_PRODUCTS = (".o", ".d", ".a", ".so", ".dwo", ".gcno", ".rsp", ".steps")
+_TRIPLES = {"linux-64": "x86_64-conda-linux-gnu", "linux-aarch64": "aarch64-conda-linux-gnu"}
+_CUDA_TARGETS = {"linux-64": "x86_64-linux", "linux-aarch64": "sbsa-linux"}
+_BINUTILS = ("ar", "as", "c++filt", "cpp", "ld", "nm", "objcopy", "ranlib", "strip")
+_COMPILER_RUNTIMES = ("libstdc++.so.6", "libgcc_s.so.1", "libgomp.so.1")
+_PYTHON = Path(sys.executable)
+
+
+@dataclass(frozen=True)
+class Sandbox:
+    root: Path
+    toolchain: Toolchain
+    epoch: int
+
+    @property
+    def src(self) -> Path:
+        return self.root / "src"
+
+    @property
+    def build(self) -> Path:
+        return self.root / "build"
+
+    @property
+    def bin(self) -> Path:
+        return self.root / "bin"
+
+    @property
+    def tmp(self) -> Path:
+        return self.root / "tmp"
+
+    @property
+    def prefix(self) -> Path:
+        """The locked environment. It is outside `build`, or CMake could not export its paths."""
+        return self.root / "toolchain"
+
+    @property
+    def install_prefix(self) -> Path:
+        """A real folder, for scripts that ignore DESTDIR. It is as long as conda's placeholder,
+        which can therefore take its place in a binary.
+        """
+        padded = os.fsencode(self.root) + b"/prefix" + reproducible.PADDING.encode() * 25
+        return Path(os.fsdecode(padded[: len(reproducible.PLACEHOLDER)]))
+
+    @property
+    def destdir(self) -> Path:
+        """Catches what is installed to an absolute path."""
+        return self.tmp / "destdir"
+
+    @property
+    def way_back(self) -> Path:
+        """The sandbox as DESTDIR sees it. Links there lead to the parts that a build writes to."""
+        return self.destdir / self.root.relative_to("/")
+
+    @property
+    def toolkit(self) -> Path:
+        """Libraries look for the toolkit's other programs and folders beside its compiler."""
+        return self.root / self.toolchain.vendor.key
+
+    @property
+    def gpu_compiler(self) -> Path:
+        return self.toolkit / "bin" / self.toolchain.vendor.compiler
+
+    @property
+    def cmake_compiler(self) -> Path:
+        """For the GPU's language. CMake refuses hipcc, and wants the Clang behind it."""
+        return self.bin / "clang++" if self.toolchain.hip else self.gpu_compiler
+
+    @property
+    def cc(self) -> Path:
+        return self.bin / self.real_cc.name
+
+    @property
+    def cxx(self) -> Path:
+        return self.bin / self.real_cxx.name
+
+    @property
+    def toolkit_root(self) -> Path:
+        """The folder with the toolkit's own `include/` and `lib/`."""
+        if self.toolchain.system:
+            return Path(self.toolchain.system.root)
+        return self.prefix / "targets" / _CUDA_TARGETS[self.toolchain.platform]
+
+    @property
+    def toolkit_parts(self) -> dict[str, Path]:
+        """Those that conda keeps elsewhere than NVIDIA's installer does."""
+        parts = {"include": self.toolkit_root / "include", "lib64": self.toolkit_root / "lib"}
+        return {} if self.toolchain.system else parts
+
+    @property
+    def sysroot(self) -> Path:
+        return self.prefix / self._triple / "sysroot"
+
+    @property
+    def system_includes(self) -> tuple[Path, ...]:
+        return (Path("/usr/include"), Path("/usr/local/include")) if self.toolchain.system else ()
+
+    @property
+    def system_libraries(self) -> str:
+        """Where a system toolkit keeps its libraries, as a search path."""
+        folders = [self.toolkit_root / "lib64", self.toolkit_root / "lib"]
+        return os.pathsep.join(map(str, folders)) if self.toolchain.system else ""
+
+    def program(self, name: str) -> Path:
+        return self.prefix / "bin" / name
+
+    def files(self) -> list[str]:
+        """The files and links that a compile could read, the toolchain aside."""
+        found = []
+        waiting = [part for part in _PARTS_WITH_INPUTS if (self.root / part).is_dir()]
+        while waiting:
+            folder = waiting.pop()
+            try:
+                entries = list(os.scandir(self.root / folder))
+            except OSError:  # the build is at work
+                continue
+            for entry in entries:
+                if entry.is_dir(follow_symlinks=False):
+                    waiting += [] if entry.name.endswith(".steps") else [f"{folder}/{entry.name}"]
+                elif not entry.name.endswith(_BY_PRODUCTS) and not entry.name.startswith(".ninja_"):
+                    found.append(f"{folder}/{entry.name}")
+        return found
+
+    def make_anew(self, sources: PackageSources, compilers: Mapping[Path, str]) -> None:
+        """`compilers` has a script for each compiler's path, less the arguments at its end."""
+        installed = self.toolchain.ensure(sources)
+        remove(self.root)
+        for folder in (
+            self.build,
+            self.bin,
+            self.toolkit / "bin",
+            self.install_prefix,
+            self.way_back,
+        ):
+            folder.mkdir(parents=True)
+        (self.root / layout.LOCKED).symlink_to(installed)
+        if own := [sources.archive_of(package.name) for package in self.toolchain.own]:
+            from depbuild.toolchain.own_packages import lay_over
+
+            lay_over(own, installed, self.prefix)
+        else:
+            self.prefix.symlink_to(installed)
+        (self.root / layout.INSTALLED).symlink_to(self.install_prefix)
+        for name in (self.install_prefix.name, layout.INSTALLED, *SCRATCH_PARTS):
+            (self.way_back / name).symlink_to(self.root / name)
+        for script, text in {**compilers, **self._programs()}.items():
+            script.write_bytes(os.fsencode(f'#!/bin/sh\n{text} "$@"\n'))
+            script.chmod(0o755)
+        top = self.toolkit_root if self.toolchain.system else self.prefix
+        links = {str(path.relative_to(top)): path for path in [*top.glob("*"), *top.glob("bin/*")]}
+        for name, path in (links | self.toolkit_parts).items():
+            is_ours = name.partition("/")[0] == "bin" and (self.root / name).exists()
+            if not is_ours:  # the toolkit's bin/ is first on PATH, and must hide none of these
+                (self.toolkit / name).symlink_to(path)
+        if hip := self.toolchain.hip:  # ROCm's CMake files look for Clang's runtime beside it
+            (self.root / "lib").mkdir()
+            (self.root / "lib/clang").symlink_to(Path(hip.clang).resolve().parents[1] / "lib/clang")
+        for name in () if self.toolchain.system else _COMPILER_RUNTIMES:
+            (self.bin / name).symlink_to(installed / "lib" / name)
+        # Meson passes over a toolkit whose version it cannot read, and takes the machine's.
+        for package in () if self.toolchain.system else self.toolchain.locked.packages:
+            if package.name == "cuda-nvcc":
+                write_whole(self.toolkit / "version.txt", f"CUDA Version {package.version}\n")
+        self.add_observer()
+
+    def add_observer(self) -> None:
+        library, source = self.bin / observation.LIBRARY, Path(__file__).with_name("observer.c")
+        flags = ["-shared", "-fPIC", "-ldl"]
+        compiled_helpers.add(
+            library, source, flags, self.real_cc, self.toolchain, self.environment()
+        )
+
+    def environment(self) -> dict[str, str]:
+        """All that a build sees. Nothing comes from the user's shell."""
+        # Makefiles find the toolkit above `which nvcc`.
+        path = [self.toolkit / "bin", self.bin, self.prefix / "bin", SYSTEM_PATH]
+        variables = {
+            WORK_MARKER: str(self.root.parent),
+            "HOME": str(self.tmp),
+            "TMPDIR": str(self.tmp),
+            "DESTDIR": str(self.destdir),
+            "CC": str(self.cc),
+            "CXX": str(self.cxx),
+            **self._toolkit_variables(),
+            "LC_ALL": "C",
+            "TZ": "UTC",
+            "SOURCE_DATE_EPOCH": str(self.epoch),
+            "PYTHONHASHSEED": "0",
+            "PYTHONDONTWRITEBYTECODE": "1",
+            # Or `git describe` in the source would describe the user's project.
+            "GIT_CEILING_DIRECTORIES": str(self.root),
+            "CMAKE_POLICY_VERSION_MINIMUM": "3.5",
+            "CMAKE_INSTALL_ALWAYS": "1",  # or it skips a file whose time equals one in its place
+            "CCACHE_DISABLE": "1",  # for a library that finds ccache and puts it in front of ours
+        }
+        if self.toolchain.system:
+            path.insert(-1, self.real_cxx.parent)
+        if self.toolchain.own:  # the lock's Python looks only in its own folder
+            folders = self.prefix.glob("lib/python3.[0-9][0-9]/site-packages")
+            variables["PYTHONPATH"] = os.pathsep.join(map(str, sorted(folders)))
+        if self.toolchain.own or not self.toolchain.system:
+            include = f'-isystem "{self.prefix}/include"'
+            libraries = (self.prefix / "lib", self.toolkit_root / "lib")
+            flags = f"{self.toolchain.vendor.language}FLAGS"
+            listed = "PKG_CONFIG_PATH" if self.toolchain.system else "PKG_CONFIG_LIBDIR"
+            variables |= {
+                "CFLAGS": include,
+                "CXXFLAGS": include,
+                flags: f"{variables.get(flags, '')} {include}".lstrip(),
+                "LDFLAGS": " ".join(f'"-L{lib}" "-Wl,-rpath-link,{lib}"' for lib in libraries),
+                listed: f"{self.prefix}/lib/pkgconfig:{self.prefix}/share/pkgconfig",
+                # For programs that a library builds and runs while it is built.
+                "LD_LIBRARY_PATH": str(self.bin),
+            }
+        return variables | {"PATH": os.pathsep.join(map(str, path))}
+
+    def _toolkit_variables(self) -> dict[str, str]:
+        compiler, toolkit = str(self.gpu_compiler), str(self.toolkit)
+        if not (hip := self.toolchain.hip):
+            names = ["CUDACXX", "CUDA_NVCC_EXECUTABLE"]  # or FindCUDA passes the launcher by
+            return dict.fromkeys(names, compiler) | {"CUDA_HOME": toolkit, "CUDA_PATH": toolkit}
+        return dict.fromkeys(["ROCM_PATH", "ROCM_HOME", "HIP_PATH"], toolkit) | {
+            layout.REAL_ROCM: str(self.toolkit_root),
+            "HIPCC": compiler,
+            "HIPCXX": str(self.cmake_compiler),
+            "HIPFLAGS": shlex.join(hip.flags),
+            "HIP_PLATFORM": "amd",  # or hipcc calls any nvcc that it finds
+        }
+
+    def _programs(self) -> dict[Path, str]:
+        """Sub-builds and custom commands ask for these, and must not get the machine's."""
+        real = {} if self.program("python").exists() else {"python": _PYTHON, "python3": _PYTHON}
+        for name in () if self.toolchain.system else _BINUTILS:
+            real[name] = self.program(f"{self._triple}-{name}")
+        return {self.bin / name: f"exec {shlex.quote(str(path))}" for name, path in real.items()}
+
+    def compilers(self) -> dict[Path, list[Path]]:
+        """Each real one, and the paths by which a build calls it."""
+        compilers = {
+            self._real_gpu_compiler: [self.gpu_compiler, self.bin / self.gpu_compiler.name],
+            self.real_cc: [self.cc, self.bin / "cc", self.bin / "gcc"],
+            self.real_cxx: [self.cxx, self.bin / "c++", self.bin / "g++"],
+        }
+        if hip := self.toolchain.hip:
+            names = (self.cmake_compiler, self.bin / "amdclang++")
+            compilers.setdefault(Path(hip.clang), []).extend(names)
+        return compilers
+
+    @property
+    def _real_gpu_compiler(self) -> Path:
+        system = self.toolchain.system
+        return Path(system.gpu) if system else self.program("nvcc")
+
+    @property
+    def real_cc(self) -> Path:
+        system = self.toolchain.system
+        return Path(system.cc) if system else self.program(f"{self._triple}-gcc")
+
+    @property
+    def real_cxx(self) -> Path:
+        system = self.toolchain.system
+        return Path(system.cxx) if system else self.program(f"{self._triple}-g++")
+
+    @property
+    def _triple(self) -> str:
+        return _TRIPLES[self.toolchain.platform]

@@ -1,0 +1,29 @@
+"""How to build. None of it changes the package."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from depbuild.plan.model import Plan
+from depbuild.toolchain.model import PackageSources
+from depbuild.workspace.folder import Work
+
+if TYPE_CHECKING:
+    from depbuild.compiler.cache.settings import CompilerCache
+    from depbuild.compiler.cluster.client import Cluster
+
+
+@dataclass(frozen=True)
+class Options:
+    jobs: int | None = None
+    offline: bool = False
+    discard_edits: bool = False
+    cluster: Cluster | None = None
+    compiler_cache: CompilerCache | None = None  # None: as the environment says
+
+    def sources_of(self, plan: Plan) -> PackageSources:
+        below, request = plan.dependencies.below, plan.request
+        own = {name: Work.of(files, request.is_trial).packages for name, files in below.items()}
+        channels = (*plan.dependencies.channels_below, *plan.recipe.channels)
+        return PackageSources(self.offline, channels, own | dict(request.prebuilt))

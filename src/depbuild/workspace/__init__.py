@@ -1,0 +1,1 @@
+"""A recipe's work folder, its lock, and the tree that people edit."""

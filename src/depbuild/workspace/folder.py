@@ -1,0 +1,108 @@
+"""The folder in which one recipe is built."""
+
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from depbuild.base import settings
+from depbuild.base.cache_usage import SANDBOXES
+from depbuild.base.files import digest_of
+from depbuild.base.tree import Tree, scan
+from depbuild.recipe.project import RecipeFiles
+
+# The install prefix is below a sandbox, and must be no longer than conda's placeholder.
+LONGEST_SANDBOXES = 200
+
+
+@dataclass(frozen=True)
+class Work:
+    root: Path
+
+    @classmethod
+    def of(cls, files: RecipeFiles, trial: bool = False) -> "Work":
+        return cls((files.root / "build" / ("trial" if trial else "") / files.name).resolve())
+
+    @property
+    def pristine(self) -> Path:
+        return self.root / "pristine"
+
+    @property
+    def patched(self) -> Path:
+        """Only the files that patches and `prepare` changed or added."""
+        return self.root / "patched"
+
+    @property
+    def src(self) -> Path:
+        """The work tree: the patched source for a person to edit. No build reads it."""
+        return self.root / "src"
+
+    @property
+    def stage(self) -> Path:
+        """The installed files, as they go into the package."""
+        return self.root / "stage"
+
+    @property
+    def packages(self) -> Path:
+        return self.root / "packages"
+
+    @property
+    def packing(self) -> Path:
+        """While a package is made: its `info/`, and links to what the stage holds."""
+        return self.root / "packing"
+
+    @property
+    def rescued(self) -> Path:
+        """Files taken from the work tree that may be a user's. Nothing ever cleans it."""
+        return self.root / "rescued"
+
+    @property
+    def lock(self) -> Path:
+        # Beside the folder, so that cleaning the folder does not let a second build in.
+        return self.root.with_name(f".{self.root.name}.lock")
+
+    @property
+    def sandboxes(self) -> Path:
+        """This folder, or one in the cache if that has the safer path.
+
+        Scripts and Makefiles seldom quote a path, and would then write outside it.
+        """
+        if is_plain(self.root):
+            return self.root
+        in_cache = settings.cache_folder() / SANDBOXES / digest_of(str(self.root))[:16]
+        return in_cache if is_plain(in_cache) or not can_hold_sandboxes(self.root) else self.root
+
+    def sandbox(self, step: str) -> Path:
+        """Where a step runs the library's programs. It starts empty each time."""
+        return self.sandboxes / step
+
+    def parts(self) -> list[Path]:
+        """Everything that a build makes."""
+        own = ("pristine", "patched", "src", "stage", "packing", "packages", "logs", "state")
+        return [
+            *(self.root / part for part in own),
+            *map(self.sandbox, ("patch", "compile", "test")),
+        ]
+
+    def state(self, name: str) -> Path:
+        return self.root / "state" / name
+
+    def done(self, step: str) -> Path:
+        """Exists while the folder holds what the step's last run made."""
+        return self.state(f"{step}.done")
+
+    def log(self, step: str) -> Path:
+        return self.root / "logs" / f"{step}.log"
+
+    def scan(self, folder: Path) -> Tree:
+        """The content of one of this folder's parts."""
+        return scan(folder, self.state(f"{folder.name}.hashes"))
+
+
+def can_hold_sandboxes(folder: Path) -> bool:
+    """CMake takes <...> for a placeholder of its own."""
+    return len(os.fsencode(folder)) <= LONGEST_SANDBOXES and {*"<>"}.isdisjoint(str(folder))
+
+
+def is_plain(folder: Path) -> bool:
+    return can_hold_sandboxes(folder) and bool(re.fullmatch(r"[\w./+@-]*", str(folder)))
