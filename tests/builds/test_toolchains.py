@@ -14,9 +14,9 @@ from support.scaffolding import sha256
 
 from depbuild.base.cache_usage import remove_unused, size_of
 from depbuild.base.errors import BuildError
+from depbuild.base.urls import public_channel
 from depbuild.conda import installer
 from depbuild.recipe.lock import Needs, Package, dump_lock
-from depbuild.recipe.model import public_channel
 from depbuild.toolchain.environment import Environment, in_use
 
 PASSWORD = "hunter2"

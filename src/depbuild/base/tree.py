@@ -45,18 +45,18 @@ def differences(one: Tree, other: Tree) -> list[str]:
 
 
 class Hashes:
-    """File hashes, remembered in `memo` under size, mtime, ctime and inode together."""
+    """File hashes, remembered under size, mtime, ctime and inode; with a `memo`, for later runs."""
 
-    def __init__(self, memo: Path) -> None:
+    def __init__(self, memo: Path | None = None) -> None:
         self._memo = memo
-        self._known = read_state(memo)
+        self._known = read_state(memo) if memo else {}
         self._seen: dict[str, str] = {}
 
     def __enter__(self) -> "Hashes":
         return self
 
     def __exit__(self, *_: object) -> None:
-        if self._seen != self._known:
+        if self._memo and self._seen != self._known:
             with suppress(OSError):  # only speed is lost, as in a read-only cache
                 write_state(self._memo, self._seen)
 

@@ -1,6 +1,7 @@
 """URLs as they may be shown and recorded."""
 
 import re
+from collections.abc import Callable
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -29,9 +30,15 @@ def without_credentials(url: str) -> str:
     return scheme + login + _CONDA_TOKEN.sub(r"\1", re.split(r"[?#]", place)[0])
 
 
-def scrubbed(text: str) -> str:
+def public_channel(channel: str) -> str:
+    """As a lock and a package name it. In a channel's URL, what follows /t/ is always a token."""
+    url = without_credentials(channel).rstrip("/")
+    return re.sub(r"(?<!/)/t/[^/]+", "", url) if url.startswith("http") else url
+
+
+def scrubbed(text: str, public: Callable[[str], str] = without_credentials) -> str:
     """Another program's message, with credentials taken out of every URL in it."""
-    return re.sub(r"\w+://[^\s'\"]+", lambda url: without_credentials(url[0]), text)
+    return re.sub(r"\w+://[^\s'\"]+", lambda url: public(url[0]), text)
 
 
 def file_name(url: str) -> str:

@@ -15,9 +15,8 @@ from depbuild.base import console, settings
 from depbuild.base.errors import BuildError
 from depbuild.base.files import remove
 from depbuild.base.process import output_of
-from depbuild.base.urls import scrubbed
+from depbuild.base.urls import public_channel, scrubbed
 from depbuild.recipe.lock import Package
-from depbuild.recipe.model import public_channel
 from depbuild.sources.download import cached, download
 
 PARALLEL_DOWNLOADS = 4
@@ -172,7 +171,7 @@ def _rattler(failure: str, private: Sequence[str] = (), **job: object) -> Any:
         output_of([sys.executable, "-P", "-m", "depbuild.conda.rattler_job", exchange.name])
         answer = json.loads(Path(exchange.name).read_bytes())
     if "error" in answer:
-        told = re.sub(r"/t/[^/\s]+/", "/", scrubbed(answer["error"]))
+        told = scrubbed(answer["error"], public_channel)
         for found in _VARIABLE.finditer(" ".join(private)):
             secret = os.environ[found[1] or found[2]]
             told = told.replace(secret, found[0]).replace(quote(secret, safe=""), found[0])

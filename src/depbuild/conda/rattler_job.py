@@ -14,7 +14,7 @@ from typing import Any
 import rattler
 from rattler.package_streaming import download_to_path
 
-from depbuild.recipe.model import public_channel
+from depbuild.base.urls import public_channel
 
 
 async def solve(

@@ -8,7 +8,8 @@ from dataclasses import asdict, dataclass, fields
 from typing import Any
 
 from depbuild.base.errors import InputError
-from depbuild.recipe.model import Recipe, public_channel
+from depbuild.base.urls import public_channel
+from depbuild.recipe.model import Recipe
 from depbuild.recipe.project import RecipeFiles
 
 FORMAT = 1

@@ -4,12 +4,11 @@ These are plain dataclasses, so a build with nothing to do need not import pydan
 `depbuild.recipe.load` validates files against them.
 """
 
-import re
 from dataclasses import dataclass, field, replace
 from typing import Literal, TypeVar
 
 from depbuild.arch.vendor import CUDA, ROCM, Release
-from depbuild.base.urls import without_credentials
+from depbuild.base.urls import public_channel, without_credentials
 
 Platform = Literal["linux-64", "linux-aarch64"]
 Format = Literal["conda", "tar.bz2"]
@@ -145,9 +144,3 @@ def without_logins(recipe: Recipe) -> Recipe:
     extras = tuple(public(extra) for extra in recipe.extra_sources)
     channels = tuple(map(public_channel, recipe.channels))
     return replace(recipe, source=public(recipe.source), extra_sources=extras, channels=channels)
-
-
-def public_channel(channel: str) -> str:
-    """As a lock and a package name it. conda's tokens are a part of the path."""
-    url = without_credentials(channel).rstrip("/")
-    return re.sub(r"(?<!/)/t/[^/]+", "", url) if url.startswith("http") else url

@@ -9,12 +9,12 @@ import os
 import re
 import stat
 import threading
-import time
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from hashlib import sha256
 
 from depbuild.base.files import read_state
+from depbuild.base.tree import Hashes
 from depbuild.compiler.spawn import content_of
 from depbuild.sandbox import layout, observation
 from depbuild.sandbox.folder import Sandbox
@@ -45,8 +45,6 @@ _CIRCUMSTANCES = re.compile(
     r"TMPDIR|TERM|MAKEFLAGS|MAKELEVEL|MFLAGS|SHLVL|OLDPWD|_|LD_PRELOAD|ASAN_OPTIONS|DEPBUILD_\w+"
     r"|PIP_\w+|(?i:\w+_proxy)"
 )
-_CLOCK_TICK_NS = 20_000_000
-_SECOND_NS = 1_000_000_000
 
 
 class Files:
@@ -59,7 +57,7 @@ class Files:
         self._real = observation.RealPaths()
         self._is_locked: dict[str, bool] = {}
         self._fixed: dict[str, dict[str, str]] = {kind: {} for kind in _ON_FILES}
-        self._digests: dict[str, tuple[str, str]] = {}
+        self._hashes = Hashes()
         self._looking = threading.Lock()  # threads would swap Python's own lock at every file
 
     def manifest_of(self, notes: list[Note]) -> Manifest | None:
@@ -208,7 +206,7 @@ class Files:
             elif kind == FOUND or not stat.S_ISREG((status := os.stat(path)).st_mode):
                 state = "folder" if os.path.isdir(path) else "file"
             elif not is_locked:
-                state = self._digest(path, status)
+                state = self._hashes.of(path, status)
             elif kind == RAN:
                 state = self._toolchain.environment.key
             else:  # conda has written the environment's own path into some
@@ -219,15 +217,3 @@ class Files:
         if is_locked:
             self._fixed[kind][name] = state
         return state
-
-    def _digest(self, path: str, status: os.stat_result) -> str:
-        stamp, known = observation.stamp_of(status), self._digests.get(path)
-        if known and known[0] == stamp:
-            return known[1]
-        # A second write within one tick of the file system's clock would keep the stamp.
-        tick = _CLOCK_TICK_NS + (0 if status.st_ctime_ns % _SECOND_NS else _SECOND_NS)
-        is_settled = time.time_ns() > status.st_ctime_ns + tick
-        digest = sha256(content_of(path)).hexdigest()
-        if is_settled:
-            self._digests[path] = stamp, digest
-        return digest
