@@ -52,6 +52,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument(
         "-C", dest="project", type=path_argument, default=Path(), help="the project folder"
     )
+    if "_ARGCOMPLETE" in os.environ:
+        _complete(parser)
     parser.add_argument("command", choices=COMMANDS, metavar="COMMAND")
     parser.add_argument("words", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
     chosen = parser.parse_args(words or ["--help"])
@@ -71,6 +73,24 @@ def parser_of(name: str) -> argparse.ArgumentParser:
     command.add_arguments(parser)
     parser.set_defaults(run=command.run)
     return parser
+
+
+def _complete(parser: argparse.ArgumentParser) -> None:
+    """Answer the shell's Tab key, and exit."""
+    from argcomplete import autocomplete
+
+    from depbuild.recipe.project import Project
+
+    def recipes(parsed_args: argparse.Namespace, **_: object) -> list[str]:
+        return [files.name for files in Project(parsed_args.project).recipes()]
+
+    commands = parser.add_subparsers()
+    for name, purpose in COMMANDS.items():
+        own = commands.add_parser(name, help=purpose, parents=[parser_of(name)], add_help=False)
+        for argument in own._get_positional_actions():
+            if argument.metavar == "NAME":
+                vars(argument)["completer"] = recipes
+    autocomplete(parser, always_complete_options=False)
 
 
 def path_argument(text: str) -> Path:

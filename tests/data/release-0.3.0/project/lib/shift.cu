@@ -1,0 +1,1 @@
+__global__ void shift(int* values) { values[threadIdx.x] += 5; }

@@ -1,0 +1,1 @@
+#define SMALL_ANSWER 42

@@ -1,0 +1,5 @@
+cmake_minimum_required(VERSION 3.24)
+project(small_test NONE)
+find_file(header small.h PATH_SUFFIXES include REQUIRED)
+enable_testing()
+add_test(NAME header COMMAND "${CMAKE_COMMAND}" -E cat "${header}")
