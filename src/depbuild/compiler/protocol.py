@@ -13,7 +13,7 @@ SEARCH = "DEPBUILD_SEARCH"  # set when no CFLAGS or LDFLAGS lead the compilers t
 RUN_PATH = "DEPBUILD_RUN_PATH"  # set when LDFLAGS do, and so programs need an RPATH to start
 
 # Those that the wrapper sets for what it starts.
-SANDBOX = "DEPBUILD_SANDBOX"
+SANDBOX = "DEPBUILD_SANDBOX"  # observer.c knows a compile by it
 INSIDE = "DEPBUILD_INSIDE"  # so that one compiler's call of another goes straight through
 
 # In the sandbox. A socket is there only while the build offers what it is named after.

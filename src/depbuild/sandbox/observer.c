@@ -47,8 +47,9 @@ static int is_on(void) {
     snprintf(log_path, sizeof log_path, "%s", variable("DEPBUILD_OBSERVED"));
     snprintf(proxy, sizeof proxy, "%s", variable("DEPBUILD_PROXY"));
     is_muted = *variable("DEPBUILD_UNOBSERVED");
-    is_compile = *variable("DEPBUILD_SITE");
-    const char *names[] = {"LD_PRELOAD", "DEPBUILD_OBSERVED", "DEPBUILD_PROXY", "DEPBUILD_SITE"};
+    is_compile = *variable("DEPBUILD_SANDBOX");
+    const char *names[] = {"LD_PRELOAD", "DEPBUILD_OBSERVED", "DEPBUILD_PROXY",
+                           "DEPBUILD_SANDBOX"};
     for (int at = 0; at < 4 && *variable(names[0]) == '/'; at++)
       if (*variable(names[at]))
         snprintf(ours[at], sizeof ours[at], "%s=%s", names[at], variable(names[at]));

@@ -1,5 +1,6 @@
 """A sandbox's compilers, which are scripts that start the launcher."""
 
+import compileall
 import shlex
 import sys
 from pathlib import Path
@@ -14,7 +15,8 @@ _LAUNCHER = shlex.join([sys.executable, "-I", "-S", str(_HERE / "__main__.py")])
 
 
 def make_with_launcher(sandbox: Sandbox, sources: PackageSources) -> None:
-    """Make the sandbox anew."""
+    """Make the sandbox anew, and the launcher's byte code if it is missing."""
+    compileall.compile_dir(_HERE.parent, quiet=2)  # the launcher is sealed, and could not keep it
     hit = sandbox.bin / "depbuild-hit"  # while the build has a cache, that is asked first
     ask_cache = shlex.join(map(str, [hit, (sandbox.root / protocol.HIT_SOCKET).parent]))
     scripts = {sandbox.root / protocol.ON_MISS: f"exec {_LAUNCHER} compile"}
