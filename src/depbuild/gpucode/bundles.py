@@ -7,7 +7,8 @@ import zlib
 from collections.abc import Iterator
 
 from depbuild.arch.target import Gfx, parse_gfx
-from depbuild.gpucode.containers import BUNDLE, PACKED_BUNDLE, Damaged, Span
+from depbuild.base.span import Damaged, Span
+from depbuild.gpucode.containers import BUNDLE, PACKED_BUNDLE
 
 LARGEST = 4 << 30  # unpacked
 # Code packs some tens of times. This stops a small file that would unpack for minutes.

@@ -12,7 +12,8 @@ from pathlib import Path
 from depbuild.arch.target import Code, Target, parse_target
 from depbuild.base.errors import BuildError
 from depbuild.base.process import output_of
-from depbuild.gpucode.containers import FATBIN, Damaged, Span
+from depbuild.base.span import Damaged, Span
+from depbuild.gpucode.containers import FATBIN
 
 # At least one. It is called only for NVIDIA's code, and each is fetched only when its turn comes.
 Cuobjdumps = Callable[[], Iterable[Path]]

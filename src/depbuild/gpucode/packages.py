@@ -9,7 +9,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import IO
 
-from depbuild.gpucode.containers import Damaged
+from depbuild.base.span import Damaged
 
 _ZIP, _BZIP2 = b"PK\x03\x04", b"BZh"
 MAGICS = (_ZIP, _BZIP2)

@@ -12,21 +12,14 @@ from typing import IO
 
 from depbuild.arch.cover import linkable
 from depbuild.arch.target import Code
+from depbuild.base.ar import ARCHIVE, THIN_ARCHIVE, members
+from depbuild.base.elf import ELF
 from depbuild.base.errors import BuildError, InputError
-from depbuild.gpucode import containers, packages
+from depbuild.base.span import Damaged, Span
+from depbuild.gpucode import packages
 from depbuild.gpucode.bundles import bundles_in, target_of
 from depbuild.gpucode.code import SOURCE_EXTENSIONS, GpuCode
-from depbuild.gpucode.containers import (
-    ARCHIVE,
-    BUNDLE,
-    ELF,
-    FATBIN,
-    PACKED_BUNDLE,
-    THIN_ARCHIVE,
-    Damaged,
-    FatBinary,
-    Span,
-)
+from depbuild.gpucode.containers import BUNDLE, FATBIN, PACKED_BUNDLE, Container, container_of
 from depbuild.gpucode.dump import Cuobjdumps, Dump, dump_all
 
 _BINARIES = (ELF, ARCHIVE, THIN_ARCHIVE, FATBIN, BUNDLE, PACKED_BUNDLE)
@@ -119,45 +112,39 @@ def _read_binary(content: Span, name: str, cuobjdumps: Cuobjdumps) -> list[GpuCo
     if content.starts_with(THIN_ARCHIVE):
         raise Damaged(_THIN)
     names = (os.path.basename(name),)
-    objects: list[tuple[Span, str, tuple[str, ...]]] = [(content, name, names)]
+    objects: list[tuple[Container, str, tuple[str, ...]]]
     if content.starts_with(ARCHIVE):
         objects = [
-            (part, f"{name}({member})", (*names, os.path.basename(member)))
-            for member, part in containers.members(content)
+            (container_of(part), f"{name}({member})", (*names, os.path.basename(member)))
+            for member, _, part in members(content)
         ]
-    fatbins = [containers.fat_binaries(part) for part, _, _ in objects]
-    dumps = dump_all([one.span for its in fatbins for one in its], cuobjdumps)
+    else:
+        objects = [(container_of(content), name, names)]
+    dumps = dump_all([one.span for its, _, _ in objects for one in its.fatbins], cuobjdumps)
     found = [
-        (code, one[0])
-        for one, its in zip(objects, fatbins, strict=True)
-        for code in (*_nvidias_in(*one, its, dumps), *_amds_in(*one))
+        (code, one[0].registrations)
+        for one in objects
+        for code in (*_nvidias_in(*one, dumps), *_amds_in(*one))
     ]
-    if content.starts_with(ARCHIVE) and any(code.lto for code, _ in found):
+    if content.starts_with(ARCHIVE):
         return list(_with_their_device_links(found))
     return [code for code, _ in found]
 
 
-def _amds_in(content: Span, name: str, names: tuple[str, ...]) -> Iterator[GpuCode]:
-    sections = containers.amd_sections(content)
-    bundles = [one for entry, span in sections if not entry for one in bundles_in(span)]
-    bundles.append(frozenset(filter(None, (target_of(entry) for entry, _ in sections))))
+def _amds_in(container: Container, name: str, names: tuple[str, ...]) -> Iterator[GpuCode]:
+    bundles = [one for section in container.bundle_sections for one in bundles_in(section)]
+    bundles.append(frozenset(filter(None, map(target_of, container.bundle_entries))))
     bundles = list(filter(None, bundles))
-    has_parts = len(bundles) > 1 or (bool(bundles) and containers.is_linked(content))
+    has_parts = len(bundles) > 1 or container.is_linked
     for number, targets in enumerate(bundles, 1):
         member = f"{name}(bundle {number})" if has_parts else name
         yield GpuCode(member, frozenset(), frozenset(), names, anonymous=has_parts, gfx=targets)
 
 
-def _with_their_device_links(members: list[tuple[GpuCode, Span]]) -> Iterator[GpuCode]:
+def _with_their_device_links(found: list[tuple[GpuCode, frozenset[bytes]]]) -> Iterator[GpuCode]:
     """A member's LTO IR is spent if another member is the device link that took it."""
-    linked = {
-        name: one.cubins
-        for one, part in members
-        if not one.lto
-        for name in containers.registrations(part)
-    }
-    for one, part in members:
-        names = containers.registrations(part)
+    linked = {name: one.cubins for one, names in found if not one.lto for name in names}
+    for one, names in found:
         if one.lto and names and names <= linked.keys():
             made = frozenset(t for name in names for t in linked[name] if linkable(one.code, t))
             yield replace(one, cubins=made, ptx=frozenset(), lto=frozenset(), linked_away=True)
@@ -166,15 +153,10 @@ def _with_their_device_links(members: list[tuple[GpuCode, Span]]) -> Iterator[Gp
 
 
 def _nvidias_in(
-    content: Span,
-    name: str,
-    names: tuple[str, ...],
-    fatbins: list[FatBinary],
-    known: dict[Span, Dump],
+    container: Container, name: str, names: tuple[str, ...], known: dict[Span, Dump]
 ) -> Iterator[GpuCode]:
-    dumps = [(fatbin, known[fatbin.span]) for fatbin in fatbins]
-    is_linked = containers.is_linked(content)
-    has_parts = is_linked or len(dumps) > 1
+    dumps = [(fatbin, known[fatbin.span]) for fatbin in container.fatbins]
+    has_parts = container.is_linked or len(dumps) > 1
     loadable = {
         target
         for fatbin, dumped in dumps
@@ -183,7 +165,7 @@ def _nvidias_in(
     }
     for number, (fatbin, dumped) in enumerate(dumps, 1):
         code = dumped.code
-        if dumped.is_empty or (is_linked and not code):
+        if dumped.is_empty or (container.is_linked and not code):
             continue
         if fatbin.linked_away:
             # nvlink only warns when a file lacks a target, and links without that file.

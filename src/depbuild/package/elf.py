@@ -1,15 +1,14 @@
-"""Programs and shared libraries: finding them, and their dynamic sections through patchelf."""
+"""Programs and shared libraries: finding them, and reading their dynamic sections."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from depbuild.base.errors import BuildError
-from depbuild.base.process import output_of
+from depbuild.base import elf
+from depbuild.base.span import Damaged, Span
 
-_EXECUTABLE_OR_SHARED = (2, 3)
-_X86_64_OR_AARCH64 = (62, 183)  # a cubin is an ELF file too
+_HOSTS = ("EM_X86_64", "EM_AARCH64")  # a cubin is an ELF file too
 
 
 @dataclass(frozen=True)
@@ -20,20 +19,22 @@ class Linked:
     soname: str
 
 
-def dynamically_linked(paths: Iterable[Path], patchelf: Path) -> Iterator[Linked]:
+def dynamically_linked(paths: Iterable[Path]) -> Iterator[Linked]:
+    """A static program has no dynamic section, and nor has a file of debug information."""
     for path in paths:
-        if path.is_symlink() or not path.is_file():
-            continue
-        with path.open("rb") as file:
-            head = file.read(20)
-        kind, machine = (int.from_bytes(head[at : at + 2], "little") for at in (16, 18))
-        if (
-            head[:4] == b"\x7fELF"
-            and kind in _EXECUTABLE_OR_SHARED
-            and machine in _X86_64_OR_AARCH64
-        ):
-            with suppress(BuildError):  # patchelf refuses a static program
-                needed = output_of([patchelf, "--print-needed", path]).splitlines()
-                soname = output_of([patchelf, "--print-soname", path]).strip()
-                rpath = output_of([patchelf, "--print-rpath", path]).strip().split(":")
-                yield Linked(path, tuple(needed), tuple(filter(None, rpath)), soname)
+        if path.is_file() and not path.is_symlink():
+            with path.open("rb") as file, suppress(Damaged):  # the verify step reports damage
+                if (content := Span.whole(file)).starts_with(elf.ELF64):
+                    yield from _linked(path, content)
+
+
+def _linked(path: Path, content: Span) -> Iterator[Linked]:
+    with elf.opened(content) as file:
+        if file["e_machine"] not in _HOSTS:
+            return
+        for section in elf.sections(file, "SHT_DYNAMIC", b".dynamic\0").values():
+            needed = tuple(tag.needed for tag in section.iter_tags("DT_NEEDED"))
+            soname = "".join(tag.soname for tag in section.iter_tags("DT_SONAME"))
+            searched = [tag.runpath for tag in section.iter_tags("DT_RUNPATH")]
+            searched = searched or [tag.rpath for tag in section.iter_tags("DT_RPATH")]
+            yield Linked(path, needed, tuple(filter(None, ":".join(searched).split(":"))), soname)

@@ -27,7 +27,7 @@ _NO_VERSION = re.compile(r"version `(\S+)' not found \(required by (.*)\)")
 
 
 def check_loading(paths: Iterable[Path], prefix: Path, sandbox: Sandbox, verify: Verify) -> None:
-    for binary in dynamically_linked(paths, sandbox.program("patchelf")):
+    for binary in dynamically_linked(paths):
         name, told = binary.path.relative_to(prefix), _trace(binary.path, sandbox)
         absent = [
             library or path
@@ -67,7 +67,7 @@ def _trace(binary: Path, sandbox: Sandbox) -> str:
         loader = next(sandbox.sysroot.glob("lib*/ld-linux*"))
         command = [loader, "--inhibit-cache", "--library-path", sandbox.sysroot / "lib64", binary]
     done = subprocess.run(command, env=env, capture_output=True)
-    if done.returncode and b"no dynamic section" not in done.stderr:  # a file of debug information
+    if done.returncode:
         raise BuildError(f"{binary.name} cannot be loaded", os.fsdecode(done.stderr)[-1000:])
     return os.fsdecode(done.stdout + done.stderr)
 

@@ -4,12 +4,14 @@ import mmap
 import os
 import re
 import shutil
+from contextlib import suppress
 from pathlib import Path
 
-from depbuild.base import console
+from depbuild.base import ar, console
 from depbuild.base.errors import BuildError
 from depbuild.base.files import replacing
 from depbuild.base.reproducible import FIXED_ROOT, PLACEHOLDER
+from depbuild.base.span import Damaged, Span
 from depbuild.package.pack import settle
 from depbuild.package.rpath import set_rpaths
 from depbuild.sandbox.folder import Sandbox
@@ -129,15 +131,10 @@ def _make_relative(link: Path, stage: Path, sandbox: Sandbox) -> None:
 
 def _undate_archive(path: Path) -> None:
     """`ar` and `ranlib` write the time, the user and the umask into a static library's headers."""
-    with path.open("r+b") as file:
-        if file.read(8) != b"!<arch>\n":
-            return
-        while (header := file.read(60)).endswith(b"`\n") and header[48:58].strip().isdigit():
-            if not header.startswith(b"// "):  # the table of long names has none of these
-                file.seek(-44, os.SEEK_CUR)
-                file.write(b"%-12d%-6d%-6d%-8d" % (0, 0, 0, 644) + header[48:])
-            size = int(header[48:58])
-            file.seek(size + size % 2, os.SEEK_CUR)
+    with path.open("r+b") as file, suppress(Damaged):  # the verify step reports damage
+        if (content := Span.whole(file)).starts_with(ar.ARCHIVE):
+            for _, header, _ in ar.members(content):
+                os.pwrite(file.fileno(), b"%-12d%-6d%-6d%-8d" % (0, 0, 0, 644), header.start + 16)
 
 
 def _overwrite(path: Path, old: bytes, new: bytes) -> None:

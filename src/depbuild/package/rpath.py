@@ -15,7 +15,7 @@ _ORIGIN = re.compile(r"^\$(ORIGIN|\{ORIGIN\})")
 def set_rpaths(paths: list[Path], stage: Path, sandbox: Sandbox) -> None:
     """`paths` is all that the stage holds."""
     patchelf = sandbox.program("patchelf")
-    binaries = list(dynamically_linked(paths, patchelf))
+    binaries = list(dynamically_linked(paths))
     homes = defaultdict(list)  # by a file's name, the folders that have one
     for path in [*paths, *filter(None, map(_link_by_soname, binaries))]:
         homes[path.name].append(path.parent)
