@@ -15,7 +15,7 @@ from depbuild import gpucode
 from depbuild.arch import resolve
 from depbuild.base.errors import BuildError, InputError
 from depbuild.cli import main
-from depbuild.gpucode import dump, read
+from depbuild.gpucode import dump, files
 
 SOURCES = {
     "all.cu": "__global__ void all(float *x) { *x = 1; }",
@@ -187,7 +187,7 @@ def test_packages_read_as_their_tree(packed, cuobjdump):
 
 
 def test_an_endless_member_is_refused(packed, cuobjdump, monkeypatch):
-    monkeypatch.setattr(read, "LARGEST_MEMBER", 100)
+    monkeypatch.setattr(files, "LARGEST_MEMBER", 100)
     for package in packed[1]:
         with pytest.raises(InputError, match="larger than"):
             read_file(package, cuobjdump)

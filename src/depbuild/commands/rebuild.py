@@ -4,12 +4,11 @@ import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 
-from conda_package_streaming.package_streaming import stream_conda_component
-
 from depbuild.base import console
 from depbuild.base.errors import BuildError, InputError
 from depbuild.base.files import digest_of, sha256_of
 from depbuild.commands.recorded_project import project_of
+from depbuild.conda.info import members
 from depbuild.engine.run import Policy, run_plans
 from depbuild.recipe.load import load_recipe
 from depbuild.steps import fetch
@@ -59,10 +58,7 @@ def rebuild(
 
 def _contents(package: Path) -> dict[str, tuple[str, int, float]]:
     found = {}
-    for component in ("pkg", "info") if package.suffix == ".conda" else ("pkg",):
-        for archive, member in stream_conda_component(package, component=component):
-            content = member.linkname
-            if member.isfile():
-                content = hashlib.file_digest(archive.extractfile(member), "sha256").hexdigest()
-            found[member.name] = (content, member.mode, member.mtime)
+    for member, content in members(package, "info", "pkg"):
+        digest = hashlib.file_digest(content, "sha256").hexdigest() if content else member.linkname
+        found[member.name] = (digest, member.mode, member.mtime)
     return found

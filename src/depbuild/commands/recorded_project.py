@@ -11,11 +11,9 @@ from glob import escape
 from pathlib import Path
 from typing import Any
 
-from conda_package_streaming.package_streaming import stream_conda_component
-
 from depbuild.base.errors import InputError
 from depbuild.base.files import write_whole
-from depbuild.conda.info import read_info, read_json
+from depbuild.conda.info import members, read_info, read_json
 from depbuild.package.recorded import PACKAGE_FORMAT
 from depbuild.plan.memo import plan_for
 from depbuild.plan.model import Plan, Request
@@ -94,13 +92,12 @@ def _build_with(name: str, content: str, folders: list[Path]) -> Path:
 def _lay_out(package: Path, files: RecipeFiles) -> None:
     """Make a project of `info/recipe/`."""
     places = {"recipe.toml": files.own, "recipe.lock": files.lock}
-    component = "info" if package.suffix == ".conda" else "pkg"
-    for archive, member in stream_conda_component(package, component=component):
+    for member, content in members(package, "info"):
         name = member.name.removeprefix("info/recipe/")
-        if name != member.name and member.isfile() and stays_inside(name):
+        if content and name != member.name and stays_inside(name):
             top, _, rest = name.partition("/")
             path = places.get(name) or (
                 files.patches / rest if top == "patches" else files.folder / name
             )
-            write_whole(path, archive.extractfile(member).read())
+            write_whole(path, content.read())
             os.chmod(path, member.mode & 0o755)

@@ -1,34 +1,47 @@
-"""Reading a conda package's `info/` without unpacking the rest."""
+"""Reading a conda package as a stream, without unpacking it."""
 
 import json
-import tarfile
-import zipfile
+from collections.abc import Iterator
+from contextlib import nullcontext
+from io import BufferedReader
 from pathlib import Path
+from tarfile import TarInfo
 from typing import Any
 
-from conda_package_streaming.package_streaming import stream_conda_info
+from conda_package_streaming.package_streaming import stream_conda_component
 
-from depbuild.base.errors import InputError
+from depbuild.base.damage import refusing_damage
 
 MAX_INFO_FILE_BYTES = 256 * 2**20
+
+
+def members(
+    package: Path, *components: str, suffix: str = ""
+) -> Iterator[tuple[TarInfo, BufferedReader | None]]:
+    """Those of "info", "pkg" or both, each file with content that lasts until the next is taken.
+
+    `suffix` gives the format of a package whose name may not be its own.
+    """
+    name = suffix or str(package)
+    with package.open("rb") if suffix else nullcontext() as file:
+        # A .tar.bz2 has no components: it gives all its members for either.
+        for component in components if name.endswith(".conda") else components[:1]:
+            for tar, member in stream_conda_component(name, file, component):
+                if ("info" if member.name.startswith("info/") else "pkg") in components:
+                    yield member, tar.extractfile(member) if member.isfile() else None
 
 
 def read_info(package: Path, *prefixes: str) -> dict[str, bytes]:
     """The files whose names below `info/` start with one of the prefixes."""
     found = {}
-    try:
-        for archive, member in stream_conda_info(package):
+    fix = "Name a whole .conda or .tar.bz2 file."
+    with refusing_damage(f"{package}: not a readable conda package", fix):
+        for member, content in members(package, "info"):
             name = member.name.removeprefix("info/")
-            wanted = name != member.name and name.startswith(prefixes)
-            if wanted and member.isfile() and member.size <= MAX_INFO_FILE_BYTES:
-                found[name] = archive.extractfile(member).read()
+            if content and name.startswith(prefixes) and member.size <= MAX_INFO_FILE_BYTES:
+                found[name] = content.read()
                 if found.keys() >= {*prefixes}:  # whole names; the rest of a .tar.bz2 takes seconds
                     break
-    except (ValueError, LookupError, EOFError, tarfile.TarError, zipfile.BadZipFile) as error:
-        raise InputError(
-            f"{package}: not a readable conda package ({error})",
-            "Name a whole .conda or .tar.bz2 file.",
-        ) from None
     return found
 
 

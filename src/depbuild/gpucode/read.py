@@ -1,10 +1,8 @@
 """Reading the GPU code in files, folders and packages."""
 
 import os
-import shutil
-import tempfile
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -13,19 +11,15 @@ from typing import IO
 from depbuild.arch.cover import linkable
 from depbuild.arch.target import Code
 from depbuild.base.ar import ARCHIVE, THIN_ARCHIVE, members
-from depbuild.base.elf import ELF
-from depbuild.base.errors import BuildError, InputError
+from depbuild.base.errors import BuildError
 from depbuild.base.span import Damaged, Span
-from depbuild.gpucode import packages
 from depbuild.gpucode.bundles import bundles_in, target_of
 from depbuild.gpucode.code import SOURCE_EXTENSIONS, GpuCode
-from depbuild.gpucode.containers import BUNDLE, FATBIN, PACKED_BUNDLE, Container, container_of
+from depbuild.gpucode.containers import Container, container_of
 from depbuild.gpucode.dump import Cuobjdumps, Dump, dump_all
+from depbuild.gpucode.files import binary_files
 
-_BINARIES = (ELF, ARCHIVE, THIN_ARCHIVE, FATBIN, BUNDLE, PACKED_BUNDLE)
 _THIN = "a thin archive holds only the paths of its members"
-# Far above any library; it stops a small package that unpacks without end.
-LARGEST_MEMBER = 16 << 30
 
 
 @dataclass(frozen=True)
@@ -55,50 +49,7 @@ def binaries_in(path: Path, cuobjdumps: Cuobjdumps, globs: Sequence[str] = ()) -
         forms = (name, os.path.basename(name))
         return not globs or any(fnmatchcase(form, glob) for form in forms for glob in globs)
 
-    if not path.is_dir():
-        _require_readable(path)
-    try:
-        return [_read(file, name, cuobjdumps) for name, file in _files_in(path, is_chosen)]
-    except Damaged as error:
-        raise InputError(str(error), "Download or build it again.") from error
-
-
-def _require_readable(path: Path) -> None:
-    fix = "Name an object, library, program, conda package or wheel."
-    if not path.is_file():
-        raise InputError(f"{path}: {'not a file' if path.exists() else 'no such file'}", fix)
-    with path.open("rb") as file:
-        if not file.read(len(BUNDLE)).startswith((*_BINARIES, *packages.MAGICS)):
-            raise InputError(f"{path}: not a binary or a package", fix)
-
-
-def _files_in(path: Path, is_chosen: Callable[[str], bool]) -> Iterator[tuple[str, IO[bytes]]]:
-    for one in sorted(path.rglob("*")) if path.is_dir() else [path]:
-        name = path.name if one == path else str(one.relative_to(path))
-        if one == path or (one.is_file() and not one.is_symlink()):
-            with one.open("rb") as file:
-                if file.peek(len(BUNDLE)).startswith(_BINARIES):
-                    yield from [(name, file)] if is_chosen(name) else ()
-                elif one == path:
-                    yield from _unpacked(path, is_chosen)
-
-
-def _unpacked(path: Path, is_chosen: Callable[[str], bool]) -> Iterator[tuple[str, IO[bytes]]]:
-    """One binary at a time is on disk, under a name of ours; none is ever in memory."""
-    with packages.files_of(path) as files:
-        for name, size, stream in files:
-            if not (is_chosen(name) and (head := stream.read(len(BUNDLE))).startswith(_BINARIES)):
-                continue
-            if size > LARGEST_MEMBER:
-                raise InputError(
-                    f"{path}: {name} is larger than {LARGEST_MEMBER >> 30} GiB",
-                    "Unpack the package and inspect the folder.",
-                )
-            with tempfile.TemporaryFile(prefix="depbuild-") as copy:
-                copy.write(head)
-                shutil.copyfileobj(stream, copy, 1 << 20)
-                copy.flush()
-                yield name, copy
+    return [_read(file, name, cuobjdumps) for name, file in binary_files(path, is_chosen)]
 
 
 def _read(file: IO[bytes], name: str, cuobjdumps: Cuobjdumps) -> Binary:

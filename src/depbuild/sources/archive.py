@@ -7,14 +7,13 @@ import shutil
 import stat
 import tarfile
 import zipfile
-import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import IO, Any, Self, cast
 
-from depbuild.base.errors import InputError, explained
+from depbuild.base.damage import refusing_damage
 from depbuild.sources import checked_tree
 from depbuild.sources.checked_tree import TreeMember, refusal
 
@@ -31,32 +30,20 @@ _DECOMPRESSORS: dict[bytes, Callable[..., Any]] = {
     b"BZh": bz2.open,
     b"\xfd7zXZ\0": lzma.open,
 }
-_DAMAGE = (
-    *(tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, OSError, EOFError),
-    *(ValueError, IndexError, OverflowError, RuntimeError),  # from the parsing of headers
-)
 
 
 def unpack(archive: Path, into: Path) -> None:
     """Make the folder `into` from a tar or zip file, less its top folder if it has only one."""
     origin = str(archive)
-    try:
-        file = archive.open("rb")
-    except OSError as error:
-        raise explained(error) from None
     limit = min(checked_tree.MAX_BYTES, max(ANY_RATIO_UP_TO, MAX_RATIO * archive.stat().st_size))
-    try:
-        with file:
-            read = _zip_members if file.peek(4).startswith(b"PK\3\4") else _tar_members
-            members = checked_tree.listed(read(file, origin), origin, limit, skip=_is_finder_data)
-            if all(member.kind == "folder" for member in members):
-                raise refusal(origin, "holds no files")
-            checked_tree.write(_without_top_folder(members), into, origin)
-    except _DAMAGE as error:
-        raise InputError(
-            f"{origin}: not a tar (plain, gz, bz2, xz) or zip file, or a damaged one: {error}",
-            "Check that the source's URL names a source archive.",
-        ) from None
+    cause = f"{origin}: not a tar (plain, gz, bz2, xz) or zip file, or a damaged one"
+    fix = "Check that the source's URL names a source archive."
+    with archive.open("rb") as file, refusing_damage(cause, fix):
+        read = _zip_members if file.peek(4).startswith(b"PK\3\4") else _tar_members
+        members = checked_tree.listed(read(file, origin), origin, limit, skip=_is_finder_data)
+        if all(member.kind == "folder" for member in members):
+            raise refusal(origin, "holds no files")
+        checked_tree.write(_without_top_folder(members), into, origin)
 
 
 def _is_finder_data(path: str) -> bool:
