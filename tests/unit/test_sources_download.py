@@ -22,6 +22,7 @@ from support.source_cache import server as server
 from depbuild.base.errors import BuildError, InputError
 from depbuild.sources import transfer
 from depbuild.sources.download import cached, download, download_unpinned
+from depbuild.sources.network import TransferOptions
 
 DATA = random.Random(0).randbytes(100_000)
 HASH = sha256(DATA)
@@ -193,7 +194,7 @@ def test_an_endless_body_is_stopped_and_not_kept(server, cache):
         while True:
             handler.wfile.write(DATA)
 
-    limit = transfer.TransferOptions(max_bytes=2**20)
+    limit = TransferOptions(max_bytes=2**20)
     assert "limit of 1 MiB" in failure(server.route("/a", endless), options=limit)
     assert DATA not in everything_in(cache)
 

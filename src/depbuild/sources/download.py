@@ -3,23 +3,19 @@
 requests is imported only when something has to be downloaded.
 """
 
-from __future__ import annotations
-
 import os
 import re
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from depbuild.base import console, files, settings
 from depbuild.base.errors import BuildError, InputError, explained
 from depbuild.base.urls import file_name, without_credentials
+from depbuild.sources.network import TransferError, TransferOptions
 
-if TYPE_CHECKING:
-    from depbuild.sources.transfer import TransferOptions
-
+_PLAIN = TransferOptions()
 _WEB_PAGE = re.compile(rb"(\xef\xbb\xbf)?\s*<(!doctype|!--|\?xml|html|head|body|meta|script)", re.I)
 _NOT_THE_FILE = "the server sent a web page, not the file"
 _USE_DIRECT_LINK = "Use the direct link to the file, and check for a login page or a proxy's page."
@@ -37,11 +33,7 @@ def cached(sha256: str) -> Path | None:
 
 
 def download(
-    urls: Sequence[str],
-    sha256: str,
-    *,
-    offline: bool = False,
-    options: TransferOptions | None = None,
+    urls: Sequence[str], sha256: str, *, offline: bool = False, options: TransferOptions = _PLAIN
 ) -> Path:
     """The file with this hash, in the cache. `urls` are its address and then its mirrors."""
     if file := cached(sha256):
@@ -65,16 +57,16 @@ def download(
         return partial.replace(entry / name)
 
 
-def download_unpinned(url: str, *, options: TransferOptions | None = None) -> tuple[Path, str]:
+def download_unpinned(url: str, *, options: TransferOptions = _PLAIN) -> tuple[Path, str]:
     """Download a file whose hash is not known yet, and return its place and SHA-256."""
-    from depbuild.sources.transfer import TransferError, TransferOptions, transfer
+    from depbuild.sources.transfer import transfer
 
     downloads, name = settings.cache_folder() / "downloads", file_name(url)
     failed = f"cannot download {without_credentials(url)}"
     with _writing_to(downloads), tempfile.TemporaryDirectory(".partial", ".", downloads) as scratch:
         file = Path(scratch, name)
         try:  # not resumed: no hash would tell that the file had changed in between
-            transfer(url, file, options or TransferOptions())
+            transfer(url, file, options)
         except TransferError as error:
             raise BuildError(f"{failed}: {error.cause}", error.fix) from None
         if not file.stat().st_size:
@@ -88,14 +80,12 @@ def download_unpinned(url: str, *, options: TransferOptions | None = None) -> tu
 
 
 def _from_first_that_has_it(
-    urls: Sequence[str], sha256: str, partial: Path, options: TransferOptions | None
+    urls: Sequence[str], sha256: str, partial: Path, options: TransferOptions
 ) -> None:
-    from depbuild.sources.transfer import TransferError, TransferOptions
-
     causes, fixes = [], []
     for number, url in enumerate(urls, 1):
         try:
-            return _from_url(url, sha256, partial, options or TransferOptions())
+            return _from_url(url, sha256, partial, options)
         except TransferError as error:
             causes.append(f"{without_credentials(url)}: {error.cause}")
             fixes.append(error.fix)
@@ -111,7 +101,7 @@ def _from_first_that_has_it(
 
 
 def _from_url(url: str, sha256: str, partial: Path, options: TransferOptions) -> None:
-    from depbuild.sources.transfer import TransferError, transfer
+    from depbuild.sources.transfer import transfer
 
     received = transfer(url, partial, options, resume=True)
     found = files.sha256_of(partial)

@@ -13,7 +13,7 @@ from pathlib import Path
 from depbuild.base import console
 from depbuild.base.errors import BuildError
 from depbuild.base.urls import scrubbed, without_credentials
-from depbuild.sources.timeout import first_pause, timeout_seconds
+from depbuild.sources.network import first_pause, timeout_seconds
 
 MAX_TRIES = 3
 SILENT_TIMEOUTS = 4  # a server may think for a while before it sends a large pack

@@ -18,7 +18,8 @@ from packaging.utils import canonicalize_name
 from pypi_simple import ACCEPT_JSON_PREFERRED, DistributionPackage, Link, RepositoryPage
 
 from depbuild.base.urls import file_name, local_path
-from depbuild.sources.transfer import TransferError, TransferOptions, transfer
+from depbuild.sources.network import TransferError, TransferOptions
+from depbuild.sources.transfer import transfer
 
 MAX_PAGE_BYTES = 64 * 2**20
 

@@ -18,10 +18,10 @@ from depbuild.base import console, settings
 from depbuild.base.errors import BuildError, InputError
 from depbuild.base.urls import without_credentials
 from depbuild.sources.download import cached, download, download_unpinned
+from depbuild.sources.network import TransferError, TransferOptions
 
 if TYPE_CHECKING:
     from depbuild.sources.package_index import Sdist
-    from depbuild.sources.transfer import TransferOptions
 
 
 def sdist(
@@ -67,7 +67,6 @@ def _offers(project: str, notes: list[str]) -> Iterator[tuple[str, list[Sdist], 
     # These take long to import, and an sdist in the cache needs none of them.
     from depbuild.sources.package_index import sdists_on
     from depbuild.sources.pip_settings import pip_settings
-    from depbuild.sources.transfer import TransferError, TransferOptions
 
     pip = pip_settings()
     options = TransferOptions(

@@ -19,11 +19,9 @@ import urllib3
 
 from depbuild import __version__
 from depbuild.base import console
-from depbuild.base.errors import BuildError
 from depbuild.base.urls import file_name, local_path, without_credentials
-from depbuild.sources.timeout import first_pause, timeout_seconds
+from depbuild.sources.network import TransferError, TransferOptions, first_pause, timeout_seconds
 
-MAX_BYTES = 16 * 2**30
 MAX_TRIES = 5  # in a row that bring nothing new
 MAX_REQUESTS = 100
 MAX_RETRY_AFTER = 120
@@ -31,29 +29,8 @@ MIN_BYTES_PER_TIMEOUT = 1024
 PASSING_STATUSES = {408, 425, 429, 500, 502, 503, 504, *range(520, 525)}
 
 
-class TransferError(BuildError):
-    """Why a URL gave no file. `passing` means that another try may work."""
-
-    def __init__(
-        self, cause: str, fix: str = "", *, passing: bool = False, status: int = 0, wait: float = 0
-    ) -> None:
-        super().__init__(cause, fix)
-        self.passing = passing
-        self.status = status
-        self.wait = wait
-
-
 class UnreachableError(TransferError):
     """Nobody is there: final on a first try, but a server that did answer may be restarting."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class TransferOptions:
-    accept: str = "*/*"
-    ca_bundle: str | None = None
-    client_certificate: str | None = None
-    proxy: str | None = field(default=None, repr=False)
-    max_bytes: int = MAX_BYTES
 
 
 @dataclass(frozen=True)
@@ -68,23 +45,21 @@ def transfer(url: str, file: Path, options: TransferOptions, *, resume: bool = F
     """Write the bytes at `url`, as sent, to `file`. With `resume`, go on from what it holds."""
     if url.lower().startswith("file:"):
         return _copy(url, file, options)
-    # Retry counts the tries and works out the pauses, but we drive it. Inside requests it would
-    # miss a body that breaks off, read an error page of any size, and obey any Retry-After.
-    # It allows no pause after its first failure, so that one is counted in advance.
-    retry = fresh = urllib3.Retry(MAX_TRIES, backoff_factor=first_pause() / 2).increment()
-    most_bytes = sent = 0
+    # Not urllib3's Retry: it would miss a body that breaks off, read an error page of any size,
+    # and obey any Retry-After.
+    most_bytes = sent = failures = 0
     while True:
         sent += 1
         try:
             return _try_once(url, file, options, timeout_seconds(), resume)
         except TransferError as error:
+            failures += 1
             if resume and _size(file) > most_bytes:
-                retry, most_bytes = fresh, _size(file)
+                failures, most_bytes = 1, _size(file)
             restarting = isinstance(error, UnreachableError) and sent > 1
-            if not (error.passing or restarting) or not retry.total or sent == MAX_REQUESTS:
+            if not (error.passing or restarting) or failures == MAX_TRIES or sent == MAX_REQUESTS:
                 raise
-            retry = retry.increment()
-            wait = max(error.wait, retry.get_backoff_time())
+            wait = max(error.wait, first_pause() * 2 ** (failures - 1))
             console.say(f"{without_credentials(url)}: {error.cause}; trying again in {wait:.3g} s")
         time.sleep(wait)
 
