@@ -28,8 +28,8 @@ def opened(content: Span) -> Iterator[Any]:
     stream: Any = _Stream(content)
     try:
         yield ELFFile(stream)
-    except ELFError as error:
-        raise Damaged(f"it is not a valid ELF file: {error}") from None
+    except (ELFError, AssertionError) as error:  # it asserts some of what it expects
+        raise Damaged(f"it is not a valid ELF file: {error}".rstrip(": ")) from None
 
 
 def sections(elf: Any, kind: str, *names: bytes) -> dict[int, Any]:
