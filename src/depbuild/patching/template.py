@@ -12,6 +12,7 @@ import traceback
 from collections.abc import Mapping
 
 from depbuild.base.errors import BuildError, InputError, did_you_mean
+from depbuild.base.jinja import template_sandbox
 from depbuild.patching import limits
 
 # `{%-` takes the newline before the tag, so the one after it has to stay.
@@ -42,11 +43,7 @@ def render(template: bytes, origin: str, variables: Mapping[str, object]) -> byt
 
 
 def _answer(template: bytes, origin: str, variables: Mapping[str, object]) -> bytes | InputError:
-    from jinja2 import StrictUndefined
-    from jinja2.sandbox import SandboxedEnvironment
-
-    jinja = SandboxedEnvironment(undefined=StrictUndefined, keep_trailing_newline=True)
-    del jinja.filters["random"], jinja.globals["lipsum"]  # builds are reproducible
+    jinja = template_sandbox()
     # Bytes that are not UTF-8 pass through, since a patch has to quote its source exactly.
     source = re.sub(r"\r*\n|\r", "\n", template.decode("utf-8-sig", "surrogateescape"))
     rendered = bytearray()

@@ -1,17 +1,14 @@
 """A recipe's values once they are rendered."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
+from depbuild.arch.vendor import Targets
 from depbuild.base.errors import InputError, InputErrors
 from depbuild.base.reproducible import PLACEHOLDER
-
-if TYPE_CHECKING:
-    from depbuild.arch.vendor import Targets
-    from depbuild.recipe.model import Recipe
+from depbuild.recipe.model import Recipe
+from depbuild.recipe.targets import variables_of
+from depbuild.recipe.template import render_value
 
 Settings = Mapping[str, bool | int | str]
 
@@ -33,15 +30,9 @@ def values_of(
     jobs: int = 1,
 ) -> Values:
     """A plan has them with the default prefix and jobs, so that neither makes a step run again."""
-    from depbuild.recipe.targets import variables_of
-
     variables, errors = variables_of(recipe, targets), []
 
     def text(key: str, template: str) -> str:
-        if "{{" not in template:
-            return template
-        from depbuild.recipe.template import render_value
-
         more = {"prefix": prefix, "jobs": jobs} if key.startswith("build.") else {}
         try:
             rendered = render_value(template, variables | more)

@@ -1,15 +1,10 @@
 """`{{ expressions }}` in a recipe's values."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
 from depbuild.base.errors import InputError, did_you_mean
-
-if TYPE_CHECKING:
-    from jinja2.sandbox import SandboxedEnvironment
+from depbuild.base.jinja import expression_sandbox
 
 FIX = "Write {{ version }}, or an expression of it such as {{ version | replace('.', '_') }}."
 AS_TEXT = "If the braces are meant as text, write {{ '{{' }} for each {{."
@@ -23,7 +18,7 @@ def fill(template: str, version: str) -> str:
     if "{%" in template:  # the sandbox allows loops, and sets no limit on their time
         raise InputError("a {% statement %} cannot be used here", FIX)
     try:
-        filled = _sandbox().from_string(template).render(version=version)
+        filled = expression_sandbox().from_string(template).render(version=version)
     except Exception as error:  # an expression can raise anything
         raise InputError(f"cannot fill in the template: {error}", FIX) from None
     if re.search(r"\{[{%#]", filled):
@@ -46,7 +41,7 @@ def _evaluated(expression: str | None, variables: Mapping[str, object]) -> str:
     shown = f"{{{{{expression}}}}}"
     known = f"A value here sees {', '.join(variables)}. {AS_TEXT}"
     try:
-        names = meta.find_undeclared_variables(_sandbox().parse(shown))
+        names = meta.find_undeclared_variables(expression_sandbox().parse(shown))
     except (TemplateSyntaxError, RecursionError) as error:
         raise InputError(f"cannot read {shown!r}: {error}", known) from None
     if not names:  # such as C's {{0}}, which must not turn into 0
@@ -55,7 +50,9 @@ def _evaluated(expression: str | None, variables: Mapping[str, object]) -> str:
         guess = did_you_mean(name, list(variables))
         raise InputError(f"{name!r} is not a variable here", f"{guess} {known}".lstrip())
     try:
-        value = _sandbox().compile_expression(expression, undefined_to_none=False)(**variables)
+        value = expression_sandbox().compile_expression(expression, undefined_to_none=False)(
+            **variables
+        )
         text = str(value)
     except Exception as error:  # an expression can raise anything
         raise InputError(f"cannot fill in {shown!r}: {error}", "Correct it.") from None
@@ -65,20 +62,3 @@ def _evaluated(expression: str | None, variables: Mapping[str, object]) -> str:
             f"Say what goes between its items, as in {{{{ {expression.strip()} | join(';') }}}}.",
         )
     return text
-
-
-def _sandbox() -> SandboxedEnvironment:
-    from jinja2 import StrictUndefined
-    from jinja2.sandbox import SandboxedEnvironment
-
-    sandbox = SandboxedEnvironment(undefined=StrictUndefined)
-    sandbox.globals.clear()
-    del sandbox.filters["random"]  # builds are reproducible
-    # No value needs these two, and they can take any amount of time and memory.
-    sandbox.intercepted_binops = frozenset(["*", "**"])
-    sandbox.binop_table.update(dict.fromkeys(sandbox.intercepted_binops, _refuse))
-    return sandbox
-
-
-def _refuse(left: object, right: object) -> None:
-    raise ValueError("* and ** cannot be used here")
