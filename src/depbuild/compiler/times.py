@@ -69,7 +69,7 @@ def carried_by(files: RecipeFiles) -> dict[str, float]:
     shown, fix = files.shown(files.times), f"Remove it, or run `depbuild times {files.name}`."
     text = read_text(files.times, shown, MAX_BYTES)
     try:
-        times = json.loads(text.removeprefix("\ufeff"), parse_int=float)
+        times = json.loads(text, parse_int=float)
     except (ValueError, RecursionError) as error:
         raise InputError(f"{shown}: is not JSON: {error}", fix) from None
     if not isinstance(times, dict):

@@ -19,7 +19,7 @@ class Decimal(str):
 
 
 def read_text(path: Path, shown: str, max_bytes: int = MAX_BYTES) -> str:
-    """The file's text, with its BOM and line endings as they are."""
+    """The file's text, with its line endings as they are."""
     try:
         if not path.is_file():
             raise InputError(f"{shown}: no such file", "Create it, or mend the link to it.")
@@ -28,7 +28,7 @@ def read_text(path: Path, shown: str, max_bytes: int = MAX_BYTES) -> str:
                 f"{shown}: larger than such a file may be ({max_bytes:,} bytes)",
                 "Check that it is the right file. Long CMake code belongs in a patch.",
             )
-        return path.read_bytes().decode()
+        return path.read_bytes().decode("utf-8-sig")
     except OSError as error:
         raise InputError(f"{shown}: {error.strerror}", "Check its permissions.") from None
     except UnicodeDecodeError as error:
@@ -44,7 +44,7 @@ def parse(text: str, shown: str) -> Table:
                 f"{shown}: line {number}: more than {MAX_DOTS_IN_A_LINE} dots", "Split the line."
             )
     try:
-        return tomllib.loads(text.removeprefix("\ufeff"), parse_float=Decimal)
+        return tomllib.loads(text, parse_float=Decimal)
     except tomllib.TOMLDecodeError as error:
         cause, _, place = str(error).rpartition(" (at ")
         found = re.match(r"line (\d+)", place)

@@ -1,5 +1,6 @@
 """Writing recipes: a whole one for the record, or a few keys of a user's file."""
 
+from codecs import BOM_UTF8
 from collections.abc import Mapping
 from dataclasses import MISSING, fields, is_dataclass, replace
 from pathlib import Path
@@ -13,8 +14,7 @@ from depbuild.recipe.document import parse, read_table, read_text
 from depbuild.recipe.model import Recipe, without_logins
 from depbuild.recipe.project import RecipeFiles
 
-BOM = "\ufeff"
-Key = str | tuple[str, ...]  # dotted, or as its parts
+KeyPath = str | tuple[str, ...]  # dotted, or as its parts
 
 
 def dump_recipe(recipe: Recipe) -> str:
@@ -72,7 +72,7 @@ def _inline(value: Any) -> str:
     return str(tomlkit.item(value).as_string())
 
 
-def edited(path: Path, changes: Mapping[str, object] | Mapping[Key, object]) -> bytes:
+def edited(path: Path, changes: Mapping[str, object] | Mapping[KeyPath, object]) -> bytes:
     """The file's content with these dotted keys set, or removed where the value is None.
 
     Comments, layout, BOM and line endings stay. A file that is not there counts as empty.
@@ -80,9 +80,8 @@ def edited(path: Path, changes: Mapping[str, object] | Mapping[Key, object]) -> 
     text = read_text(path, str(path)) if path.exists() else ""
     parse(text, str(path))  # for its messages, which are those of loading
     all_crlf = 0 < text.count("\r\n") == text.count("\n")
-    plain = text.removeprefix(BOM).replace("\r\n", "\n") if all_crlf else text.removeprefix(BOM)
     try:
-        document = tomlkit.parse(plain)
+        document = tomlkit.parse(text.replace("\r\n", "\n") if all_crlf else text)
         for key, value in changes.items():
             _set(document, key.split(".", 2) if isinstance(key, str) else list(key), value)
     except (TOMLKitError, TypeError) as error:
@@ -90,10 +89,11 @@ def edited(path: Path, changes: Mapping[str, object] | Mapping[Key, object]) -> 
     result = tomlkit.dumps(document)
     if all_crlf:
         result = result.replace("\n", "\r\n")
-    return ((BOM if text.startswith(BOM) else "") + result).encode()
+    has_bom = path.exists() and path.read_bytes().startswith(BOM_UTF8)
+    return result.encode("utf-8-sig" if has_bom else "utf-8")
 
 
-def place_in_variant(files: RecipeFiles, key: str) -> tuple[Path, Key]:
+def place_in_variant(files: RecipeFiles, key: str) -> tuple[Path, KeyPath]:
     """Where to set a dotted key, for a recipe that is a variant."""
     having = [p for p in files.tomls if files.variant in read_table(p, str(p)).get("variants", {})]
     return having[-1], ("variants", files.variant, *key.split("."))

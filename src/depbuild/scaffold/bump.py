@@ -15,13 +15,13 @@ from depbuild.recipe.load import load_recipe
 from depbuild.recipe.model import Recipe, Source
 from depbuild.recipe.project import Project, RecipeFiles
 from depbuild.recipe.spelling import Respelled
-from depbuild.recipe.write import Key, edited, place_in_variant
+from depbuild.recipe.write import KeyPath, edited, place_in_variant
 from depbuild.scaffold.draft import Contents, drafted, no_such_library
 from depbuild.scaffold.upstream import follows_version, templated
 from depbuild.sources import pypi
 from depbuild.sources.download import download_unpinned
 
-Edits = dict[Path, dict[Key, object]]
+Edits = dict[Path, dict[KeyPath, object]]
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class RecipeBeforeBump:
     def sets(self, key: str) -> bool:
         return _value(self.own, key) is not None
 
-    def own_place(self, key: str) -> tuple[Path, Key]:
+    def own_place(self, key: str) -> tuple[Path, KeyPath]:
         """Where to set a key so that the library's other recipes keep theirs."""
         return place_in_variant(self.files, key) if self.files.variant else (self.files.own, key)
 
