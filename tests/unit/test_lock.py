@@ -53,6 +53,8 @@ def test_a_lock_reads_the_same_as_an_editor_saves_it(files):
         ('subdir = "noarch"', "subdir = 3", "subdir: missing or malformed"),
         ("packages = [", "packages = []\nothers = [", "packages: is empty"),
         ("packages = [", "packages = [3,", "entry 1: name"),
+        ("requires = []", 'requires = []\ntest_requires = ["a"]', "test_packages: missing"),
+        ('subdir = "noarch"', 'subdir = "noarch", channel = "ours"', "channels: must list"),
         ("# Written", "#" * 2**22, "larger than the limit"),
     ],
     ids=lambda value: value[:20],

@@ -4,8 +4,7 @@ import json
 import re
 import tomllib
 from collections.abc import Collection, Iterable
-from dataclasses import asdict, dataclass, fields
-from typing import Any
+from dataclasses import asdict, dataclass, field, fields
 
 from depbuild.base.errors import InputError
 from depbuild.base.urls import public_channel
@@ -16,28 +15,20 @@ FORMAT = 1
 MAX_LOCK_BYTES = 4 * 2**20
 # CMake and Ninja are in every lock.
 BUILD_SYSTEM_TOOLS = {"meson": ("meson", "pkg-config"), "script": ("make",)}
-_UNWRITTEN = {"archive": "conda", "channel": ""}
-_WORD = r"\w[\w.+!-]*"
-_PATTERNS = {
-    "name": _WORD,
-    "version": _WORD,
-    "build": _WORD,
-    "sha256": "[0-9a-f]{64}",
-    "subdir": _WORD,
-    "archive": r"conda|tar\.bz2",
-    "channel": r"\S*",
-}
+# pydantic reads a field's constraints from its metadata, so this module need not import it.
+_WORD = {"pattern": r"^\w[\w.+!-]*$"}
 
 
 @dataclass(frozen=True, order=True)
 class Package:
-    name: str
-    version: str
-    build: str
-    sha256: str
-    subdir: str
-    archive: str = "conda"
-    channel: str = ""  # one of the recipe's; empty for conda-forge
+    name: str = field(metadata=_WORD)
+    version: str = field(metadata=_WORD)
+    build: str = field(metadata=_WORD)
+    sha256: str = field(metadata={"pattern": "^[0-9a-f]{64}$"})
+    subdir: str = field(metadata=_WORD)
+    archive: str = field(default="conda", metadata={"pattern": r"^(conda|tar\.bz2)$"})
+    # One of the recipe's; empty for conda-forge.
+    channel: str = field(default="", metadata={"pattern": r"^\S*$"})
 
     @property
     def stem(self) -> str:
@@ -161,9 +152,9 @@ def _listed(name: str, packages: Iterable[Package]) -> list[str]:
     lines = [f"{name} = ["]
     for package in sorted(packages):
         pairs = [
-            f"{key} = {json.dumps(value, ensure_ascii=False)}"
-            for key, value in asdict(package).items()
-            if value != _UNWRITTEN.get(key)
+            f"{key.name} = {json.dumps(value, ensure_ascii=False)}"
+            for key in fields(package)
+            if (value := getattr(package, key.name)) != key.default
         ]
         lines.append(f"  {{ {', '.join(pairs)} }},")
     return [*lines, "]"]
@@ -183,37 +174,25 @@ def moves(before: Iterable[Package], after: Iterable[Package]) -> list[tuple[str
     ]
 
 
-def _section(platform: str, table: Any) -> Section:
-    vendor = "rocm" if isinstance(table, dict) and "rocm" in table else "cuda"
-    kinds = {vendor: str, "toolchain": str, "requires": list, "packages": list}
-    if isinstance(table, dict) and table.keys() & {"test_requires", "test_packages"}:
-        kinds |= {"test_requires": list, "test_packages": list}
-    for key, kind in kinds.items():
-        if not isinstance(table, dict) or not isinstance(table.get(key), kind):
-            raise ValueError(f"{platform}.{key}: missing, or of the wrong type")
-    if not table["packages"]:
+def _section(platform: str, typed: object) -> Section:
+    from pydantic import TypeAdapter, ValidationError
+
+    table = typed if isinstance(typed, dict) else {}
+    if table.keys() & {"test_requires", "test_packages"}:  # each needs the other
+        table = {"test_requires": None, "test_packages": None} | table
+    needs = {"cuda": ""} | table if "rocm" in table else table
+    try:
+        section = TypeAdapter(Section).validate_python(table | {"needs": needs})
+    except ValidationError as error:
+        key, *inner = (step for step in error.errors()[0]["loc"] if step != "needs")
+        cause = f"{key}: missing, or of the wrong type"
+        if inner and key in ("packages", "test_packages"):
+            index, name, *_ = *inner, "name"  # what is no table lacks even its first key
+            cause = f"{key}, entry {int(index) + 1}: {name}: missing or malformed"
+        raise ValueError(f"{platform}.{cause}") from None
+    packages, for_test = tuple(sorted(section.packages)), tuple(sorted(section.test_packages))
+    if not packages:
         raise ValueError(f"{platform}.packages: is empty")
-    packages, for_test = (
-        _packages(f"{platform}.{key}", table.get(key, ())) for key in ("packages", "test_packages")
-    )
-    channels = table.get("channels", [])
-    if not isinstance(channels, list) or any(
-        package.channel not in ("", *channels) for package in (*packages, *for_test)
-    ):
+    if {package.channel for package in (*packages, *for_test)} - {"", *section.needs.channels}:
         raise ValueError(f"{platform}.channels: must list the channels of its packages")
-    lists = ("requires", "channels", "test_requires")
-    requires, channels, test_requires = (tuple(map(str, table.get(key, ()))) for key in lists)
-    cuda, rocm = (str(table.get(key, "")) for key in ("cuda", "rocm"))
-    needs = Needs(cuda, table["toolchain"], requires, channels, rocm, test_requires)
-    return Section(needs, packages, for_test)
-
-
-def _packages(place: str, rows: Iterable[Any]) -> tuple[Package, ...]:
-    packages = []
-    for number, row in enumerate(rows, 1):
-        values = {**_UNWRITTEN, **(row if isinstance(row, dict) else {})}
-        for key, pattern in _PATTERNS.items():
-            if not (isinstance(value := values.get(key), str) and re.fullmatch(pattern, value)):
-                raise ValueError(f"{place}, entry {number}: {key}: missing or malformed")
-        packages.append(Package(*(values[field.name] for field in fields(Package))))
-    return tuple(sorted(packages))
+    return Section(section.needs, packages, for_test)
