@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
+import tomllib
 
 import pytest
 from support.projects import REPOSITORY, TestProject
@@ -40,8 +41,17 @@ def test_a_new_project_has_the_demo_and_nothing_of_ours(empty):
     assert requirement_in(empty.root).startswith("depbuild")
 
 
+def test_editors_are_pointed_at_the_schema_that_a_command_prints_again(empty):
+    empty.run("init", ".")
+    [rule] = tomllib.loads((empty.root / "taplo.toml").read_text())["rule"]
+    assert (empty.root / rule["schema"]["path"]).read_text() == empty.run("schema").stdout
+    covered = {path.name for glob in rule["include"] for path in empty.root.glob(glob)}
+    assert covered == {"recipe.toml", "cuda130.toml"}
+
+
 def test_a_repositorys_own_files_are_kept_and_doit_still_works(empty):
     theirs = {"README.md": "Mine\n", ".gitignore": "*.o\n", "pyproject.toml": "[tool.other]\n"}
+    theirs["taplo.toml"] = "[formatting]\n"
     for name, text in theirs.items():
         empty.write(name, text)
     assert "add /build/ and /dist/" in empty.run("init", ".").stderr

@@ -1,20 +1,19 @@
 import re
+import runpy
 from pathlib import Path
 
 from depbuild.recipe.document import MAX_BYTES, MAX_DOTS_IN_A_LINE
 from depbuild.recipe.load import load_recipe
 from depbuild.recipe.project import RecipeFiles
-from depbuild.recipe.spelling import KEYS
 
-PAGE = (Path(__file__).parents[2] / "docs/recipes.md").read_text("utf-8")
+DOCS = Path(__file__).parents[2] / "docs"
+PAGE = (DOCS / "recipes.md").read_text("utf-8")
 
 
-def test_the_reference_lists_every_key_and_no_other():
-    keys = {f"{table}.{name}".lstrip(".") for table, names in KEYS.items() for name in names}
-    platforms = {f"archs.{name}" for name in KEYS["archs"]}
-    tables = {"source", "build", "cmake", "meson", "verify"}
-    listed = set(re.findall(r"^\| `([\w.]+)` \|", PAGE, re.MULTILINE)) - {"api"}  # a glob
-    assert listed == (keys - platforms - tables) | {"format"}
+def test_the_table_of_keys_is_current():
+    generated = runpy.run_path(str(DOCS / "recipe_keys.py"))["page"]()
+    committed = (DOCS / "recipe-keys.md").read_text("utf-8")
+    assert committed == generated, "Run `python docs/recipe_keys.py`, and commit the page."
 
 
 def test_the_limits_are_the_real_ones():

@@ -11,7 +11,7 @@ from depbuild.base.settings import host_platform
 from depbuild.recipe.load import load_recipe
 from depbuild.recipe.model import CMake, Recipe, Source, Verify, VerifyException
 from depbuild.recipe.project import RecipeFiles
-from depbuild.recipe.spelling import KEYS
+from depbuild.recipe.spelling import NAMES
 from depbuild.recipe.template import fill
 
 HASH = "ab" * 32
@@ -200,6 +200,8 @@ def test_values_as_people_type_them(tmp_path, line, value):
                 "CMAKE_CUDA_COMPILER_LAUNCHER",
             ]
         ),
+        ('build.env.A = "a\\u0000"', "build.env.A", "NUL"),
+        ("extra_sources = {folder = 'a', mirrors = true}", "extra_sources.mirrors", "list of URLs"),
         ('source = "https://example.org"', "source", "a table"),
         ('source.git = "https://example.org/x"', "source", "url and git"),
         ('source.rev = "main"', "source.rev", "for git"),
@@ -372,7 +374,7 @@ def test_bad_templates(template):
 
 def test_heavy_libraries_are_imported_only_when_needed():
     script = """
-import sys, depbuild.recipe.model
+import sys, depbuild.recipe.model, depbuild.recipe.lock, depbuild.plan.values
 assert "pydantic" not in sys.modules
 import depbuild.recipe.load
 from depbuild.recipe.template import fill
@@ -390,7 +392,7 @@ VALUES = st.recursive(
     ),
     max_leaves=4,
 )
-DOTTED = [f"{table}.{name}".lstrip(".") for table, names in KEYS.items() for name in names]
+DOTTED = [f"{table}.{name}".lstrip(".") for table, names in NAMES.items() for name in names]
 
 
 @settings(derandomize=True, database=None, deadline=None, max_examples=300)

@@ -25,6 +25,7 @@ COMMANDS = {
     "archs": "resolve a list of GPU targets",
     "inspect": "show the GPU code in an object, library, conda package or wheel",
     "init": "start a project",
+    "schema": "print the JSON schema of recipe files, for editors",
     "new": "add a library, or a CUDA or ROCm version of one",
     "bump": "move a library to another upstream version",
     "lock": "solve a recipe's toolchain again",

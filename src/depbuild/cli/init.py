@@ -9,10 +9,14 @@ from depbuild.base import console
 from depbuild.base.errors import InputError
 from depbuild.cli import path_argument
 from depbuild.scaffold.draft import create_all
-from depbuild.scaffold.starter import WORKFLOW, own_requirement, starter_files
+from depbuild.scaffold.starter import SCHEMA, WORKFLOW, own_requirement, starter_files
 
 # A fresh repository often has these, and a project works with any content in them.
-MAY_EXIST = {"README.md": "", ".gitignore": "; add /build/ and /dist/ to it"}
+MAY_EXIST = {
+    "README.md": "",
+    ".gitignore": "; add /build/ and /dist/ to it",
+    "taplo.toml": f"; give it a rule that applies {SCHEMA} to recipes/*/*.toml",
+}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

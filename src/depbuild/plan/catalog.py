@@ -9,11 +9,11 @@ from depbuild.arch.vendor import VENDORS
 from depbuild.base import console
 from depbuild.base.errors import InputError
 from depbuild.plan.model import Dependencies
-from depbuild.recipe.checks import CONDA_VERSION
 from depbuild.recipe.load import load_recipe, outline_of
 from depbuild.recipe.lock import name_in
 from depbuild.recipe.model import Recipe
 from depbuild.recipe.project import Project, RecipeFiles
+from depbuild.recipe.rules import CONDA_VERSION
 from depbuild.recipe.shape import REQUIRED
 
 _TOOLKIT = re.compile(r"(?<![a-z0-9])(cuda(?=\d{3})|rocm)([5-9]|\d\d)(\d\d?)(?![a-z0-9])")

@@ -13,18 +13,21 @@ from depbuild.arch.vendor import VENDORS
 from depbuild.base import settings
 from depbuild.base.errors import InputError, InputErrors, did_you_mean
 from depbuild.base.urls import scrubbed
-from depbuild.recipe.checks import MAX_NAME_LENGTH, check_values
+from depbuild.recipe.checks import check_values
 from depbuild.recipe.document import Table, dotted_keys, merged, read_table
+from depbuild.recipe.key import item_of
 from depbuild.recipe.mistake import Mistake, quoted, stays_inside
-from depbuild.recipe.model import Recipe
+from depbuild.recipe.model import KEYS, Recipe
 from depbuild.recipe.project import RecipeFiles
-from depbuild.recipe.shape import EXPECTED, validate
-from depbuild.recipe.spelling import LISTS_OF_TABLES, Respelled
+from depbuild.recipe.rules import CONDA_NAME, MAX_NAME_LENGTH, SPEC
+from depbuild.recipe.shape import validate
+from depbuild.recipe.spelling import Respelled
 from depbuild.recipe.targets import names_of, resolved, spec_of, variables_of
 from depbuild.recipe.template import fill, render_value
-from depbuild.recipe.variants import CONDA_NAME, Variants
+from depbuild.recipe.variants import Variants
 
-_SPECS = ("requires", "run_requires", "run_exports", "constrains", "test_requires")
+_SPECS = [name for name, key in KEYS.items() if SPEC in key.rules]
+_LISTS_OF_TABLES = [name for name, key in KEYS.items() if key.table and item_of(key.hint)]
 
 
 @dataclass(frozen=True)
@@ -69,7 +72,7 @@ def load_recipe(
     loaded = LoadedRecipe(recipe, set_in, files.shown(files.tomls[0]))
     for mistake in dict.fromkeys(mistakes):
         key = mistake.key
-        file = loaded.file_of(next((one for one in LISTS_OF_TABLES if key.startswith(one)), key))
+        file = loaded.file_of(next((one for one in _LISTS_OF_TABLES if key.startswith(one)), key))
         if key in VENDORS and key not in set_in:
             file = files.shown(files.own)
         errors.append(_error(file, mistake))
@@ -200,7 +203,7 @@ def _check_targets(recipe: Recipe, files: RecipeFiles, *, own_archs: bool) -> It
     own = next((key for key in VENDORS if files.stem.startswith(key)), "cuda")
     typed = {key: version for key in VENDORS if (version := getattr(recipe, key))}
     if not typed:
-        yield Mistake(own, "missing", f"Add it, as in {own} = {EXPECTED[own][1]}.")
+        yield Mistake(own, "missing", f"Add it, as in {own} = {KEYS[own].example}.")
         return
     if other := next(iter(typed.keys() - {own}), None):
         fix = f"Remove it. It belongs in a file of its own, named after it, and this needs {own}."

@@ -1,45 +1,91 @@
-"""The one typed model of a recipe.
+"""The one model of a recipe. A key is one field here.
 
-These are plain dataclasses, so a build with nothing to do need not import pydantic;
-`depbuild.recipe.load` validates files against them.
+Its annotation has its type, a `Key` with an example, and any rules. The string below it is its
+description. Respelling, checks, messages, the JSON schema and docs/recipe-keys.md follow from that.
+These are plain dataclasses, so a build with nothing to do need not import pydantic.
 """
 
+import math
+import re
 from dataclasses import dataclass, field, replace
-from typing import Literal, TypeVar
+from typing import Annotated, Literal, TypeVar
 
 from depbuild.arch.vendor import CUDA, ROCM, Release
 from depbuild.base.urls import public_channel, without_credentials
+from depbuild.recipe import rules
+from depbuild.recipe.document import FORMAT
+from depbuild.recipe.key import Key, NameRule, Rule, keys_of
+from depbuild.recipe.mistake import stays_inside
+from depbuild.recipe.rules import Commands, Specs, Switch, Texts, in_source, owned
 
 Platform = Literal["linux-64", "linux-aarch64"]
 Format = Literal["conda", "tar.bz2"]
-# pydantic reads this from a field. Without it, "no" would pass for false, and true for 1.
-_STRICT = {"strict": True}
 
 
 @dataclass(frozen=True, kw_only=True)
 class Source:
-    """Exactly one of url, pypi, git and path. `{{ version }}` is already filled in."""
+    """Once it is loaded, `{{ version }}` is filled in."""
 
-    url: str | None = None
-    mirrors: tuple[str, ...] = ()
-    pypi: str | None = None
-    sha256: str | None = None
-    git: str | None = None
-    rev: str | None = None
-    path: str | None = None
+    url: rules.Url = None
+    """An archive at an `https`, `http` or `file` URL."""
+    mirrors: rules.Mirrors = ()
+    """Other URLs of the archive at `url`, tried in order."""
+    pypi: Annotated[
+        str | None,
+        Key('"solver"'),
+        Rule(
+            "[A-Za-z0-9][A-Za-z0-9._-]*",
+            "{} is not a project's name",
+            "Give the name alone: the version comes from the key version.",
+        ),
+    ] = None
+    """A project whose sdist for `version` is taken from the index that pip is set to use."""
+    sha256: rules.Sha256 = None
+    """The archive's SHA-256. Required with `url` and with `pypi`."""
+    git: rules.GitUrl = None
+    """A git repository, as a URL or a folder."""
+    rev: Annotated[str | None, Key('"v{{ version }}"'), rules.PRINTABLE, rules.NO_OPTION] = None
+    """A branch, tag or commit of `git`."""
+    path: Annotated[str | None, Key('"src"'), rules.PRINTABLE] = None
+    """A folder, relative to the project. It is never written to."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class ExtraSource:
-    """An archive or a commit that is laid into a folder of the source."""
-
-    folder: str
-    name: str | None = None  # FetchContent's; the folder's own unless given
-    url: str | None = None
-    mirrors: tuple[str, ...] = ()
-    sha256: str | None = None
-    git: str | None = None
-    rev: str | None = None
+    folder: Annotated[
+        str,
+        Key('"third_party/dep"', "a folder in the source"),
+        Rule(stays_inside, *in_source("folder", "third_party/dep")),
+    ]
+    """Where it goes, from the top of the source."""
+    name: Annotated[
+        str | None,
+        Key('"fmt"'),
+        Rule(
+            "[A-Za-z0-9_][A-Za-z0-9_.+-]*",
+            "{} is not a name that FetchContent can have",
+            "Give the first argument of the library's FetchContent_Declare().",
+        ),
+    ] = None
+    """The dependency's name in CMake's FetchContent. By default it is the folder's own name."""
+    url: rules.Url = None
+    """An archive."""
+    mirrors: rules.Mirrors = ()
+    """Other URLs of that archive."""
+    sha256: rules.Sha256 = None
+    """The archive's SHA-256. Required with `url`."""
+    git: rules.GitUrl = None
+    """A git repository."""
+    rev: Annotated[
+        str | None,
+        Key('"..."'),
+        Rule(
+            "[0-9a-f]{40}|[0-9a-f]{64}",
+            "{} is not a whole commit hash",
+            "A tag or branch can move. Copy the hash that `git ls-remote URL TAG` prints.",
+        ),
+    ] = None
+    """A whole commit hash. Required with `git`."""
 
     @property
     def source(self) -> Source:
@@ -49,86 +95,306 @@ class ExtraSource:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Build:
-    system: Literal["cmake", "meson", "script"] = "cmake"
-    directory: str = "."
-    commands: tuple[tuple[str, ...], ...] = ()
-    force_archs: bool = field(default=False, metadata=_STRICT)
-    env: dict[str, str] = field(default_factory=dict)
-    reads: tuple[str, ...] = ()  # folders outside the source and the lock
-    network: bool = field(default=False, metadata=_STRICT)
+class BuildSettings:
+    system: Annotated[Literal["cmake", "meson", "script"], Key('"script"')] = "cmake"
+    """The library's build system. `"script"` is for Make, autotools and anything else."""
+    directory: Annotated[
+        str, Key('"cpp"', "one folder"), Rule(rules.is_top_or_inside, *in_source("folder", "cpp"))
+    ] = "."
+    """The folder of the source in which the build starts."""
+    commands: Annotated[Commands, Key('[["make", "install"]]')] = ()
+    """A script's commands, run in `directory`. Each is a list of words, and no shell reads it."""
+    force_archs: Switch = False
+    """Replace the GPU targets in every nvcc command with the recipe's."""
+    env: Annotated[
+        dict[str, str],
+        Key('{ OPT = "-O3" }'),
+        NameRule(
+            r"(?a)(?!\d)\w+", "is not a variable", 'Write one in each line, as in OPT = "-O3".'
+        ),
+        owned("CC|CXX|CUDACXX|CUDAHOSTCXX|CUDA_HOME|CUDA_PATH", rules.USE_SYSTEM),
+        owned("PATH", "Remove it, and name the programs that the build needs in requires."),
+        owned("DESTDIR", "Remove it, and give the library {{ prefix }} as its install prefix."),
+        owned(r"DEPBUILD_\w+", "Remove it: depbuild sets these for its caches."),
+        rules.NO_NUL,
+    ] = field(default_factory=dict)
+    """Environment variables for the build."""
+    reads: Annotated[
+        Texts,
+        Key('["/opt/sdk"]', "folders"),
+        Rule(
+            "[^;]*",  # CMake would take it for two as well
+            "{} is not one folder",
+            'List each on its own, as in reads = ["/opt/one", "/opt/two"].',
+        ),
+        Rule(
+            lambda folder: folder.startswith("/") and folder.isprintable(),
+            "{} is not an absolute path",
+            'Write its whole path, with no ~ or variable, as in reads = ["/opt/sdk"].',
+        ),
+    ] = ()
+    """Absolute paths of folders outside the source and the lock that the build may read."""
+    network: Switch = False
+    """Let the build download. It is then never up to date."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Meson:
-    options: dict[str, bool | int | str] = field(default_factory=dict)
+    options: Annotated[
+        dict[str, bool | int | str],
+        Key("{ tests = false }", separator=","),
+        NameRule(
+            r"(?a)[\w:][\w.:-]*",
+            "is not a Meson option",
+            "Write it with no -D, as in tests = false.",
+        ),
+        owned("prefix", "Remove it: a package works anywhere."),
+        rules.NO_NUL,
+    ] = field(default_factory=dict)
+    """Options as `meson setup -D` takes them: text, numbers, `true`, `false` or a list."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class CMake:
-    targets: tuple[str, ...] = ()
-    defines: dict[str, bool | int | str] = field(default_factory=dict)
+    targets: Annotated[
+        Texts,
+        Key('["all"]', "names"),
+        Rule(
+            "[A-Za-z0-9_][A-Za-z0-9_./+-]*",
+            "{} is not a target's name",
+            'Write one name in each string, with no leading dash, as in ["core", "extras"].',
+        ),
+    ] = ()
+    """The targets to build before installing. By default all are built."""
+    defines: Annotated[
+        dict[str, bool | int | str],
+        Key("{ BUILD_SHARED_LIBS = true }", separator=";"),
+        NameRule(
+            "[A-Za-z0-9_][A-Za-z0-9_.+-]*",
+            "is not a CMake variable's name",
+            "Write the name alone, with no -D and no :TYPE, as in BUILD_SHARED_LIBS = true.",
+        ),
+        owned("CMAKE_(CUDA|HIP)_ARCHITECTURES", "Set archs instead."),
+        owned("CMAKE_INSTALL_PREFIX", "Remove it: a package can be installed anywhere."),
+        owned(r"CMAKE_\w+_COMPILER", rules.USE_SYSTEM),
+        owned(
+            r"CMAKE_\w+_COMPILER_LAUNCHER",
+            "Remove it: the caches are in front of every compiler already.",
+        ),
+        Rule(
+            r"[^\0\r\n]*",
+            "has a line break or a NUL character, which CMake's cache cannot hold",
+            "Write the value on one line.",
+        ),
+    ] = field(default_factory=dict)
+    """Cache variables: text on one line, numbers, `true` or `false`."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class VerifyException:
-    """Files that are compiled for other targets than the rest, on purpose."""
-
-    files: tuple[str, ...]
-    archs: str
+    files: Annotated[Texts, Key('["hopper.cu"]', "patterns")]
+    """The files' names, or glob patterns."""
+    archs: Annotated[str, rules.ARCHS]
+    """The targets that these files must hold, spelled as in `archs`."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Verify:
-    gpu_code: bool = field(default=True, metadata=_STRICT)
-    exceptions: tuple[VerifyException, ...] = ()
-    # Globs for what the program that loads a plug-in brings along.
-    external_libraries: tuple[str, ...] = ()
-    external_symbols: tuple[str, ...] = ()
+    gpu_code: Switch = True
+    """With `false`, the package must have no GPU code."""
+    exceptions: Annotated[
+        tuple[VerifyException, ...], Key('[{ files = ["hopper.cu"], archs = "9.0a" }]', "tables")
+    ] = ()
+    """One table for each group of files that are compiled for other targets on purpose."""
+    external_libraries: Annotated[rules.Patterns, Key('["libpython3*"]')] = ()
+    """Globs for libraries that a plug-in's host brings."""
+    external_symbols: rules.Patterns = ()
+    """Globs for symbols that a plug-in's host defines."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe:
-    version: str
-    license: str
-    source: Source
-    cuda: str = ""  # exactly one of these two
-    rocm: str = ""
-    name: str | None = None  # of the package; None: the recipe's
-    license_file: str | None = None
-    summary: str | None = None
-    archs: str | dict[Platform, str] = "portable"
-    skip_unsupported: bool = field(default=False, metadata=_STRICT)
-    share_ptx: bool | tuple[str, ...] = False
-    build_number: int = field(default=0, metadata=_STRICT)
-    requires: tuple[str, ...] = ()
-    run_requires: tuple[str, ...] = ()
-    run_exports: tuple[str, ...] | None = None  # None: the package itself, if it is shared
-    constrains: tuple[str, ...] = ()
-    channels: tuple[str, ...] = ()
-    patches: tuple[str, ...] = ()
-    prepare: tuple[tuple[str, ...], ...] = ()
-    rewrites: tuple[str, ...] = ()
-    extra_sources: tuple[ExtraSource, ...] = ()
-    position_independent: bool = field(default=True, metadata=_STRICT)
-    allow_native_cpu: bool = field(default=False, metadata=_STRICT)
-    build: Build = field(default_factory=Build)
-    cmake: CMake = field(default_factory=CMake)
-    meson: Meson = field(default_factory=Meson)
-    install: dict[str, tuple[str, ...]] = field(default_factory=dict)
-    verify: Verify = field(default_factory=Verify)
-    formats: tuple[Format, ...] = ("conda",)
-    nightly: bool = field(default=True, metadata=_STRICT)
-    toolchain: Literal["conda", "system"] = "conda"
-    memory_per_job: float = field(default=2.0, metadata=_STRICT)
-    test: str | None = None
-    test_requires: tuple[str, ...] = ()
+    """Packages record the keys in this order."""
+
+    version: Annotated[
+        str,
+        Key('"2.10.0"'),
+        Rule(
+            rules.up_to(rules.MAX_NAME_LENGTH, rules.CONDA_VERSION),
+            "conda does not allow {} as a version",
+            f"Use up to {rules.MAX_NAME_LENGTH} digits, letters and dots, with no dash: 2.10.0rc1.",
+        ),
+    ]
+    """The library's version. conda allows no dash in it."""
+    license: Annotated[
+        str, Key('"MIT"'), Rule(str.strip, "is empty", 'Name the licence, as in license = "MIT".')
+    ]
+    """The licence's name."""
+    source: Annotated[Source, Key('{ path = "src" }')]
+    """Where the library comes from: exactly one of `url`, `pypi`, `git` and `path`."""
+    cuda: Annotated[str, Key('"13.0"', "one CUDA version", tidy=rules.with_minor)] = ""
+    """The CUDA version. Required, unless `rocm` is set."""
+    rocm: Annotated[str, Key('"6.4"', "one ROCm version", tidy=rules.with_minor)] = ""
+    """The ROCm version, in place of `cuda`, in a file such as `rocm64.toml`."""
+    name: Annotated[
+        str | None,
+        Key('"foo-{{ toolkit }}"', "one name"),
+        Rule(
+            rules.up_to(rules.MAX_NAME_LENGTH, rules.CONDA_NAME),
+            "conda does not allow {} as a name",
+            f"Use up to {rules.MAX_NAME_LENGTH} lower-case letters, digits, _ and single dashes or "
+            "dots.",
+        ),
+    ] = None
+    """The package's name. By default it is the recipe's name."""
+    license_file: Annotated[
+        str | None, Key('"LICENSE"', "one path"), Rule(stays_inside, *in_source("file", "LICENSE"))
+    ] = None
+    """A file in the source, copied into the package."""
+    summary: Annotated[str | None, Key('"Sparse solvers"')] = None
+    """A line for the package's metadata."""
+    archs: Annotated[str | dict[Platform, str], rules.ARCHS] = "portable"
+    """The GPU targets: a preset, a string, a list, or a table with one value for each platform."""
+    skip_unsupported: Switch = False
+    """Drop, with a warning, targets that this toolkit lacks."""
+    share_ptx: Annotated[
+        bool | Texts, Key('["7.5", "10.0"]', "true, false or a list of capabilities")
+    ] = False
+    """Share PTX among targets where that is safe. It is `true`, or a list of thresholds."""
+    build_number: Annotated[
+        int, Key("1"), Rule(lambda number: 0 <= number < 2**31, "is out of range", "Count from 0.")
+    ] = 0
+    """conda's build number."""
+    requires: Specs = ()
+    """conda packages needed to build, each as `name`, `name version` or `name version build`."""
+    run_requires: Specs = ()
+    """Run dependencies, beyond the `run_exports` of the compilers and of `requires`."""
+    run_exports: Annotated[
+        Texts | None, Key('["foo-{{ toolkit }} >={{ version }}"]', "conda packages"), rules.SPEC
+    ] = None
+    """Run dependencies of what is built against this package. By default that is the package
+    itself, if it has a shared library."""
+    constrains: Annotated[Specs, Key('["other <2"]')] = ()
+    """Limits on other packages, if they are installed."""
+    channels: Annotated[
+        Texts,
+        Key('["https://conda.example.org/ours"]', "channels"),
+        Rule(
+            lambda text: re.fullmatch(r"\w[\w-]*(/label/[\w.-]+)?", text) or rules.is_url(text),
+            "has one that is neither a channel's name nor a URL",
+            "Write https://HOST/PATH, or file:///PATH for a folder, with %-escapes in a password.",
+        ),
+    ] = ()
+    """More conda channels, searched before conda-forge."""
+    patches: Annotated[
+        Texts,
+        Key('["fix.patch"]', "file names"),
+        Rule(
+            stays_inside,
+            "{} is not inside the library's folder in patches/",
+            "Put the patch there and give its name.",
+        ),
+    ] = ()
+    """Files in `patches/<lib>/`, applied in order. A `*.j2` is a template."""
+    prepare: Commands = ()
+    """Commands run at the top of the patched source, before the build. No shell reads them."""
+    rewrites: Annotated[Texts, Key('["include/version.h"]', "paths or globs")] = ()
+    """Accepted, but has no effect, because every compile gets its own copy of the source."""
+    extra_sources: Annotated[
+        tuple[ExtraSource, ...], Key('[{ folder = "dep", url = "...", sha256 = "..." }]', "tables")
+    ] = ()
+    """One table for each further source: an archive with its hash, or a git commit."""
+    position_independent: Switch = True
+    """Compile every file with `-fPIC`, so that a static library can go into a shared one."""
+    allow_native_cpu: Switch = False
+    """Allow flags that tie the package to a processor."""
+    build: Annotated[BuildSettings, Key('{ system = "meson" }')] = field(
+        default_factory=BuildSettings
+    )
+    """How the library is built, and what the build may touch."""
+    cmake: Annotated[CMake, Key('{ targets = ["all"] }')] = field(default_factory=CMake)
+    """The settings of a CMake build."""
+    meson: Annotated[Meson, Key("{ options = { tests = false } }")] = field(default_factory=Meson)
+    """The settings of a Meson build."""
+    install: Annotated[
+        dict[str, Texts],
+        Key('{ lib = ["libfoo.so*"] }'),
+        NameRule(
+            rules.is_top_or_inside,
+            "is not a folder of the package",
+            "Name one such as lib or include.",
+        ),
+        Rule(
+            lambda glob: stays_inside(glob) and ".." not in glob.split("/"),
+            "{} is not inside the build folder or the source",
+            'Give its path from the top of either, such as "api/*.h".',
+        ),
+        Rule(
+            lambda glob: not re.search(r"[^/]\*\*|\*\*[^/]|\\", glob),
+            "{} is not a glob",
+            'Put / between folders. ** stands alone, for any folders: "api/**/*.h".',
+        ),
+    ] = field(default_factory=dict)
+    """A table from a folder of the package to globs for the files that are copied into it."""
+    verify: Annotated[Verify, Key("{ exceptions = [] }")] = field(default_factory=Verify)
+    """What the checks of the built files allow."""
+    formats: Annotated[
+        tuple[Format, ...], Key('["conda", "tar.bz2"]', tidy=lambda name: name.removeprefix("."))
+    ] = ("conda",)
+    """The formats in which the package is written."""
+    nightly: Switch = True
+    """With `false`, the recipe is built only when asked for by name."""
+    toolchain: Annotated[Literal["conda", "system"], Key('"system"')] = "conda"
+    """`"system"` uses the machine's toolkit, whose version must match `cuda`."""
+    memory_per_job: Annotated[
+        float,
+        Key("2.5", "a number of gigabytes"),
+        Rule(
+            lambda gib: 0 < gib < math.inf, "must be above 0", "Give the gigabytes of one compile."
+        ),
+    ] = 2.0
+    """The GiB that one compile may need. It limits how many run at once."""
+    test: Annotated[
+        str | None,
+        Key('"test"', "a folder's name"),
+        Rule(
+            stays_inside,
+            "{} is not a folder beside the recipe",
+            'Put the test project there and give its name, such as "test".',
+        ),
+    ] = None
+    """A folder beside the recipe, with a small CMake project that checks the finished package."""
+    test_requires: Annotated[Specs, Key('["liblapack"]')] = ()
+    """conda packages that only the test needs."""
 
     @property
     def release(self) -> Release:
         return ROCM.release(self.rocm) if self.rocm else CUDA.release(self.cuda)
 
 
+@dataclass(frozen=True, kw_only=True)
+class VariantKeys:
+    """What a variant may have beside a recipe's keys."""
+
+    toolkits: Annotated[Texts, Key('["cuda12*"]')] = ("*",)
+    """Globs for the toolkits that get this variant."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class FileKeys:
+    """What a file may have beside a recipe's keys. These are read before the files are merged."""
+
+    variants: Annotated[dict[str, VariantKeys], Key("{ debug = { nightly = false } }")] = field(
+        default_factory=dict
+    )
+    """A table `[variants.NAME]` for each variant, with any of a recipe's keys."""
+    only_variants: Switch = False
+    """Build only the variants, and leave out the plain recipe."""
+    format: Annotated[int, Key("1")] = FORMAT
+    """The version of the recipe format. A higher one asks for a newer depbuild."""
+
+
+KEYS = keys_of(Recipe)
 _Located = TypeVar("_Located", Source, ExtraSource)
 
 

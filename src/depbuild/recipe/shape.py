@@ -6,75 +6,16 @@ from pydantic import TypeAdapter, ValidationError
 
 from depbuild.base.errors import did_you_mean
 from depbuild.recipe.document import Table
+from depbuild.recipe.key import Key, item_of, sides_of
 from depbuild.recipe.mistake import Mistake, quoted
-from depbuild.recipe.model import Recipe
+from depbuild.recipe.model import KEYS, Recipe
 
 MODEL = TypeAdapter(Recipe)
 Place = tuple[str | int, ...]  # the keys and list indexes that lead to a value
 
 # What stands in for a required key that is missing or wrong, while the rest is checked.
 REQUIRED: Table = {"version": "0", "license": "", "source": {}}
-
-_SWITCH = ("true or false", "true, without quotes")
-_TARGETS = ("GPU targets", '"8.0;9.0"')
-EXPECTED = {  # by key: what it must be, and an example
-    "version": ("text", '"2.10.0"'),
-    "license": ("text", '"MIT"'),
-    "license_file": ("one path", '"LICENSE"'),
-    "cuda": ("one CUDA version", '"13.0"'),
-    "rocm": ("one ROCm version", '"6.4"'),
-    "source": ("a table", '{ path = "src" }'),
-    "source.mirrors": ("a list of URLs", '["https://example.org/x.tar.gz"]'),
-    "archs": _TARGETS,
-    "skip_unsupported": _SWITCH,
-    "share_ptx": ("true, false or a list of capabilities", '["7.5", "10.0"]'),
-    "build_number": ("a whole number", "1"),
-    "requires": ("a list of conda packages", '["nccl"]'),
-    "run_requires": ("a list of conda packages", '["nccl"]'),
-    "run_exports": ("a list of conda packages", '["foo-{{ toolkit }} >={{ version }}"]'),
-    "constrains": ("a list of conda packages", '["other <2"]'),
-    "channels": ("a list of channels", '["https://conda.example.org/ours"]'),
-    "name": ("one name", '"foo-{{ toolkit }}"'),
-    "patches": ("a list of file names", '["fix.patch"]'),
-    "prepare": ("a list of commands, each a list of words", '[["make", "generate"]]'),
-    "build": ("a table", '{ system = "meson" }'),
-    "build.system": ("cmake, meson or script", '"script"'),
-    "build.directory": ("one folder", '"cpp"'),
-    "build.commands": ("a list of commands, each a list of words", '[["make", "install"]]'),
-    "build.force_archs": _SWITCH,
-    "build.env": ("a table", '{ OPT = "-O3" }'),
-    "build.reads": ("a list of folders", '["/opt/sdk"]'),
-    "build.network": _SWITCH,
-    "meson": ("a table", "{ options = { tests = false } }"),
-    "meson.options": ("a table", "{ tests = false }"),
-    "install": ("a table", '{ lib = ["libfoo.so*"] }'),
-    "cmake": ("a table", '{ targets = ["all"] }'),
-    "cmake.targets": ("a list of names", '["all"]'),
-    "cmake.defines": ("a table", "{ BUILD_SHARED_LIBS = true }"),
-    "verify": ("a table", "{ exceptions = [] }"),
-    "verify.gpu_code": _SWITCH,
-    "verify.exceptions": ("a list of tables", '[{ files = ["hopper.cu"], archs = "9.0a" }]'),
-    "verify.exceptions.files": ("a list of patterns", '["hopper.cu"]'),
-    "verify.exceptions.archs": _TARGETS,
-    "verify.external_libraries": ("a list of patterns", '["libpython3*"]'),
-    "verify.external_symbols": ("a list of patterns", '["Py*", "_Py*"]'),
-    "extra_sources": ("a list of tables", '[{ folder = "dep", url = "...", sha256 = "..." }]'),
-    "extra_sources.folder": ("a folder in the source", '"third_party/dep"'),
-    "position_independent": _SWITCH,
-    "allow_native_cpu": _SWITCH,
-    "formats": ("conda or tar.bz2", '["conda", "tar.bz2"]'),
-    "nightly": _SWITCH,
-    "toolchain": ("conda or system", '"system"'),
-    "rewrites": ("a list of paths or globs", '["include/version.h"]'),
-    "memory_per_job": ("a number of gigabytes", "2.5"),
-    "test_requires": ("a list of conda packages", '["liblapack"]'),
-    "test": ("a folder's name", '"test"'),
-}
-CHOICES = {
-    "formats": ["conda", "tar.bz2"],
-    "toolchain": ["conda", "system"],
-    "build.system": ["cmake", "meson", "script"],
-}
+_NOUNS = {bool: "true or false", int: "a whole number", float: "a number"}
 
 
 def validate(table: Table) -> tuple[Recipe, list[Mistake]]:
@@ -113,19 +54,30 @@ def _without(value: Any, wrong: set[Place], at: Place = ()) -> Any:
 
 
 def _mistake(place: Place, missing: bool, value: object) -> Mistake:
-    names = [step for step in place if isinstance(step, str)]
-    key = ".".join(names)
-    expected, example = EXPECTED.get(key, ("text", '"..."'))
-    if key.startswith(("cmake.defines.", "meson.options.")):
-        expected = "text, a number, true or false"
-    if key.startswith("install."):
-        return Mistake(key, "must be a list of globs", 'For example: "include/foo" = ["api/*.h"].')
-    if key == "build.system" and str(value).lower() in ("make", "makefile", "autotools"):
-        return Mistake(key, f"must be {expected}", 'Use "script", and give its commands.')
+    *tables, name = (step for step in place if isinstance(step, str))
+    dotted, parent = ".".join([*tables, name]), KEYS.get(".".join(tables))
+    if parent and item_of(parent.entry):
+        return Mistake(
+            dotted, "must be a list of globs", 'For example: "include/foo" = ["api/*.h"].'
+        )
+    if parent and parent.entry:
+        key = Key('"..."', "text" if parent.entry is str else "text, a number, true or false")
+    else:
+        key = KEYS[dotted]
+    cause = f"must be {_expected(key)}"
+    if dotted == "build.system" and str(value).lower() in ("make", "makefile", "autotools"):
+        return Mistake(dotted, cause, 'Use "script", and give its commands.')
     if missing:
-        return Mistake(key, "missing", f"Add it, as in {names[-1]} = {example}.")
-    fix = f"For example: {names[-1]} = {example}."
+        return Mistake(dotted, "missing", f"Add it, as in {name} = {key.example}.")
+    fix = f"For example: {name} = {key.example}{', without quotes' if key.hint is bool else ''}."
     if not isinstance(value, str):
-        return Mistake(key, f"must be {expected}", fix)
-    guess = did_you_mean(value, CHOICES.get(key, []))
-    return Mistake(key, f"must be {expected}, not {quoted(value)}", guess or fix)
+        return Mistake(dotted, cause, fix)
+    return Mistake(dotted, f"{cause}, not {quoted(value)}", did_you_mean(value, key.choices) or fix)
+
+
+def _expected(key: Key) -> str:
+    if key.choices:
+        return f"{', '.join(key.choices[:-1])} or {key.choices[-1]}"
+    if all(map(item_of, sides_of(key.hint))):
+        return f"a list of {key.noun or 'texts'}"
+    return key.noun or ("a table" if key.table or key.entry else _NOUNS.get(key.hint, "text"))

@@ -6,106 +6,26 @@ overrides it, and `depbuild bump` reads each file alone.
 """
 
 import re
-from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 from datetime import date, time
 from typing import Any, get_args
 
 from depbuild.base.errors import did_you_mean
 from depbuild.recipe.document import FORMAT, Decimal, Table
+from depbuild.recipe.key import Key, item_of, sides_of
 from depbuild.recipe.mistake import Mistake, quoted
-from depbuild.recipe.model import (
-    Build,
-    CMake,
-    ExtraSource,
-    Meson,
-    Platform,
-    Recipe,
-    Source,
-    Verify,
-    VerifyException,
-)
+from depbuild.recipe.model import KEYS, Platform, Recipe, VariantKeys
 from depbuild.recipe.variants import OWN_KEYS
 
-KEYS: dict[str, list[str]] = {
-    "": [*(key.name for key in fields(Recipe)), *OWN_KEYS],
-    "variants.NAME": ["toolkits"],
-    "source": [key.name for key in fields(Source)],
-    "build": [key.name for key in fields(Build)],
-    "meson": [key.name for key in fields(Meson)],
-    "cmake": [key.name for key in fields(CMake)],
-    "verify": [key.name for key in fields(Verify)],
-    "verify.exceptions": [key.name for key in fields(VerifyException)],
+# By table, the names that it may have.
+NAMES: dict[str, list[str]] = {
+    "": [*(one.name for one in fields(Recipe)), *OWN_KEYS],
+    **{name: [one.name for one in fields(key.table)] for name, key in KEYS.items() if key.table},
+    "variants.NAME": [one.name for one in fields(VariantKeys)],
     "archs": list(get_args(Platform)),
-    "extra_sources": [key.name for key in fields(ExtraSource)],
 }
-LISTS_OF_TABLES = ("verify.exceptions", "extra_sources")
-
-
-def _text(value: Any) -> Any:
-    return str(value) if type(value) in (int, Decimal, date, time) else value
-
-
-def _texts(value: Any) -> Any:
-    items = [value] if isinstance(_text(value), str) else value
-    return [_text(item) for item in items] if isinstance(items, list) else value
-
-
-def _joined(value: Any, separator: str = ";") -> Any:
-    items = _texts(value)
-    if isinstance(items, list) and all(isinstance(item, str) for item in items):
-        return separator.join(items)
-    return value
-
-
-def _version(value: Any) -> Any:
-    text = _text(value)
-    return f"{text}.0" if isinstance(text, str) and text.isdecimal() else text
-
-
-def _formats(value: Any) -> Any:
-    names = _texts(value)
-    if isinstance(names, list) and all(isinstance(name, str) for name in names):
-        return list(dict.fromkeys(name.removeprefix(".") for name in names))
-    return names
-
-
-def _lower(value: Any) -> Any:
-    return value.lower() if isinstance(value, str) else _text(value)
-
-
-def _commands(value: Any) -> Any:
-    return [_texts(command) for command in value] if isinstance(value, list) else value
-
-
-def _define(value: Any) -> Any:
-    return value if isinstance(value, int) else _joined(value)
-
-
-RESPELL: dict[str, Callable[[Any], Any]] = {
-    **dict.fromkeys(["requires", "run_requires", "patches", "rewrites", "share_ptx"], _texts),
-    **dict.fromkeys(["run_exports", "constrains", "channels", "test_requires"], _texts),
-    **dict.fromkeys(["source.mirrors", "cmake.targets", "verify.exceptions.files"], _texts),
-    **dict.fromkeys(["verify.external_libraries", "verify.external_symbols"], _texts),
-    "build.reads": _texts,
-    **dict.fromkeys(["source.sha256", "extra_sources.sha256"], _lower),
-    "extra_sources.mirrors": _texts,
-    **dict.fromkeys(["archs", "verify.exceptions.archs"], _joined),
-    **{f"archs.{platform}": _joined for platform in KEYS["archs"]},
-    **dict.fromkeys(["cuda", "rocm"], _version),
-    **dict.fromkeys(["prepare", "build.commands"], _commands),
-    "formats": _formats,
-    "build_number": lambda value: value,
-    "memory_per_job": lambda value: float(value) if isinstance(value, Decimal) else value,
-}
-# Tables whose keys are the user's own, and how each one's values are respelled.
-FREE_TABLES: dict[str, Callable[[Any], Any]] = {
-    "cmake.defines": _define,
-    "meson.options": lambda value: value if isinstance(value, int) else _joined(value, ","),
-    "build.env": _text,
-    "install": _texts,
-}
-# In those, a recipe's key was most likely typed below the wrong heading. These were not.
+# In a table whose keys are the user's own, a recipe's key was most likely typed below the wrong
+# heading. These were not.
 _USUAL_NAMES = {
     "cmake.defines": ("build", "channels", "install", "meson", "name", "rocm", "variants"),
     "meson.options": (
@@ -133,38 +53,41 @@ class Respelled:
     def _table(self, typed: Table, parent: str) -> Table:
         table = {}
         for name, value in typed.items():
-            key = _dotted(parent, name)
-            if name not in KEYS[parent]:
+            if name not in NAMES[parent]:
                 self._refuse_unknown(parent, name)
-            elif mistake := _ambiguity(key, value):
+                continue
+            dotted = _dotted(parent, name)
+            key = KEYS.get(dotted) or KEYS[parent]  # a platform's targets are spelled as archs
+            if mistake := _ambiguity(dotted, key, value):
                 self.mistakes.append(mistake)
-                self.attempted.add(key)
+                self.attempted.add(dotted)
             else:
-                table[name] = self._value(value, key)
+                table[name] = self._value(value, dotted, key)
         return table
 
-    def _value(self, value: Any, key: str) -> Any:
-        if key in LISTS_OF_TABLES and isinstance(value, list | dict):
+    def _value(self, value: Any, dotted: str, key: Key) -> Any:
+        if key.table and item_of(key.hint) and isinstance(value, list | dict):
             entries = value if isinstance(value, list) else [value]
-            return [self._table(one, key) if isinstance(one, dict) else one for one in entries]
+            return [self._table(one, dotted) if isinstance(one, dict) else one for one in entries]
         if not isinstance(value, dict):
-            return RESPELL.get(key, _text)(value)
-        if key in KEYS:
-            return self._table(value, key)
-        if key not in FREE_TABLES:
+            return _text(value, key) if key.entry else _respelled(value, key.hint, key)
+        if dotted in NAMES:
+            return self._table(value, dotted)
+        if not key.entry:
             return {}  # no table belongs here, whatever it holds
-        keys = {*KEYS[""], *KEYS.get(key.partition(".")[0], ())} - {*_USUAL_NAMES.get(key, ())}
-        for name in filter(keys.__contains__, value):
-            self._refuse_unknown(key, name)
+        ours = {*NAMES[""], *NAMES.get(dotted.partition(".")[0], ())}
+        ours -= {*_USUAL_NAMES.get(dotted, ())}
+        for name in filter(ours.__contains__, value):
+            self._refuse_unknown(dotted, name)
         return {
-            name: {} if isinstance(setting, dict) else FREE_TABLES[key](setting)
+            name: {} if isinstance(setting, dict) else _respelled(setting, key.entry, key)
             for name, setting in value.items()
-            if name not in keys
+            if name not in ours
         }
 
     def _refuse_unknown(self, parent: str, name: str) -> None:
         key = _dotted(parent, name if name.isprintable() and "/" not in name else quoted(name))
-        homes = [table for table, names in KEYS.items() if name in names]
+        homes = [table for table, names in NAMES.items() if name in names]
         cause = "unknown key"
         if key == "format":
             cause = f"must be the number {FORMAT}"
@@ -173,12 +96,12 @@ class Respelled:
             self.attempted.add(_dotted(homes[0], name))
             cause = f"does not belong in [{parent}]" if parent else "belongs in a table"
             fix = f"Move it below [{homes[0]}]." if homes[0] else "Move it above the first [table]."
-        elif guess := did_you_mean(name, KEYS[parent]):
+        elif guess := did_you_mean(name, NAMES[parent]):
             meant = guess.removeprefix("Did you mean ").removesuffix("?")
             self.attempted.add(_dotted(parent, meant))
             fix = guess
         else:
-            fix = f"The keys here are: {', '.join(KEYS[parent])}."
+            fix = f"The keys here are: {', '.join(NAMES[parent])}."
         self.mistakes.append(Mistake(key, cause, fix))
 
 
@@ -186,23 +109,43 @@ def _dotted(parent: str, name: str) -> str:
     return f"{parent}.{name}" if parent else name
 
 
-def _ambiguity(key: str, value: Any) -> Mistake | None:
-    if key == "version" and isinstance(value, Decimal) and str(float(value)) != value:
-        return Mistake(
-            key,
-            f"{value} without quotes is ambiguous: as a number it is {float(value)}",
-            f'Write version = "{value}".',
-        )
-    if key not in ("prepare", "build.commands"):
+def _text(value: Any, key: Key) -> Any:
+    return key.tidy(str(value)) if type(value) in (str, int, Decimal, date, time) else value
+
+
+def _respelled(value: Any, hint: Any, key: Key) -> Any:
+    """A number may stand for text, and one value for a list of it."""
+    if isinstance(value, int) and {int, float} & {*sides_of(hint)}:
+        return value
+    if isinstance(value, Decimal) and hint is float:
+        return float(value)
+    item, is_list = item_of(hint), isinstance(value, list)
+    if item_of(item):
+        return [_respelled(words, item, key) for words in value] if is_list else value
+    if not (item or key.separator):
+        return _text(value, key)
+    items = [_text(one, key) for one in (value if is_list else [value])]
+    if not all(isinstance(one, str) for one in items):
+        return items if is_list else value
+    if key.separator:
+        return key.separator.join(items)
+    return list(dict.fromkeys(items)) if key.choices else items
+
+
+def _ambiguity(dotted: str, key: Key, value: Any) -> Mistake | None:
+    if dotted == "version" and isinstance(value, Decimal) and str(float(value)) != value:
+        cause = f"{value} without quotes is ambiguous: as a number it is {float(value)}"
+        return Mistake(dotted, cause, f'Write version = "{value}".')
+    if not item_of(item_of(key.hint)):  # only commands are lists of lists
         return None
     for command in value if isinstance(value, list) else [value]:
         words = command if isinstance(command, list) else [command]
         one_word = len(words) == 1 and isinstance(words[0], str)
         if isinstance(command, str) or (one_word and re.search(r"\s", words[0])):
             return Mistake(
-                key,
+                dotted,
                 f"{quoted(words[0])} is one string, but each command is a list of words",
-                f'Write {key.rpartition(".")[2]} = [["make", "generate"]]. '
+                f'Write {dotted.rpartition(".")[2]} = [["make", "generate"]]. '
                 'For a shell, use ["sh", "-c", "..."].',
             )
     return None

@@ -7,10 +7,10 @@ from fnmatch import fnmatchcase
 
 from depbuild.recipe.document import Table
 from depbuild.recipe.mistake import Mistake, quoted
+from depbuild.recipe.rules import CONDA_NAME
 
 _TOOLKITS = [*(f"cuda{n}" for n in range(110, 200)), *(f"rocm{n}" for n in range(50, 200))]
 OWN_KEYS = ("variants", "only_variants")
-CONDA_NAME = r"[a-z0-9_]+(?:[.-][a-z0-9_]+)*"
 
 
 @dataclass

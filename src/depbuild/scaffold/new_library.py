@@ -13,7 +13,7 @@ from depbuild.base import console, settings
 from depbuild.base.errors import BuildError, DepbuildError, InputError
 from depbuild.base.urls import without_credentials
 from depbuild.recipe.project import Project, RecipeFiles
-from depbuild.recipe.variants import CONDA_NAME
+from depbuild.recipe.rules import CONDA_NAME
 from depbuild.scaffold.draft import Contents
 from depbuild.scaffold.guess.build import guess_build
 from depbuild.scaffold.guess.licence import licence_files, licence_of

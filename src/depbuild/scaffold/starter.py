@@ -14,8 +14,16 @@ import tomlkit
 
 from depbuild import __version__
 from depbuild.base.urls import without_credentials
+from depbuild.recipe.schema import schema_text
 
 WORKFLOW = ".github/workflows/nightly.yml"
+SCHEMA = "recipe.schema.json"
+_TAPLO = f"""\
+# Has editors check and complete recipes. After an upgrade: depbuild schema > {SCHEMA}
+[[rule]]
+include = ["recipes/*/*.toml"]
+schema.path = "{SCHEMA}"
+"""
 _INSTALL_FROM = re.compile(rb'(DEPBUILD_REQUIREMENT: )"\."')
 _HERE = Path(__file__).parent
 
@@ -34,6 +42,7 @@ def starter_files(*, has_pyproject: bool) -> dict[str, bytes]:
     quoted = json.dumps(own_requirement()).encode()
     found[WORKFLOW] = _INSTALL_FROM.sub(lambda key: key[1] + quoted, found[WORKFLOW])
     found["README.md"] = (_HERE / "project-readme.md").read_bytes()
+    found |= {SCHEMA: schema_text().encode(), "taplo.toml": _TAPLO.encode()}
     return found | _doit_settings(tools["doit"], in_pyproject=not has_pyproject)
 
 
