@@ -1,5 +1,6 @@
 """Real toolchains come from conda-forge into the usual cache, so only the first run downloads."""
 
+import compileall
 import os
 from functools import cache
 
@@ -13,6 +14,11 @@ from depbuild.recipe.lock import Needs, read_lock
 from depbuild.recipe.project import RecipeFiles
 from depbuild.toolchain.environment import Environment
 from depbuild.toolchain.locking import solve_section
+
+
+def pytest_sessionstart():
+    # With PYTHONDONTWRITEBYTECODE set, each of the tests' commands would compile depbuild again.
+    compileall.compile_dir(REPOSITORY / "src", quiet=1)
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -69,7 +75,9 @@ def conda_forge():
 
 @pytest.fixture(scope="session")
 def shared_compiler_cache(tmp_path_factory):
-    return tmp_path_factory.mktemp("compiler-cache")
+    """One for all of pytest's processes."""
+    own = tmp_path_factory.getbasetemp()
+    return (own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "compiler-cache"
 
 
 @pytest.fixture

@@ -1,6 +1,6 @@
 """What a project's dodo.py and doit settings name."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -38,14 +38,10 @@ def task_recipes() -> Iterator[Task]:
         else:
             error = stack.mistakes.get(name) or InputError(stack.why_blocked(name))
             tasks = failing_tasks(request, error)
-        yield next(tasks) | {"clean": [_Clean(_cleaner(request))]}
+        yield next(tasks) | {"clean": [_Clean(clean_recipe, [request.files])]}
         yield from tasks
 
 
 class _Clean(PythonAction):  # type: ignore[misc]
     def __str__(self) -> str:
         return "remove its work folders"
-
-
-def _cleaner(request: Request) -> Callable[[bool], None]:
-    return lambda dryrun: clean_recipe(request.files, dry_run=dryrun)

@@ -15,7 +15,7 @@ from depbuild.builders import cmake, cmake_probes
 from depbuild.compiler.launcher.scripts import make_with_launcher
 from depbuild.patching.patched_source import PatchedSource
 from depbuild.sandbox.folder import Sandbox
-from depbuild.toolchain.model import PackageSources, SystemCompilers, Toolchain
+from depbuild.toolchain.model import Compilers, PackageSources, Toolchain
 
 
 class Configures:
@@ -164,7 +164,7 @@ def test_a_damaged_probe_is_run_again(configure):
 def test_the_machines_compilers_are_always_detected(configure, toolchain):
     prefix = toolchain("13.0")
     cc, cxx = (str(min(prefix.glob(f"bin/*-linux-gnu-{name}"))) for name in ("gcc", "g++"))
-    system = SystemCompilers(str(prefix / "bin/nvcc"), cc, cxx, str(prefix))
+    system = Compilers(str(prefix / "bin/nvcc"), cc, cxx, str(prefix))
     configure.toolchain = replace(configure.toolchain, system=system)
     configure()
     configure()

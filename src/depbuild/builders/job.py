@@ -29,14 +29,6 @@ _SEARCH_FLAGS = ("CFLAGS", "CXXFLAGS", "CUDAFLAGS", "HIPFLAGS", "LDFLAGS")
 
 
 @dataclass(frozen=True)
-class Resources:
-    sources: PackageSources
-    jobs: int | None  # None: as many as this machine can take
-    cache: CompilerCache | None  # None: as the environment says
-    cluster: Cluster | None
-
-
-@dataclass(frozen=True)
 class Job:
     """All that a builder is given."""
 
@@ -79,12 +71,16 @@ class Job:
 
 @contextmanager
 def job_in(
-    plan: Plan, sandbox: Sandbox, resources: Resources, *, by_hand: bool = False
+    plan: Plan,
+    sandbox: Sandbox,
+    sources: PackageSources,
+    jobs: int,
+    cache: CompilerCache,
+    cluster: Cluster | None,
+    *,
+    by_hand: bool,
 ) -> Iterator[Job]:
-    sources, cluster = resources.sources, resources.cluster
-    cache = resources.cache or CompilerCache.from_environment()
     times = Times(plan.files, sandbox)
-    jobs = resources.jobs or machine.job_count(plan.recipe.memory_per_job)
     slots = str(machine.slots_folder())
     env = {protocol.SLOTS: slots, protocol.JOBS: str(jobs)}
     groups = (",".join(f"compute_{one}" for one in group) for group in plan.targets.ptx_groups)

@@ -4,10 +4,12 @@ import argparse
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from depbuild.base.settings import whole_number
 from depbuild.cli import path_argument
+from depbuild.compiler.cache.settings import CompilerCache
 from depbuild.engine.outcome import Outcome
 from depbuild.engine.run import Policy
 from depbuild.plan.model import Request
@@ -69,10 +71,6 @@ def policy_of(args: argparse.Namespace) -> Policy:
 
 @contextmanager
 def options_of(args: argparse.Namespace) -> Iterator[Options]:
-    from dataclasses import replace
-
-    from depbuild.compiler.cache.settings import CompilerCache
-
     cache = CompilerCache.from_environment()
     options = Options(args.jobs, args.offline, args.discard_edits, compiler_cache=cache)
     if args.cluster is None:

@@ -6,28 +6,22 @@ import json
 from depbuild.cli import path_argument
 from depbuild.cli.building import job_count
 from depbuild.commands.rebuild import rebuild
+from depbuild.compiler.cache.settings import CompilerCache
 from depbuild.steps.options import Options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "package", type=path_argument, metavar="PACKAGE", help="a .conda or .tar.bz2"
-    )
-    parser.add_argument(
-        "--source", type=path_argument, metavar="DIR", help="its source, if a local folder"
-    )
-    parser.add_argument("--cached", action="store_true", help="trust the compiler cache")
-    parser.add_argument(
-        "--keep", type=path_argument, metavar="DIR", help="build in this new folder"
-    )
-    parser.add_argument("-j", "--jobs", type=job_count, metavar="N", help="compilers at once")
-    parser.add_argument("--offline", action="store_true", help="use only what is in the cache")
-    parser.add_argument("--json", action="store_true", help="print the result as JSON")
+    add = parser.add_argument
+    add("package", type=path_argument, metavar="PACKAGE", help="a .conda or .tar.bz2")
+    add("--source", type=path_argument, metavar="DIR", help="its source, if a local folder")
+    add("--cached", action="store_true", help="trust the compiler cache")
+    add("--keep", type=path_argument, metavar="DIR", help="build in this new folder")
+    add("-j", "--jobs", type=job_count, metavar="N", help="compilers at once")
+    add("--offline", action="store_true", help="use only what is in the cache")
+    add("--json", action="store_true", help="print the result as JSON")
 
 
 def run(args: argparse.Namespace) -> int:
-    from depbuild.compiler.cache.settings import CompilerCache
-
     cache = CompilerCache.from_environment() if args.cached else CompilerCache(None)
     options = Options(jobs=args.jobs, offline=args.offline, compiler_cache=cache)
     verdict = rebuild(args.package, options, near=args.project, source=args.source, keep=args.keep)

@@ -10,7 +10,7 @@ from depbuild.workspace.lock import work_lock
 from depbuild.workspace.worktree import WorkTree
 
 
-def clean_recipe(files: RecipeFiles, *, dry_run: bool = False) -> None:
+def clean_recipe(files: RecipeFiles, dryrun: bool) -> None:
     """The channel stays, since it holds releases, and so does a work tree with unsaved edits."""
     for work in (Work.of(files), Work.of(files, trial=True)):
         if not work.state("").is_dir():  # never built, or not ours
@@ -23,8 +23,8 @@ def clean_recipe(files: RecipeFiles, *, dry_run: bool = False) -> None:
                 kept = (work.src, work.pristine, work.state(""))  # what `depbuild patch` needs
                 doomed = [path for path in doomed if path not in kept]
                 doomed += work.state("").glob("*.done")
-            console.say(f"{'would clean' if dry_run else 'cleaning'} {files.shown(work.root)}")
-            if not dry_run:
+            console.say(f"{'would clean' if dryrun else 'cleaning'} {files.shown(work.root)}")
+            if not dryrun:
                 for path in doomed:
                     remove(path)
                 for folder in (work.sandboxes, work.root):

@@ -1,6 +1,7 @@
 """The file in which the launcher tells the build what it did."""
 
 import os
+from typing import NamedTuple
 
 from depbuild.compiler.protocol import EVENTS_FILE
 
@@ -10,12 +11,11 @@ NOT_REPRODUCIBLE = "not-reproducible"  # nvcc ran by itself, and named things by
 OWN_RPATH = "own-rpath"  # a link was given an RPATH into the sandbox
 
 
-class Event:
-    def __init__(self, kind: str, file: str, seconds: float = 0.0, steps_reused: int = 0) -> None:
-        self.kind = kind
-        self.file = file  # absolute
-        self.seconds = seconds
-        self.steps_reused = steps_reused
+class Event(NamedTuple):
+    kind: str
+    file: str  # absolute
+    seconds: float = 0.0
+    steps_reused: int = 0
 
     def note(self, sandbox: str) -> None:
         line = f"{self.kind}\t{self.seconds:.3f}\t{self.steps_reused}\t{self.file}\0"

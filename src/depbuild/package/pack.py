@@ -17,6 +17,7 @@ from depbuild.base.errors import explained
 from depbuild.base.files import remove
 from depbuild.base.process import WORK_MARKER, output_of
 from depbuild.base.settings import DEFAULT_EPOCH
+from depbuild.conda.info import members
 from depbuild.package import bzip2
 from depbuild.workspace.folder import Work
 
@@ -27,7 +28,7 @@ ZSTD_THREADS = 2  # the bytes are the same for any number above 0
 
 def pack(work: Work, stem: str, epoch: int, *, tar_bz2_jobs: int | None) -> None:
     """The stage, and the `info/` in `work.packing`. Given jobs for it, as a .tar.bz2 too."""
-    for name in _members(work.packing):
+    for name in _names_in(work.packing):
         settle(work.packing / name, epoch)
     for entry in work.stage.iterdir():  # the library packs from a single folder
         if entry.is_dir() and not entry.is_symlink():
@@ -53,19 +54,16 @@ def settle(file: Path, epoch: int) -> None:
     os.utime(file, (epoch, epoch), follow_symlinks=False)
 
 
-def _members(stage: Path) -> list[str]:
+def _names_in(stage: Path) -> list[str]:
     paths = (Path(place, name) for place, inner, names in os.walk(stage) for name in inner + names)
     return sorted(str(p.relative_to(stage)) for p in paths if p.is_symlink() or not p.is_dir())
 
 
 def _pack_tar_bz2(conda: Path, package: Path, jobs: int) -> None:
-    from conda_package_streaming.package_streaming import stream_conda_component
-
     with tempfile.TemporaryFile(dir=package.parent) as plain, package.open("wb") as target:
         with tarfile.open(fileobj=plain, mode="w") as tar:
-            for component in ("info", "pkg"):  # so a reader of the metadata can stop early
-                for archive, member in stream_conda_component(conda, component=component):
-                    tar.addfile(member, archive.extractfile(member) if member.isfile() else None)
+            for member, content in members(conda, "info", "pkg"):  # a reader of info/ stops early
+                tar.addfile(member, content)
         plain.seek(0)
         bzip2.compress(plain, target, jobs)
 
@@ -75,8 +73,8 @@ def _pack_conda(root: Path, package: Path, epoch: int) -> None:
 
     options = {"compression_level": ZSTD_LEVEL, "compression_threads": ZSTD_THREADS}
     work = Work(root)
-    info = (f"info/{name}" for name in _members(work.packing / "info"))
-    create(str(work.packing), sorted([*info, *_members(work.stage)]), str(package), **options)
+    info = (f"info/{name}" for name in _names_in(work.packing / "info"))
+    create(str(work.packing), sorted([*info, *_names_in(work.stage)]), str(package), **options)
     # The library dates the zip's members by the clock, so they are copied with our date.
     date = time.gmtime(max(epoch, DEFAULT_EPOCH))[:6]
     with zipfile.ZipFile(package) as dated_now:

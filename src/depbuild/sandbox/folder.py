@@ -16,14 +16,13 @@ import os
 import shlex
 import sys
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 
 from depbuild.base import reproducible
 from depbuild.base.files import remove, write_whole
 from depbuild.base.process import WORK_MARKER
 from depbuild.sandbox import compiled_helpers, layout, observation
-from depbuild.toolchain.model import SYSTEM_PATH, PackageSources, Toolchain
+from depbuild.toolchain.model import SYSTEM_PATH, Compilers, PackageSources, Toolchain
 
 SCRATCH_PARTS = ("src", "build", "tmp")  # where a sub-build may install to
 _PARTS_WITH_INPUTS = ("src", "build", layout.INSTALLED)
@@ -33,102 +32,50 @@ _TRIPLES = {"linux-64": "x86_64-conda-linux-gnu", "linux-aarch64": "aarch64-cond
 _CUDA_TARGETS = {"linux-64": "x86_64-linux", "linux-aarch64": "sbsa-linux"}
 _BINUTILS = ("ar", "as", "c++filt", "cpp", "ld", "nm", "objcopy", "ranlib", "strip")
 _COMPILER_RUNTIMES = ("libstdc++.so.6", "libgcc_s.so.1", "libgomp.so.1")
+_SYSTEM_INCLUDES = (Path("/usr/include"), Path("/usr/local/include"))
 _PYTHON = Path(sys.executable)
 
 
-@dataclass(frozen=True)
 class Sandbox:
-    root: Path
-    toolchain: Toolchain
-    epoch: int
+    def __init__(self, root: Path, toolchain: Toolchain, epoch: int) -> None:
+        self.root, self.toolchain, self.epoch = root, toolchain, epoch
+        self.src = root / "src"
+        self.build = root / "build"
+        self.bin = root / "bin"
+        self.tmp = root / "tmp"
+        self.prefix = root / "toolchain"  # outside `build`, or CMake could not export its paths
+        # A real folder, for scripts that ignore DESTDIR. It is as long as conda's placeholder,
+        # which can therefore take its place in a binary.
+        padded = os.fsencode(root) + b"/prefix" + reproducible.PADDING.encode() * 25
+        self.install_prefix = Path(os.fsdecode(padded[: len(reproducible.PLACEHOLDER)]))
+        self.destdir = self.tmp / "destdir"  # catches what is installed to an absolute path
+        # The sandbox as DESTDIR sees it. Links there lead to the parts that a build writes to.
+        self.way_back = self.destdir / root.relative_to("/")
+        self._triple = _TRIPLES[toolchain.platform]
+        self.sysroot = self.prefix / self._triple / "sysroot"
 
-    @property
-    def src(self) -> Path:
-        return self.root / "src"
+        real = toolchain.system or self._locked_compilers()
+        self._real_gpu_compiler = Path(real.gpu)
+        self.real_cc, self.real_cxx = Path(real.cc), Path(real.cxx)
+        self.cc, self.cxx = self.bin / self.real_cc.name, self.bin / self.real_cxx.name
+        # Libraries look for the toolkit's other programs and folders beside its compiler.
+        self.toolkit = root / toolchain.vendor.key
+        self.gpu_compiler = self.toolkit / "bin" / toolchain.vendor.compiler
+        # For the GPU's language, CMake refuses hipcc, and wants the Clang behind it.
+        self.cmake_compiler = self.bin / "clang++" if toolchain.hip else self.gpu_compiler
 
-    @property
-    def build(self) -> Path:
-        return self.root / "build"
+        self.toolkit_root = Path(real.root)  # has the toolkit's own `include/` and `lib/`
+        include, lib, lib64 = (self.toolkit_root / name for name in ("include", "lib", "lib64"))
+        # conda keeps these elsewhere than NVIDIA's installer does.
+        self.toolkit_parts = {} if toolchain.system else {"include": include, "lib64": lib}
+        self.system_includes = _SYSTEM_INCLUDES if toolchain.system else ()
+        self.system_libraries = f"{lib64}:{lib}" if toolchain.system else ""  # a search path
 
-    @property
-    def bin(self) -> Path:
-        return self.root / "bin"
-
-    @property
-    def tmp(self) -> Path:
-        return self.root / "tmp"
-
-    @property
-    def prefix(self) -> Path:
-        """The locked environment. It is outside `build`, or CMake could not export its paths."""
-        return self.root / "toolchain"
-
-    @property
-    def install_prefix(self) -> Path:
-        """A real folder, for scripts that ignore DESTDIR. It is as long as conda's placeholder,
-        which can therefore take its place in a binary.
-        """
-        padded = os.fsencode(self.root) + b"/prefix" + reproducible.PADDING.encode() * 25
-        return Path(os.fsdecode(padded[: len(reproducible.PLACEHOLDER)]))
-
-    @property
-    def destdir(self) -> Path:
-        """Catches what is installed to an absolute path."""
-        return self.tmp / "destdir"
-
-    @property
-    def way_back(self) -> Path:
-        """The sandbox as DESTDIR sees it. Links there lead to the parts that a build writes to."""
-        return self.destdir / self.root.relative_to("/")
-
-    @property
-    def toolkit(self) -> Path:
-        """Libraries look for the toolkit's other programs and folders beside its compiler."""
-        return self.root / self.toolchain.vendor.key
-
-    @property
-    def gpu_compiler(self) -> Path:
-        return self.toolkit / "bin" / self.toolchain.vendor.compiler
-
-    @property
-    def cmake_compiler(self) -> Path:
-        """For the GPU's language. CMake refuses hipcc, and wants the Clang behind it."""
-        return self.bin / "clang++" if self.toolchain.hip else self.gpu_compiler
-
-    @property
-    def cc(self) -> Path:
-        return self.bin / self.real_cc.name
-
-    @property
-    def cxx(self) -> Path:
-        return self.bin / self.real_cxx.name
-
-    @property
-    def toolkit_root(self) -> Path:
-        """The folder with the toolkit's own `include/` and `lib/`."""
-        if self.toolchain.system:
-            return Path(self.toolchain.system.root)
-        return self.prefix / "targets" / _CUDA_TARGETS[self.toolchain.platform]
-
-    @property
-    def toolkit_parts(self) -> dict[str, Path]:
-        """Those that conda keeps elsewhere than NVIDIA's installer does."""
-        parts = {"include": self.toolkit_root / "include", "lib64": self.toolkit_root / "lib"}
-        return {} if self.toolchain.system else parts
-
-    @property
-    def sysroot(self) -> Path:
-        return self.prefix / self._triple / "sysroot"
-
-    @property
-    def system_includes(self) -> tuple[Path, ...]:
-        return (Path("/usr/include"), Path("/usr/local/include")) if self.toolchain.system else ()
-
-    @property
-    def system_libraries(self) -> str:
-        """Where a system toolkit keeps its libraries, as a search path."""
-        folders = [self.toolkit_root / "lib64", self.toolkit_root / "lib"]
-        return os.pathsep.join(map(str, folders)) if self.toolchain.system else ""
+    def _locked_compilers(self) -> Compilers:
+        names = ("nvcc", f"{self._triple}-gcc", f"{self._triple}-g++")
+        gpu, cc, cxx = (str(self.program(name)) for name in names)
+        targets = self.prefix / "targets" / _CUDA_TARGETS[self.toolchain.platform]
+        return Compilers(gpu, cc, cxx, str(targets))
 
     def program(self, name: str) -> Path:
         return self.prefix / "bin" / name
@@ -274,22 +221,3 @@ class Sandbox:
             names = (self.cmake_compiler, self.bin / "amdclang++")
             compilers.setdefault(Path(hip.clang), []).extend(names)
         return compilers
-
-    @property
-    def _real_gpu_compiler(self) -> Path:
-        system = self.toolchain.system
-        return Path(system.gpu) if system else self.program("nvcc")
-
-    @property
-    def real_cc(self) -> Path:
-        system = self.toolchain.system
-        return Path(system.cc) if system else self.program(f"{self._triple}-gcc")
-
-    @property
-    def real_cxx(self) -> Path:
-        system = self.toolchain.system
-        return Path(system.cxx) if system else self.program(f"{self._triple}-g++")
-
-    @property
-    def _triple(self) -> str:
-        return _TRIPLES[self.toolchain.platform]

@@ -108,12 +108,12 @@ def run(plan: Plan, options: Options, patched: Patched, toolchain: Toolchain) ->
 def job_for(
     plan: Plan, options: Options, sandbox: Sandbox, *, by_hand: bool = False
 ) -> AbstractContextManager[Job]:
-    from depbuild.builders.job import Resources, job_in
+    from depbuild.builders.job import job_in
+    from depbuild.compiler.cache.settings import CompilerCache
 
-    resources = Resources(
-        options.sources_of(plan), options.jobs, options.compiler_cache, options.cluster
-    )
-    return job_in(plan, sandbox, resources, by_hand=by_hand)
+    cache = options.compiler_cache or CompilerCache.from_environment()
+    sources, jobs = options.sources_of(plan), options.jobs_for(plan)
+    return job_in(plan, sandbox, sources, jobs, cache, options.cluster, by_hand=by_hand)
 
 
 def new_sandbox(plan: Plan, options: Options, patched: Patched, toolchain: Toolchain) -> Sandbox:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from depbuild.base.machine import job_count
 from depbuild.plan.model import Plan
 from depbuild.toolchain.model import PackageSources
 from depbuild.workspace.folder import Work
@@ -21,6 +22,9 @@ class Options:
     discard_edits: bool = False
     cluster: Cluster | None = None
     compiler_cache: CompilerCache | None = None  # None: as the environment says
+
+    def jobs_for(self, plan: Plan) -> int:
+        return self.jobs or job_count(plan.recipe.memory_per_job)
 
     def sources_of(self, plan: Plan) -> PackageSources:
         below, request = plan.dependencies.below, plan.request

@@ -47,7 +47,6 @@ def run(
     staged: Staged,
     verified: Verified,
 ) -> Packed:
-    from depbuild.base.machine import job_count
     from depbuild.package.metadata import Provenance, write_info
     from depbuild.package.pack import pack
 
@@ -63,7 +62,6 @@ def run(
     found = {key: value for key, value in asdict(verified).items() if value or key != "gfx"}
     described = write_info(plan, origin, staged.placeholders, gpu_targets=found)
     remove(plan.work.packages)
-    jobs = options.jobs or job_count(plan.recipe.memory_per_job)
-    wants_bz2 = "tar.bz2" in plan.recipe.formats
-    pack(plan.work, described.stem, plan.epoch, tar_bz2_jobs=jobs if wants_bz2 else None)
+    jobs = options.jobs_for(plan) if "tar.bz2" in plan.recipe.formats else None
+    pack(plan.work, described.stem, plan.epoch, tar_bz2_jobs=jobs)
     return Packed(plan.work.scan(plan.work.packages), described.depends, described.content)

@@ -14,7 +14,7 @@ from depbuild.plan.model import Plan
 from depbuild.recipe.lock import Section, dump_lock, fitting_section, read_lock
 from depbuild.steps import Inputs
 from depbuild.steps.options import Options
-from depbuild.toolchain.model import COMPILER_PACKAGES, SystemCompilers, Toolchain
+from depbuild.toolchain.model import COMPILER_PACKAGES, Compilers, Toolchain
 
 
 def inputs(plan: Plan) -> Inputs:
@@ -59,10 +59,10 @@ def run(plan: Plan, options: Options) -> Toolchain:
     return toolchain
 
 
-def _system_compilers(plan: Plan) -> SystemCompilers | None:
+def _system_compilers(plan: Plan) -> Compilers | None:
     if plan.recipe.toolchain != "system":
         return None
-    found: SystemCompilers = _system_of(plan).find_compilers(plan.files.shown(plan.files.own))
+    found: Compilers = _system_of(plan).find_compilers(plan.files.shown(plan.files.own))
     return found
 
 

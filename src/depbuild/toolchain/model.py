@@ -24,7 +24,7 @@ class Hip:
 
 
 @dataclass(frozen=True)
-class SystemCompilers:
+class Compilers:
     gpu: str  # nvcc or hipcc
     cc: str
     cxx: str
@@ -61,7 +61,7 @@ class Toolchain:
     locked: Section
     platform: str
     identity: str  # changes with anything in the compilers that could change an object
-    system: SystemCompilers | None = None
+    system: Compilers | None = None
     system_programs: tuple[str, ...] = ()  # the files that the identity then stands for
     own: tuple[OwnPackage, ...] = ()
     borrowed: tuple[Package, ...] = ()  # from their locks: what they run with, and ours lacks

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from depbuild.arch.vendor import ROCM
 from depbuild.base.errors import InputError
-from depbuild.toolchain.model import SYSTEM_PATH, Hip, SystemCompilers
+from depbuild.toolchain.model import SYSTEM_PATH, Compilers, Hip
 from depbuild.toolchain.system import host_compilers, host_programs
 
 _USUAL_ROOT = "/opt/rocm"
@@ -26,7 +26,7 @@ _WHEREABOUTS = (
 )
 
 
-def find_compilers(recipe_file: str) -> SystemCompilers:
+def find_compilers(recipe_file: str) -> Compilers:
     home = os.environ.get("ROCM_PATH")
     places = [f"{home}/bin"] if home else [os.environ.get("PATH", ""), f"{_USUAL_ROOT}/bin"]
     if not (found := shutil.which("hipcc", path=os.pathsep.join(places))):
@@ -42,10 +42,10 @@ def find_compilers(recipe_file: str) -> SystemCompilers:
         raise InputError(f"{recipe_file}: rocm: {hipcc} does not work", f"{said}\n{_HOW_TO_GET}")
     clang, *words = shlex.split(called[1])
     flags = tuple(word for word in words if word.startswith(_WHEREABOUTS))
-    return SystemCompilers(str(hipcc), *host_compilers(recipe_file), str(root), Hip(clang, flags))
+    return Compilers(str(hipcc), *host_compilers(recipe_file), str(root), Hip(clang, flags))
 
 
-def check_versions(compilers: SystemCompilers, version: str, recipe_file: str) -> None:
+def check_versions(compilers: Compilers, version: str, recipe_file: str) -> None:
     header = Path(compilers.root, "include/hip/hip_version.h")
     if not header.is_file():
         raise InputError(f"{recipe_file}: rocm: {header} is missing", _HOW_TO_GET)
@@ -58,7 +58,7 @@ def check_versions(compilers: SystemCompilers, version: str, recipe_file: str) -
         )
 
 
-def programs_behind(compilers: SystemCompilers) -> list[str]:
+def programs_behind(compilers: Compilers) -> list[str]:
     """Every file whose change could change an object, headers aside."""
     assert compilers.hip
     command = [compilers.hip.clang, *compilers.hip.flags, "--offload-arch=gfx90a", "-###"]

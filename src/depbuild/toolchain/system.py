@@ -9,7 +9,7 @@ from pathlib import Path
 from depbuild import arch
 from depbuild.base.errors import InputError
 from depbuild.base.process import output_of
-from depbuild.toolchain.model import SYSTEM_PATH, SystemCompilers
+from depbuild.toolchain.model import SYSTEM_PATH, Compilers
 
 
 def _found(program: str, fix: str, recipe_file: str) -> str:
@@ -26,7 +26,7 @@ def host_compilers(recipe_file: str) -> tuple[str, str]:
     return cc, cxx
 
 
-def find_compilers(recipe_file: str) -> SystemCompilers:
+def find_compilers(recipe_file: str) -> Compilers:
     home, fix = os.environ.get("CUDA_HOME"), "Set CUDA_HOME to the toolkit, or put nvcc on PATH."
     nvcc = _found(f"{home}/bin/nvcc" if home else "nvcc", fix, recipe_file)
     cc, cxx = host_compilers(recipe_file)
@@ -37,7 +37,7 @@ def find_compilers(recipe_file: str) -> SystemCompilers:
             f'{recipe_file}: toolchain: is "system", but `{nvcc} --dryrun` does not work',
             "Set CUDA_HOME to a whole toolkit, and CXX to a GCC that it can run.",
         )
-    return SystemCompilers(nvcc, cc, cxx, os.path.dirname(os.path.realpath(here)))
+    return Compilers(nvcc, cc, cxx, os.path.dirname(os.path.realpath(here)))
 
 
 def _settings_of(nvcc: str, cxx: str) -> dict[str, str]:
@@ -47,7 +47,7 @@ def _settings_of(nvcc: str, cxx: str) -> dict[str, str]:
     return dict(re.findall(r"(?m)^#\$ (\w+)=(.*)", os.fsdecode(told)))
 
 
-def check_versions(compilers: SystemCompilers, cuda: str, recipe_file: str) -> None:
+def check_versions(compilers: Compilers, cuda: str, recipe_file: str) -> None:
     release = re.search(r"release (\d+\.\d+)", output_of([compilers.gpu, "--version"]))
     if not release or release[1] != cuda:
         raise InputError(
@@ -66,7 +66,7 @@ def check_versions(compilers: SystemCompilers, cuda: str, recipe_file: str) -> N
         )
 
 
-def programs_behind(compilers: SystemCompilers) -> list[str]:
+def programs_behind(compilers: Compilers) -> list[str]:
     """Every file whose change could change an object, headers aside."""
     told = _settings_of(compilers.gpu, compilers.cxx)
     paths = [Path(compilers.gpu)]
@@ -78,7 +78,7 @@ def programs_behind(compilers: SystemCompilers) -> list[str]:
     return [str(path) for path in paths if path.is_file()] + host_programs(compilers)
 
 
-def host_programs(compilers: SystemCompilers) -> list[str]:
+def host_programs(compilers: Compilers) -> list[str]:
     paths = [Path(compilers.cc), Path(compilers.cxx)]
     for driver, name in ((compilers.cc, "cc1"), (compilers.cxx, "cc1plus"), (compilers.cxx, "as")):
         program = output_of([driver, f"-print-prog-name={name}"]).strip()

@@ -2,7 +2,6 @@
 
 import os
 import re
-from dataclasses import dataclass
 from pathlib import Path
 
 from depbuild.base import settings
@@ -15,51 +14,22 @@ from depbuild.recipe.project import RecipeFiles
 LONGEST_SANDBOXES = 200
 
 
-@dataclass(frozen=True)
 class Work:
-    root: Path
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.pristine = root / "pristine"
+        self.patched = root / "patched"  # only the files that patches and `prepare` changed
+        self.src = root / "src"  # the work tree, for a person to edit; no build reads it
+        self.stage = root / "stage"  # the installed files, as they go into the package
+        self.packing = root / "packing"  # while a package is made: `info/`, and links to the stage
+        self.packages = root / "packages"
+        self.rescued = root / "rescued"  # files that may be a user's; nothing ever cleans it
+        # Beside the folder, so that cleaning the folder does not let a second build in.
+        self.lock = root.with_name(f".{root.name}.lock")
 
     @classmethod
     def of(cls, files: RecipeFiles, trial: bool = False) -> "Work":
         return cls((files.root / "build" / ("trial" if trial else "") / files.name).resolve())
-
-    @property
-    def pristine(self) -> Path:
-        return self.root / "pristine"
-
-    @property
-    def patched(self) -> Path:
-        """Only the files that patches and `prepare` changed or added."""
-        return self.root / "patched"
-
-    @property
-    def src(self) -> Path:
-        """The work tree: the patched source for a person to edit. No build reads it."""
-        return self.root / "src"
-
-    @property
-    def stage(self) -> Path:
-        """The installed files, as they go into the package."""
-        return self.root / "stage"
-
-    @property
-    def packages(self) -> Path:
-        return self.root / "packages"
-
-    @property
-    def packing(self) -> Path:
-        """While a package is made: its `info/`, and links to what the stage holds."""
-        return self.root / "packing"
-
-    @property
-    def rescued(self) -> Path:
-        """Files taken from the work tree that may be a user's. Nothing ever cleans it."""
-        return self.root / "rescued"
-
-    @property
-    def lock(self) -> Path:
-        # Beside the folder, so that cleaning the folder does not let a second build in.
-        return self.root.with_name(f".{self.root.name}.lock")
 
     @property
     def sandboxes(self) -> Path:

@@ -2,19 +2,20 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from pathlib import Path
 
 from depbuild.base import console
 from depbuild.base.files import locked, using, write_whole
 from depbuild.base.process import stop_leftovers
 from depbuild.workspace.folder import Work
 
-_held: set[Work] = set()
+_held: set[Path] = set()
 
 
 @contextmanager
 def work_lock(work: Work) -> Iterator[None]:
     """Hold the folder, unless this process does, and stop what a killed build left running."""
-    if work in _held:
+    if work.root in _held:
         yield
         return
     sandboxes = nullcontext() if work.sandboxes == work.root else using(work.sandboxes)
@@ -23,11 +24,11 @@ def work_lock(work: Work) -> Iterator[None]:
             if count := stop_leftovers(work.sandboxes):
                 console.say(f"{work.root.name}: stopped {count} processes of a killed build")
             mark.unlink()
-        _held.add(work)
+        _held.add(work.root)
         try:
             yield
         finally:
-            _held.remove(work)
+            _held.remove(work.root)
 
 
 @contextmanager

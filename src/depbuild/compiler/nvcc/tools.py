@@ -4,6 +4,7 @@ import os
 import re
 import time
 from collections.abc import Mapping
+from functools import partial
 from hashlib import sha256
 
 from depbuild.compiler import protocol, spawn
@@ -40,6 +41,7 @@ class Tools:
         self._env = os.environ | variables
         self._on_cluster = on_cluster
         self._sandbox = os.environ[protocol.SANDBOX]
+        self._cache = partial(request, self._sandbox, protocol.CACHE_SOCKET)
 
     def run(self, step: NvccStep) -> Ran:
         if not (step.tool in CACHED and step.stays_in(self._folder)):
@@ -61,7 +63,7 @@ class Tools:
         may write the `outputs`. Also returns whether it came from the cache.
         """
         key, started_ns = self._key(step.tool, words[1:], inputs), time.time_ns()
-        if found := request(self._sandbox, protocol.CACHE_SOCKET, "get", key, self._env):
+        if found := self._cache("get", key, self._env):
             return _unpacked(*found), True
 
         if found := self._elsewhere(step, inputs, outputs):
@@ -77,15 +79,7 @@ class Tools:
         reads_more = names_of(notes, READ) != names_of(rest, READ) and step.tool in CACHED
         if not (ran.status or reads_more or names_of(notes, WROTE)):
             made = {path: content_of(path) for path in outputs if os.path.isfile(path)}, ran[:4]
-            request(
-                self._sandbox,
-                protocol.CACHE_SOCKET,
-                "put",
-                key,
-                self._env,
-                (rest, started_ns),
-                made,
-            )
+            self._cache("put", key, self._env, (rest, started_ns), made)
         return ran, False
 
     def _inputs_of(self, step: NvccStep) -> dict[str, bytes]:
@@ -104,10 +98,8 @@ class Tools:
     ) -> tuple[Made, list[Note]] | None:
         if not (self._on_cluster and step.tool in PER_TARGET and not step.makes_module_id):
             return None
-        cwd, work = (
-            os.path.relpath(".", self._sandbox),
-            (step.line, self._variables, inputs, outputs),
-        )
+        cwd = os.path.relpath(".", self._sandbox)
+        work = step.line, self._variables, inputs, outputs
         found: tuple[Made, list[Note]] | None = request(
             self._sandbox, protocol.BROKER_SOCKET, "step", cwd, work, self._env
         )
