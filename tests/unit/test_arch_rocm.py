@@ -6,7 +6,7 @@ import pytest
 from support.projects import TestProject
 
 from depbuild.arch import ArchError, resolve_rocm
-from depbuild.arch.amd_known import amd_gpus, data, releases
+from depbuild.arch.amd_known import AMD_DATA, amd_gpus
 from depbuild.arch.amd_resolver import present_gpus
 from depbuild.arch.hip_flags import code_of_hip_command
 from depbuild.cli import main
@@ -82,9 +82,11 @@ def test_unsupported_targets_can_be_skipped():
     assert answer.spec == "gfx90a" and "gfx942 (MI300X): skipped" in answer.warnings[0]
 
 
-@pytest.mark.parametrize("release", releases(), ids=lambda release: release.version)
+@pytest.mark.parametrize(
+    "release", list(map(AMD_DATA.release, AMD_DATA.versions())), ids=lambda release: release.version
+)
 def test_the_data_agrees_with_itself(release):
-    assert release.processors <= {gpu.capability for gpu in amd_gpus()} | data()["generic"].keys()
+    assert release.targets <= {gpu.capability for gpu in amd_gpus()} | AMD_DATA["generic"].keys()
     pytorch, portable = (resolve_rocm(name, release.version) for name in ("pytorch", "portable"))
     assert {*pytorch.gfx} < {*portable.gfx} < {*resolve_rocm("all", release.version).gfx}
 

@@ -4,15 +4,15 @@ There is nothing like PTX. Code runs on its own GPU or on the members of a gener
 feature narrows it to those that are in that mode.
 """
 
-import re
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 from itertools import product
-from typing import Any
 
-from depbuild.arch.target import FEATURES, ArchError, Gfx, quoted
+from depbuild.arch.data_file import DataFile
+from depbuild.arch.target import FEATURES, Gfx
 
+AMD_DATA = DataFile("amd.toml", "releases", "ROCm", example_versions="6.4")
 Modes = frozenset[tuple[str, ...]]  # each a setting of all features: ("sramecc+", "xnack-")
 EVERY_MODE: Modes = frozenset(product(*((f"{name}+", f"{name}-") for name in FEATURES)))
 
@@ -31,23 +31,6 @@ class AmdGpu:
         return f"{self.capability} ({self.products[0] if self.products else self.architecture})"
 
 
-@dataclass(frozen=True)
-class RocmRelease:
-    """One that is not `is_known` has the facts of the newest that is."""
-
-    version: str
-    processors: frozenset[str]
-    is_known: bool = True
-
-
-@cache
-def data() -> dict[str, Any]:
-    import tomllib
-    from pathlib import Path
-
-    return tomllib.loads(Path(__file__).with_name("amd.toml").read_text("utf-8"))
-
-
 @cache
 def amd_gpus() -> tuple[AmdGpu, ...]:
     return tuple(
@@ -58,43 +41,13 @@ def amd_gpus() -> tuple[AmdGpu, ...]:
             tuple(facts.get("features", ())),
             facts.get("portable", False),
         )
-        for name, facts in data()["gpus"].items()
+        for name, facts in AMD_DATA["gpus"].items()
     )
 
 
 def members_of(processor: str) -> list[AmdGpu]:
-    names = data()["generic"].get(processor, processor).split()
+    names = AMD_DATA["generic"].get(processor, processor).split()
     return [gpu for gpu in amd_gpus() if gpu.capability in names]
-
-
-@cache
-def releases() -> tuple[RocmRelease, ...]:
-    found, processors = [], frozenset[str]()
-    for version, changes in data()["releases"].items():
-        processors |= {*changes.get("adds", "").split()}
-        processors -= {*changes.get("drops", "").split()}
-        found.append(RocmRelease(version, processors))
-    return tuple(found)
-
-
-def numbers_of(rocm: str) -> tuple[int, int]:
-    if not (match := re.fullmatch(r"([1-9][0-9]?)\.(0|[1-9][0-9]?)(?:\.[0-9]+)?", rocm.strip())):
-        raise ArchError(f"{quoted(rocm)} is not a ROCm version", "Write major.minor, such as 6.4.")
-    return int(match[1]), int(match[2])
-
-
-def rocm_release(rocm: str) -> RocmRelease:
-    version = "{}.{}".format(*(wanted := numbers_of(rocm)))
-    earlier = [known for known in releases() if numbers_of(known.version) <= wanted]
-    later = releases()[len(earlier) :]
-    if not earlier:
-        raise ArchError(f"ROCm {version} is too old", f"Use {later[0].version} or later.")
-    if earlier[-1].version == version:
-        return earlier[-1]
-    if later:
-        fix = f"Use {earlier[-1].version} or {later[0].version}."
-        raise ArchError(f"ROCm {version} was never released", fix)
-    return replace(earlier[-1], version=version, is_known=False)
 
 
 def amd_coverage(targets: Iterable[Gfx]) -> dict[str, str]:

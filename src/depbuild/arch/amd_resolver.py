@@ -4,18 +4,10 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
-from depbuild.arch.amd_known import (
-    RocmRelease,
-    amd_coverage,
-    amd_gpus,
-    data,
-    members_of,
-    numbers_of,
-    releases,
-    rocm_release,
-)
+from depbuild.arch.amd_known import AMD_DATA, amd_coverage, amd_gpus, members_of
+from depbuild.arch.data_file import ReleaseFacts
 from depbuild.arch.hip_flags import TARGET_FLAG
 from depbuild.arch.target import ArchError, Code, Gfx, Target, parse_gfx, quoted
 from depbuild.base.errors import did_you_mean
@@ -29,6 +21,7 @@ class RocmResolution:
     rocm: str
     gfx: tuple[Gfx, ...]
     warnings: tuple[str, ...] = ()
+    ptx_groups: ClassVar[tuple[tuple[Target, ...], ...]] = ()
 
     @property
     def code(self) -> Code:
@@ -50,10 +43,6 @@ class RocmResolution:
     def runs_on(self) -> dict[str, str]:
         return amd_coverage(self.gfx)
 
-    @property
-    def ptx_groups(self) -> tuple[tuple[Target, ...], ...]:
-        return ()
-
     def as_json(self) -> dict[str, Any]:
         return {
             "gfx": list(map(str, self.gfx)),
@@ -69,7 +58,7 @@ def resolve_rocm(
     spec: str | Sequence[str], rocm: str, *, skip_unsupported: bool = False
 ) -> RocmResolution:
     """Resolve a list of AMD's targets for one ROCm version."""
-    release = rocm_release(rocm)
+    release = AMD_DATA.release(rocm)
     asked = sorted({target for word in _words_of(spec) for target in _named(word, release)})
     if not asked:
         fix = "Write some, such as gfx90a, or portable."
@@ -104,13 +93,12 @@ def _words_of(spec: str | Sequence[str]) -> list[str]:
     return re.findall(r"[^;,\s]+", TARGET_FLAG.sub("", text))
 
 
-def _named(word: str, release: RocmRelease) -> list[Gfx]:
-    known = [gpu for gpu in amd_gpus() if gpu.capability in release.processors]
+def _named(word: str, release: ReleaseFacts) -> list[Gfx]:
+    known = [gpu for gpu in amd_gpus() if gpu.capability in release.targets]
     match word.lower():
         case "pytorch":
-            wanted, lists = numbers_of(release.version), data()["pytorch"]
-            earlier = [names for since, names in lists.items() if numbers_of(since) <= wanted]
-            return list(map(Gfx, earlier[-1].split()))
+            lists = AMD_DATA.up_to(release.version, AMD_DATA["pytorch"])
+            return list(map(Gfx, lists[-1].split()))
         case "portable":
             return [Gfx(gpu.capability) for gpu in known if gpu.is_portable]
         case "all":
@@ -124,7 +112,7 @@ def _named(word: str, release: RocmRelease) -> list[Gfx]:
             )
     target = _target(word)
     if release.is_known and not members_of(target.processor):
-        names = sorted(releases()[-1].processors)
+        names = sorted(AMD_DATA.release(AMD_DATA.versions()[-1]).targets)
         fix = did_you_mean(target.processor, names) or f"ROCm has {' '.join(names)}."
         raise ArchError(f"no ROCm release has the target {target.processor}", fix)
     return [target]
@@ -159,9 +147,9 @@ def _advice(word: str) -> str:
     )
 
 
-def _builds(release: RocmRelease, target: Gfx) -> bool:
+def _builds(release: ReleaseFacts, target: Gfx) -> bool:
     may_be_new = not release.is_known and not members_of(target.processor)
-    return may_be_new or target.processor in release.processors
+    return may_be_new or target.processor in release.targets
 
 
 def _label(target: Gfx) -> str:
@@ -170,11 +158,12 @@ def _label(target: Gfx) -> str:
 
 
 def _who_can(target: Gfx) -> str:
-    able = [release for release in releases() if target.processor in release.processors]
+    known = AMD_DATA.versions()
+    able = [version for version in known if target.processor in AMD_DATA.release(version).targets]
     if not able:
         return f"No known release has {target.processor}."
-    last = "" if able[-1] == releases()[-1] else f" to {able[-1].version}"
-    return f"{target.processor} is in ROCm from {able[0].version}{last}."
+    last = "" if able[-1] == known[-1] else f" to {able[-1]}"
+    return f"{target.processor} is in ROCm from {able[0]}{last}."
 
 
 def _refuse_clashes(targets: list[Gfx]) -> None:
@@ -188,7 +177,7 @@ def _refuse_clashes(targets: list[Gfx]) -> None:
             )
 
 
-def _warnings(targets: list[Gfx], release: RocmRelease) -> Iterator[str]:
+def _warnings(targets: list[Gfx], release: ReleaseFacts) -> Iterator[str]:
     if not release.is_known:
         yield f"ROCm {release.version} is newer than depbuild's data, so hipcc has the last word"
     for gpu, service in amd_coverage(targets).items():

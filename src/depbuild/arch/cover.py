@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from depbuild.arch.amd_known import AmdGpu, amd_coverage, amd_gpus, modes_of, service_in
-from depbuild.arch.known import Gpu, chip_of, gpu_of, gpus, release
+from depbuild.arch.known import DATA, Gpu, chip_of, gpu_of, gpus
 from depbuild.arch.target import Capability, Code, Target
 
 # How a GPU can be served, worst first. "link" is for LTO IR that is not linked yet. AMD's
@@ -75,7 +75,7 @@ def unserved(
 
 def min_driver(cuda: str) -> dict[str, str]:
     """For "cubin" and "jit", the CUDA version that a driver must support to run such code."""
-    major, minor = release(cuda)
+    major, minor = DATA.numbers(cuda)
     return {"cubin": f"{major}.0", "jit": f"{major}.{minor}"}
 
 
@@ -123,7 +123,8 @@ def _cubin_links(target: Target, chip: Capability) -> bool:
 
 def _cubin_runs(target: Target, gpu: Gpu, cuda: str | None) -> bool:
     made_for = gpu_of(target.capability)
-    takes_desktop = cuda and gpu.own_cubin_before and release(cuda) >= release(gpu.own_cubin_before)
+    since = gpu.own_cubin_before
+    takes_desktop = cuda and since and DATA.numbers(cuda) >= DATA.numbers(since)
     if (made_for and made_for.tegra) or (gpu.tegra and not takes_desktop):
         return chip_of(target) == gpu.capability
     return _within_family(target, gpu.capability)

@@ -1,13 +1,12 @@
 """Toolkits and GPUs, as data.toml describes them."""
 
-import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
-from typing import Any
 
-from depbuild.arch.target import ArchError, Capability, Code, Target, parse_target, quoted
+from depbuild.arch.data_file import DataFile
+from depbuild.arch.target import Capability, Code, Target, parse_target
 
-_VERSION = re.compile(r"([1-9][0-9]?)\.(0|[1-9][0-9]?)(?:\.[0-9]+)?")
+DATA = DataFile("data.toml", "toolkits", "CUDA", example_versions="12.6 or 13.0")
 
 
 @dataclass(frozen=True)
@@ -42,14 +41,6 @@ class Gpu:
 
 
 @cache
-def data() -> dict[str, Any]:
-    import tomllib
-    from pathlib import Path
-
-    return tomllib.loads(Path(__file__).with_name("data.toml").read_text("utf-8"))
-
-
-@cache
 def gpus() -> tuple[Gpu, ...]:
     """Every known GPU, oldest first."""
     return tuple(
@@ -63,7 +54,7 @@ def gpus() -> tuple[Gpu, ...]:
             facts.get("tegra", False),
             facts.get("links_alone", facts.get("tegra", False)),
         )
-        for number, facts in data()["gpus"].items()
+        for number, facts in DATA["gpus"].items()
     )
 
 
@@ -90,45 +81,17 @@ def difference(code: Code, other: Code) -> Code:
 
 
 @cache
-def toolkits() -> tuple[Toolkit, ...]:
-    """Every known CUDA release, oldest first."""
-    found = []
-    gcc = 0
-    targets: set[Target] = set()
-    for version, changes in data()["toolkits"].items():
-        gcc = changes.get("gcc", gcc)
-        targets.update(map(parse_target, changes.get("adds", "").split()))
-        targets.difference_update(map(parse_target, changes.get("drops", "").split()))
-        found.append(Toolkit(version, gcc, tuple(sorted(targets))))
-    return tuple(found)
-
-
-def release(cuda: str) -> tuple[int, int]:
-    """A CUDA version as numbers that sort, without its patch level."""
-    match = _VERSION.fullmatch(cuda.strip())
-    if not match:
-        raise ArchError(
-            f"{quoted(cuda)} is not a CUDA version", "Write major.minor, such as 12.6 or 13.0."
-        )
-    return int(match[1]), int(match[2])
-
-
 def toolkit(cuda: str) -> Toolkit:
     """The facts of a CUDA version such as "13.0" or "13.0.88"."""
-    wanted = release(cuda)
-    version = "{}.{}".format(*wanted)
-    earlier = [known for known in toolkits() if release(known.version) <= wanted]
-    later = toolkits()[len(earlier) :]
-    if not earlier:
-        raise ArchError(f"CUDA {version} is too old", f"Use {later[0].version} or later.")
-    if earlier[-1].version == version:
-        return earlier[-1]
-    if later:
-        raise ArchError(
-            f"CUDA {version} was never released",
-            f"Use {earlier[-1].version} or {later[0].version}.",
-        )
-    return replace(earlier[-1], version=version, is_known=False)
+    facts = DATA.release(cuda)
+    gccs = [changes["gcc"] for changes in DATA.up_to(cuda, DATA["toolkits"]) if "gcc" in changes]
+    targets = tuple(sorted(map(parse_target, facts.targets)))
+    return Toolkit(facts.version, gccs[-1], targets, facts.is_known)
+
+
+def toolkits() -> list[Toolkit]:
+    """Every known CUDA release, oldest first."""
+    return list(map(toolkit, DATA.versions()))
 
 
 def as_numbered_by(kit: Toolkit, target: Target) -> Target | None:

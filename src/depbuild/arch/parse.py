@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from depbuild.arch.flags import code_of_gencode
-from depbuild.arch.known import data, gpus
+from depbuild.arch.known import DATA, gpus
 from depbuild.arch.target import ArchError, Code, parse_target, quoted
 from depbuild.base.errors import did_you_mean
 
@@ -68,7 +68,7 @@ def _advice(word: str) -> str:
             f"Write {target.dotted} for machine code, compute_{target} for PTX, "
             f"or {target.dotted}+PTX for both."
         )
-    return did_you_mean(word, [*data()["names"], *PRESETS]) or (
+    return did_you_mean(word, [*DATA["names"], *PRESETS]) or (
         "Write targets such as 8.0, 9.0a, 12.0+PTX, 80-real or sm_80, a name such as Ampere, "
         f"or one of {', '.join(PRESETS)}."
     )

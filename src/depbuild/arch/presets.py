@@ -1,7 +1,7 @@
 """Words that stand for several targets."""
 
 from depbuild.arch.cover import covered_by_others
-from depbuild.arch.known import Toolkit, data, gpu_of, release
+from depbuild.arch.known import DATA, Toolkit, gpu_of
 from depbuild.arch.parse import code_of_list
 from depbuild.arch.target import ArchError, Code, Target, parse_target
 from depbuild.base.errors import BuildError
@@ -9,7 +9,7 @@ from depbuild.base.errors import BuildError
 
 def code_of_name(word: str) -> Code | None:
     """PyTorch's list for a name such as Ampere, or None if the word is no such name."""
-    names = {name.lower(): spec for name, spec in data()["names"].items()}
+    names = {name.lower(): spec for name, spec in DATA["names"].items()}
     if spec := names.get(word.lower()):
         return code_of_list(spec)
     if (name := word.lower().removesuffix("+ptx")) in names and not name.endswith("+ptx"):
@@ -43,14 +43,13 @@ def code_of_preset(word: str, kit: Toolkit, platform: str) -> Code | None:
 
 
 def _pytorch(kit: Toolkit, which: str) -> Code:
-    lists = data()["pytorch"][which]
-    earlier = [version for version in lists if release(version) <= release(kit.version)]
-    if not earlier:
+    lists = DATA["pytorch"][which]
+    if not (earlier := DATA.up_to(kit.version, lists)):
         raise ArchError(
             f"the preset pytorch has no list for CUDA {kit.version} on {which}",
             f"Its lists start at CUDA {next(iter(lists))}. Write the targets out, or use portable.",
         )
-    return code_of_list(lists[earlier[-1]])
+    return code_of_list(earlier[-1])
 
 
 def present_targets() -> list[Target]:

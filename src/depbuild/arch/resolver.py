@@ -6,13 +6,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from depbuild.arch.advice import warnings_about
 from depbuild.arch.amd_resolver import gfx_as_written
 from depbuild.arch.known import (
+    DATA,
     Toolkit,
     as_numbered_by,
     chip_of,
-    data,
     gpu_of,
     gpus,
-    release,
     toolkit,
     toolkits,
     toolkits_with,
@@ -66,17 +65,13 @@ def as_written(spec: str) -> Code:
     """The targets that a list names, when no toolkit is given to check or trim it."""
     if "gfx" in spec.lower():
         return gfx_as_written(spec)
-    any_toolkit = toolkits()[-1]
     asked = Code()
     for word in words_of(spec):
         if word.lower() in PRESETS:
             raise ArchError(
                 f"{word} depends on the toolkit", "Add --cuda or --rocm, as in --cuda 13.0."
             )
-        code = code_of_name(word) or code_of_word(word)
-        for target in code.targets:
-            _refuse_unknown(target, word, any_toolkit)
-        asked |= code
+        asked |= code_of_name(word) or _existing(code_of_word(word), word, toolkits()[-1])
     return _not_empty(asked)
 
 
@@ -90,10 +85,7 @@ def _asked(spec: str | Sequence[str], kit: Toolkit, platform: str, skip_unsuppor
                 raise ArchError(cause, f"{_nearest(named.targets[0], kit)} Remove it.")
             asked |= left or named
         else:
-            code = code_of_preset(word, kit, platform) or code_of_word(word)
-            for target in code.targets:
-                _refuse_unknown(target, word, kit)
-            asked |= code
+            asked |= _existing(code_of_preset(word, kit, platform) or code_of_word(word), word, kit)
     return _not_empty(asked)
 
 
@@ -146,7 +138,7 @@ def _named(target: Target) -> str:
 
 def _nearest(target: Target, kit: Toolkit, subject: str = "") -> str:
     having = toolkits_with(target)
-    if release(kit.version) < release(having[0].version):
+    if DATA.numbers(kit.version) < DATA.numbers(having[0].version):
         return f"The first toolkit that can{subject} is {having[0].version}."
     return f"The last toolkit that can{subject} is {having[-1].version}."
 
@@ -159,10 +151,11 @@ def _refusal(dropped: list[Target], kit: Toolkit, fix: str) -> ArchError:
     return ArchError(cause, "\n".join([*lines, fix]))
 
 
-def _refuse_unknown(target: Target, word: str, kit: Toolkit) -> None:
+def _existing(code: Code, word: str, kit: Toolkit) -> Code:
     """A target that no toolkit has is a typing mistake, so it is never skipped."""
-    if _built_as(target, kit) or toolkits_with(target):
-        return
+    unknown = (one for one in code.targets if not _built_as(one, kit) and not toolkits_with(one))
+    if not (target := next(unknown, None)):
+        return code
     span = f"{toolkits()[0].version} to {toolkits()[-1].version}"
     read_as = "" if word.startswith(target.dotted) else f" (written {quoted(word)})"
     cause = f"no CUDA toolkit from {span} has the target {target.dotted}{read_as}"
@@ -188,7 +181,7 @@ def _refuse_clashes(code: Code) -> None:
 
 def _thresholds(share_ptx: bool | Sequence[str], kit: Toolkit) -> list[Target]:
     if isinstance(share_ptx, bool):
-        share_ptx = data()["share_ptx"]["thresholds"] if share_ptx else ()
+        share_ptx = DATA["share_ptx"]["thresholds"] if share_ptx else ()
     return [_threshold(word, kit) for word in words_of(share_ptx)]
 
 
@@ -207,7 +200,7 @@ def _shared(code: Code, thresholds: list[Target]) -> tuple[tuple[Target, Target]
 
 
 def _ptx_groups(code: Code, thresholds: list[Target]) -> tuple[tuple[Target, ...], ...]:
-    walls = map(parse_target, data()["share_ptx"]["never_across"])
+    walls = map(parse_target, DATA["share_ptx"]["never_across"])
     more = [wall for wall in walls if any(threshold < wall for threshold in thresholds)]
     return tuple(tuple(group) for group in _groups(code.targets, thresholds + more) if group[1:])
 
@@ -217,7 +210,7 @@ def _threshold(word: str, kit: Toolkit) -> Target:
         target = parse_target(word)
         if target.suffix:
             raise ArchError(f"{target.dotted} has a suffix", f"Write {target.capability}.")
-        _refuse_unknown(target, word, kit)
+        _existing(Code.of([target]), word, kit)
     except ArchError as error:
         raise ArchError(f"share_ptx: {error.cause}", error.fix) from error
     return target

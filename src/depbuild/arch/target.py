@@ -1,5 +1,6 @@
 """The resolver's values: a capability, a target, and the targets of a piece of code."""
 
+import operator
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -80,23 +81,13 @@ class Code:
         return sorted(self.cubins | self.ptx | self.lto)
 
     def __bool__(self) -> bool:
-        return bool(self.cubins or self.ptx or self.lto or self.gfx)
+        return any(vars(self).values())
 
     def __or__(self, other: "Code") -> "Code":
-        return Code(
-            self.cubins | other.cubins,
-            self.ptx | other.ptx,
-            self.lto | other.lto,
-            self.gfx | other.gfx,
-        )
+        return Code(*map(operator.or_, vars(self).values(), vars(other).values()))
 
     def __and__(self, other: "Code") -> "Code":
-        return Code(
-            self.cubins & other.cubins,
-            self.ptx & other.ptx,
-            self.lto & other.lto,
-            self.gfx & other.gfx,
-        )
+        return Code(*map(operator.and_, vars(self).values(), vars(other).values()))
 
     def __str__(self) -> str:
         """In the compiler's names, which say exactly what is meant."""
@@ -106,9 +97,7 @@ class Code:
 
     def listed(self) -> dict[str, list[str]]:
         """As JSON has it."""
-        nvidia = {"cubins": self.cubins, "ptx": self.ptx, "lto": self.lto}
-        names = {kind: list(map(str, sorted(targets))) for kind, targets in nvidia.items()}
-        return names | {"gfx": list(map(str, sorted(self.gfx)))}
+        return {kind: list(map(str, sorted(targets))) for kind, targets in vars(self).items()}
 
 
 def parse_target(text: str) -> Target:

@@ -2,9 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
-from depbuild.arch import amd_known, known
+from depbuild.arch.amd_known import AMD_DATA
 from depbuild.arch.amd_resolver import RocmResolution, present_gpus, resolve_rocm
+from depbuild.arch.data_file import DataFile
+from depbuild.arch.known import DATA
 from depbuild.arch.presets import present_targets
 from depbuild.arch.resolution import Resolution
 from depbuild.arch.resolver import resolve
@@ -16,15 +19,19 @@ Targets = Resolution | RocmResolution
 @dataclass(frozen=True)
 class Vendor:
     key: str  # in recipes, their names, options and JSON
-    title: str
+    data: DataFile
     language: str  # CMake's
     compiler: str
     device_files: tuple[str, ...]  # one of these is there on a machine with such a GPU
     visible_devices: str  # the variable that hides GPUs
     other_target_lists: tuple[str, ...] = ()  # in the toolkit's own CMake files
 
+    @property
+    def title(self) -> str:
+        return self.data.title
+
     def versions(self) -> list[str]:
-        return [one.version for one in (known.toolkits() if self == CUDA else amd_known.releases())]
+        return self.data.versions()
 
     def present_gpus(self) -> list[str]:
         """This machine's, as `runs_on` names them. No toolkit need be able to build for them."""
@@ -37,13 +44,12 @@ class Vendor:
 
     def release(self, version: str) -> "Release":
         """`version` may have a patch level."""
-        facts = known.toolkit(version) if self == CUDA else amd_known.rocm_release(version)
-        return Release(self, facts.version)
+        return Release(self, self.data.release(version).version)
 
 
 CUDA = Vendor(
     "cuda",
-    "CUDA",
+    DATA,
     "CUDA",
     "nvcc",
     ("/dev/nvidiactl", "/dev/dxg", "/dev/nvgpu"),
@@ -51,7 +57,7 @@ CUDA = Vendor(
 )
 ROCM = Vendor(
     "rocm",
-    "ROCm",
+    AMD_DATA,
     "HIP",
     "hipcc",
     ("/dev/kfd",),
@@ -84,19 +90,9 @@ class Release:
         return [f"cuda-version >={self.version},<{next_major}"] if self.vendor == CUDA else []
 
     def resolve(
-        self,
-        spec: str | Sequence[str],
-        *,
-        platform: str = "linux-64",
-        skip_unsupported: bool = False,
-        share_ptx: bool | Sequence[str] = False,
+        self, spec: str | Sequence[str], *, skip_unsupported: bool = False, **cuda_only: Any
     ) -> Targets:
-        if self.vendor == ROCM:  # it has no PTX, and a recipe for both may ask to share that
+        """ROCm ignores `platform` and `share_ptx`, which a recipe for both vendors may set."""
+        if self.vendor == ROCM:
             return resolve_rocm(spec, self.version, skip_unsupported=skip_unsupported)
-        return resolve(
-            spec,
-            self.version,
-            platform=platform,
-            skip_unsupported=skip_unsupported,
-            share_ptx=share_ptx,
-        )
+        return resolve(spec, self.version, skip_unsupported=skip_unsupported, **cuda_only)

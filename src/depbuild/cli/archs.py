@@ -44,15 +44,14 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _text(answer: arch.Resolution | arch.RocmResolution) -> str:
+    spellings = [("cmake", answer.cmake), ("torch", answer.torch)]
     if isinstance(answer, arch.RocmResolution):
-        rows = [("gfx", str(answer.code)), ("cmake", answer.cmake), ("torch", answer.torch)]
-        rows.append(("flags", " ".join(answer.flags)))
+        rows = [("gfx", str(answer.code)), *spellings, ("flags", " ".join(answer.flags))]
         return f"{console.table(rows)}\n\n{coverage_table(answer.runs_on, None)}"
     rows = [
         ("cubins", " ".join(map(str, answer.cubins)) or "none"),
         ("ptx", " ".join(map(str, answer.ptx)) or "none"),
-        ("cmake", answer.cmake),
-        ("torch", answer.torch),
+        *spellings,
         *(("" if index else "nv_sm", flag) for index, flag in enumerate(answer.nv_sm)),
     ]
     notes = [

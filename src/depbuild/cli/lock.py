@@ -2,6 +2,7 @@
 
 import argparse
 
+from depbuild.arch.resolver import PLATFORMS
 from depbuild.base import console, settings
 from depbuild.base.errors import BuildError, InputError, explained
 from depbuild.base.files import write_users_file
@@ -16,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("names", nargs="+", metavar="NAME", help="a recipe, or a glob")
     parser.add_argument(
         "--platform",
-        choices=["linux-64", "linux-aarch64"],
+        choices=PLATFORMS,
         default=settings.host_platform(),
         help="the section to solve; default: this machine's",
     )
