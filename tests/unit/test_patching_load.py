@@ -18,7 +18,7 @@ from support.patching import (
 )
 
 from depbuild.base.errors import InputError
-from depbuild.patching import limits
+from depbuild.patching import limits, template
 from depbuild.patching.apply import apply_patches
 from depbuild.patching.load import load_patch
 from depbuild.patching.mismatch import PatchError
@@ -32,6 +32,7 @@ SAVED = {
     "clean": lambda text: text,
     "CRLF": lambda text: text.replace("\n", "\r\n"),
     "BOM": lambda text: "\ufeff" + text,
+    "two BOMs": lambda text: "\ufeff\ufeff" + text,
     "no last newline": lambda text: text[:-1],
     "blank lines at the end": lambda text: text + "\n\n",
     "a line of spaces at the end": lambda text: text + "   \n",
@@ -223,11 +224,22 @@ def damaged(chance):
     return b"".join(lines)
 
 
+def rendered_in_this_process(*arguments):
+    """Starting a process for each of many harmless templates would take most of the time."""
+    answer = template._answer(*arguments)
+    if isinstance(answer, InputError):
+        raise answer
+    return answer
+
+
 @pytest.mark.parametrize(
     ("name", "rounds"),
     [("p", 1000), ("p.j2", 80), pytest.param("p", 30_000, marks=pytest.mark.slow)],
 )
-def test_a_damaged_patch_is_explained_or_stays_inside_and_reads_back(tmp_path, name, rounds):
+def test_a_damaged_patch_is_explained_or_stays_inside_and_reads_back(
+    tmp_path, monkeypatch, name, rounds
+):
+    monkeypatch.setattr("depbuild.patching.load.render", rendered_in_this_process)
     source = write_tree(tmp_path / "source", {"f": SOURCE})
     outcomes = set()
     for seed in range(rounds):

@@ -19,7 +19,7 @@ class PatchReader:
 
     def __init__(self, content: bytes, origin: str) -> None:
         self.origin = origin
-        # A second byte-order mark appears when a tool adds one to a file that has one.
+        # A patch stays bytes, in its source's encoding. Some tools add a second byte-order mark.
         self.lines = re.sub(rb"\A(\xef\xbb\xbf)+", b"", content).removesuffix(b"\n").split(b"\n")
         self.taken = 0
         self.clean: list[bytes] = []  # the lines so far, without what an editor did to them
