@@ -243,16 +243,19 @@ def test_meson(draft):
         ({"COPYING": BSD + "Nor endorse or\npromote"}, "BSD-3-Clause"),
         ({"COPYING": BSD + "THIS SOFTWARE IS PROVIDED"}, "BSD-2-Clause"),
         ({"LICENSE": "Apache License\n Version 2.0\n" + BSD + "endorse or promote"}, "Apache-2.0"),
-        (
-            {"LICENSE": "GNU LESSER GENERAL PUBLIC LICENSE Version 3".encode("utf-16")},
-            "LGPL-3.0-only",
-        ),
+        ({"LICENSE": "\ufeffGNU LESSER GENERAL PUBLIC LICENSE\r\nVersion 3"}, "LGPL-3.0-only"),
         ({"PKG-INFO": "License: BSD", "LICENSE": "Ask us first."}, "LicenseRef-unknown"),
         ({"pyproject.toml": "project = [", "PKG-INFO": b"License: \xff\0"}, "LicenseRef-unknown"),
     ],
 )
 def test_the_licence(draft, files, licence):
     assert draft(files).license == licence
+
+
+def test_a_licence_that_is_not_in_utf8_is_left_to_the_user(draft):
+    found = draft({"LICENSE": "Apache License Version 2.0".encode("utf-16")})
+    assert (found.license, found.license_file) == ("LicenseRef-unknown", "LICENSE")
+    assert "read LICENSE" in found.to_do and "UTF-8" in found.to_do
 
 
 def test_odd_text_stays_text(draft):

@@ -192,9 +192,7 @@ def test_sizes_are_limited(apply, monkeypatch, limit):
 def test_checking_leaves_out_all_of_a_patch_that_fails(tmp_path):
     half_fits = FIVE + DELETE.replace("f.c", "missing.c")
     patches = [load(tmp_path, content) for content in (half_fits, FIVE, FIVE)]
-    verdicts = check_patches(write_tree(tmp_path / "source", {"f.c": NINE}), patches)
-    assert [patch for patch, _ in verdicts] == patches
-    first, second, third = (error for _, error in verdicts)
+    first, second, third = check_patches(write_tree(tmp_path / "source", {"f.c": NINE}), patches)
     assert "missing.c" in first.cause
     assert second is None
     assert "already applied" in third.fix

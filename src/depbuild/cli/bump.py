@@ -4,6 +4,7 @@ import argparse
 import re
 
 from depbuild.base import console
+from depbuild.plan.catalog import Catalog
 from depbuild.recipe.project import Project
 from depbuild.scaffold.bump import prepare_bump
 from depbuild.scaffold.draft import replace_all
@@ -20,8 +21,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     version = plain_version(args.version)
     library = re.sub(r"^recipes/|/$", "", args.library)  # as the shell completes it
-    bump = prepare_bump(Project.at(args.project), library, version, args.rev)
-    verdicts = verdicts_on(bump)
+    project = Project.at(args.project)
+    bump = prepare_bump(project, library, version, args.rev)
+    verdicts = verdicts_on(bump, Catalog(project))
     replace_all(bump.contents)
 
     for path in bump.contents:
@@ -34,10 +36,10 @@ def run(args: argparse.Namespace) -> int:
         files = member.files
         pinner = f"[variants.{files.variant}]" if files.variant else files.own.name
         print(f"{files.name}: stays at {member.recipe.version}, as {pinner} pins it")
-    for verdict, names in verdicts.items():
+    for (patch, failure), names in verdicts.items():
         scope = f" for {', '.join(names)}" if len(names) < len(bump.moving) else ""
-        result = f"FAILS{scope}\n  {verdict.failure}" if verdict.failure else f"applies{scope}"
-        print(f"{verdict.patch}: {result}")
-    if failed := sorted({verdict.patch for verdict in verdicts if verdict.failure}):
+        result = f"FAILS{scope}\n  {failure}" if failure else f"applies{scope}"
+        print(f"{patch}: {result}")
+    if failed := sorted({patch for patch, failure in verdicts if failure}):
         console.warn(f"before building {version}, mend or remove {console.some(failed)}")
     return 0

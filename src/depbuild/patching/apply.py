@@ -1,6 +1,6 @@
 """Applying patches to a source, in memory: the result is whole or there is none."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 
@@ -30,22 +30,18 @@ def apply_patches(source: Path, patches: Sequence[Patch]) -> dict[str, FileConte
     return {path: content for path, content in in_order if content != tree.pristine(path)}
 
 
-def check_patches(
-    source: Path, patches: Sequence[Patch]
-) -> list[tuple[Patch, DepbuildError | None]]:
-    """Each patch with the reason why it fails, if it does, on top of those before it that apply."""
+def check_patches(source: Path, patches: Sequence[Patch]) -> Iterator[DepbuildError | None]:
+    """For each patch, why it fails, if it does, on top of those before it that apply."""
     tree = Overlay(source.resolve())
-    verdicts: list[tuple[Patch, DepbuildError | None]] = []
     for patch in patches:
         trial = tree.copy()
         try:
             _apply(trial, patch)
         except DepbuildError as error:
-            verdicts.append((patch, error))
+            yield error
         else:
-            verdicts.append((patch, None))
+            yield None
             tree = trial
-    return verdicts
 
 
 def _apply(tree: Overlay, patch: Patch) -> None:

@@ -40,10 +40,6 @@ class RecipeBeforeBump:
     def sets(self, key: str) -> bool:
         return _value(self.own, key) is not None
 
-    def own_place(self, key: str) -> tuple[Path, Key]:
-        """Where to set a key so that the library's other recipes keep theirs."""
-        return place_in_variant(self.files, key) if self.files.variant else (self.files.own, key)
-
     @property
     def place_key(self) -> str:
         """The key that says which release is fetched."""
@@ -75,7 +71,9 @@ def prepare_bump(project: Project, name: str, version: str, rev: str | None) -> 
     edits: Edits = defaultdict(dict)
 
     def set_own(member: RecipeBeforeBump, key: str, value: object) -> None:
-        path, place = member.own_place(key)
+        """Set a key so that the library's other recipes keep theirs."""
+        files = member.files
+        path, place = place_in_variant(files, key) if files.variant else (files.own, key)
         edits[path][place] = value
 
     def settle(new_values: Callable[[RecipeBeforeBump], dict[str, object]]) -> None:

@@ -5,38 +5,34 @@ from depbuild.arch.known import difference
 from depbuild.arch.vendor import Targets
 from depbuild.base import console
 from depbuild.base.errors import InputError
+from depbuild.plan.model import Plan
 from depbuild.recipe.load import load_recipe
 from depbuild.recipe.lock import Section, read_lock
 from depbuild.recipe.targets import resolved, spec_of
 from depbuild.scaffold.new_version import Added
 
-_PACKAGES = {"nvcc": "cuda-nvcc", "GCC": "gxx_{platform}"}
-
 
 def described(added: Added) -> str:
-    plan, rows = added.plan, []
-    tools = (plan.toolkit.vendor.compiler, "GCC")
-    if added.nearest and added.nearest.stem.startswith(plan.toolkit.vendor.key):
+    plan, nearest, head = added.plan, added.nearest, added.files.name
+    tools = _tools(plan, plan.recipe.toolchain, added.section)
+    rows = list(tools.items())
+    if nearest and nearest.stem.startswith(plan.toolkit.vendor.key):
         try:
-            recipe = load_recipe(added.nearest).recipe
+            recipe = load_recipe(nearest).recipe
             before = resolved(recipe, spec_of(recipe, plan.platform), plan.platform)
-            locked = read_lock(added.nearest).get(plan.platform)
+            old = _tools(plan, recipe.toolchain, read_lock(nearest).get(plan.platform))
         except InputError as error:
-            console.warn(f"cannot compare with {added.nearest.name}: {error.cause}")
+            console.warn(f"cannot compare with {nearest.name}: {error.cause}")
         else:
-            rows = _target_rows(before, plan.targets)
-            for tool in tools:
-                old = _tool(tool, recipe.toolchain, locked, plan.platform)
-                new = _tool(tool, plan.recipe.toolchain, added.section, plan.platform)
-                rows.append((tool, f"{new}, as before" if old == new else f"{old} -> {new}"))
-    head = f"{added.files.name}, against {added.nearest.name}" if added.nearest and rows else ""
-    rows = rows or [
-        (tool, _tool(tool, plan.recipe.toolchain, added.section, plan.platform)) for tool in tools
-    ]
+            head += f", against {nearest.name}"
+            rows = _target_rows(before, plan.targets) + [
+                (tool, f"{new}, as before" if old[tool] == new else f"{old[tool]} -> {new}")
+                for tool, new in tools.items()
+            ]
     rows.insert(0, ("targets", plan.targets.spec))
-    if added.nearest and added.copied_keys:
-        rows.append((f"copied from {added.nearest.own.name}", ", ".join(added.copied_keys)))
-    return f"{head or added.files.name}:\n{console.table([('', *row) for row in rows])}"
+    if nearest and added.copied_keys:
+        rows.append((f"copied from {nearest.own.name}", ", ".join(added.copied_keys)))
+    return f"{head}:\n{console.table([('', *row) for row in rows])}"
 
 
 def _target_rows(before: Targets, after: Targets) -> list[tuple[str, str]]:
@@ -56,9 +52,10 @@ def _labels(gpus: list[AnyGpu]) -> str:
     return ", ".join(gpu.label for gpu in gpus)
 
 
-def _tool(tool: str, toolchain: str, section: Section | None, platform: str) -> str:
+def _tools(plan: Plan, toolchain: str, section: Section | None) -> dict[str, str]:
+    """The version of each compiler."""
+    packages = {plan.toolkit.vendor.compiler: "cuda-nvcc", "GCC": f"gxx_{plan.platform}"}
     if toolchain == "system":
-        return "the system's"
-    name = _PACKAGES[tool].format(platform=platform)
-    packages = section.packages if section else ()
-    return next((package.version for package in packages if package.name == name), "not locked")
+        return dict.fromkeys(packages, "the system's")
+    locked = {package.name: package.version for package in section.packages} if section else {}
+    return {tool: locked.get(package, "not locked") for tool, package in packages.items()}

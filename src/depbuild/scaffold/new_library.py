@@ -16,11 +16,12 @@ from depbuild.recipe.project import Project, RecipeFiles
 from depbuild.recipe.variants import CONDA_NAME
 from depbuild.scaffold.draft import Contents
 from depbuild.scaffold.guess.build import guess_build
+from depbuild.scaffold.guess.choice import chosen_build
 from depbuild.scaffold.guess.licence import licence_files, licence_of
 from depbuild.scaffold.guess.metadata import stated_versions
 from depbuild.scaffold.guess.model import Findings, Guess
 from depbuild.scaffold.guess.source_files import SourceFiles
-from depbuild.scaffold.new_version import Added, checked, files_for, release_in, write_with_locks
+from depbuild.scaffold.new_version import Added, add_recipes, checked, files_for, release_in
 from depbuild.scaffold.origins import Obtained, Origin
 from depbuild.scaffold.recipe_text import recipe_text
 
@@ -43,10 +44,6 @@ def add_library(
             files.own: tomlkit.dumps(own_keys).encode(),
         }
 
-    def written(guesses: list[Guess]) -> Added:
-        plans = checked(files, contents(guesses))
-        return Added((files,), plans[0], write_with_locks(contents(guesses), plans)[0])
-
     given = [
         Guess("", "version", origin.version or UNKNOWN_VERSION),
         Guess("", "license", license or UNKNOWN_LICENSE),
@@ -58,12 +55,12 @@ def add_library(
     if release_in(own_keys).vendor != CUDA:
         _drop_cudas(found)
     try:
-        added = written(found.guesses)
+        added = add_recipes(files, contents(found.guesses))
     except BuildError:  # a wrong guess must not cost the whole draft
         needs = [g for g in found.guesses if not g.table and g.key.endswith("requires")]
         if not needs:
             raise
-        added = written([guess for guess in found.guesses if guess not in needs])
+        added = add_recipes(files, contents([g for g in found.guesses if g not in needs]))
         lines = " and ".join(tomlkit.dumps({g.key: g.value}).strip() for g in needs)
         found.to_do.append(
             f"left out {lines}, with which the toolchain could not be solved: "
@@ -94,9 +91,8 @@ def draft_of(project: Project, origin: Origin, source: Obtained, license: str | 
     # The project, and so our own output, may lie inside the source folder.
     ours = [project.root / name for name in ("build", "dist", "recipes")]
     files = SourceFiles(source.folder, skip={*ours, settings.cache_folder().resolve()})
-    build, found = Findings(), Findings()
-    guess_build(files, build)
-    folder = next((str(guess.value) for guess in build.guesses if guess.key == "directory"), ".")
+    choice, found = chosen_build(files), Findings()
+    folder = choice.reading.folder if choice else "."
 
     if source.version:
         found.guess("", "version", source.version)
@@ -108,7 +104,9 @@ def draft_of(project: Project, origin: Origin, source: Obtained, license: str | 
     _guess_licence(files, folder, license, found)
     for key, value in (origin.keys | source.keys).items():
         found.guess("source", key, value, source.rev_why if key == "rev" else "")
-    return Findings(found.guesses + build.guesses, found.to_do + origin.to_do + build.to_do)
+    found.to_do += origin.to_do
+    guess_build(files, choice, found)
+    return found
 
 
 def _guess_licence(files: SourceFiles, folder: str, given: str | None, found: Findings) -> None:
@@ -118,7 +116,7 @@ def _guess_licence(files: SourceFiles, folder: str, given: str | None, found: Fi
     if not known:
         found.to_do.append(
             f"license is {UNKNOWN_LICENSE}: read {first or 'the source'}, "
-            "and name the licence there"
+            "and name the licence there; only well-known wording in UTF-8 is recognised"
         )
     if first:
         found.guess("", "license_file", first)

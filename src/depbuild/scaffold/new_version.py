@@ -2,9 +2,9 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from depbuild.arch.vendor import VENDORS, Release
 from depbuild.base.errors import InputError, InputErrors
@@ -65,17 +65,29 @@ def add_version(project: Project, library: str, own_keys: Mapping[str, object]) 
     model = (nearest or files).own
     changes = {**dict.fromkeys(VENDORS), **own_keys}
     copied = read_table(model, files.shown(model)).keys() - changes.keys() if nearest else ()
-    contents = {files.own: edited(model, changes)}
+    added = add_recipes(files, {files.own: edited(model, changes)})
+    return replace(added, nearest=nearest, copied_keys=tuple(sorted(copied)))
+
+
+def add_recipes(files: RecipeFiles, contents: Contents) -> Added:
+    """Check and solve each recipe that these new files make, then write them with their locks."""
     plans = checked(files, contents)
-    sections = write_with_locks(contents, plans)
-    return Added(recipes_of(plans), plans[0], sections[0], nearest, (*sorted(copied),))
+    recipes = tuple(replace(files, variant=plan.files.variant) for plan in plans)
+    sections, locks, advice = [], {}, "add --toolchain system"
+    for plan, recipe in zip(plans, recipes, strict=True):
+        sections.append(solved(plan.recipe, plan.dependencies, plan.platform, to_use_system=advice))
+        locks[recipe.lock] = dump_lock({plan.platform: sections[-1]}).encode()
+    # The locks come last, because a recipe without one is still sound.
+    create_all({**contents, **locks})
+    return Added(recipes, plans[0], sections[0])
 
 
 def checked(files: RecipeFiles, contents: Contents) -> list[Plan]:
     """The plans of the new file's recipes. Mistakes get fixes that work with no file to edit."""
+    catalog = Catalog(Project(files.root))
     with drafted(files, contents) as draft:
         try:
-            plans = [make_plan(Request(recipe)) for recipe in draft.with_variants()]
+            plans = [make_plan(Request(recipe), catalog) for recipe in draft.with_variants()]
         except InputErrors as found:
             raise InputErrors([_with_option(error) for error in found.errors]) from None
     if not plans:
@@ -84,23 +96,6 @@ def checked(files: RecipeFiles, contents: Contents) -> list[Plan]:
             "Add it to the toolkits of one.",
         )
     return plans
-
-
-def recipes_of(plans: Sequence[Plan]) -> tuple[RecipeFiles, ...]:
-    """As they will be in the project."""
-    drafts = [plan.files for plan in plans]
-    return tuple(RecipeFiles(one.root, one.library, one.stem, one.variant) for one in drafts)
-
-
-def write_with_locks(contents: Contents, plans: Sequence[Plan]) -> list[Section]:
-    sections, locks = [], {}
-    for plan, files in zip(plans, recipes_of(plans), strict=True):
-        advice = "add --toolchain system"
-        sections.append(solved(plan.recipe, plan.dependencies, plan.platform, to_use_system=advice))
-        locks[files.lock] = dump_lock({plan.platform: sections[-1]}).encode()
-    # The locks come last, because a recipe without one is still sound.
-    create_all({**contents, **locks})
-    return sections
 
 
 def _distance(other: RecipeFiles, ours: Release) -> tuple[bool, bool, bool, int, bool]:

@@ -4,8 +4,8 @@ import os
 import re
 
 from depbuild.base import console
-from depbuild.scaffold.guess.choice import Choice, chosen_build
-from depbuild.scaffold.guess.gpu_list import gpu_variable, hard_coded
+from depbuild.scaffold.guess.choice import Choice, cuda_lines
+from depbuild.scaffold.guess.gpu_list import HARD_CODED, gpu_variable
 from depbuild.scaffold.guess.install import guess_install
 from depbuild.scaffold.guess.make_reader import PREFIXES, word_for
 from depbuild.scaffold.guess.model import Findings, Guess, Reading
@@ -24,8 +24,7 @@ _WORRIES = {
 }
 
 
-def guess_build(files: SourceFiles, found: Findings) -> None:
-    choice = chosen_build(files)
+def guess_build(files: SourceFiles, choice: Choice | None, found: Findings) -> None:
     if not choice:
         found.to_do.append(
             "the source has no CMakeLists.txt, meson.build, configure or Makefile: "
@@ -46,7 +45,7 @@ def guess_build(files: SourceFiles, found: Findings) -> None:
         found.guess("build", "commands", *_commands(files, reading, settings))
     if not reading.installs:
         guess_install(files, reading, found)
-    if not choice.cuda_lines:
+    if not cuda_lines(reading):
         found.to_do.append(f"found no use of CUDA in {choice.file}, nor a switch that turns it on")
     for pattern, worry in _WORRIES.items():
         if places := dict.fromkeys(line.place for line, _ in reading.search(pattern)):
@@ -64,14 +63,14 @@ def _settings(choice: Choice, found: Findings) -> list[Guess]:
         elif reading.system == "meson" and default in ("auto", "enabled", "disabled"):
             value = "enabled" if on else "disabled"
         settings.append(Guess(table, name, value, choice.why[name]))
-    if variable := gpu_variable(reading):
-        settings.append(Guess(table, variable.name, variable.value, variable.why))
-        if "cubins" in variable.value:
+    if variable := gpu_variable(reading, table):
+        settings.append(variable)
+        if "cubins" in str(variable.value):
             found.to_do.append(
-                f"{variable.name} cannot say which targets get PTX: "
+                f"{variable.key} cannot say which targets get PTX: "
                 "if the build objects to nvcc's targets, set force_archs = true in [build]"
             )
-    elif line := hard_coded(reading):
+    elif line := reading.first(HARD_CODED):
         found.guess("build", "force_archs", True, f"{line.place} sets its own targets")
     return settings
 

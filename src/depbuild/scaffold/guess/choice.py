@@ -60,10 +60,6 @@ class Choice:
     switched: dict[str, bool] = field(default_factory=dict)
     why: dict[str, str] = field(default_factory=dict)
 
-    @property
-    def cuda_lines(self) -> int:
-        return _cuda_lines(self.reading)
-
 
 def chosen_build(files: SourceFiles) -> Choice | None:
     """A Python package's own build often only wraps the library's, which is in a sub-folder."""
@@ -74,7 +70,7 @@ def chosen_build(files: SourceFiles) -> Choice | None:
 
     def drawbacks(choice: Choice) -> tuple[bool, bool, bool]:
         is_borrowed = bool(_BORROWED.search(choice.file))
-        return is_borrowed, not choice.cuda_lines, bool(choice.reading.first(_FOR_PYTHON))
+        return is_borrowed, not cuda_lines(choice.reading), bool(choice.reading.first(_FOR_PYTHON))
 
     starts = sorted((path for path in files.paths if _starts_a_build(files, path)), key=nearness)
     choices = []
@@ -103,9 +99,9 @@ def _switched(files: SourceFiles, path: str) -> Choice:
         switched = choice.switched | {name: not before.switches.get(name)}
         after = read(files, folder, switched)
         if adds_cuda:
-            works = _cuda_lines(after) > _cuda_lines(before)
+            works = cuda_lines(after) > cuda_lines(before)
         else:
-            keeps_cuda = _cuda_lines(after) or not _cuda_lines(before)
+            keeps_cuda = cuda_lines(after) or not cuda_lines(before)
             works = bool(keeps_cuda and {*before.lines} - {*after.lines})
         if works:
             after.variables = before.variables | after.variables
@@ -140,5 +136,5 @@ def _spaced(name: str) -> str:
     return re.sub(r"[-_]", " ", name.upper())
 
 
-def _cuda_lines(reading: Reading) -> int:
+def cuda_lines(reading: Reading) -> int:
     return sum(bool(_USES_CUDA.search(line.text)) for line in reading.lines)

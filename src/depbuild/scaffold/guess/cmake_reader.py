@@ -88,14 +88,10 @@ class _CMakeWalk:
             if body is not None:
                 body.append(command)
                 body = None if name in ("endfunction", "endmacro") else body
-            elif name == "if":
-                branches.enter(here is not False and self.test(command, words))
-            elif name == "elseif":
-                branches.otherwise(self.test(command, words))
-            elif name == "else":
-                branches.otherwise()
-            elif name == "endif":
-                branches.leave()
+            elif name in ("else", "endif") or (name == "if" and here is False):
+                branches.follow(name)
+            elif name in ("if", "elseif"):
+                branches.follow(name, self.test(command, words))
             elif here is False:
                 if name == "add_subdirectory" and words:
                     self.reading.unused_folders.add(self.path(words[0]))

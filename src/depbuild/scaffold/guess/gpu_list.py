@@ -1,9 +1,8 @@
 """How a library is told which GPUs to build for."""
 
 import re
-from dataclasses import dataclass
 
-from depbuild.scaffold.guess.model import Line, Reading
+from depbuild.scaffold.guess.model import Guess, Line, Reading
 
 _NAME = re.compile(
     r"(?!CMAKE_)(\w+_)?("
@@ -13,32 +12,21 @@ _NAME = re.compile(
 )
 _FLAG = r"--?(?:gencode|generate-code|arch|gpu-architecture)[ =;]+"
 _ONLY_FLAGS = re.compile(rf"(?:{_FLAG}[^\s;]*+[\s;]*+)++")
-_HARD_CODED = re.compile(
+HARD_CODED = re.compile(
     rf"{_FLAG}[\"']?(arch=|sm_|compute_|native|all|\$)|^cuda_select_nvcc_arch_flags"
     r"|^(?!.* CACHE\)).*\b(CMAKE_)?CUDA_ARCHITECTURES (\d|native|all)"
 )
 
 
-@dataclass(frozen=True)
-class GpuVariable:
-    name: str
-    value: str
-    why: str
-
-
-def gpu_variable(reading: Reading) -> GpuVariable | None:
+def gpu_variable(reading: Reading, table: str) -> Guess | None:
     """The variable that takes a whole list."""
     for name, default in reading.variables.items():
         holds_flags = name.isascii() and name.isidentifier() and _is_flags(default)
         # Flags of other kinds would be lost with the default.
         is_named = _NAME.fullmatch(name) and (holds_flags or not default.startswith("-"))
         if (is_named or holds_flags) and (spelling := _spelling(reading, name, default)):
-            return GpuVariable(name, *spelling)
+            return Guess(table, name, *spelling)
     return None
-
-
-def hard_coded(reading: Reading) -> Line | None:
-    return reading.first(_HARD_CODED)
 
 
 def _is_flags(value: str) -> bool:

@@ -80,11 +80,11 @@ class _MakeWalk:
         for line in _lines(self.files, path):
             word, rest = [*line.text.replace("(", " (", 1).split(None, 1), "", ""][:2]
             if word in ("ifeq", "ifneq", "ifdef", "ifndef"):
-                branches.enter(self.holds(word, rest))
-            elif word == "else":
-                branches.otherwise(self.holds(*rest.partition(" ")[::2]) if rest else True)
-            elif word == "endif":
-                branches.leave()
+                branches.follow(word, self.holds(word, rest))
+            elif word == "else" and rest:
+                branches.follow(word, self.holds(*rest.partition(" ")[::2]))
+            elif word in ("else", "endif"):
+                branches.follow(word)
             elif word and branches.in_effect is not False:
                 self.reading.lines.append(line)
                 self.obey(line.text, branches.in_effect)

@@ -49,12 +49,8 @@ def _follow(files: SourceFiles, folder: str, reading: Reading) -> list[str]:
         if not files.can_afford(len(line)):
             break
         word, _, rest = line.partition(" ")
-        if word == "if":
-            branches.enter(holds(rest))
-        elif word in ("elif", "else"):
-            branches.otherwise(holds(rest) if rest else True)
-        elif word == "endif":
-            branches.leave()
+        if word in ("if", "elif", "else", "endif"):
+            branches.follow(word, holds(rest) if rest else True)
         elif inner := re.match(r"subdir\(\s*'([^']+)'", line):
             if branches.in_effect is False:
                 reading.unused_folders.add(joined(folder, inner[1]))

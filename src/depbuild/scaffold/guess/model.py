@@ -67,18 +67,16 @@ class Branches:
     def in_effect(self) -> bool | None:
         return self._open[-1][0]
 
-    def enter(self, holds: bool | None) -> None:
-        self._open.append((both(self.in_effect, holds), holds))
-
-    def otherwise(self, holds: bool | None = True) -> None:
-        if len(self._open) > 1:
+    def follow(self, keyword: str, holds: bool | None = True) -> None:
+        """`keyword` is any language's form of if, else-if, else or endif."""
+        earlier: bool | None = False
+        if not keyword.startswith("if"):
+            if len(self._open) == 1:  # no `if` is open
+                return
             _, earlier = self._open.pop()
+        if keyword != "endif":
             here = both(self.in_effect, both(negated(earlier), holds))
             self._open.append((here, either(earlier, holds)))
-
-    def leave(self) -> None:
-        if len(self._open) > 1:
-            self._open.pop()
 
 
 def negated(holds: bool | None) -> bool | None:

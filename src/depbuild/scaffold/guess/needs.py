@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from depbuild.base import console
-from depbuild.scaffold.guess.model import Findings, Reading
+from depbuild.scaffold.guess.model import Branches, Findings, Reading
 from depbuild.scaffold.guess.source_files import MAX_TEXT, SourceFiles, is_aside, joined
 from depbuild.toolchain.cuda_parts import part_with_header, part_with_library
 
@@ -12,6 +12,7 @@ MAX_SOURCES = 5000
 
 _CODE = re.compile(r"\.(c|cc|cpp|cxx|cu|h|hh|hpp|cuh|inl|inc)$")
 _DIRECTIVE = re.compile(r"^[ \t]*#[ \t]*(if|elif|else|endif|include)(.*)", re.MULTILINE)
+_HEADER = re.compile(r'\s*[<"]([\w./]+)')
 _LINKED = re.compile(
     r"(?:\bCUDA::|(?<![\w-])-l|find_library\(')(\w+)|(?i:\bCUDA_([a-z]\w*?)_LIBRAR|^cuda_add_(\w+)_to)"
 )
@@ -98,13 +99,9 @@ def _included(files: SourceFiles, reading: Reading) -> Iterator[str]:
         if _CODE.search(path) and not is_aside(path) and not path.startswith(unused)
     ]
     for path in paths[:MAX_SOURCES]:
-        skipping = [False]
+        branches = Branches()
         for word, rest in _DIRECTIVE.findall(files.text(path)):
-            if word == "include":
-                if not skipping[-1] and (name := re.match(r'\s*[<"]([\w./]+)', rest[:MAX_TEXT])):
-                    yield name[1]
-                continue
-            if word != "if" and skipping[1:]:
-                skipping.pop()
-            if word != "endif":
-                skipping.append(skipping[-1] or (word != "else" and is_off(rest)))
+            if word != "include":
+                branches.follow(word, False if word in ("if", "elif") and is_off(rest) else None)
+            elif branches.in_effect is not False and (name := _HEADER.match(rest[:MAX_TEXT])):
+                yield name[1]

@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 MAX_ENTRIES = 100_000
-MAX_FILE_BYTES = 2**20
+MAX_FILE_CHARACTERS = 2**20
 MAX_TEXT = 2000  # of a line or a value, which bounds what a pattern can cost
 MAX_WORK = 50_000_000  # characters of build files, counted each time that they are followed
 
@@ -42,10 +42,8 @@ class SourceFiles:
         """The start of a file; empty if there is no such file."""
         with suppress(OSError):
             if path in self.paths:
-                with (self.root / path).open("rb") as file:
-                    data = file.read(MAX_FILE_BYTES)
-                encoding = "utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-                return data.decode(encoding, errors="replace").replace("\r\n", "\n")
+                with (self.root / path).open(encoding="utf-8-sig", errors="replace") as file:
+                    return file.read(MAX_FILE_CHARACTERS)
         return ""
 
     def below(self, folder: str) -> list[str]:
