@@ -13,7 +13,7 @@ from support.http_server import Server
 from support.projects import NAME, TestProject, package_files
 
 from depbuild.base.files import remove
-from depbuild.channel.local import Channel, is_current
+from depbuild.channel.dist import Dist
 from depbuild.recipe.project import RecipeFiles
 
 
@@ -189,7 +189,7 @@ def test_the_next_build_repairs_the_channel(history, built, damage):
     assert {name: row["sha256"] for name, row in records.items()} == {
         name: hashlib.sha256(content).hexdigest() for name, content in expected.items()
     }
-    assert all(is_current(name, records) for name in names)
+    assert Dist(built.channel).index().current(NAME) == names
     assert json.loads((dist / "noarch/repodata.json").read_text())["packages"] == {}
 
 
@@ -215,11 +215,11 @@ def test_a_published_file_is_never_overwritten(history, built, tmp_path, index_i
     before = packages_in(built.root / "dist")
     if index_is_lost:
         (built.channel / "repodata.json").unlink()
-    channel = Channel(built.root / "dist", "linux-64")
-    assert channel.add([repacked])
+    dist = Dist(built.channel)
+    assert dist.add([repacked])
     assert packages_in(built.root / "dist") == before
-    assert channel.holds(name)
-    assert is_current(name, channel.records())
+    assert dist.holds(name, dist.index())
+    assert dist.index().current(NAME) == [name]
 
 
 def test_prune_keeps_what_was_current_last_in_every_channel(history, built):

@@ -1,14 +1,18 @@
 """From dist/ to a channel in a folder, or on a real S3 server."""
 
 import hashlib
+import io
 import json
 import os
 import random
+import shutil
 import subprocess
 import time
 import uuid
+from contextlib import redirect_stderr, redirect_stdout
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from threading import Thread
+from unittest import mock
 
 import fsspec
 import pytest
@@ -18,8 +22,10 @@ from support.projects import TestProject, finish
 from support.s3 import KEY, SECRET, s3_server
 
 from depbuild.base import settings
-from depbuild.channel.destination import destination_at
-from depbuild.channel.local import Channel, is_current
+from depbuild.channel.dist import Dist
+from depbuild.channel.index import Index
+from depbuild.channel.url import storage_at
+from depbuild.cli import main
 from depbuild.conda import installer
 from depbuild.recipe.project import RecipeFiles
 from depbuild.toolchain.environment import Environment
@@ -65,6 +71,9 @@ class Remote:
             assert hashlib.sha256(self.read(f"linux-64/{name}")).hexdigest() == row["sha256"]
         return records
 
+    def current(self, recipe):
+        return Index.parse(self.read(INDEX)).current(recipe)
+
 
 @pytest.fixture(params=["file", "s3"])
 def remote(request, tmp_path):
@@ -80,7 +89,7 @@ class Publisher(TestProject):
         super().__init__(root, "off")
         (root / "recipes").mkdir()
         self.env |= remote.env
-        self.url = remote.url
+        self.url, self.login = remote.url, remote.env
 
     def add(self, name, build="h1_0", *, content=b"", endings=("conda",), channel="dist"):
         index = {"name": name, "version": "1.0", "build": build, "build_number": 0}
@@ -92,11 +101,16 @@ class Publisher(TestProject):
             if not package.exists():
                 quick = {"compression_level": 1} if package.suffix == ".conda" else {}
                 create(str(self.root / "stage"), list(files), str(package), **quick)
-        Channel(self.root / channel, "linux-64").add(packages)
+        Dist(self.root / channel / "linux-64").add(packages)
         return self
 
-    def publish(self, *words):
-        return json.loads(self.run("publish", self.url, "--json", *words).stdout)["files"]
+    def publish(self, *words, status=0):
+        """The files, or the error. In this process: importing s3fs takes longer than publishing."""
+        out, err = io.StringIO(), io.StringIO()
+        with mock.patch.dict(os.environ, self.login), redirect_stdout(out), redirect_stderr(err):
+            got = main(["-C", str(self.root), "publish", self.url, "--json", *words])
+        assert got == status, err.getvalue()
+        return err.getvalue() if status else json.loads(out.getvalue())["files"]
 
 
 def test_current_builds_go_and_what_is_there_stays(tmp_path, remote):
@@ -127,25 +141,25 @@ def test_current_builds_go_and_what_is_there_stays(tmp_path, remote):
     assert remote.contents() == after
     assert ours.add("a", "h2_0").publish() == {"linux-64/a-1.0-h2_0.conda": "added"}
     assert ours.add("a").publish() == {first: "made current"}
-    ours_there = {name: row for name, row in remote.records().items() if row["name"] == "a"}
-    assert len(ours_there) == 2 and is_current("a-1.0-h1_0.conda", ours_there)
+    assert len(remote.records()) == 3
+    assert remote.current("a") == ["a-1.0-h1_0.conda"]
 
 
 def test_other_bytes_under_a_name_are_refused_before_anything_is_written(tmp_path, remote):
     ours = Publisher(tmp_path / "ours", remote).add("a").add("b")
     remote.write("linux-64/b-1.0-h1_0.conda", b"in no index")
-    refusals = [ours.run("publish", remote.url, status=1).stderr]
+    refusals = [ours.publish(status=1)]
     assert list(remote.contents()) == ["linux-64/b-1.0-h1_0.conda"]
 
     remote.files.rm(f"{remote.root}/linux-64/b-1.0-h1_0.conda")
     Publisher(tmp_path / "theirs", remote).add("b", content=b"other").publish()
     before = remote.contents()
-    refusals.append(ours.run("publish", remote.url, status=1).stderr)
+    refusals.append(ours.publish(status=1))
     assert all("has linux-64/b-1.0-h1_0.conda already, with other bytes" in one for one in refusals)
     assert remote.contents() == before
 
     remote.write(INDEX, before[INDEX][:-20])
-    assert "repodata.json is damaged" in ours.run("publish", remote.url, status=1).stderr
+    assert "repodata.json is damaged" in ours.publish(status=1)
 
 
 def test_the_fixed_name_follows_the_current_build(tmp_path, remote):
@@ -158,21 +172,29 @@ def test_the_fixed_name_follows_the_current_build(tmp_path, remote):
     assert len(remote.records()) == 4
 
 
+def test_a_fixed_name_needs_one_tarball(tmp_path):
+    ours = Publisher(tmp_path / "ours", Remote(f"file://{tmp_path}/out", {})).add("a")
+    assert "no package is a .tar.bz2" in ours.publish("--fixed-names", status=2)
+    shutil.copytree(ours.add("m", endings=["tar.bz2"]).channel, ours.root / "dist/linux-aarch64")
+    assert "would both be m-1.0-1.tar.bz2" in ours.publish("--fixed-names", status=2)
+    assert not (tmp_path / "out").exists()
+
+
 def test_a_late_publisher_of_an_earlier_build_does_not_take_the_lead(tmp_path, remote):
     both = ("conda", "tar.bz2")
-    late = Publisher(tmp_path / "late", remote).add("m", "early_0", endings=both)
-    time.sleep(1)  # solvers compare whole seconds
+    with mock.patch("time.time_ns", return_value=time.time_ns() - 60 * 10**9):
+        late = Publisher(tmp_path / "late", remote).add("m", "early_0", endings=both)
     Publisher(tmp_path / "quick", remote).add("m", endings=both).publish("--fixed-names")
     assert "m-1.0-1.tar.bz2" not in late.publish("--fixed-names")
     assert remote.read("m-1.0-1.tar.bz2") == remote.read("linux-64/m-1.0-h1_0.tar.bz2")
-    assert is_current("m-1.0-h1_0.conda", remote.records())
+    assert remote.current("m") == ["m-1.0-h1_0.conda", "m-1.0-h1_0.tar.bz2"]
 
 
 def test_publishers_at_once_lose_nothing(tmp_path, remote):
     common = Publisher(tmp_path / "common", remote).add("common").channel / "common-1.0-h1_0.conda"
     publishers = [Publisher(tmp_path / str(n), remote).add(f"own{n}") for n in range(3)]
     for one in publishers:
-        Channel(one.root / "dist", "linux-64").add([common])
+        Dist(one.channel).add([common])
     for process in [one.start("publish", remote.url) for one in publishers]:
         finish(process)
     assert {row["name"] for row in remote.records().values()} == {"common", "own0", "own1", "own2"}
@@ -185,18 +207,30 @@ def test_a_write_between_our_reading_and_writing_is_kept(remote, monkeypatch, at
         monkeypatch.setenv(name, value)
     if at_first is not None:
         remote.write("list", at_first)
-    with destination_at(remote.url) as one, destination_at(remote.url) as other:
-        rival = Thread(target=other.update, args=("list", lambda old: (old or b"") + b"b"))
 
-        def interrupted(old):
-            if rival.ident is None:
-                rival.start()
-                rival.join(1)  # in a folder it waits for us
-            return (old or b"") + b"a"
+    def update(change):
+        with storage_at(remote.url) as storage, storage.locked():
+            storage.update("list", change)
 
-        one.update("list", interrupted)
-        rival.join()
+    other = Thread(target=update, args=[lambda old: (old or b"") + b"b"])
+
+    def interrupted(old):
+        if other.ident is None:
+            other.start()
+            other.join(None if remote.env else 0.2)  # in a folder it waits for us
+        return (old or b"") + b"a"
+
+    update(interrupted)
+    other.join()
     assert sorted(remote.read("list")) == sorted(b"ab")
+
+
+def test_a_name_that_is_taken_keeps_its_bytes(tmp_path, remote):
+    remote.write("taken", b"theirs")
+    (tmp_path / "ours").write_bytes(b"ours")
+    with mock.patch.dict(os.environ, remote.env), storage_at(remote.url) as storage:
+        assert not storage.put("taken", tmp_path / "ours", replace=False)
+    assert remote.read("taken") == b"theirs"
 
 
 @pytest.mark.parametrize("kills", [4, pytest.param(40, marks=pytest.mark.slow)])
@@ -294,7 +328,7 @@ def test_from_the_nightly_to_an_install_from_the_bucket(
     merging.env |= s3
     merging.run("publish", "s3://bucket/nightly")
 
-    depends = Channel(merging.root / "dist", "linux-64").records()[package.name]["depends"]
+    depends = Dist(merging.channel).index().records[package.name]["depends"]
     beside = channel_of_dependencies(
         RecipeFiles(job.root, "demo", "cuda130"), depends, tmp_path / "deps"
     )

@@ -5,7 +5,6 @@ import shutil
 from types import SimpleNamespace
 
 import pytest
-from support.projects import package_files
 from support.released import NAME, SAMPLES, json_keys, released_project, stored
 
 (OLD_PACKAGE,) = stored("report.json")["recipes"][0]["artifacts"]
@@ -97,19 +96,6 @@ def test_nightly_can_discard_the_edit(released):
     done = released.run("nightly", "--discard-edits", "--json")
     (built,) = with_released_keys("nightly", done.stdout)["recipes"]
     assert b"SMALL_ANSWER 42" in released.files(built)["include/small.h"]
-
-
-def test_nightly_merges_what_a_job_of_that_release_left(released):
-    job = released.root / "jobs" / NAME
-    job.mkdir(parents=True)
-    shutil.move(released.root / "dist", job)
-    shutil.copy(SAMPLES / "report.json", job)
-    (merged,) = json.loads(released.run("nightly", "--merge", "jobs", "--json").stdout)["recipes"]
-    (reported,) = stored("report.json")["recipes"]
-    for key in ("status", "artifacts", "published", "compiled", "runs_on"):
-        assert merged[key] == reported[key]
-    assert merged["steps"] == [{**step, "changes": []} for step in reported["steps"]]
-    assert "lib/libsmall.a" in package_files(released.root / OLD_PACKAGE)
 
 
 @pytest.mark.parametrize(

@@ -11,9 +11,10 @@ from depbuild.base.errors import BuildError
 from depbuild.compiler.counts import Counts
 from depbuild.engine.outcome import Outcome, StepRun
 from depbuild.plan.model import Request
+from depbuild.plan.stack import Stack
 from depbuild.recipe.project import RecipeFiles
 from depbuild.report import page, text
-from depbuild.report.merge import merged
+from depbuild.report.merge import merge_all
 from depbuild.report.night import Night, duration
 
 ENDED = datetime(2030, 1, 2, 3, 4, tzinfo=UTC)
@@ -115,11 +116,16 @@ def test_values_stay_text_in_markdown(tmp_path):
     assert "\n# heading" not in active
 
 
+def merged(jobs):
+    stack = Stack({"a-cuda130": Request(RecipeFiles(jobs, "a", "cuda130"))})
+    return merge_all(stack, jobs, stack.requests)["a-cuda130"]
+
+
 def test_a_merged_failure_reads_as_its_job_wrote_it(tmp_path):
     night = Night.of(tmp_path, [failure("a-cuda130")], ENDED)
     (tmp_path / "a-cuda130").mkdir()
     (tmp_path / "a-cuda130/report.json").write_text(night.as_json())
-    outcome = merged(Request(RecipeFiles(tmp_path, "a", "cuda130")), tmp_path, {})
+    outcome = merged(tmp_path)
     assert Night.of(tmp_path, [outcome], ENDED).as_json() == night.as_json()
 
 
@@ -127,7 +133,7 @@ def test_a_merged_failure_reads_as_its_job_wrote_it(tmp_path):
 def test_a_job_with_a_damaged_report_has_failed(tmp_path, content):
     (tmp_path / "a-cuda130").mkdir()
     (tmp_path / "a-cuda130/report.json").write_text(json.dumps(content))
-    outcome = merged(Request(RecipeFiles(tmp_path, "a", "cuda130")), tmp_path, {})
+    outcome = merged(tmp_path)
     assert outcome.status == "failed"
     assert "no readable report" in outcome.error.cause
 

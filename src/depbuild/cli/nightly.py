@@ -2,9 +2,9 @@
 
 import argparse
 import sys
-from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 
 from depbuild.base import console
@@ -13,7 +13,6 @@ from depbuild.base.files import write_users_file
 from depbuild.cli import building, path_argument
 from depbuild.engine.outcome import Outcome
 from depbuild.engine.run import run_plans
-from depbuild.plan.memo import Planner
 from depbuild.plan.model import Request
 from depbuild.plan.stack import Stack, stack_of
 from depbuild.recipe.project import Project
@@ -25,18 +24,9 @@ from depbuild.report.night import Night
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("names", nargs="*", metavar="NAME", help="a recipe, or a glob; default: all that are on")
-    add(
-        "--report",
-        type=path_argument,
-        metavar="DIR",
-        help="where the reports go; default: build/report",
-    )
-    add(
-        "--merge",
-        type=path_argument,
-        metavar="DIR",
-        help="build nothing: add to dist/ what CI jobs left in DIR",
-    )
+    add_folder = partial(add, type=path_argument, metavar="DIR")
+    add_folder("--report", help="where the reports go; default: build/report")
+    add_folder("--merge", help="build nothing: add to dist/ what CI jobs left in DIR")
     building.add_build_arguments(parser)
 
 
@@ -48,18 +38,18 @@ def run(args: argparse.Namespace) -> int:
     folder = args.report or project.root / "build/report"
     folder.mkdir(parents=True, exist_ok=True)  # a wrong path must not show only after hours
 
-    planner = Planner(project.root)
-    due = [request for request in requests if not _is_off(request, args.names, planner)]
-    stack = stack_of(due, planner, remember=True)  # with all that they require
-    off = [request.files.name for request in requests if request.files.name not in stack.requests]
-    names = list(dict.fromkeys([*(request.files.name for request in requests), *stack.requests]))
+    asked = [request.files.name for request in requests]
+    # A recipe that is asked for by its very name is on.
+    stack = stack_of(requests, remember=True, if_nightly={*asked} - {*args.names})
+    names = list(dict.fromkeys([*asked, *stack.requests]))
+    off = [name for name in asked if name not in stack.requests]
     done = {name: Outcome(name, "skipped", note="nightly = false") for name in off}
     unfinished: DepbuildError = BuildError(
         "the run was stopped before this recipe was done", "The next run goes on from there."
     )
     try:
         if args.merge:
-            done |= merge_all(stack, args.merge, [request.files.name for request in requests])
+            done |= merge_all(stack, args.merge, asked)
         else:
             _build(stack, args, done)
     except (DepbuildError, OSError) as error:  # such as a cluster that does not answer
@@ -69,14 +59,6 @@ def run(args: argparse.Namespace) -> int:
         outcomes = [done.get(name) or Outcome(name, "failed", error=unfinished) for name in names]
         _report(Night.of(project.root, outcomes, datetime.now(UTC)), folder, args.json)
     return int(any(outcome.status == "failed" for outcome in outcomes))
-
-
-def _is_off(request: Request, names: list[str], planner: Planner) -> bool:
-    """A recipe that is asked for by its very name is on."""
-    with suppress(Exception):  # its build meets the same error, and reports it
-        is_nightly = planner.plan(request, remember=True).recipe.nightly
-        return request.files.name not in names and not is_nightly
-    return False
 
 
 def _build(stack: Stack, args: argparse.Namespace, done: dict[str, Outcome]) -> None:

@@ -5,8 +5,9 @@ import json
 
 from depbuild.base import console
 from depbuild.base.errors import InputError
-from depbuild.channel.destination import destination_at, folder_of
-from depbuild.channel.publish import current_builds, publish
+from depbuild.channel.publish import publish
+from depbuild.channel.storage import FolderStorage
+from depbuild.channel.url import storage_at
 from depbuild.recipe.project import Project
 
 
@@ -23,14 +24,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    url, dist = args.url.strip(), Project.at(args.project).root / "dist"
-    if (folder := folder_of(url)) and folder.resolve().is_relative_to(dist.resolve()):
-        raise InputError(
-            f"publish: {folder} is in this project's own dist/", "Name another folder."
-        )
-    with destination_at(url) as to:
-        builds = current_builds(dist)
-        done = publish(builds, to, fixed_names=args.fixed_names, dry_run=args.dry_run)
+    dist = Project.at(args.project).root / "dist"
+    with storage_at(args.url.strip()) as to:
+        if isinstance(to, FolderStorage) and to.root.resolve().is_relative_to(dist.resolve()):
+            fix = "Name another folder."
+            raise InputError(f"publish: {to.root} is in this project's own dist/", fix)
+        done = publish(dist, to, fixed_names=args.fixed_names, dry_run=args.dry_run)
     rows = [(what, name) for name, what in done.items()]
     print(json.dumps({"files": done}, indent=2) if args.json else console.table(rows))
     if args.dry_run:

@@ -36,6 +36,16 @@ class Outcome:
     error: DepbuildError | None = None
     note: str = ""  # why it was skipped
 
+    @classmethod
+    def blocked(cls, name: str, failed: str) -> "Outcome":
+        return cls(name, "skipped", note=f"it requires {failed}, which failed")
+
+    @property
+    def files(self) -> str:
+        counts = self.compiled
+        remote = f" ({counts.remote} on the cluster)" if counts.remote else ""
+        return f"{counts.local + counts.remote} compiled{remote}, {counts.cached} reused"
+
     @property
     def slowest(self) -> list[tuple[str, float]]:
         return sorted(self.compiled.seconds.items(), key=lambda item: -item[1])[:SLOWEST_SHOWN]
@@ -47,13 +57,9 @@ class Outcome:
             return f"{self.name}: up to date"
         if self.status == "skipped":
             return f"{self.name}: skipped: {self.note}"
-        compiled = self.compiled
-        line = f"{self.name}: built in {self.seconds:.1f} s"
-        line += f"; files: {compiled.local + compiled.remote} compiled"
-        line += f" ({compiled.remote} on the cluster)" if compiled.remote else ""
-        line += f", {compiled.cached} reused"
-        if compiled.target_steps_reused:
-            line += f"; {compiled.target_steps_reused} steps of single GPU targets reused"
+        line = f"{self.name}: built in {self.seconds:.1f} s; files: {self.files}"
+        if reused := self.compiled.target_steps_reused:
+            line += f"; {reused} steps of single GPU targets reused"
         slowest = ", ".join(f"{file} {seconds:.1f} s" for file, seconds in self.slowest[:3])
         return line + (f"\n  slowest: {slowest}" if slowest else "")
 

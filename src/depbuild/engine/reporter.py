@@ -90,8 +90,7 @@ class Reporter(ZeroReporter):  # type: ignore[misc]
             for other in self._plans.values() if isinstance(result, DepbuildError) else ():
                 requires_it = plan.files in other.dependencies.below.values()
                 if requires_it and other.name not in self.outcomes:
-                    note = f"it requires {plan.name}, which failed"
-                    self._tell(Outcome(other.name, "skipped", note=note))
+                    self._tell(Outcome.blocked(other.name, plan.name))
 
     def _tell(self, outcome: Outcome) -> None:
         self.outcomes[outcome.name] = outcome

@@ -12,7 +12,7 @@ from typing import Any
 from depbuild.base.files import digest_of, remove, sha256_of, write_whole
 from depbuild.base.reproducible import COMPILED, PLACEHOLDER
 from depbuild.base.tree import EMPTY_FOLDER, Tree, scan
-from depbuild.channel.local import RECIPE_KEY
+from depbuild.channel.index import RECIPE_KEY
 from depbuild.package import recorded
 from depbuild.plan.model import Plan
 from depbuild.recipe.lock import dump_lock, name_in

@@ -1,6 +1,6 @@
 """The plans of some recipes and of all that they require, in the order of building."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 from depbuild.base.errors import DepbuildError, InputError, explained
@@ -23,23 +23,26 @@ class Stack:
 
 
 def stack_of(
-    requests: Sequence[Request], planner: Planner | None = None, *, remember: bool = False
+    requests: Sequence[Request], *, remember: bool = False, if_nightly: Collection[str] = ()
 ) -> Stack:
+    """A recipe named in `if_nightly` is left out if it is off, unless another requires it."""
     stack, asked = Stack(), {request.files.name: request for request in requests}
     if not requests:
         return stack
-    planner = planner or Planner(requests[0].files.root)
+    planner = Planner(requests[0].files.root)
 
     def for_dependent(files: RecipeFiles, dependent: Request) -> Request:
         # A trial's source is its own library's, but its targets hold for the whole stack.
         needs_mark = dependent.is_trial and dependent.archs is None
         return asked.get(files.name) or Request(files, dependent.archs, for_trial=needs_mark)
 
-    def add(request: Request) -> None:
+    def add(request: Request, *, optional: bool = False) -> None:
         if (name := request.files.name) in stack.requests:
             return
         try:
             plan = planner.plan(request, remember=remember)
+            if optional and not plan.recipe.nightly:
+                return
             for files in plan.dependencies.recipes:  # no plan is made for a cycle
                 add(for_dependent(files, request))
             below = [files.name for files in plan.dependencies.recipes]
@@ -54,7 +57,7 @@ def stack_of(
         stack.requests[name] = request
 
     for request in requests:
-        add(request)
+        add(request, optional=request.files.name in if_nightly)
     return stack
 
 

@@ -4,13 +4,12 @@ from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from depbuild.arch.vendor import VENDORS
 from depbuild.base import console, settings
 from depbuild.base.errors import BuildError, DepbuildError, explained
 from depbuild.base.files import read_state
-from depbuild.channel.local import Channel, is_current, recipe_of
+from depbuild.channel.dist import Dist
 from depbuild.compiler.counts import Counts
 from depbuild.engine.outcome import Outcome, StepRun
 from depbuild.engine.records import from_json
@@ -27,58 +26,46 @@ def merge_all(stack: Stack, jobs: Path, asked: Collection[str]) -> dict[str, Out
     done: dict[str, Outcome] = {}
     for name, request in stack.requests.items():
         below = stack.plans[name].dependencies.below if name in stack.plans else {}
+        # A job's folder has its report.json and dist/, and is named after the recipe or toolkit.
+        own, shared = jobs / name, jobs / request.files.toolkit
+        job = shared if shared.exists() and not own.exists() else own
+        reported = _read(job / "report.json", name)
         if lost := next((one.name for one in below.values() if not done[one.name].artifacts), None):
-            done[name] = Outcome(name, "skipped", note=f"it requires {lost}, which failed")
-        elif name not in asked and not _has_job(request, jobs) and (current := _current(request)):
+            done[name] = Outcome.blocked(name, lost)
+        elif not (name in asked or reported or own.exists()) and (current := _current(request)):
             done[name] = Outcome(name, "up-to-date", artifacts=current)
         else:
             root = request.files.root
             taken = {package: root / done[one.name].artifacts[0] for package, one in below.items()}
-            done[name] = merged(request, jobs, taken)
+            try:
+                done[name] = _take(request, job, reported, taken)
+            except (DepbuildError, OSError) as error:
+                done[name] = Outcome(name, "failed", error=explained(error))
+            if done[name].error:
+                console.say(done[name].summary())
     return done
 
 
 def _current(request: Request) -> tuple[str, ...]:
-    channel = Channel(request.channel, settings.host_platform())
-    records = channel.records()
-    return tuple(
-        request.files.shown(channel.folder / name)
-        for name, row in sorted(records.items())
-        if recipe_of(row) == request.files.name and is_current(name, records)
-    )
+    dist = Dist(request.channel / settings.host_platform())
+    names = dist.index().current(request.files.name)
+    return tuple(request.files.shown(dist.folder / name) for name in names)
 
 
-def _job_of(request: Request, jobs: Path) -> Path:
-    """The folder with its `report.json` and `dist/`, named after the recipe or its toolkit."""
-    own, shared = jobs / request.files.name, jobs / request.files.toolkit
-    return shared if shared.exists() and not own.exists() else own
-
-
-def _has_job(request: Request, jobs: Path) -> bool:
-    name = request.files.name
-    with suppress(BuildError):
-        return bool(_read(_job_of(request, jobs) / "report.json", name))
-    return (jobs / name).exists()
-
-
-def merged(request: Request, jobs: Path, below: Mapping[str, Path]) -> Outcome:
-    name, job = request.files.name, _job_of(request, jobs)
-    try:
-        outcome = _read(job / "report.json", name)
-        if outcome.artifacts:
-            packages = [job / artifact for artifact in outcome.artifacts]
-            theirs = Channel(job / "dist", packages[0].parent.name)
-            for package in packages:
-                if package.parent != theirs.folder or not theirs.holds(package.name):
-                    raise BuildError(f"{package} is missing or damaged", "Run its job again.")
-            _check_built_with(packages[0], below)
-            changed = Channel(request.channel, theirs.platform).add(packages)
-            outcome = replace(outcome, published=changed)
-    except (DepbuildError, OSError) as error:
-        outcome = Outcome(name, "failed", error=explained(error))
-    if outcome.error:
-        console.say(outcome.summary())
-    return outcome
+def _take(request: Request, job: Path, row: Outcome | None, below: Mapping[str, Path]) -> Outcome:
+    if not row:
+        raise BuildError(
+            f"its job left no readable report at {job / 'report.json'}",
+            "The job was cancelled, lost its runner or failed before the build. See its log.",
+        )
+    if not (packages := [job / artifact for artifact in row.artifacts]):
+        return row
+    theirs = Dist(job / "dist" / packages[0].parent.name)
+    for package in packages:
+        if package.parent != theirs.folder or not theirs.holds(package.name, theirs.index()):
+            raise BuildError(f"{package} is missing or damaged", "Run its job again.")
+    _check_built_with(packages[0], below)
+    return replace(row, published=Dist(request.channel / theirs.platform).add(packages))
 
 
 def _check_built_with(package: Path, below: Mapping[str, Path]) -> None:
@@ -94,39 +81,23 @@ def _check_built_with(package: Path, below: Mapping[str, Path]) -> None:
             )
 
 
-def _read(report: Path, name: str) -> Outcome:
-    try:
+def _read(report: Path, name: str) -> Outcome | None:
+    """The reverse of `Outcome.as_json`. None if the report has no sound line for the recipe."""
+    with suppress(LookupError, TypeError, ValueError, AttributeError):
         (row,) = [row for row in read_state(report)["recipes"] if row["name"] == name]
-        return _outcome(row)
-    except (LookupError, TypeError, ValueError, AttributeError):
-        raise BuildError(
-            f"its job left no readable report at {report}",
-            "The job was cancelled, lost its runner or failed before the build. See its log.",
-        ) from None
-
-
-def _outcome(row: dict[str, Any]) -> Outcome:
-    if row["status"] not in STATUS_MARKS:
-        raise ValueError(row["status"])
-    same = (
-        "name",
-        "status",
-        "version",
-        "commit",
-        "seconds",
-        "runs_on",
-        "note",
-    )
-    cause, *fix = (row["error"] or "").split("\n  ")
-    return Outcome(
-        **{key: row[key] for key in same},
-        toolkit={key: row.get(key) for key in VENDORS},
-        compiled=Counts(
-            **row["compiled"],
-            target_steps_reused=row["target_steps_reused"],
-            seconds={slow["file"]: slow["seconds"] for slow in row["slowest"]},
-        ),
-        artifacts=tuple(row["artifacts"]),
-        steps=from_json(tuple[StepRun, ...], row["steps"]),
-        error=BuildError(cause, "\n".join(fix)) if cause else None,
-    )
+        same = ("name", "status", "version", "commit", "seconds", "runs_on", "note")
+        cause, *fix = (row["error"] or "").split("\n  ")
+        outcome = Outcome(
+            **{key: row[key] for key in same},
+            toolkit={key: row[key] for key in VENDORS},
+            compiled=Counts(
+                **row["compiled"],
+                target_steps_reused=row["target_steps_reused"],
+                seconds={slow["file"]: slow["seconds"] for slow in row["slowest"]},
+            ),
+            artifacts=tuple(row["artifacts"]),
+            steps=from_json(tuple[StepRun, ...], row["steps"]),
+            error=BuildError(cause, "\n".join(fix)) if cause else None,
+        )
+        return outcome if outcome.status in STATUS_MARKS else None
+    return None

@@ -41,10 +41,7 @@ class Row:
     @property
     def files(self) -> str:
         counts = self.outcome.compiled
-        if not counts.local + counts.remote + counts.cached:
-            return ""
-        remote = f" ({counts.remote} on the cluster)" if counts.remote else ""
-        return f"{counts.local + counts.remote} compiled{remote}, {counts.cached} reused"
+        return self.outcome.files if counts.local + counts.remote + counts.cached else ""
 
     @property
     def time(self) -> str:

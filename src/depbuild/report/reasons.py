@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from depbuild.base.errors import InputError
-from depbuild.channel.local import Channel, recipe_of
+from depbuild.channel.dist import Dist
+from depbuild.channel.index import recipe_of
 from depbuild.engine.outcome import Outcome
 
 
@@ -24,16 +25,13 @@ def why_rebuilt(outcome: Outcome, root: Path) -> list[str]:
 
 
 def _since_the_last_build(package: Path) -> list[str]:
-    records = Channel(package.parent.parent, package.parent.name).records()
-    own = records[package.name]
-    earlier = [
-        (row["timestamp"], name.endswith(".conda"), name)  # a .conda is quicker to read
-        for name, row in records.items()
-        if recipe_of(row) == recipe_of(own) and row["build"] != own["build"]
-    ]
+    index = Dist(package.parent).index()
+    history = index.history(recipe_of(index.records[package.name]))
+    earlier = [build for build in history if package.name not in build]
     if not earlier:
         return ["first build in the channel"]
-    before, now = _inputs(package.with_name(max(earlier)[-1])), _inputs(package)
+    last = package.with_name(min(earlier[0]))  # its .conda, if any, which is quicker to read
+    before, now = _inputs(last), _inputs(package)
     changes = [
         f"{label} changed from {old} to {new}"
         if isinstance(old, str) and isinstance(new, str)

@@ -3,7 +3,8 @@
 from dataclasses import dataclass, field
 
 from depbuild.base.tree import Hashes
-from depbuild.channel.local import Channel, is_current
+from depbuild.channel.dist import Dist
+from depbuild.channel.index import recipe_of
 from depbuild.plan.model import Plan
 from depbuild.steps import Inputs
 from depbuild.steps.options import Options
@@ -23,22 +24,22 @@ def inputs(plan: Plan) -> Inputs:
 
 
 def faults(plan: Plan, options: Options, result: Listed) -> list[str]:
-    channel = Channel(plan.request.channel, plan.platform)
-    records = channel.records()
+    dist = Dist(plan.request.channel / plan.platform)
+    index = dist.index()
     with Hashes(plan.work.state("channel.hashes")) as hashes:
         for artifact in result.artifacts:
             path = plan.files.root / artifact
-            if not path.is_file() or path.name not in records or not channel.is_indexed():
+            if not ((row := index.records.get(path.name)) and path.is_file() and dist.has_noarch()):
                 return [f"{artifact} is not in the channel"]
-            if hashes.of(path) != records[path.name]["sha256"]:
+            if hashes.of(path) != row["sha256"]:
                 return [f"{artifact} is damaged"]
-            if not is_current(path.name, records):
+            if path.name not in index.current(recipe_of(row)):
                 return [f"{artifact} is not the channel's current build"]
     return []
 
 
 def run(plan: Plan, options: Options, packed: Packed, tested: Tested) -> Listed:
-    channel, names = Channel(plan.request.channel, plan.platform), sorted(tested.files)
-    changed = channel.add([plan.work.packages / name for name in names])
-    artifacts = tuple(plan.files.shown(channel.folder / name) for name in names)
+    dist, names = Dist(plan.request.channel / plan.platform), sorted(tested.files)
+    changed = dist.add([plan.work.packages / name for name in names])
+    artifacts = tuple(plan.files.shown(dist.folder / name) for name in names)
     return Listed(packed.content, artifacts, changed)

@@ -1,0 +1,122 @@
+"""dist/: the channel in which builds become current. It is ours alone, so it repairs itself."""
+
+import bz2
+import hashlib
+import os
+import time
+import zipfile
+from collections.abc import Sequence
+from contextlib import nullcontext
+from functools import lru_cache
+from pathlib import Path
+
+from depbuild.base import console
+from depbuild.base.errors import InputError
+from depbuild.base.files import sha256_of
+from depbuild.channel.channel import Channel
+from depbuild.channel.index import INDEX, SECTIONS, TICK_MS, Index, Record, Records, recipe_of
+from depbuild.channel.storage import FolderStorage
+
+_NEEDED = {"name": str, "version": str, "build": str, "sha256": str, "size": int, "timestamp": int}
+
+
+class Dist(Channel):
+    def __init__(self, folder: Path) -> None:
+        """`folder` is one platform's, such as dist/linux-64."""
+        super().__init__(FolderStorage(folder.parent), folder.name)
+        self.folder = folder
+
+    def has_noarch(self) -> bool:
+        return _sound(self.storage.read(f"noarch/{INDEX}")) is not None
+
+    def holds(self, name: str, index: Index) -> bool:
+        """Whether a file is there, with the bytes that the index promises."""
+        row = index.records.get(name)
+        return row is not None and self.storage.sha256_of(self.path(name)) == row["sha256"]
+
+    def add(self, packages: Sequence[Path]) -> bool:
+        """Make the files of one build the current ones, and say whether the channel changed."""
+        with self.storage.locked():
+            index = self._present()
+            # A file that is there and whole stays, even if another zstd packed it otherwise.
+            new = [package for package in packages if not self.holds(package.name, index)]
+            own = {p.name: _record_of(p) if p in new else index.records[p.name] for p in packages}
+            recipe = recipe_of(own[packages[0].name])
+            if changed := bool(new or own.keys() - index.current(recipe)):
+                for package in new:
+                    self.storage.put(self.path(package.name), package, replace=True)
+                times = [row["timestamp"] for row in index.recipes.get(recipe, {}).values()]
+                now = max(time.time_ns() // 10**6, max(times, default=0) + TICK_MS)
+                for name in own:
+                    own[name] = own[name] | {"timestamp": now}
+                    # The order can then be recovered if the index is lost.
+                    os.utime(self.folder / name, ns=(now * 10**6, now * 10**6))
+            self._list_only(index.records | own)
+        return changed
+
+    def prune(self, keep: int, *, dry_run: bool = False) -> list[Path]:
+        """Keep the `keep` builds of each recipe that were current last; return what went."""
+        with nullcontext() if dry_run else self.storage.locked():
+            index = self._present()
+            builds = [build for recipe in index.recipes for build in index.history(recipe)[keep:]]
+            old = {name for build in builds for name in build}
+            if not dry_run:
+                self._list_only({name: index.records[name] for name in index.records.keys() - old})
+                for name in old:
+                    self.storage.remove(self.path(name))
+        return [self.folder / name for name in sorted(old)]
+
+    def _parsed(self, text: bytes | None) -> Index:
+        return _sound(text) or Index.empty(self.platform)
+
+    def _present(self) -> Index:
+        """An index of the files that are really there."""
+        known, records = self.index().records, {}
+        for path in sorted(p for ending in SECTIONS for p in self.folder.glob(f"*{ending}")):
+            row = known.get(path.name) or _record_if_whole(path)
+            if row and row["size"] == self.storage.size_of(self.path(path.name)):
+                records[path.name] = row
+            else:
+                console.warn(f"{path} is damaged, and is left out of the index")
+        return Index.empty(self.platform).with_records(records)
+
+    def _list_only(self, records: Records) -> None:
+        if not self.has_noarch():
+            self.storage.remove(f"noarch/{INDEX}")  # the update makes it again
+        self.update(lambda _: Index.empty(self.platform).with_records(records))
+
+
+@lru_cache(maxsize=4)  # each recipe of a build looks at the same index
+def _sound(text: bytes | None) -> Index | None:
+    index = Index.parse(text or b"")
+    rows = index.records.values() if index else ()
+    return index if all(type(r.get(key)) is _NEEDED[key] for r in rows for key in _NEEDED) else None
+
+
+def _record_if_whole(package: Path) -> Record | None:
+    """With no hash to go by, the archive's own checksums tell. Its info/ alone would not."""
+    try:
+        if package.suffix == ".conda":
+            with zipfile.ZipFile(package) as archive:
+                if archive.testzip():
+                    return None
+        else:
+            with bz2.open(package) as stream:
+                while stream.read(2**20):
+                    pass
+        return _record_of(package)
+    except (InputError, OSError, EOFError, ValueError, RuntimeError, zipfile.BadZipFile):
+        return None
+
+
+def _record_of(package: Path) -> Record:
+    from depbuild.conda.info import read_json
+
+    (index,) = read_json(package, "index.json")
+    if not {"name", "version", "build"} <= index.keys():
+        raise InputError(f"{package}: has no info/index.json")
+    with package.open("rb") as file:
+        md5 = hashlib.file_digest(file, lambda: hashlib.md5(usedforsecurity=False)).hexdigest()
+    status = package.stat()
+    measured = {"sha256": sha256_of(package), "md5": md5, "size": status.st_size}
+    return {**index, **measured, "timestamp": status.st_mtime_ns // 10**6}

@@ -1,0 +1,83 @@
+"""A channel's repodata.json, and the one rule for which build of a recipe is current.
+
+We write the index ourselves. An indexer takes each `timestamp` from the package, but ours hold a
+fixed one. Here it is the time at which a build last became current in a dist/.
+"""
+
+import json
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+Record = dict[str, Any]
+Records = dict[str, Record]  # by file name
+INDEX = "repodata.json"
+RECIPE_KEY = "depbuild_recipe"  # in the record of a package that is not named after its recipe
+SECTIONS = {".tar.bz2": "packages", ".conda": "packages.conda"}
+TICK_MS = 1000  # of a solver's clock: libsolv compares whole seconds
+
+
+@dataclass(frozen=True)
+class Index:
+    repodata: dict[str, Any]  # all of it, so that what others wrote stays
+
+    @classmethod
+    def empty(cls, platform: str) -> "Index":
+        head = {"info": {"subdir": platform}, "removed": [], "repodata_version": 1}
+        return cls(head | {key: {} for key in SECTIONS.values()})
+
+    @classmethod
+    def parse(cls, text: bytes) -> "Index | None":
+        """None if it is damaged."""
+        with suppress(AttributeError, KeyError, TypeError, ValueError):
+            index = cls({key: {} for key in SECTIONS.values()} | json.loads(text))
+            if all(isinstance(row["name"], str) for row in index.records.values()):
+                return index
+        return None
+
+    def __bytes__(self) -> bytes:
+        return (json.dumps(self.repodata, indent=1, sort_keys=True) + "\n").encode()
+
+    @cached_property
+    def records(self) -> Records:
+        return {name: row for key in SECTIONS.values() for name, row in self.repodata[key].items()}
+
+    @cached_property
+    def recipes(self) -> dict[str, Records]:
+        recipes: dict[str, Records] = {}
+        for name, row in self.records.items():
+            recipes.setdefault(recipe_of(row), {})[name] = row
+        return recipes
+
+    def history(self, recipe: str, version: str | None = None) -> list[list[str]]:
+        """The files of each of a recipe's builds. The one that became current last is first."""
+        builds: dict[object, list[str]] = {}
+        for name in sorted(self.recipes.get(recipe, ()), key=self._time, reverse=True):
+            row = self.records[name]
+            if version in (None, row.get("version")):
+                builds.setdefault((row.get("version"), row.get("build")), []).append(name)
+        return list(builds.values())
+
+    def current(self, recipe: str, version: str | None = None) -> list[str]:
+        """The files of the first build in the history, if a solver can tell that it is first."""
+        latest, *earlier = self.history(recipe, version) or [[]]
+        tick = self._time(earlier[0][0]) // TICK_MS if earlier else -1
+        return sorted(name for name in latest if self._time(name) // TICK_MS > tick)
+
+    def with_records(self, records: Records) -> "Index":
+        """A listed file keeps its record, with the later time, whoever publishes first."""
+        sections = {key: dict(self.repodata[key]) for key in SECTIONS.values()}
+        for name, row in records.items():
+            if name in self.records:
+                row = self.records[name] | {"timestamp": max(self._time(name), row["timestamp"])}
+            key = next(key for ending, key in SECTIONS.items() if name.endswith(ending))
+            sections[key][name] = row
+        return Index(self.repodata | sections)
+
+    def _time(self, name: str) -> int:
+        return int(self.records[name].get("timestamp", 0))
+
+
+def recipe_of(row: Record) -> str:
+    return str(row.get(RECIPE_KEY, row["name"]))
