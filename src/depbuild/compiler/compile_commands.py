@@ -31,11 +31,8 @@ def naming_missing_headers(sandbox: Sandbox, sources: Sequence[str], times: Time
     by_name = defaultdict(list)
     for name in sandbox.files():
         by_name[os.path.basename(name)].append(f"{sandbox.root}/{name}")
-    folders = (
-        sandbox.toolkit_root / "include",
-        sandbox.prefix / "include",
-        *sandbox.system_includes,
-    )
+    folders = [sandbox.toolkit_root / "include", sandbox.prefix / "include"]
+    folders += sandbox.system_includes
 
     @cache
     def is_missing(name: str) -> bool:

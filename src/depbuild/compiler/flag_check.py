@@ -8,7 +8,6 @@ import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from depbuild import gpucode
 from depbuild.base import console
 from depbuild.base.errors import BuildError
 from depbuild.base.serving import answering
@@ -16,19 +15,16 @@ from depbuild.compiler import protocol
 from depbuild.compiler.command import Command
 from depbuild.compiler.compile_commands import CompileCommand
 from depbuild.compiler.targeting import check_commands, with_targets
+from depbuild.gpucode.check import expectation
 from depbuild.plan.model import Plan
 from depbuild.sandbox.folder import Sandbox
 
 _FLAG = r"""(?<![^\s,="'])(%s)(?![^\s,"'])"""
 _CHOICE = re.compile(_FLAG % r"-m(arch|cpu|tune)=[\w.+-]+")
 _NATIVE = re.compile(_FLAG % r"-m(?:arch|cpu)=native\S*?")
-_BEYOND_BASELINE = re.compile(
-    _FLAG
-    % (
-        r"-m(?:avx\w*|amx[\w-]+|fma|f16c|bmi2?|tune=native"
-        r"|(?:arch|cpu)=(?!(?:x86-64|nocona|core2|k8|generic|armv8-a)(?![^\s,\"']))[\w.+-]+)"
-    )
-)
+_BASELINES = r"""(?:x86-64|nocona|core2|k8|generic|armv8-a)(?![^\s,"'])"""
+_EXTENSIONS = r"avx\w*|amx[\w-]+|fma|f16c|bmi2?|tune=native"
+_BEYOND_BASELINE = re.compile(_FLAG % rf"-m(?:{_EXTENSIONS}|(?:arch|cpu)=(?!{_BASELINES})[\w.+-]+)")
 
 
 class FlagCheck:
@@ -38,7 +34,7 @@ class FlagCheck:
         self._plan = plan
         self._sandbox = sandbox
         self._is_final = is_final
-        self._expected = gpucode.expectation(plan.targets, plan.exceptions)
+        self._expected = expectation(plan.targets, plan.exceptions)
         self._refusal: BuildError | None = None
         self._doubtful: dict[str, list[str]] = {}  # the files that were compiled with each flag
 
@@ -103,9 +99,8 @@ class FlagCheck:
         if self._plan.recipe.allow_native_cpu or "-m" not in line:
             return
         # GCC takes the last of each, so a recipe can override a Makefile's by adding one.
-        line = " ".join(
-            [_CHOICE.sub("", line), *{name: flag for flag, name in _CHOICE.findall(line)}.values()]
-        )
+        last = {name: flag for flag, name in _CHOICE.findall(line)}
+        line = " ".join([_CHOICE.sub("", line), *last.values()])
         if native := _NATIVE.search(line):
             raise BuildError(
                 f"{source} is compiled with {native[1]}, so it may crash on another processor",

@@ -1,4 +1,4 @@
-"""Programs and files."""
+"""Running a compiler's programs under the observer. pathlib would slow the launcher's start."""
 
 import os
 import subprocess
@@ -12,15 +12,22 @@ from depbuild.sandbox.observation import Note
 
 
 class Ran(NamedTuple):
+    """The result of one program, or of a whole compile. It crosses a socket as a plain tuple."""
+
     status: int  # as a shell gives it
     output: bytes = b""
     errors: bytes = b""
-    seconds: float = 0.0  # of a processor, so other work on the machine does not count
+    seconds: float = 0.0  # of one core with nothing cached, whatever else the machine does
     notes: list[Note] = []  # noqa: RUF012 (never changed)
+    steps_reused: int = 0  # runs of cicc and ptxas that came from the cache
+    is_remote: bool = False
+    pid: int = 0  # of one program
+    started_ns: int = 0  # of a whole compile
+    is_reproducible: bool = True  # of a whole compile
 
     def silenced(self) -> "Ran":
-        """Only what it cost, and what it depended on."""
-        return Ran(0, seconds=self.seconds, notes=self.notes)
+        """Only what it cost, what it depended on, and where it ran."""
+        return Ran(0, seconds=self.seconds, notes=self.notes, is_remote=self.is_remote)
 
 
 def together(parts: list[Ran]) -> Ran:
@@ -30,13 +37,12 @@ def together(parts: list[Ran]) -> Ran:
         b"".join(ran.errors for ran in parts),
         sum(ran.seconds for ran in parts),
         [note for ran in parts for note in ran.notes],
+        sum(ran.steps_reused for ran in parts),
+        any(ran.is_remote for ran in parts),
     )
 
 
-def run(
-    words: list[str], env: Mapping[str, str], cwd: str = ".", name: str = ""
-) -> tuple[Ran, int]:
-    """What the program did, and its process number."""
+def run(words: list[str], env: Mapping[str, str], cwd: str = ".", name: str = "") -> Ran:
     sandbox, name = env[protocol.SANDBOX], name or os.path.basename(words[0])
     # A folder of its own, so that its temporary files are known for what they are.
     temporary, first = f"{sandbox}/tmp/{os.urandom(8).hex()}", observation.announcement(words[0])
@@ -64,9 +70,8 @@ def run(
             errors += os.fsencode(f"depbuild: error: {name}: {file}: {os.strerror(int(number))}\n")
             status = 1
     seconds = usage.ru_utime + usage.ru_stime
-    return Ran(
-        status, output, errors, seconds, observation.not_below(temporary, notes)
-    ), program.pid
+    notes = observation.not_below(temporary, notes)
+    return Ran(status, output, errors, seconds, notes, pid=program.pid)
 
 
 def _memory() -> BinaryIO:

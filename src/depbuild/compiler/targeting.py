@@ -13,15 +13,13 @@ from depbuild.base.errors import InputError
 from depbuild.base.nvcc_flags import COMPILE, FOR_ONE_TARGET, LTO, PREPROCESS, short_names
 from depbuild.compiler import protocol
 from depbuild.compiler.command import Command
-from depbuild.gpucode import Expectation, check_compiles
+from depbuild.gpucode.check import Expectation, check_compiles
 from depbuild.plan.model import Plan
 from depbuild.sandbox.folder import Sandbox
 
+_ONE_SIDE = {f"--{kind}-{side}-only" for kind in ("cuda", "offload") for side in ("device", "host")}
 # With one of these, a command makes no object, or more of its flags are in a file.
-_UNJUDGED = {*FOR_ONE_TARGET, *PREPROCESS, "-fatbin", "-optf", "--genco"}
-_UNJUDGED |= {
-    f"--{kind}-{side}-only" for kind in ("cuda", "offload") for side in ("device", "host")
-}
+_UNJUDGED = {*FOR_ONE_TARGET, *PREPROCESS, *_ONE_SIDE, "-fatbin", "-optf", "--genco"}
 _LEFT_ALONE = {*FOR_ONE_TARGET, *LTO, "-E", "-optf"}
 _REFUSAL = re.compile(r"(?m)^(?:nvcc fatal|\S+: error:).*")
 

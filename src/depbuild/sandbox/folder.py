@@ -16,12 +16,14 @@ import os
 import shlex
 import sys
 from collections.abc import Mapping
+from contextlib import suppress
+from hashlib import sha256
 from pathlib import Path
 
-from depbuild.base import reproducible
-from depbuild.base.files import remove, write_whole
-from depbuild.base.process import WORK_MARKER
-from depbuild.sandbox import compiled_helpers, layout, observation
+from depbuild.base import reproducible, settings
+from depbuild.base.files import digest_of, remove, sha256_of, write_whole
+from depbuild.base.process import WORK_MARKER, output_of
+from depbuild.sandbox import layout, observation
 from depbuild.toolchain.model import SYSTEM_PATH, Compilers, PackageSources, Toolchain
 
 SCRATCH_PARTS = ("src", "build", "tmp")  # where a sub-build may install to
@@ -101,13 +103,8 @@ class Sandbox:
         """`compilers` has a script for each compiler's path, less the arguments at its end."""
         installed = self.toolchain.ensure(sources)
         remove(self.root)
-        for folder in (
-            self.build,
-            self.bin,
-            self.toolkit / "bin",
-            self.install_prefix,
-            self.way_back,
-        ):
+        folders = (self.build, self.bin, self.toolkit / "bin", self.install_prefix, self.way_back)
+        for folder in folders:
             folder.mkdir(parents=True)
         (self.root / layout.LOCKED).symlink_to(installed)
         if own := [sources.archive_of(package.name) for package in self.toolchain.own]:
@@ -140,11 +137,22 @@ class Sandbox:
         self.add_observer()
 
     def add_observer(self) -> None:
-        library, source = self.bin / observation.LIBRARY, Path(__file__).with_name("observer.c")
-        flags = ["-shared", "-fPIC", "-ldl"]
-        compiled_helpers.add(
-            library, source, flags, self.real_cc, self.toolchain, self.environment()
-        )
+        source = Path(__file__).with_name("observer.c")
+        self.add_compiled(self.bin / observation.LIBRARY, source, "-shared", "-fPIC", "-ldl")
+
+    def add_compiled(self, target: Path, source: Path, *flags: str) -> None:
+        """A part of depbuild that is C. Each toolchain compiles it once, into the cache."""
+        libc = os.confstr("CS_GNU_LIBC_VERSION")
+        key = digest_of([sha256_of(source), self.toolchain.identity, libc])
+        memo = settings.cache_folder() / "toolchains" / "helpers" / key[:24]
+        with suppress(OSError):
+            if (known := memo.read_bytes())[:32] == sha256(known[32:]).digest():
+                target.write_bytes(known[32:])
+                target.chmod(0o755)
+                return
+        output_of([self.real_cc, "-O1", source, *flags, "-o", target], env=self.environment())
+        with suppress(OSError):  # only speed is lost, as in a read-only cache
+            write_whole(memo, sha256(built := target.read_bytes()).digest() + built)
 
     def environment(self) -> dict[str, str]:
         """All that a build sees. Nothing comes from the user's shell."""

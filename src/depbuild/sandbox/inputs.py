@@ -40,11 +40,11 @@ def record(plan: Plan, step: str, used: Iterable[tuple[str, str]], started_ns: i
             state = _state_of(kind, path, hashes)
             if kind == MISSING:
                 is_sure = state == _NOTHING
+            elif kind == FOUND:
+                is_sure = True
             else:
                 look = os.lstat if kind == RESOLVED else os.stat
-                is_sure = kind == FOUND or (
-                    state != _NOTHING and look(path).st_ctime_ns < started_ns
-                )
+                is_sure = state != _NOTHING and look(path).st_ctime_ns < started_ns
             states[kind + path] = state if is_sure else _UNKNOWN
     write_state(plan.work.state(f"{step}-outside.json"), {"states": states})
 

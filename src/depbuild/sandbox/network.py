@@ -25,9 +25,8 @@ def refusing_proxy(asked: list[str]) -> Iterator[tuple[int, dict[str, str]]]:
                 pass
         if len(request) == 3:
             method, target, _ = request
-            asked.append(
-                f"https://{target.removesuffix(':443')}" if method == "CONNECT" else target
-            )
+            is_tunnel = method == "CONNECT"
+            asked.append(f"https://{target.removesuffix(':443')}" if is_tunnel else target)
             client.sendall(b"HTTP/1.1 403 Refused by depbuild\r\nContent-Length: 0\r\n\r\n")
 
     listener = socket.create_server(("127.0.0.1", 0))

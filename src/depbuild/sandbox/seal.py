@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import TypeVar
+from typing import Any
 
 from depbuild.base import console, process, settings
 from depbuild.base.errors import DISK_FULL_FIX, BuildError, explained
@@ -26,7 +26,6 @@ from depbuild.sandbox.folder import Sandbox
 from depbuild.sandbox.network import refusing_proxy
 from depbuild.sandbox.observation import Note
 
-_Started = TypeVar("_Started")
 # For compilers and linkers that a build calls by their own path, and not through the launcher.
 _COMPILER = re.compile(r"(.*-)?(ar|as|ld(\.\w+)?|lld|mold|nvlink|cc1\w*|f951|clang(\+\+)?(-\d+)?)")
 # Clang reads these of every CUDA toolkit that it finds, even to compile for AMD's GPUs.
@@ -128,7 +127,7 @@ class Seal:
             )
             return is_above or (not after_failure and is_within(folder, _SEARCHED))
 
-        def refused(kinds: tuple[str, ...], allowed: tuple[str, ...]) -> list[str]:
+        def refused(allowed: tuple[str, ...], *kinds: str) -> list[str]:
             paths = ((path, self._real[path]) for path in self._named(*kinds))
             return [
                 path
@@ -138,13 +137,11 @@ class Seal:
             ]
 
         lines = []
-        if reads := refused(
-            (observation.READ_DENIED, observation.RUN_DENIED), self._access.readable
-        ):
+        if reads := refused(self._access.readable, observation.READ_DENIED, observation.RUN_DENIED):
             folder = reads[0] if os.path.isdir(reads[0]) else os.path.dirname(reads[0])
             lines += [f"The build may not read or run {console.some(reads)}."]
             lines += [_ALLOW_READ.format(folder)]
-        if writes := refused((observation.WRITE_DENIED,), self._access.writable):
+        if writes := refused(self._access.writable, observation.WRITE_DENIED):
             lines += [f"The build may not write outside its own folder: {console.some(writes)}."]
         return lines
 
@@ -204,14 +201,11 @@ def sealed(
             port, proxies = stack.enter_context(refusing_proxy(seal.addresses))
         if landlock.confines_files() and not by_hand:
             slots_folder().mkdir(0o700, exist_ok=True)
-            stack.callback(
-                os.close, rules := landlock.ruleset(access.readable, access.writable, port)
-            )
+            rules = landlock.ruleset(access.readable, access.writable, port)
+            stack.callback(os.close, rules)
         _warn_once()
 
-        def start(
-            program: str, env: Mapping[str, str], popen: Callable[[Mapping[str, str]], _Started]
-        ) -> _Started:
+        def start(program: str, env: Mapping[str, str], popen: Callable[..., Any]) -> Any:
             env = seal.observing(program, {**env, **proxies})
             if rules is None:
                 return popen(env)

@@ -12,6 +12,7 @@ import threading
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from hashlib import sha256
+from itertools import filterfalse
 
 from depbuild.base.files import read_state
 from depbuild.base.tree import Hashes
@@ -98,12 +99,16 @@ class Files:
                     said += [fixed.get(name) or self._state(kind, name) for name in names]
         return sha256(os.fsencode("\0".join(said))).hexdigest()
 
-    def are_unchanged(self, notes: list[Note], started_ns: int) -> bool:
-        """Whether each file still is as the compile found it. Ask after taking the answer."""
+    def answer_after(
+        self, manifest: Manifest, env: Mapping[str, str], notes: list[Note], started_ns: int
+    ) -> str | None:
+        """The answer for a run that has ended; None if a file is no longer as the run found it."""
+        answer = self.answer(manifest, env)  # first, so that the check covers what was hashed
+        return answer if self._are_unchanged(notes, started_ns) else None
+
+    def _are_unchanged(self, notes: list[Note], started_ns: int) -> bool:
         written = set(observation.names_of(notes, WROTE))
-        resolved = (
-            p for p in observation.names_of(notes, RESOLVED) if not observation.is_virtual(p)
-        )
+        resolved = filterfalse(observation.is_virtual, observation.names_of(notes, RESOLVED))
         for link in observation.links_on(p for p in resolved if not self._in_lock(self.name_of(p))):
             if os.lstat(link).st_ctime_ns >= started_ns:
                 return False
@@ -175,15 +180,13 @@ class Files:
         """The files that the toolchain's identity stands for."""
         if self._toolchain.system:
             return set(map(os.path.realpath, self._toolchain.system_programs))
+        records = self._toolchain.environment.prefix / "conda-meta"
         return {
             f"{self._locked}/{file}"
             for package in self._toolchain.locked.packages
             if package.name.startswith(COMPILER_PACKAGES)
-            for file in self._record_of(package.stem).get("files", ())
+            for file in read_state(records / f"{package.stem}.json").get("files", ())
         }
-
-    def _record_of(self, stem: str) -> dict[str, list[str]]:
-        return read_state(self._toolchain.environment.prefix / f"conda-meta/{stem}.json")
 
     def _values(self, names: Iterable[str], env: Mapping[str, str]) -> list[str]:
         if observation.ALL_VARIABLES in names:

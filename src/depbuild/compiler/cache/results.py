@@ -15,8 +15,7 @@ from depbuild.compiler.cache.manifest import THIS_SANDBOX, Files, Manifest
 from depbuild.compiler.cache.settings import OBJECTS, TARGETS
 from depbuild.compiler.cache.store import Store
 from depbuild.compiler.command import Command
-from depbuild.compiler.result import CompileResult
-from depbuild.compiler.spawn import content_of, write_file
+from depbuild.compiler.spawn import Ran, content_of, write_file
 from depbuild.sandbox.folder import Sandbox
 from depbuild.sandbox.observation import VARIABLE, WROTE, Note, is_virtual, names_of
 
@@ -45,22 +44,23 @@ class Results:
             write_file(self.files.path_of(name), content)
         return messages, seconds, self.files.notes_of(manifest, with_lock=False)
 
-    def keep(self, command: Command, env: Env, result: CompileResult) -> None:
-        manifest = self.files.manifest_of(result.notes)
-        if manifest and (outputs := outputs_of(command, result.notes, self.files)):
+    def keep(self, command: Command, env: Env, ran: Ran) -> None:
+        manifest = self.files.manifest_of(ran.notes)
+        if manifest and (outputs := outputs_of(command, ran.notes, self.files)):
             if any(os.fsencode(self._sandbox.root) in content for content in outputs.values()):
                 manifest[VARIABLE].append(THIS_SANDBOX)
-            value = outputs, result.messages, result.seconds
-            ran = result.notes, result.started_ns
-            self._put(OBJECTS, self._key_of(command, env), env, manifest, ran, value)
+            if answer := self.files.answer_after(manifest, env, ran.notes, ran.started_ns):
+                value = outputs, ran.errors, ran.seconds
+                self._put(OBJECTS, self._key_of(command, env), manifest, answer, value)
 
     def get_step(self, key: str, env: Env) -> tuple[Any, list[Note]] | None:
         found = self._get(TARGETS, self._key(key), env)
         return found and (found[1], self.files.notes_of(found[0]))
 
-    def put_step(self, key: str, env: Env, ran: tuple[list[Note], int], value: Any) -> None:
-        if manifest := self.files.manifest_of(ran[0]):
-            self._put(TARGETS, self._key(key), env, manifest, ran, value)
+    def put_step(self, key: str, env: Env, notes: list[Note], started_ns: int, value: Any) -> None:
+        manifest = self.files.manifest_of(notes)
+        if manifest and (answer := self.files.answer_after(manifest, env, notes, started_ns)):
+            self._put(TARGETS, self._key(key), manifest, answer, value)
 
     def _get(self, part: str, key: str, env: Env) -> tuple[Manifest, Any] | None:
         for manifest in self._store.get(part, key) or ():
@@ -68,21 +68,10 @@ class Results:
                 return manifest, value
         return None
 
-    def _put(
-        self,
-        part: str,
-        key: str,
-        env: Env,
-        manifest: Manifest,
-        ran: tuple[list[Note], int],
-        value: Any,
-    ) -> None:
-        """`ran` has the notes that the manifest is from, and when their programs started."""
-        answer = self.files.answer(manifest, env)
-        if self.files.are_unchanged(*ran):
-            self._store.put(part, self._key(key, answer), value)
-            earlier = [one for one in self._store.get(part, key) or () if one != manifest]
-            self._store.put(part, key, [manifest, *earlier][:_MOST_MANIFESTS])
+    def _put(self, part: str, key: str, manifest: Manifest, answer: str, value: Any) -> None:
+        self._store.put(part, self._key(key, answer), value)
+        earlier = [one for one in self._store.get(part, key) or () if one != manifest]
+        self._store.put(part, key, [manifest, *earlier][:_MOST_MANIFESTS])
 
     def _key_of(self, command: Command, env: Env) -> str:
         groups = env.get(protocol.SHARE_PTX, "") if command.is_nvcc else ""
@@ -95,9 +84,8 @@ class Results:
 
 def outputs_of(command: Command, notes: list[Note], files: Files) -> dict[str, bytes] | None:
     """All that a compile left, by name. None unless those are plain files of the sandbox."""
-    left = [
-        path for path in names_of(notes, WROTE) if os.path.lexists(path) and not is_virtual(path)
-    ]
+    written = names_of(notes, WROTE)
+    left = [path for path in written if os.path.lexists(path) and not is_virtual(path)]
     names = list(map(files.name_of, left))
     made = os.path.normpath(os.path.join(command.cwd, command.output or ""))
     if made not in map(os.path.normpath, left) or not files.are_inside(names):

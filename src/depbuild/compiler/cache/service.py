@@ -13,7 +13,7 @@ from depbuild.compiler.cache.settings import CompilerCache
 from depbuild.compiler.cache.store import Store
 from depbuild.compiler.command import Command
 from depbuild.compiler.launcher import wrapper
-from depbuild.compiler.result import CompileResult
+from depbuild.compiler.spawn import Ran
 from depbuild.sandbox.folder import Sandbox
 from depbuild.sandbox.observation import Note
 
@@ -23,8 +23,8 @@ def steps_cached(sandbox: Sandbox, cache: CompilerCache) -> Iterator[Results]:
     """The launcher can then get and put nvcc's steps, and have objects kept."""
     results = Results(sandbox, Store(cache))
 
-    def keep(cwd: str, words: list[str], env: dict[str, str], result: bytes) -> None:
-        results.keep(Command(words, cwd), env, CompileResult.of(result))
+    def keep(cwd: str, words: list[str], env: dict[str, str], ran: tuple[Any, ...]) -> None:
+        results.keep(Command(words, cwd), env, Ran(*ran))
 
     requests: dict[str, Callable[..., Any]]
     requests = {"keep": keep, "get": results.get_step, "put": results.put_step}

@@ -25,7 +25,6 @@ from depbuild.compiler.cluster.input_bundles import Bundles, InputBundles
 from depbuild.compiler.command import Command
 from depbuild.compiler.launcher.on_miss import SPLIT
 from depbuild.compiler.nvcc.tools import Made, RemoteStep
-from depbuild.compiler.result import CompileResult
 from depbuild.compiler.times import Times
 from depbuild.sandbox.folder import Sandbox
 from depbuild.sandbox.observation import WROTE, Note
@@ -56,8 +55,7 @@ class Broker:
         self._spec = worker.BuildSpec(
             name, VERSION, sandbox.toolchain, sandbox.epoch, ptx_groups, cached
         )
-        own = {package.name: sources.archive_of(package.name) for package in sandbox.toolchain.own}
-        self._bundles = InputBundles(cluster, sandbox, name, own)
+        self._bundles = InputBundles(cluster, sandbox, name, sources)
         self._has_sent_steps = False
         self._warned = threading.Lock()
 
@@ -81,8 +79,8 @@ class Broker:
                 console.warn(f"compiling here what {self._cluster.address} cannot: {cause}")
             return None
 
-    def _file(self, folder: str, words: list[str], env: dict[str, str]) -> bytes | str | None:
-        """The compile's result, once its files are in place."""
+    def _file(self, folder: str, words: list[str], env: dict[str, str]) -> object:
+        """SPLIT, None, or the compile's `Ran` once its files are in place."""
         cwd, started_ns = self._sandbox.root / folder, time.time_ns()
         command = Command(words, str(cwd))
         seconds = self._times.expected(os.path.normpath(cwd / command.sources[0]))
@@ -101,13 +99,11 @@ class Broker:
             made = attempt(bundles)  # the build has generated files since
         if not (made and self._files.are_inside(made.files)):
             return None
-        result = CompileResult.of(made.result)
-        result.started_ns, result.is_remote = started_ns, True
-        result.notes = self._files.notes_of(made.used.manifest)
+        notes = self._files.notes_of(made.used.manifest)
         for name, content in made.files.items():
             write_whole(self._sandbox.root / name, content)
-            result.notes.append((WROTE, "", "", self._files.path_of(name)))
-        return result.as_bytes()
+            notes.append((WROTE, "", "", self._files.path_of(name)))
+        return tuple(made.ran._replace(notes=notes, started_ns=started_ns, is_remote=True))
 
     def _step(
         self, folder: str, step: RemoteStep, env: dict[str, str]

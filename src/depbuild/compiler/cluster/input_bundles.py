@@ -4,30 +4,28 @@ import io
 import os
 import tarfile
 import threading
-from collections.abc import Mapping
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 from depbuild.compiler.cluster import worker
 from depbuild.compiler.cluster.client import Cluster
 from depbuild.sandbox.folder import Sandbox
+from depbuild.sandbox.observation import stamp_of
+from depbuild.toolchain.model import PackageSources
 
 Bundles = tuple[Any, ...]  # Dask's futures of the archives so far
-_Stamp = tuple[int, int] | None
 
 
 class InputBundles:
     def __init__(
-        self, cluster: Cluster, sandbox: Sandbox, name: str, own: Mapping[str, Path]
+        self, cluster: Cluster, sandbox: Sandbox, name: str, sources: PackageSources
     ) -> None:
-        """`own` has the archives of the project's packages that are in the toolchain."""
-        self._own = own
+        self._own = {one.name: sources.archive_of(one.name) for one in sandbox.toolchain.own}
         self._cluster = cluster
         self._name = name
         self._sandbox = sandbox
         self._sent: Bundles = ()
-        self._stamps: dict[str, _Stamp] = {}
+        self._stamps: dict[str, str | None] = {}
         self._lock = threading.Lock()
 
     def so_far(self) -> Bundles:
@@ -36,9 +34,8 @@ class InputBundles:
 
     def renewed(self) -> Bundles:
         with self._lock:
-            stamps = {
-                name: _stamp(f"{self._sandbox.root}/{name}") for name in self._sandbox.files()
-            }
+            root = self._sandbox.root
+            stamps = {name: _stamp(f"{root}/{name}") for name in self._sandbox.files()}
             if news := [name for name, stamp in stamps.items() if self._stamps.get(name) != stamp]:
                 packed = io.BytesIO()
                 with tarfile.open(fileobj=packed, mode="w:gz", compresslevel=1) as archive:
@@ -46,7 +43,7 @@ class InputBundles:
                         archive.add(package.resolve(), f"{worker.OWN}/{name}/{package.name}")
                     for name in news:
                         with suppress(FileNotFoundError):  # the build is at work
-                            archive.add(self._sandbox.root / name, name, recursive=False)
+                            archive.add(root / name, name, recursive=False)
                 key = f"{self._name}-{len(self._sent)}"
                 future = self._cluster.client.submit(worker.hold, packed.getvalue(), key=key)
                 self._sent = (*self._sent, future)
@@ -59,8 +56,7 @@ class InputBundles:
         return bool(sent)
 
 
-def _stamp(path: str) -> _Stamp:
+def _stamp(path: str) -> str | None:
     with suppress(OSError):
-        status = os.lstat(path)
-        return status.st_ino, status.st_ctime_ns
+        return stamp_of(os.lstat(path))
     return None

@@ -1,6 +1,7 @@
 """What runs on a Dask worker: the same launcher, in a sandbox of the same shape."""
 
 import io
+import marshal
 import os
 import subprocess
 import tarfile
@@ -26,7 +27,7 @@ from depbuild.compiler.command import Command
 from depbuild.compiler.launcher.scripts import make_with_launcher
 from depbuild.compiler.nvcc.dryrun import NvccStep
 from depbuild.compiler.nvcc.tools import Made, RemoteStep, beyond_files, run_line
-from depbuild.compiler.result import CompileResult
+from depbuild.compiler.spawn import Ran
 from depbuild.sandbox import layout
 from depbuild.sandbox.folder import Sandbox
 from depbuild.sandbox.observation import WROTE, Note, names_of
@@ -61,7 +62,7 @@ class Used:
 @dataclass(frozen=True)
 class Compiled:
     files: dict[str, bytes]  # from the top of the sandbox
-    result: bytes
+    ran: Ran  # less its notes, for which `used` stands
     used: Used
 
 
@@ -89,10 +90,10 @@ def compile_file(
         )
         if done.returncode:
             return None
-        result, files = CompileResult.of(done.stdout), Files(sandbox)
-        used = _used(files, result.notes, result.started_ns, env)
-        outputs, result.notes = outputs_of(command, result.notes, files), []
-        return Compiled(outputs, result.as_bytes(), used) if outputs and used else None
+        ran, files = Ran(*marshal.loads(done.stdout)), Files(sandbox)
+        used = _used(files, ran.notes, ran.started_ns, env)
+        outputs = outputs_of(command, ran.notes, files)
+        return Compiled(outputs, ran._replace(notes=[]), used) if outputs and used else None
     finally:
         for path in paths:
             (cwd / path).unlink(missing_ok=True)
@@ -111,12 +112,10 @@ def run_step(spec: BuildSpec, folder: str, step: RemoteStep) -> tuple[Made, Used
         cwd = sandbox.root / folder
         for path, content in inputs.items():
             write_whole(cwd / path, content)
-        env = (
-            sandbox.environment()
-            | variables
-            | {"PWD": reproducible.ANY_CWD, protocol.SANDBOX: scratch}
-        )
-        started_ns, (ran, _) = time.time_ns(), run_line(NvccStep(line), env, str(cwd))
+        env = sandbox.environment() | variables
+        env |= {"PWD": reproducible.ANY_CWD, protocol.SANDBOX: scratch}
+        started_ns = time.time_ns()
+        ran = run_line(NvccStep(line), env, str(cwd))
         files = {path: (cwd / path).read_bytes() for path in outputs if (cwd / path).is_file()}
         named = NvccStep(line).files_in(os.path.dirname(outputs[0]))
         notes = beyond_files(ran.notes, str(cwd), named)
@@ -127,8 +126,8 @@ def run_step(spec: BuildSpec, folder: str, step: RemoteStep) -> tuple[Made, Used
 def _used(files: Files, notes: list[Note], started_ns: int, env: dict[str, str]) -> Used | None:
     if not (manifest := files.manifest_of(notes)):
         return None
-    answer = files.answer(manifest, env)
-    return Used(manifest, answer) if files.are_unchanged(notes, started_ns) else None
+    answer = files.answer_after(manifest, env, notes, started_ns)
+    return Used(manifest, answer) if answer else None
 
 
 def forget(name: str, dask_worker: Any) -> None:
@@ -163,25 +162,26 @@ def _start(spec: BuildSpec) -> Path:
 
 
 def _sandbox_with(spec: BuildSpec, archives: list[bytes], home: Path) -> Sandbox:
+    """Each input bundle is unpacked once, by the first thread that needs it."""
     sandbox = Sandbox(home / "sandbox", spec.toolchain, spec.epoch)
     for number, packed in enumerate(archives):
-        if not (unpacked := home / f"unpacked-{number}").exists():
-            with locked(home / "lock", "the source"):
-                if not unpacked.exists():
-                    with tarfile.open(fileobj=io.BytesIO(packed)) as archive:
-                        own = [member for member in archive if member.name.startswith(f"{OWN}/")]
-                        archive.extractall(home, own, filter="tar")
-                        if number == 0:
-                            _make_sandbox(sandbox, spec, home / OWN)
-                        rest = [member for member in archive if member not in own]
-                        archive.extractall(sandbox.root, rest, filter="tar")
-                    unpacked.touch()
+        if (unpacked := home / f"unpacked-{number}").exists():
+            continue
+        with locked(home / "lock", "the source"):
+            if not unpacked.exists():
+                with tarfile.open(fileobj=io.BytesIO(packed)) as archive:
+                    own = [member for member in archive if member.name.startswith(f"{OWN}/")]
+                    archive.extractall(home, own, filter="tar")
+                    if number == 0:
+                        _make_sandbox(sandbox, spec, home / OWN)
+                    rest = [member for member in archive if member not in own]
+                    archive.extractall(sandbox.root, rest, filter="tar")
+                unpacked.touch()
     return sandbox
 
 
 def _make_sandbox(sandbox: Sandbox, spec: BuildSpec, own: Path) -> None:
-    make_with_launcher(
-        sandbox, PackageSources(own={one.name: own / one.name for one in spec.toolchain.own})
-    )
+    archives = {one.name: own / one.name for one in spec.toolchain.own}
+    make_with_launcher(sandbox, PackageSources(own=archives))
     if spec.cached and (cache := CompilerCache.from_environment()).folder:
         _builds[spec.name].enter_context(steps_cached(sandbox, cache))

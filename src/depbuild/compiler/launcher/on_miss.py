@@ -1,51 +1,50 @@
 """One real compile: on the cluster or here, by replay where nvcc allows it."""
 
+import marshal
 import os
+import time
 from hashlib import sha256
 
 from depbuild.base import reproducible
 from depbuild.compiler import protocol, spawn
 from depbuild.compiler.command import Command
 from depbuild.compiler.request import request
-from depbuild.compiler.result import CompileResult
 from depbuild.compiler.slots import slot
+from depbuild.compiler.spawn import Ran
 
 SPLIT = "split"  # the broker's answer for a file whose steps it wants one by one
 
 
 def compile_and_report(words: list[str]) -> int:
-    status, output, result = _compile_here(Command(words), on_cluster=False)
-    spawn.write(1, result.as_bytes())
-    return status or bool(output)  # only a compile on the caller can print it
+    ran = _compile_here(Command(words), on_cluster=False)
+    spawn.write(1, marshal.dumps(tuple(ran)))
+    return ran.status or bool(ran.output)  # only a compile on the caller can print it
 
 
-def compile_anywhere(command: Command) -> tuple[int, bytes, CompileResult]:
-    """Its status, what it printed on standard output, and the rest."""
+def compile_anywhere(command: Command) -> Ran:
     sandbox, answer = os.environ[protocol.SANDBOX], None
     if command.is_cacheable and not any(sandbox in word for word in command.words):
         folder = os.path.relpath(".", sandbox)
         answer = request(
             sandbox, protocol.BROKER_SOCKET, "file", folder, command.words, dict(os.environ)
         )
-    if isinstance(answer, bytes):
-        return 0, b"", CompileResult.of(answer)
+    if isinstance(answer, tuple):
+        return Ran(*answer)
     return _compile_here(command, on_cluster=answer == SPLIT)
 
 
-def _compile_here(command: Command, *, on_cluster: bool) -> tuple[int, bytes, CompileResult]:
-    result, ran, host_flags = CompileResult(), None, _host_flags(command)
+def _compile_here(command: Command, *, on_cluster: bool) -> Ran:
+    started_ns, ran, host_flags = time.time_ns(), None, _host_flags(command)
     if command.is_nvcc:
         from depbuild.compiler.nvcc.replay import replay
 
-        ran = replay(command, host_flags, result, on_cluster=on_cluster)
-        result.is_reproducible = ran is not None
+        ran = replay(command, host_flags, on_cluster=on_cluster)
     if not ran:
         takes_flags = not command.is_nvcc and (command.sources or command.compiles)
         with slot():
-            ran, _ = spawn.run([*command.words, *(host_flags if takes_flags else [])], os.environ)
-    status, output, result.messages, result.seconds, notes = ran
-    result.notes = list(dict.fromkeys(notes))
-    return status, output, result
+            ran = spawn.run([*command.words, *(host_flags if takes_flags else [])], os.environ)
+        ran = ran._replace(is_reproducible=not command.is_nvcc)
+    return ran._replace(notes=list(dict.fromkeys(ran.notes)), started_ns=started_ns)
 
 
 def _host_flags(command: Command) -> list[str]:

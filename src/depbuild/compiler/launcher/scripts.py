@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from depbuild.compiler import protocol
-from depbuild.sandbox import compiled_helpers, observation
+from depbuild.sandbox import observation
 from depbuild.sandbox.folder import Sandbox
 from depbuild.toolchain.model import PackageSources
 
@@ -25,6 +25,4 @@ def make_with_launcher(sandbox: Sandbox, sources: PackageSources) -> None:
         script = f"export {observation.MUTED}=1\nexec {ask_cache} {_LAUNCHER} wrap {words}"
         scripts |= dict.fromkeys(names, script)
     sandbox.make_anew(sources, scripts)
-    compiled_helpers.add(
-        hit, _HERE / "hit.c", [], sandbox.real_cc, sandbox.toolchain, sandbox.environment()
-    )
+    sandbox.add_compiled(hit, _HERE / "hit.c")

@@ -31,22 +31,23 @@ def launch(sandbox: str, compiler: str, host_compiler: str, *words: str) -> int:
 
     from depbuild.compiler.launcher.on_miss import compile_anywhere
 
-    status, output, result = compile_anywhere(command)
-    spawn.write(1, output)
-    spawn.write(2, result.messages)
-    if refusal := request(sandbox, layout.SEAL_SOCKET, result.notes):
+    ran = compile_anywhere(command)
+    status = ran.status
+    spawn.write(1, ran.output)
+    spawn.write(2, ran.errors)
+    if refusal := request(sandbox, layout.SEAL_SOCKET, ran.notes):
         spawn.write(2, os.fsencode(f"depbuild: error: {refusal}\n"))
         if not status and command.output:
             with suppress(FileNotFoundError):
                 os.unlink(command.output)
         status = status or 1
-    if command.is_cacheable and not (status or output):
-        compiled = command.cwd, command.words, dict(os.environ), result.as_bytes()
+    if command.is_cacheable and not (status or ran.output):
+        compiled = command.cwd, command.words, dict(os.environ), tuple(ran)
         request(sandbox, protocol.CACHE_SOCKET, "keep", *compiled)
-    kind = events.FAILED if status else events.REMOTE if result.is_remote else events.LOCAL
+    kind = events.FAILED if status else events.REMOTE if ran.is_remote else events.LOCAL
     for source in command.sources:
-        Event(kind, os.path.abspath(source), result.seconds, result.steps_reused).note(sandbox)
-    if not (status or result.is_reproducible):
+        Event(kind, os.path.abspath(source), ran.seconds, ran.steps_reused).note(sandbox)
+    if not (status or ran.is_reproducible):
         named = command.sources[0] if command.sources else command.output or ""
         Event(events.NOT_REPRODUCIBLE, os.path.abspath(named)).note(sandbox)
     return status

@@ -52,7 +52,7 @@ def steps_of(command: Command, folder: str) -> tuple[dict[str, str], list[NvccSt
         return None
     # With --keep, the files have fixed names instead of ones with a process number in them.
     words = [word for word in without_option(command.words, "-keep-dir") if word != "-keep"]
-    asked, _ = spawn.run([*words, "-dryrun", "-keep", "-keep-dir", folder], os.environ)
+    asked = spawn.run([*words, "-dryrun", "-keep", "-keep-dir", folder], os.environ)
     if asked.status or asked.output:
         return None
 

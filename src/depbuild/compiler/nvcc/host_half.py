@@ -40,11 +40,11 @@ def can_be_cut(command: Command, step: NvccStep, folder: str) -> bool:
     )
 
 
-def run_in_parts(step: NvccStep, folder: str, tools: Tools) -> Ran:
-    if not _name_the_fat_binary(folder):
+def run_in_parts(step: NvccStep, tools: Tools) -> Ran:
+    if not _name_the_fat_binary(tools.folder):
         return tools.run(step)
-    (source,) = step.files_in(folder)
-    text, output = f"{folder}/host.i", option_value(step.words, "-o") or ""
+    (source,) = step.files_in(tools.folder)
+    text, output = f"{tools.folder}/host.i", option_value(step.words, "-o") or ""
     # GCC names its other files, such as a profile, after its output less the ending.
     stem, ending = os.path.splitext(output)
     assembly = f"{stem}.{ending[1:]}-assembly"
@@ -57,7 +57,7 @@ def run_in_parts(step: NvccStep, folder: str, tools: Tools) -> Ran:
         # The text says all that the macros for the targets could.
         words = [word for word in step.words if not word.startswith("-D__CUDA_ARCH")]
         compiling = variant({"-c": "-S", output: assembly})
-        ran, _ = tools.cached(compiling, words, {text: content_of(text)}, [assembly])
+        ran = tools.cached(compiling, words, {text: content_of(text)}, [assembly])
         parts = [parts[-1].silenced(), ran]
     if not parts[-1].status:
         parts.append(tools.run(variant({"c++": "assembler", source: assembly})))

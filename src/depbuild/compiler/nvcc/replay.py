@@ -15,7 +15,6 @@ from depbuild.compiler.nvcc import host_half
 from depbuild.compiler.nvcc.dryrun import NvccStep, named_by_target, steps_of, waits_of
 from depbuild.compiler.nvcc.shared_ptx import SharedPtx
 from depbuild.compiler.nvcc.tools import Tools
-from depbuild.compiler.result import CompileResult
 from depbuild.compiler.spawn import Ran, content_of, together, write_file
 from depbuild.sandbox.observation import RELATIVE, WROTE, not_below
 
@@ -23,9 +22,7 @@ _LINE_OPTIONS = {"-generate-line-info", "-g"}
 _LINE_MARKER = re.compile(rb'(?m)^(# \d+ ")([^"]*)')
 
 
-def replay(
-    command: Command, host_flags: list[str], result: CompileResult, *, on_cluster: bool
-) -> Ran | None:
+def replay(command: Command, host_flags: list[str], *, on_cluster: bool) -> Ran | None:
     """None if nvcc had better run itself."""
     # Named after the object: its name ends up in debug information, so it cannot be random.
     name = command.output or sha256(ascii(command.words).encode()).hexdigest()[:16]
@@ -40,16 +37,13 @@ def replay(
     shutil.rmtree(scratch, ignore_errors=True)
     os.mkdir(scratch)
     try:
-        sharing = SharedPtx(steps, scratch, tools)
-        ran = _Replay(command, steps, stubs, scratch, tools, sharing).run()
-        ran = together([asked, ran, *map(Ran.silenced, sharing.asked)])
+        ran = together([asked, _Replay(command, steps, stubs, tools).run()])
         notes = not_below(os.getcwd() + RELATIVE + scratch, ran.notes)
         if command.depfile and not ran.status:
             _merge_dependencies(command, lists, command.depfile)
             notes.append((WROTE, "", "", os.path.join(os.getcwd(), ".", command.depfile)))
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
-    result.steps_reused, result.is_remote = len(tools.reused), bool(tools.sent)
     return ran._replace(notes=notes)
 
 
@@ -57,21 +51,14 @@ class _Replay:
     """Each step has a thread, which waits for the steps that it needs and then for a job slot."""
 
     def __init__(
-        self,
-        command: Command,
-        steps: list[NvccStep],
-        stubs: dict[str, str],
-        folder: str,
-        tools: Tools,
-        sharing: SharedPtx,
+        self, command: Command, steps: list[NvccStep], stubs: dict[str, str], tools: Tools
     ) -> None:
         self._command = command
         self._stubs = stubs
-        self._folder = folder
         self._steps = steps
         self._tools = tools
-        self._sharing = sharing
-        self._waits = waits_of(steps, folder)
+        self._sharing = SharedPtx(steps, tools)
+        self._waits = waits_of(steps, tools.folder)
         self._ends: list[Future[Ran | None]] = [Future() for _ in steps]  # None: never started
 
     def run(self) -> Ran:
@@ -83,7 +70,7 @@ class _Replay:
             told.append(ran)
             if ran.status:
                 break
-        return together(told)
+        return together([*told, *map(Ran.silenced, self._sharing.asked)])
 
     def _finish(self, at: int) -> None:
         ran = None
@@ -100,8 +87,8 @@ class _Replay:
             return self._sharing.follow(leader, at)
         if step.is_host_compile and "-c" in step.words:
             host_half.copy_stubs(self._stubs)
-        if host_half.can_be_cut(self._command, step, self._folder):
-            return host_half.run_in_parts(step, self._folder, self._tools)
+        if host_half.can_be_cut(self._command, step, self._tools.folder):
+            return host_half.run_in_parts(step, self._tools)
         ran = self._tools.run(step)
         if not ran.status and "-E" in step.words:
             text = option_value(step.words, "-o") or ""

@@ -28,11 +28,11 @@ _LINE_NUMBERS = re.compile(rb"(?m)^# \d.*\n|(?<=__cuda_local_var_)\d+")
 class SharedPtx:
     """For the steps of one command, each known by its place in the list."""
 
-    def __init__(self, steps: list[NvccStep], folder: str, tools: Tools) -> None:
+    def __init__(self, steps: list[NvccStep], tools: Tools) -> None:
         self.asked: list[Ran] = []  # the unoptimised runs, whose messages are not shown
         self._tools = tools
         self._steps = steps
-        self._folder = folder
+        self._folder = tools.folder
         self._groups = [group.split(",") for group in os.getenv(protocol.SHARE_PTX, "").split()]
         self._digests: dict[int, bytes | None] = {}
         self._locks = [threading.Lock() for _ in steps]
@@ -87,7 +87,7 @@ class SharedPtx:
                 step = self._aside(self._steps[at])
                 ptx = _output_of(step)
                 device = option_value(step.words, "--gen_device_file_name") or ""
-                self.asked.append(ran := self._tools.run_for([ptx, device], step))
+                self.asked.append(ran := self._tools.run(step, wanted=[ptx, device]))
                 self._digests[at] = None
                 if not ran.status and os.path.exists(device):
                     code = _TARGET_LINE.sub(b"", content_of(ptx))

@@ -20,7 +20,7 @@ Made = tuple[dict[str, bytes], tuple[int, bytes, bytes, float]]  # the files wri
 RemoteStep = tuple[str, dict[str, str], dict[str, bytes], list[str]]
 
 
-def run_line(step: NvccStep, env: Mapping[str, str], cwd: str = ".") -> tuple[Ran, int]:
+def run_line(step: NvccStep, env: Mapping[str, str], cwd: str = ".") -> Ran:
     # Through a shell, as nvcc does; with exec, the tool has the shell's process number.
     return spawn.run(["/bin/sh", "-c", f"exec {step.line}"], env, cwd, name=step.tool)
 
@@ -34,58 +34,42 @@ def beyond_files(notes: list[Note], cwd: str, named: list[str]) -> list[Note]:
 class Tools:
     def __init__(self, folder: str, variables: dict[str, str], *, on_cluster: bool) -> None:
         """`folder` has the steps' files, and `variables` are those that nvcc sets."""
-        self.reused: list[NvccStep] = []  # of single targets
-        self.sent: list[NvccStep] = []
-        self._folder = folder
+        self.folder = folder
         self._variables = variables
         self._env = os.environ | variables
         self._on_cluster = on_cluster
         self._sandbox = os.environ[protocol.SANDBOX]
         self._cache = partial(request, self._sandbox, protocol.CACHE_SOCKET)
 
-    def run(self, step: NvccStep) -> Ran:
-        if not (step.tool in CACHED and step.stays_in(self._folder)):
+    def run(self, step: NvccStep, wanted: list[str] | None = None) -> Ran:
+        """With `wanted`, only those of its files are cached."""
+        if not (wanted or (step.tool in CACHED and step.stays_in(self.folder))):
             return self._here(step)
-        inputs = self._inputs_of(step)
-        outputs = [path for path in step.files_in(self._folder) if path not in inputs]
-        ran, is_reused = self.cached(step, step.words, inputs, outputs)
-        self.reused += [step] if is_reused and step.tool in PER_TARGET else []
-        return ran
-
-    def run_for(self, outputs: list[str], step: NvccStep) -> Ran:
-        """A step of which only these files are wanted."""
-        return self.cached(step, step.words, self._inputs_of(step), outputs)[0]
+        files = step.files_in(self.folder)
+        inputs = {path: content_of(path) for path in files if os.path.isfile(path)}
+        outputs = wanted or [path for path in files if path not in inputs]
+        return self.cached(step, step.words, inputs, outputs)
 
     def cached(
         self, step: NvccStep, words: list[str], inputs: dict[str, bytes], outputs: list[str]
-    ) -> tuple[Ran, bool]:
-        """A step is these words, where it runs, these inputs, and what else it is seen to use. It
-        may write the `outputs`. Also returns whether it came from the cache.
+    ) -> Ran:
+        """The step's key is these words, where it runs, these inputs, and what else it is seen to
+        use. It may write the `outputs`.
         """
         key, started_ns = self._key(step.tool, words[1:], inputs), time.time_ns()
         if found := self._cache("get", key, self._env):
-            return _unpacked(*found), True
+            return _unpacked(*found)._replace(steps_reused=int(step.tool in PER_TARGET))
 
-        if found := self._elsewhere(step, inputs, outputs):
-            self.sent.append(step)
-            ran = _unpacked(*found)
-        else:
-            ran = self._here(step)
-        notes = beyond_files(
-            ran.notes, os.getcwd(), [*inputs, *outputs, *step.files_in(self._folder)]
-        )
-        rest = not_below(os.getcwd() + RELATIVE + self._folder, notes)
+        ran = self._remotely(step, inputs, outputs) or self._here(step)
+        named = [*inputs, *outputs, *step.files_in(self.folder)]
+        notes = beyond_files(ran.notes, os.getcwd(), named)
+        rest = not_below(os.getcwd() + RELATIVE + self.folder, notes)
         # The host half reads other steps' files, but its key has all their text.
         reads_more = names_of(notes, READ) != names_of(rest, READ) and step.tool in CACHED
         if not (ran.status or reads_more or names_of(notes, WROTE)):
             made = {path: content_of(path) for path in outputs if os.path.isfile(path)}, ran[:4]
-            self._cache("put", key, self._env, (rest, started_ns), made)
-        return ran, False
-
-    def _inputs_of(self, step: NvccStep) -> dict[str, bytes]:
-        return {
-            path: content_of(path) for path in step.files_in(self._folder) if os.path.isfile(path)
-        }
+            self._cache("put", key, self._env, rest, started_ns, made)
+        return ran
 
     def _key(self, tool: str, words: list[str], inputs: dict[str, bytes]) -> str:
         parts: list[object] = [os.getcwd().removeprefix(self._sandbox), tool]
@@ -93,22 +77,18 @@ class Tools:
         parts += [sha256(content).digest() for content in inputs.values()]
         return sha256(ascii(parts).encode()).hexdigest()
 
-    def _elsewhere(
-        self, step: NvccStep, inputs: dict[str, bytes], outputs: list[str]
-    ) -> tuple[Made, list[Note]] | None:
+    def _remotely(self, step: NvccStep, inputs: dict[str, bytes], outputs: list[str]) -> Ran | None:
         if not (self._on_cluster and step.tool in PER_TARGET and not step.makes_module_id):
             return None
         cwd = os.path.relpath(".", self._sandbox)
         work = step.line, self._variables, inputs, outputs
-        found: tuple[Made, list[Note]] | None = request(
-            self._sandbox, protocol.BROKER_SOCKET, "step", cwd, work, self._env
-        )
-        return found
+        found = request(self._sandbox, protocol.BROKER_SOCKET, "step", cwd, work, self._env)
+        return _unpacked(*found)._replace(is_remote=True) if found else None
 
     def _here(self, step: NvccStep) -> Ran:
         with slot():
-            ran, pid = run_line(step, self._env)
-        if not ran.status and step.makes_module_id and self._settle_module_id(step, pid):
+            ran = run_line(step, self._env)
+        if not ran.status and step.makes_module_id and self._settle_module_id(step, ran.pid):
             again = self._here(NvccStep(step.line.replace(f" {MAKE_MODULE_ID}", "", 1)))
             return together([ran.silenced(), again])
         return ran
@@ -119,7 +99,7 @@ class Tools:
         name = content_of(path) if os.path.exists(path) else b""  # `nvcc -ptx` writes none
         random = re.fullmatch(rb"(.*)_[0-9a-f]{8}_%d\s*" % pid, name)
         if random:
-            unique = sha256(os.fsencode(self._folder)).hexdigest()[:8]
+            unique = sha256(os.fsencode(self.folder)).hexdigest()[:8]
             write_file(path, b"%s_%s" % (random[1], unique.encode()))
         return bool(random)
 
