@@ -11,11 +11,12 @@ import pytest
 from conda_package_handling.api import create
 from support.binaries import read_file
 
-from depbuild import gpucode
 from depbuild.arch import resolve
 from depbuild.base.errors import BuildError, InputError
 from depbuild.cli import main
 from depbuild.gpucode import dump, files
+from depbuild.gpucode.check import check_code, expectation
+from depbuild.gpucode.read import binaries_in, read_tree
 
 SOURCES = {
     "all.cu": "__global__ void all(float *x) { *x = 1; }",
@@ -113,8 +114,8 @@ def test_family_target_is_told_even_by_a_cuobjdump_that_cannot(built, cuda, cuob
 def test_one_file_for_another_chip_needs_an_exception(file, built, cuda, cuobjdump):
     found, plan = read_file(built / file, cuobjdump), resolve(ALL, cuda)
     with pytest.raises(BuildError, match=r"would fail on: .*9\.0 \(H100\)"):
-        gpucode.check_code(found, gpucode.expectation(plan))
-    gpucode.check_code(found, gpucode.expectation(plan, [(["amp*.cu"], resolve(AMPERE, cuda))]))
+        check_code(found, expectation(plan))
+    check_code(found, expectation(plan, [(["amp*.cu"], resolve(AMPERE, cuda))]))
 
 
 @pytest.mark.parametrize(
@@ -180,7 +181,7 @@ def packed(built, tmp_path):
 
 def test_packages_read_as_their_tree(packed, cuobjdump):
     tree, packages = packed
-    wanted = listed(gpucode.read_tree(tree, lambda: [cuobjdump]))
+    wanted = listed(read_tree(tree, lambda: [cuobjdump]))
     assert len(wanted) == 4 and ("lib/no extension", ALL) in wanted
     for package in packages:
         assert listed(read_file(package, cuobjdump)) == wanted
@@ -215,16 +216,16 @@ def test_files_cut_short_are_refused_by_name(built, packed, inspect, tmp_path):
 def test_another_cuobjdump_is_tried_where_one_refuses(built, cuobjdump, tmp_path):
     (refusing := tmp_path / "cuobjdump").write_text("#!/bin/sh\necho Invalid ELF >&2; exit 1\n")
     refusing.chmod(0o755)
-    (binary,) = gpucode.binaries_in(built / "all.cu.o", lambda: [refusing, cuobjdump])
+    (binary,) = binaries_in(built / "all.cu.o", lambda: [refusing, cuobjdump])
     assert listed(binary.found) == [("all.cu.o", ALL)]
-    (binary,) = gpucode.binaries_in(built / "all.cu.o", lambda: [refusing, refusing])
+    (binary,) = binaries_in(built / "all.cu.o", lambda: [refusing, refusing])
     assert "Invalid ELF" in binary.damage
 
 
 def test_a_damaged_binary_fails_a_build(built, cuobjdump, tmp_path):
     (tmp_path / "libx.a").write_bytes((built / "libmixed.a").read_bytes()[:-100])
     with pytest.raises(BuildError, match=r"libx\.a: cannot read"):
-        gpucode.read_tree(tmp_path, lambda: [cuobjdump])
+        read_tree(tmp_path, lambda: [cuobjdump])
 
 
 def test_random_damage_gives_an_answer_or_a_message(built, packed, cuobjdump, tmp_path):

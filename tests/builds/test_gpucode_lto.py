@@ -6,10 +6,11 @@ import subprocess
 import pytest
 from support.binaries import read_file
 
-from depbuild import gpucode
 from depbuild.arch import resolve
 from depbuild.base.errors import BuildError
 from depbuild.cli import main
+from depbuild.gpucode.check import check_code, expectation
+from depbuild.gpucode.summary import summary_of
 
 SCRIPT = """
 nvcc() { command nvcc -ccbin "$HOST-g++" -Xcompiler -fPIC "$@"; }
@@ -54,15 +55,15 @@ def read(built, toolchain, cuda):
 
 @pytest.fixture
 def plan(cuda):
-    return gpucode.expectation(resolve("8.0;9.0", cuda))
+    return expectation(resolve("8.0;9.0", cuda))
 
 
 @pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize("name", ["early", "mixed"])
 def test_a_library_passes_if_every_file_links_for_every_target(name, form, read, plan):
     found = read(name + form)
-    gpucode.check_code(found, plan)
-    summary = gpucode.summary(found, plan)
+    check_code(found, plan)
+    summary = summary_of(found, plan)
     assert summary["cubins"] == ["80", "90"]
     assert [summary["runs_on"][gpu] for gpu in ("8.0", "9.0", "10.0")] == ["cubin", "cubin", "none"]
 
@@ -71,21 +72,21 @@ def test_a_library_passes_if_every_file_links_for_every_target(name, form, read,
 def test_a_file_that_lacks_a_target_needs_an_exception(form, read, plan, cuda):
     found = read("late" + form)
     with pytest.raises(BuildError, match=r"(?s)in 1 of .*missing: 8\.0.*fail on: 8\.0 \(A100\)"):
-        gpucode.check_code(found, plan)
+        check_code(found, plan)
     exceptions = [(["b.cu", "late.o"], resolve("9.0", cuda))]
-    gpucode.check_code(found, gpucode.expectation(resolve("8.0;9.0", cuda), exceptions))
+    check_code(found, expectation(resolve("8.0;9.0", cuda), exceptions))
 
 
 def test_a_device_link_answers_only_for_the_members_that_it_took(read, plan):
     found = read("short-link.a")
     assert [str(one.code) for one in found] == ["sm_80", "sm_80", "lto_80"]
     with pytest.raises(BuildError, match=r"missing: 9\.0"):
-        gpucode.check_code(found, plan)
+        check_code(found, plan)
 
 
 def test_ir_for_a_target_that_nobody_asked_for_is_refused(read, cuda):
     with pytest.raises(BuildError, match=r"not asked for: 9\.0"):
-        gpucode.check_code(read("a.o"), gpucode.expectation(resolve("8.0", cuda)))
+        check_code(read("a.o"), expectation(resolve("8.0", cuda)))
 
 
 @pytest.mark.parametrize(

@@ -5,12 +5,12 @@ import zlib
 
 from conda_package_streaming.package_streaming import zstd
 
-from depbuild import gpucode
 from depbuild.base.errors import InputError
+from depbuild.gpucode.read import binaries_in
 
 
 def read_file(path, cuobjdump=None):
-    binaries = gpucode.binaries_in(path, lambda: [cuobjdump])
+    binaries = binaries_in(path, lambda: [cuobjdump])
     for binary in binaries:
         if binary.damage:
             raise InputError(f"{path}: {binary.damage}")

@@ -8,15 +8,16 @@ from depbuild.arch import resolve
 from depbuild.arch.resolver import as_written
 from depbuild.base.errors import BuildError
 from depbuild.compiler.targeting import check_commands
-from depbuild.gpucode import GpuCode, check_code, expectation, summary
+from depbuild.gpucode.check import check_code, expectation
+from depbuild.gpucode.code import GpuCode
+from depbuild.gpucode.summary import summary_of
 
 PLAN = expectation(resolve("8.0 9.0", "13.0"), [(["hopper_*.cu"], resolve("9.0a", "13.0"))])
 BOTH = "-gencode arch=compute_80,code=sm_80 --generate-code=arch=compute_90,code=[sm_90]"
 
 
 def member(name, spec, **more):
-    code = as_written(spec)
-    return GpuCode(f"libx.a({name})", code.cubins, code.ptx, names=("libx.a", name), **more)
+    return GpuCode(f"libx.a({name})", as_written(spec), names=("libx.a", name), **more)
 
 
 def refusal(check, *arguments):
@@ -64,7 +65,7 @@ def test_exceptions_pass_and_stay_out_of_the_summary():
         member("3", "9.0a", anonymous=True),
     ]
     check_code(found, PLAN)
-    planned, plain = summary(found, PLAN), summary(found)
+    planned, plain = summary_of(found, PLAN), summary_of(found)
     assert (planned["cubins"], planned["runs_on"]["8.0"]) == (["80", "90"], "cubin")
     assert [group["exception"] for group in planned["groups"]] == [True, False]
     assert (plain["cubins"], plain["runs_on"]["8.0"]) == ([], "none")

@@ -8,13 +8,16 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from depbuild import arch, gpucode
+from depbuild import arch
 from depbuild.arch.cover import coverage_of, unserved
 from depbuild.arch.resolver import PLATFORMS, as_written
 from depbuild.arch.vendor import Release
 from depbuild.base import console, settings
 from depbuild.base.errors import BuildError, InputError
 from depbuild.cli import path_argument, toolkits
+from depbuild.gpucode.check import Expectation, check_code, expectation
+from depbuild.gpucode.read import Binary, binaries_in
+from depbuild.gpucode.summary import summary_of
 from depbuild.gpucode.text import described
 from depbuild.toolchain.cuobjdump import cuobjdumps
 
@@ -54,8 +57,8 @@ def run(args: argparse.Namespace) -> int:
     wanted = None if args.covers is None else _served_by(args.covers, release, args)
     binaries = _read(args.file, args.offline, args.files)
     found = [one for binary in binaries for one in binary.found]
-    summary = gpucode.summary(found, cuda=cuda)
-    summary["files"] = {b.path: gpucode.summary(b.found, cuda=cuda) for b in binaries if b.found}
+    summary = summary_of(found, cuda=cuda)
+    summary["files"] = {b.path: summary_of(b.found, cuda=cuda) for b in binaries if b.found}
     summary["unreadable"] = {binary.path: binary.damage for binary in binaries if binary.damage}
     lacking = unserved(wanted, summary["runs_on"], args.platform) if wanted else []
     if wanted:
@@ -64,7 +67,7 @@ def run(args: argparse.Namespace) -> int:
     for damage in summary["unreadable"].values():
         console.warn(damage)
     if expected:
-        gpucode.check_code(found, expected)
+        check_code(found, expected)
     if lacking:
         gpus = ", ".join(gpu.label for gpu in lacking)
         raise BuildError(f"{args.covers} serves {gpus}, and {args.file} does not")
@@ -75,8 +78,8 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def _read(path: Path, offline: bool, globs: Sequence[str] = ()) -> list[gpucode.Binary]:
-    binaries = gpucode.binaries_in(path, partial(cuobjdumps, offline=offline), globs)
+def _read(path: Path, offline: bool, globs: Sequence[str] = ()) -> list[Binary]:
+    binaries = binaries_in(path, partial(cuobjdumps, offline=offline), globs)
     if globs and not binaries:
         raise InputError(
             f"--files: no binary of {path} matches {console.some(globs)}",
@@ -101,15 +104,15 @@ def _served_by(other: str, release: Release | None, args: argparse.Namespace) ->
         raise InputError(f"--covers: {other}: {damage}", "Name a file that can be read whole.")
     if not (found := [one for binary in binaries for one in binary.found]):
         raise InputError(f"--covers: {other} has no GPU code", "Name a file that has some.")
-    return dict(gpucode.summary(found, cuda=cuda)["runs_on"])
+    return dict(summary_of(found, cuda=cuda)["runs_on"])
 
 
 def _expected(
     spec: str, release: Release | None, platform: str, option: str = "--expect"
-) -> gpucode.Expectation:
+) -> Expectation:
     try:
         if release:
-            return gpucode.expectation(release.resolve(spec, platform=platform))
-        return gpucode.Expectation(as_written(spec))
+            return expectation(release.resolve(spec, platform=platform))
+        return Expectation(as_written(spec))
     except arch.ArchError as error:
         raise arch.ArchError(f"{option}: {error.cause}", error.fix) from error

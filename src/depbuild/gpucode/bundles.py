@@ -6,6 +6,8 @@ import struct
 import zlib
 from collections.abc import Iterator
 
+from conda_package_streaming.package_streaming import zstd
+
 from depbuild.arch.target import Gfx, parse_gfx
 from depbuild.base.span import Damaged, Span
 from depbuild.gpucode.containers import BUNDLE, PACKED_BUNDLE
@@ -74,8 +76,6 @@ def _listed(header: bytes, room: int) -> tuple[frozenset[Gfx], int]:
 
 def _packed(rest: Span) -> tuple[frozenset[Gfx], int]:
     """It is unpacked in pieces, to its end, but only its header is kept."""
-    from conda_package_streaming.package_streaming import zstd
-
     version, method = rest.unpack("<HH", len(PACKED_BUNDLE))
     if version not in _SIZES or method not in (_ZLIB, _ZSTD):
         raise Damaged(f"a compressed bundle is of the unknown version {version}, method {method}")

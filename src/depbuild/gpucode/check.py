@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from typing import NamedTuple
 
 from depbuild.arch.cover import all_gpus, coverage_of, once_linked, service_of, unserved
 from depbuild.arch.known import difference
@@ -50,8 +51,7 @@ class Expectation:
         return next((code for _, code in self.exceptions if _fits(found.code, code)), None)
 
 
-@dataclass(frozen=True)
-class _Fault:
+class _Fault(NamedTuple):
     has: Code
     wanted: Code
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from depbuild.arch.target import Code, Gfx, Target
+from depbuild.arch.target import Code
 
 SOURCE_EXTENSIONS = (".cu", ".hip", ".cpp", ".cc", ".cxx", ".c")
 
@@ -14,18 +14,11 @@ class GpuCode:
     `names` are the base names that an exception's globs are tried on. A stripped library
     does not say where its parts came from; those are `anonymous`. `linked_away` marks
     relocatable code in a linked file, and LTO IR in an archive that holds its device link:
-    its cubins are those that the device linker could make from it. `lto` is IR yet to be linked.
+    its cubins are those that the device linker could make from it.
     """
 
     member: str
-    cubins: frozenset[Target]
-    ptx: frozenset[Target]
+    code: Code
     names: tuple[str, ...] = ()
     anonymous: bool = False
     linked_away: bool = False
-    lto: frozenset[Target] = frozenset()
-    gfx: frozenset[Gfx] = frozenset()
-
-    @property
-    def code(self) -> Code:
-        return Code(self.cubins, self.ptx, self.lto, self.gfx)

@@ -7,8 +7,7 @@ holds them all in memory, so we find their borders here and show it a few at a t
 import os
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from depbuild.base import elf
 from depbuild.base.span import Damaged, Span
@@ -25,8 +24,7 @@ _HOST_FILE = re.compile(r"(?:tmpxft_\w+-\d+_)?(.+?)(?:\.compute_\w+)?\.cudafe1\.
 _REGISTRATION = re.compile(rb"\0(__cudaRegisterLinkedBinary_[^\0]+)")
 
 
-@dataclass(frozen=True)
-class FatBinary:
+class FatBinary(NamedTuple):
     """`stem` is its source file's name without the extension, if the symbols tell.
 
     One that is `linked_away` is relocatable code, left behind in a linked file.
@@ -37,8 +35,7 @@ class FatBinary:
     linked_away: bool = False
 
 
-@dataclass(frozen=True)
-class Container:
+class Container(NamedTuple):
     """Where one file, or one member of an archive, keeps its GPU code."""
 
     is_linked: bool = False  # a shared library or a program

@@ -5,9 +5,9 @@ import struct
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
+from typing import NamedTuple
 
 from depbuild.arch.target import Code, Target, parse_target
 from depbuild.base.errors import BuildError
@@ -39,8 +39,7 @@ _DEFINITION = re.compile(
 )
 
 
-@dataclass(frozen=True)
-class Dump:
+class Dump(NamedTuple):
     """One that `is_empty` defines no function and no variable, so no GPU can miss it."""
 
     code: Code
@@ -48,8 +47,7 @@ class Dump:
     is_empty: bool
 
 
-@dataclass(frozen=True)
-class _Image:
+class _Image(NamedTuple):
     """One cubin, PTX text or piece of LTO IR, with its header."""
 
     span: Span
@@ -59,28 +57,24 @@ class _Image:
 
 def dump_all(fatbins: Sequence[Span], cuobjdumps: Cuobjdumps) -> dict[Span, Dump]:
     """A cuobjdump may refuse what another toolkit made, so each is tried in turn."""
-    images = {fatbin: list(_images(fatbin)) for fatbin in fatbins}
+    if not (images := {fatbin: list(_images(fatbin)) for fatbin in fatbins}):
+        return {}
     refusals = []
-    for cuobjdump in cuobjdumps() if images else ():
+    for cuobjdump in cuobjdumps():
         try:
             return _dumped(images, cuobjdump)
         except Damaged as refusal:
             refusals.append(refusal)
-    if refusals:
-        raise refusals[0]
-    return {}
+    raise refusals[0]
 
 
 def _dumped(images: dict[Span, list[_Image]], cuobjdump: Path) -> dict[Span, Dump]:
     """Starting cuobjdump takes longer than most fat binaries do, so it is shown many at once."""
-    jobs = [
-        ([cuobjdump, *(["--dump-elf-symbols", "--dump-ptx"] if is_small else [])], batch)
-        for is_small, limit in ((True, _SMALL_BATCH), (False, _BATCH))
-        for batch in _batches(
-            [one for f in images if (f.size <= _MAY_BE_EMPTY) == is_small for one in images[f]],
-            limit,
-        )
-    ]
+    small = [one for fatbin in images if fatbin.size <= _MAY_BE_EMPTY for one in images[fatbin]]
+    large = [one for fatbin in images if fatbin.size > _MAY_BE_EMPTY for one in images[fatbin]]
+    with_code = [str(cuobjdump), "--dump-elf-symbols", "--dump-ptx"]
+    jobs = [(with_code, batch) for batch in _batches(small, _SMALL_BATCH)]
+    jobs += [([str(cuobjdump)], batch) for batch in _batches(large, _BATCH)]
     with ThreadPoolExecutor(_DUMPS_AT_ONCE) as pool:
         texts = dict(chain.from_iterable(pool.map(lambda job: _printed(*job), jobs)))
     return {
@@ -132,7 +126,7 @@ def _batches(images: list[_Image], limit: int) -> list[list[_Image]]:
     return batches
 
 
-def _printed(command: Sequence[str | Path], images: list[_Image]) -> list[tuple[_Image, str]]:
+def _printed(command: Sequence[str], images: list[_Image]) -> list[tuple[_Image, str]]:
     """What is said of each image."""
     with tempfile.NamedTemporaryFile(prefix="depbuild-", suffix=".fatbin") as copy:
         copy.write(struct.pack("<4sHHQ", FATBIN, 1, 16, sum(one.span.size for one in images)))

@@ -9,8 +9,10 @@ from pathlib import Path
 from typing import IO
 
 from depbuild.base.ar import ARCHIVE, THIN_ARCHIVE
+from depbuild.base.damage import refusing_damage
 from depbuild.base.elf import ELF
 from depbuild.base.errors import InputError
+from depbuild.conda.info import members
 from depbuild.gpucode.containers import BUNDLE, FATBIN, PACKED_BUNDLE
 
 _BINARIES = (ELF, ARCHIVE, THIN_ARCHIVE, FATBIN, BUNDLE, PACKED_BUNDLE)
@@ -43,8 +45,6 @@ def _unpacked(
     path: Path, is_zip: bool, is_chosen: Callable[[str], bool]
 ) -> Iterator[tuple[str, IO[bytes]]]:
     """One binary at a time is on disk, under a name of ours; none is ever in memory."""
-    from depbuild.base.damage import refusing_damage
-
     with refusing_damage(f"{path}: cannot unpack it", "Download or build it again."):
         for name, size, stream in _zipped(path) if is_zip else _installed(path, ".tar.bz2"):
             if not (is_chosen(name) and (head := stream.read(len(BUNDLE))).startswith(_BINARIES)):
@@ -72,6 +72,4 @@ def _zipped(path: Path) -> Iterator[tuple[str, int, IO[bytes]]]:
 
 
 def _installed(path: Path, suffix: str) -> Iterator[tuple[str, int, IO[bytes]]]:
-    from depbuild.conda.info import members
-
     return ((one.name, one.size, file) for one, file in members(path, "pkg", suffix=suffix) if file)

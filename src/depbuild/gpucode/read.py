@@ -3,10 +3,10 @@
 import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import IO
+from typing import NamedTuple
 
 from depbuild.arch.cover import linkable
 from depbuild.arch.target import Code
@@ -22,8 +22,7 @@ from depbuild.gpucode.files import binary_files
 _THIN = "a thin archive holds only the paths of its members"
 
 
-@dataclass(frozen=True)
-class Binary:
+class Binary(NamedTuple):
     path: str  # in its folder or package
     found: Sequence[GpuCode] = ()
     damage: str = ""  # why it cannot be read
@@ -33,10 +32,8 @@ def read_tree(folder: Path, cuobjdumps: Cuobjdumps) -> list[GpuCode]:
     """The GPU code of every binary under a folder, whatever its name. Links are skipped."""
     binaries = binaries_in(folder, cuobjdumps)
     for damage in (binary.damage for binary in binaries if binary.damage):
-        is_thin = damage.endswith(_THIN)
-        raise BuildError(
-            damage, "Have the library make a normal one." if is_thin else "Build it again."
-        )
+        fix = "Have the library make a normal one." if damage.endswith(_THIN) else "Build it again."
+        raise BuildError(damage, fix)
     return [one for binary in binaries for one in binary.found]
 
 
@@ -49,14 +46,14 @@ def binaries_in(path: Path, cuobjdumps: Cuobjdumps, globs: Sequence[str] = ()) -
         forms = (name, os.path.basename(name))
         return not globs or any(fnmatchcase(form, glob) for form in forms for glob in globs)
 
-    return [_read(file, name, cuobjdumps) for name, file in binary_files(path, is_chosen)]
-
-
-def _read(file: IO[bytes], name: str, cuobjdumps: Cuobjdumps) -> Binary:
-    try:
-        return Binary(name, _told_apart(_read_binary(Span.whole(file), name, cuobjdumps)))
-    except Damaged as error:
-        return Binary(name, damage=f"{name}: cannot read its GPU code: {error}")
+    binaries = []
+    for name, file in binary_files(path, is_chosen):
+        try:
+            found = _read_binary(Span.whole(file), name, cuobjdumps)
+            binaries.append(Binary(name, _told_apart(found)))
+        except Damaged as error:
+            binaries.append(Binary(name, damage=f"{name}: cannot read its GPU code: {error}"))
+    return binaries
 
 
 def _read_binary(content: Span, name: str, cuobjdumps: Cuobjdumps) -> list[GpuCode]:
@@ -89,16 +86,16 @@ def _amds_in(container: Container, name: str, names: tuple[str, ...]) -> Iterato
     has_parts = len(bundles) > 1 or container.is_linked
     for number, targets in enumerate(bundles, 1):
         member = f"{name}(bundle {number})" if has_parts else name
-        yield GpuCode(member, frozenset(), frozenset(), names, anonymous=has_parts, gfx=targets)
+        yield GpuCode(member, Code(gfx=targets), names, anonymous=has_parts)
 
 
 def _with_their_device_links(found: list[tuple[GpuCode, frozenset[bytes]]]) -> Iterator[GpuCode]:
     """A member's LTO IR is spent if another member is the device link that took it."""
-    linked = {name: one.cubins for one, names in found if not one.lto for name in names}
+    linked = {name: one.code.cubins for one, names in found if not one.code.lto for name in names}
     for one, names in found:
-        if one.lto and names and names <= linked.keys():
-            made = frozenset(t for name in names for t in linked[name] if linkable(one.code, t))
-            yield replace(one, cubins=made, ptx=frozenset(), lto=frozenset(), linked_away=True)
+        if one.code.lto and names and names <= linked.keys():
+            made = Code.of(t for name in names for t in linked[name] if linkable(one.code, t))
+            yield replace(one, code=made, linked_away=True)
         else:
             yield one
 
@@ -126,15 +123,9 @@ def _nvidias_in(
         if not sources and dumped.identifier:
             sources = [os.path.basename(dumped.identifier)]
         part = sources[0] if sources else f"fat binary {number}"
-        yield GpuCode(
-            f"{name}({part})" if has_parts else name,
-            code.cubins,
-            code.ptx,
-            names=(*names, *sources),
-            anonymous=has_parts and not sources,
-            linked_away=fatbin.linked_away,
-            lto=code.lto,
-        )
+        member = f"{name}({part})" if has_parts else name
+        anonymous = has_parts and not sources
+        yield GpuCode(member, code, (*names, *sources), anonymous, fatbin.linked_away)
 
 
 def _told_apart(found: list[GpuCode]) -> list[GpuCode]:

@@ -12,7 +12,7 @@ from depbuild.gpucode.check import Expectation
 from depbuild.gpucode.code import GpuCode
 
 
-def summary(
+def summary_of(
     found: Sequence[GpuCode], expected: Expectation | None = None, *, cuda: str | None = None
 ) -> dict[str, Any]:
     """A JSON document. `cubins`, `ptx` and `gfx` are what every object of that vendor has, and in

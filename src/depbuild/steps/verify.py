@@ -38,20 +38,20 @@ def faults(plan: Plan, options: Options, result: Verified) -> list[str]:
 
 
 def run(plan: Plan, options: Options, toolchain: Toolchain, _: Staged) -> Verified:
-    from depbuild import gpucode
+    from depbuild.gpucode.check import check_code, expectation
+    from depbuild.gpucode.read import read_tree
+    from depbuild.gpucode.summary import summary_of
 
-    found = gpucode.read_tree(
-        plan.work.stage, lambda: _cuobjdumps(toolchain, options.sources_of(plan))
-    )
-    expected = gpucode.expectation(plan.targets, plan.exceptions)
+    found = read_tree(plan.work.stage, lambda: _cuobjdumps(toolchain, options.sources_of(plan)))
+    expected = expectation(plan.targets, plan.exceptions)
     if plan.recipe.verify.gpu_code:
-        gpucode.check_code(found, expected)
+        check_code(found, expected)
     elif found:
         raise BuildError(
             f"{console.some(one.member for one in found)}: has GPU code",
             "Remove gpu_code = false from [verify].",
         )
-    summary = gpucode.summary(found, expected)
+    summary = summary_of(found, expected)
     cubins, ptx, gfx = (tuple(summary[kind]) for kind in ("cubins", "ptx", "gfx"))
     return Verified(cubins, ptx, summary["runs_on"], gfx)
 
