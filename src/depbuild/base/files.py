@@ -68,6 +68,12 @@ def write_state(path: Path, state: dict[str, Any]) -> None:
     write_whole(path, json.dumps(state, sort_keys=True))
 
 
+def names_below(folder: Path) -> list[str]:
+    """The relative paths of its files and links, at any depth. Links are never followed."""
+    paths = (path for path in folder.rglob("*") if path.is_symlink() or not path.is_dir())
+    return sorted(str(path.relative_to(folder)) for path in paths)
+
+
 def remove(path: Path) -> None:
     """Remove a file, link or folder if it is there. Links are never followed."""
     if path.is_dir() and not path.is_symlink():

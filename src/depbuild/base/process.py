@@ -114,6 +114,13 @@ def stop_children() -> None:
     _stop(psutil.Process().children(recursive=True))
 
 
+def stop_with_children(pid: int) -> None:
+    import psutil
+
+    process = psutil.Process(pid)
+    _stop([process, *process.children(recursive=True)])
+
+
 def stop_leftovers(work: Path) -> int:
     """Stop what a killed build left running in this work folder, and return how many."""
     import psutil

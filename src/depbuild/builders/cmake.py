@@ -22,19 +22,16 @@ _FLAGS_FROM = {
 
 def configure(job: Job) -> Sequence[CompileCommand]:
     sandbox, plan = job.sandbox, job.plan
-    fetched = {
-        f"FETCHCONTENT_SOURCE_DIR_{(extra.name or Path(extra.folder).name).upper()}": (
-            sandbox.src / extra.folder
-        )
-        for extra in plan.recipe.extra_sources
-    }
-    targets = target_defines(plan)
+    fetched = {}
+    for extra in plan.recipe.extra_sources:
+        name = extra.name or Path(extra.folder).name
+        fetched[f"FETCHCONTENT_SOURCE_DIR_{name.upper()}"] = sandbox.src / extra.folder
     defines: Defines = {
         "CMAKE_INSTALL_LIBDIR": "lib",
         # An RPATH of this folder's length would move everything after it in the binary.
         "CMAKE_BUILD_RPATH_USE_ORIGIN": True,
         **fetched,
-        **targets,
+        **target_defines(plan),
         **job.values.defines,
         "CMAKE_INSTALL_PREFIX": sandbox.install_prefix,
     }
@@ -80,7 +77,7 @@ def configure_project(
     *,
     env: Mapping[str, str],
     log: Path,
-    prefixes: tuple[Path, ...] = (),
+    prefixes: Sequence[Path] = (),
     reads: Sequence[str] = (),
     chosen: Collection[str] = (),
     doing: str = "the library",
@@ -88,7 +85,13 @@ def configure_project(
     """Into the sandbox's build folder. `prefixes` are searched for packages before the toolchain,
     and `reads` after it. `chosen` names the variables of `env` that the recipe set.
     """
-    command = _command(sandbox, source, {**_toolchain_defines(sandbox, prefixes, reads), **defines})
+    command: list[str | Path] = [sandbox.program("cmake"), "-G", "Ninja", "-S", source]
+    command += ["-B", sandbox.build]
+    search_flags = sandbox.environment()
+    for name, value in {**_toolchain_defines(sandbox, prefixes, reads), **defines}.items():
+        # CMake would take the recipe's flags in place of those that find the toolchain.
+        ours = search_flags.get(_FLAGS_FROM.get(name, ""))
+        command.append(_define_argument(name, f"{ours} {value}" if ours else value))
     own_env = {name: value for name, value in env.items() if name not in chosen}
     with cmake_probes.replayed(sandbox, own_env):
         run_or_explain(f"configuring {doing}", command, log=log, cwd=sandbox.root, env=env)
@@ -102,9 +105,7 @@ def _define_argument(name: str, value: bool | int | str | Path) -> str:
     return f"-D{name}={text}"
 
 
-def _toolchain_defines(
-    sandbox: Sandbox, prefixes: tuple[Path, ...], reads: Sequence[str]
-) -> Defines:
+def _toolchain_defines(sandbox: Sandbox, prefixes: Sequence[Path], reads: Sequence[str]) -> Defines:
     # The sandbox itself, so that a search for a compiler finds the launcher in its bin/.
     searched = [*prefixes, sandbox.root, sandbox.prefix, sandbox.toolkit_root, *reads]
     defines: dict[str, bool | str | Path] = {
@@ -119,12 +120,11 @@ def _toolchain_defines(
         "CMAKE_DISABLE_PRECOMPILE_HEADERS": True,  # what uses them cannot be cached
         "CMAKE_SUPPRESS_REGENERATION": True,
     }
-    if not sandbox.toolchain.hip:
+    if sandbox.toolchain.hip:
+        for folder in sandbox.toolkit_root.glob("lib/*-linux-gnu/cmake/hip-lang"):
+            defines["hip-lang_DIR"] = folder  # Debian's place for it, where CMake does not look
+    else:
         defines["CMAKE_CUDA_HOST_COMPILER"] = sandbox.cxx
-    for folder in (
-        sandbox.toolkit_root.glob("lib/*-linux-gnu/cmake/hip-lang") if sandbox.toolchain.hip else ()
-    ):
-        defines["hip-lang_DIR"] = folder  # Debian's place for it, where CMake does not look
     if not sandbox.toolchain.system:
         defines["CUDA_TOOLKIT_ROOT_DIR"] = sandbox.toolkit  # FindCUDA's; its own has no whole nvcc
         # A library found in /usr would be missing from the package's dependencies.
@@ -134,15 +134,3 @@ def _toolchain_defines(
         for kind in ("LIBRARY", "INCLUDE", "PACKAGE"):
             defines[f"CMAKE_FIND_ROOT_PATH_MODE_{kind}"] = "ONLY"
     return defines
-
-
-def _command(sandbox: Sandbox, source: Path, defines: Defines) -> list[str | Path]:
-    command: list[str | Path] = [sandbox.program("cmake"), "-G", "Ninja", "-S", source]
-    command += ["-B", sandbox.build]
-    env = sandbox.environment()
-    for name, value in defines.items():
-        # CMake would take the recipe's flags in place of those that find the toolchain.
-        if ours := env.get(_FLAGS_FROM.get(name, "")):
-            value = f"{ours} {value}"
-        command.append(_define_argument(name, value))
-    return command

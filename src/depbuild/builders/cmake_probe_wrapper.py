@@ -11,6 +11,8 @@ from _socket import AF_UNIX, SHUT_WR, socket
 
 INSIDE = "DEPBUILD_IN_PROBE"  # nvcc calls the host compiler, which is wrapped too
 
+# Its folder, command and variables, the files that it names, and whether its two outputs are one.
+Probe = tuple[str, list[str], dict[str, str], list[bytes], bool]
 # What was printed on standard output and error, and the mode and content of each file made.
 Run = tuple[bytes, bytes, dict[bytes, tuple[int, bytes]]]
 
@@ -19,11 +21,11 @@ def main(address: str, command: list[str]) -> int:
     merged = os.path.sameopenfile(1, 2)
     inputs = [_read(word) for word in command[1:] if os.path.isfile(word)]
     probe = os.getcwd(), command, dict(os.environ), inputs, merged
-    status, run = 0, _ask(address, *probe)
+    status, run = 0, _ask(address, probe)
     if not run:
         status, run = _run(command, merged)
         if status == 0:
-            _ask(address, *probe, run)
+            _ask(address, probe, run)
     else:
         for name, (mode, content) in run[2].items():
             os.makedirs(os.path.dirname(name), exist_ok=True)
@@ -59,10 +61,11 @@ def _read(path: str | bytes) -> bytes:
         return file.read()
 
 
-def _ask(address: str, *question: object) -> Run | None:
+def _ask(address: str, probe: Probe, made: Run | None = None) -> Run | None:
+    """Not compiler/request.py, whose imports would slow every replay."""
     connection = socket(AF_UNIX)
     connection.connect(os.path.relpath(address))  # a whole path may be too long
-    connection.sendall(marshal.dumps(question))  # type: ignore[arg-type]
+    connection.sendall(marshal.dumps((probe, made)))
     connection.shutdown(SHUT_WR)
     with open(connection.detach(), "rb") as answer:
         run: Run | None = marshal.loads(answer.read())

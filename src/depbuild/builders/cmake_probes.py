@@ -21,7 +21,7 @@ from pathlib import Path
 from depbuild.base.files import digest_of, remove, write_whole
 from depbuild.base.serving import answering
 from depbuild.builders import cmake_probe_wrapper
-from depbuild.builders.cmake_probe_wrapper import INSIDE, Run
+from depbuild.builders.cmake_probe_wrapper import INSIDE, Probe, Run
 from depbuild.compiler import protocol
 from depbuild.sandbox.folder import Sandbox
 from depbuild.sandbox.observation import MUTED
@@ -68,9 +68,8 @@ def replayed(sandbox: Sandbox, own_env: Mapping[str, str]) -> Iterator[None]:
             compiler = path.rename(folder / path.name)
             stack.callback(compiler.replace, path)
             wrapped = shlex.join(map(str, [sys.executable, "-I", "-S", wrapper, address, compiler]))
-            path.write_text(
-                _SCRIPT.format(inside=INSIDE, muted=MUTED, wrapped=wrapped, compiler=compiler)
-            )
+            script = _SCRIPT.format(inside=INSIDE, muted=MUTED, wrapped=wrapped, compiler=compiler)
+            path.write_text(script)
             path.chmod(0o755)
         yield
 
@@ -80,16 +79,10 @@ def store_of(sandbox: Sandbox) -> Path:
 
 
 def _answer(
-    sandbox: Sandbox,
-    own_env: Mapping[str, str],
-    cwd: str,
-    command: list[str],
-    env: dict[str, str],
-    inputs: list[bytes],
-    merged: bool,
-    run: Run | None = None,
+    sandbox: Sandbox, own_env: Mapping[str, str], probe: Probe, run: Run | None
 ) -> Run | None:
     """Store the `run` of a probe or, given none, look it up."""
+    cwd, command, env, inputs, merged = probe
     names = {_SANDBOX: str(sandbox.root)}
     for mark, pattern in _RANDOM_NAMES.items():
         if found := re.search(pattern, " ".join([cwd, *command]).replace(names[_SANDBOX], "")):
@@ -106,11 +99,8 @@ def _answer(
         return None
     texts = [cwd, *command, *sorted(f"{name}={value}" for name, value in env.items())]
     hashes = [hashlib.sha256(content).hexdigest() for content in inputs]
-    tools = [
-        sandbox.toolchain.key,
-        str(sandbox.toolchain.environment.prefix),
-        protocol.LAUNCHER_FORMAT,
-    ]
+    toolchain = sandbox.toolchain
+    tools = [toolchain.key, str(toolchain.environment.prefix), protocol.LAUNCHER_FORMAT]
     key = digest_of([_FORMAT, tools, list(map(neutral, texts)), hashes, merged])
     file = store_of(sandbox) / key[:32]
     with suppress(OSError, zlib.error):  # only speed is lost, as in a read-only or damaged cache

@@ -42,12 +42,11 @@ def build(
             env=env,
             log=log,
             reads=plan.recipe.build.reads,
-            prefixes=(*prefixes,),
+            prefixes=prefixes,
             doing="the test",
         )
-        run_or_explain(
-            "building the test", [sandbox.program("ninja")], log=log, cwd=sandbox.build, env=env
-        )
+        ninja = sandbox.program("ninja")
+        run_or_explain("building the test", [ninja], log=log, cwd=sandbox.build, env=env)
 
 
 def run(
@@ -55,10 +54,8 @@ def run(
 ) -> None:
     """`no_gpu` says why GPU tests cannot run, if so. `results` is filled after a failure too."""
     ctest, report = sandbox.program("ctest"), sandbox.tmp / "results.xml"
-    listed = json.loads(output_of([ctest, "--show-only=json-v1"], cwd=sandbox.build, env=env))[
-        "tests"
-    ]
-    if not listed:
+    listing = output_of([ctest, "--show-only=json-v1"], cwd=sandbox.build, env=env)
+    if not (listed := json.loads(listing)["tests"]):
         raise BuildError(
             f"{plan.files.shown(plan.test_folder or sandbox.src)} defines no test",
             "Call enable_testing() and add_test() in its CMakeLists.txt.",

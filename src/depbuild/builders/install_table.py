@@ -58,12 +58,10 @@ def _matches(pattern: str, roots: Sequence[Path], where: str) -> list[tuple[Path
         for match in sorted(root.glob("/".join(parts))):
             name = Path(*match.relative_to(root).parts[kept_from:])
             below = sorted(match.rglob("*")) if kept_from < 0 else []
-            found += [
-                (name / one.relative_to(match), one) for one in (match, *below) if one.is_file()
-            ]
-        if found := [
-            (name, one) for name, one in found if not _SCRATCH.search(f"/{one.relative_to(root)}")
-        ]:
+            for one in (match, *below):
+                if one.is_file() and not _SCRATCH.search(f"/{one.relative_to(root)}"):
+                    found.append((name / one.relative_to(match), one))
+        if found:
             return found
     ending = Path(parts[-1].rstrip("*.")).suffix
     alike = {str(one.relative_to(root)) for root in roots for one in root.rglob(f"*{ending}*")}

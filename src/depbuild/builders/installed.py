@@ -6,6 +6,7 @@ from pathlib import Path
 
 from depbuild.base import console, reproducible
 from depbuild.base.errors import BuildError
+from depbuild.base.files import names_below
 from depbuild.sandbox.folder import Sandbox
 
 
@@ -29,21 +30,13 @@ def nothing_to_install() -> BuildError:
 
 
 def collect(sandbox: Sandbox, stage: Path) -> None:
-    caught = [
-        path
-        for path in _files(sandbox.destdir)
-        if path.parent != sandbox.way_back or not path.is_symlink()
-    ]
-    if outside := [f"/{path.relative_to(sandbox.destdir)}" for path in caught]:
+    caught = (sandbox.destdir / name for name in names_below(sandbox.destdir))
+    strays = [path for path in caught if path.parent != sandbox.way_back or not path.is_symlink()]
+    if outside := [f"/{path.relative_to(sandbox.destdir)}" for path in strays]:
         raise BuildError(
             f"the library installs files outside its prefix: {console.some(outside)}",
             "Give it the prefix, which is {{ prefix }} in a command, or patch its install rules.",
         )
-    if not _files(sandbox.install_prefix):
+    if not names_below(sandbox.install_prefix):
         raise nothing_to_install()
     shutil.move(sandbox.install_prefix, stage)
-
-
-def _files(folder: Path) -> list[Path]:
-    paths = (Path(place, name) for place, inner, names in os.walk(folder) for name in inner + names)
-    return sorted(path for path in paths if path.is_symlink() or not path.is_dir())

@@ -14,6 +14,7 @@ from depbuild.builders.failure import run_or_explain
 from depbuild.compiler import events, protocol
 from depbuild.compiler.cache.service import all_cached
 from depbuild.compiler.cache.settings import CompilerCache
+from depbuild.compiler.cluster.broker import Broker
 from depbuild.compiler.cluster.client import Cluster
 from depbuild.compiler.counts import CompileFailed, Counts
 from depbuild.compiler.flag_check import FlagCheck
@@ -26,6 +27,7 @@ from depbuild.sandbox.seal import Seal, sealed
 from depbuild.toolchain.model import PackageSources
 
 _SEARCH_FLAGS = ("CFLAGS", "CXXFLAGS", "CUDAFLAGS", "HIPFLAGS", "LDFLAGS")
+_OBJECTS = (events.LOCAL, events.REMOTE, events.CACHED)
 
 
 @dataclass(frozen=True)
@@ -82,9 +84,8 @@ def job_in(
 ) -> Iterator[Job]:
     times = Times(plan.files, sandbox)
     slots = str(machine.slots_folder())
-    env = {protocol.SLOTS: slots, protocol.JOBS: str(jobs)}
-    groups = (",".join(f"compute_{one}" for one in group) for group in plan.targets.ptx_groups)
-    env[protocol.SHARE_PTX] = " ".join(groups)
+    groups = " ".join(",".join(f"compute_{one}" for one in its) for its in plan.targets.ptx_groups)
+    env = {protocol.SLOTS: slots, protocol.JOBS: str(jobs), protocol.SHARE_PTX: groups}
     if any_slot_is_taken(slots, jobs):
         console.say(f"{plan.name}: sharing {jobs} jobs with another build")
 
@@ -92,26 +93,14 @@ def job_in(
         if cluster and sandbox.toolchain.system:
             console.warn(f"{plan.name} compiles here: workers have no system toolchain")
         elif cluster:
-            from depbuild.compiler.cluster.broker import Broker
-
-            broker = Broker(
-                cluster,
-                sandbox,
-                times,
-                sources,
-                env[protocol.SHARE_PTX],
-                cached=cache.folder is not None,
-            )
+            broker = Broker(cluster, sandbox, times, sources, groups, cached=bool(cache.folder))
             stack.enter_context(broker.serving())
             jobs = cluster.jobs()
-        values = values_of(
-            plan.recipe, plan.targets, str, prefix=str(sandbox.install_prefix), jobs=jobs
-        )
+        prefix = str(sandbox.install_prefix)
+        values = values_of(plan.recipe, plan.targets, str, prefix=prefix, jobs=jobs)
         env |= _environment(plan, sandbox, values)
-        flag_check, failures = (
-            FlagCheck(plan, sandbox, is_final=not by_hand),
-            plan.work.state("failed.json"),
-        )
+        flag_check = FlagCheck(plan, sandbox, is_final=not by_hand)
+        failures = plan.work.state("failed.json")
         failed = frozenset(str(sandbox.root / name) for name in read_state(failures))
         try:
             with (
@@ -123,16 +112,13 @@ def job_in(
             if not by_hand:
                 failures.unlink(missing_ok=True)
         except BuildError as error:
-            noted = events.read_events(str(sandbox.root))
-            if files := [event.file for event in noted if event.kind == events.FAILED]:
+            if files := [event.file for event in _events(sandbox, events.FAILED)]:
                 with suppress(OSError):  # the disk may be what failed
-                    write_state(
-                        failures, {os.path.relpath(file, sandbox.root): 1 for file in files}
-                    )
+                    write_state(failures, {os.path.relpath(one, sandbox.root): 1 for one in files})
             raise CompileFailed(error.cause, error.fix, counts_in(sandbox)) from None
         finally:
             # Hits too: a cached object knows its time, so a shared cache teaches a new machine.
-            times.record({event.file: event.seconds for event in _objects(sandbox)})
+            times.record({event.file: event.seconds for event in _events(sandbox, *_OBJECTS)})
     if counts_in(sandbox).seconds:
         cache.trim(cache.max_bytes)
 
@@ -153,7 +139,7 @@ def _environment(plan: Plan, sandbox: Sandbox, values: Values) -> dict[str, str]
 
 
 def counts_in(sandbox: Sandbox) -> Counts:
-    objects = _objects(sandbox)
+    objects = _events(sandbox, *_OBJECTS)
     kinds = [event.kind for event in objects]
     return Counts(
         local=kinds.count(events.LOCAL),
@@ -170,14 +156,13 @@ def counts_in(sandbox: Sandbox) -> Counts:
 
 def warn_of_changing_bytes(sandbox: Sandbox, stage: Path) -> None:
     """Name what the launcher could not keep the folder or chance out of."""
-    noted = events.read_events(str(sandbox.root))
     installed = {path.name for path in stage.rglob("*")}
-    if alone := [event.file for event in noted if event.kind == events.NOT_REPRODUCIBLE]:
+    if alone := [event.file for event in _events(sandbox, events.NOT_REPRODUCIBLE)]:
         console.warn(
             f"{console.some(os.path.relpath(file, sandbox.src) for file in alone)}: nvcc ran "
             "without depbuild's control, as it must with -v or --time, so its bytes will vary"
         )
-    linked = {os.path.basename(event.file) for event in noted if event.kind == events.OWN_RPATH}
+    linked = {os.path.basename(event.file) for event in _events(sandbox, events.OWN_RPATH)}
     if linked & installed:
         console.warn(
             f"{console.some(sorted(linked & installed))}: was linked with a path of this build as "
@@ -186,6 +171,5 @@ def warn_of_changing_bytes(sandbox: Sandbox, stage: Path) -> None:
         )
 
 
-def _objects(sandbox: Sandbox) -> list[events.Event]:
-    kinds = (events.LOCAL, events.REMOTE, events.CACHED)
+def _events(sandbox: Sandbox, *kinds: str) -> list[events.Event]:
     return [event for event in events.read_events(str(sandbox.root)) if event.kind in kinds]

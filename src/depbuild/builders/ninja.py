@@ -72,12 +72,8 @@ def _write_order(job: Job, compiles: Sequence[CompileCommand]) -> str:
             rank = round(_RANKS_PER_DOUBLING * math.log2(seconds))
             ranks[rank + _FIRST_RANK * (compile.source in doubtful)].append(escaped)
     chain = [ranks[rank] for rank in sorted(ranks, reverse=True)] + [[]] * _LONGER_THAN_LINKING
-    lines = [
-        "include build.ninja",
-        "rule depbuild_rank",
-        "  command = :",
-        "  description = Ordering",
-    ]
+    lines = ["include build.ninja"]
+    lines += ["rule depbuild_rank", "  command = :", "  description = Ordering"]
     goal = ""
     for number, objects in enumerate(chain):
         before, goal = goal, f"depbuild-rank-{number}"
@@ -87,6 +83,5 @@ def _write_order(job: Job, compiles: Sequence[CompileCommand]) -> str:
 
 
 def _tool(job: Job, *words: str) -> str:
-    return output_of(
-        [job.sandbox.program("ninja"), "-t", *words], cwd=job.sandbox.build, env=job.env
-    )
+    ninja = job.sandbox.program("ninja")
+    return output_of([ninja, "-t", *words], cwd=job.sandbox.build, env=job.env)

@@ -4,9 +4,9 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 from depbuild.compiler.times import Times
 from depbuild.sandbox.folder import Sandbox
@@ -15,8 +15,7 @@ from depbuild.toolchain.cuda_parts import part_with_header
 _INCLUDE = re.compile(rb'include[ \t]*[<"]([^>"\n]+)')
 
 
-@dataclass(frozen=True)
-class CompileCommand:
+class CompileCommand(NamedTuple):
     source: str  # absolute
     output: str  # relative to the build folder
     line: str

@@ -41,10 +41,11 @@ def slot() -> Iterator[None]:
 
 
 def any_slot_is_taken(folder: str, count: int) -> bool:
-    for free in _free_slots(folder, count):
-        free.close()
-        count -= 1
-    return count > 0
+    free = 0
+    for file in _free_slots(folder, count):
+        file.close()
+        free += 1
+    return free < count
 
 
 def _free_slots(folder: str, count: int) -> Iterator[BinaryIO]:

@@ -38,10 +38,10 @@ def solve(
         job="solve",
         channels=[*map(_with_variables, channels), _channel()],
         platform=platform,
-        specs=list(specs),
-        constraints=list(constraints),
+        specs=specs,
+        constraints=constraints,
         cuda=cuda,
-        cache=str(settings.cache_folder() / "repodata"),
+        cache=settings.cache_folder() / "repodata",
     )
     names = [*map(public_channel, channels), ""]
     packages = sorted(Package(**row | {"channel": names[row["channel"]]}) for row in rows)
@@ -81,13 +81,8 @@ def archives_of(
         with tempfile.TemporaryDirectory() as scratch:  # rattler knows where logins are kept
             file = Path(scratch, package.file_name)
             failure = f"cannot download {package.file_name} from {package.channel}"
-            _rattler(
-                failure,
-                private=[written.get(package.channel, "")],
-                job="download",
-                url=url,
-                file=str(file),
-            )
+            private = [written.get(package.channel, "")]
+            _rattler(failure, private, job="download", url=url, file=file)
             return download([file.as_uri()], package.sha256)
 
     pool = ThreadPoolExecutor(PARALLEL_DOWNLOADS)
@@ -117,11 +112,11 @@ def install(
         _rattler(
             f"cannot install packages into {prefix}",
             job="install",
-            archives=list(map(str, archives)),
-            prefix=str(prefix),
-            unpacked=str(store or scratch),
-            must_meet=list(must_meet),
-            beside=list(map(str, beside)),
+            archives=archives,
+            prefix=prefix,
+            unpacked=store or scratch,
+            must_meet=must_meet,
+            beside=beside,
         )
     finally:
         remove(scratch)
@@ -132,12 +127,8 @@ def matching(specs: Sequence[str], offered: Sequence[tuple[str, str, str]]) -> l
 
     A package is its name, version and build. A build that is not known yet is empty.
     """
-    found: list[list[int]] = _rattler(
-        f"cannot compare versions with {console.some(specs)}",
-        job="match",
-        specs=list(specs),
-        offered=list(offered),
-    )
+    failure = f"cannot compare versions with {console.some(specs)}"
+    found: list[list[int]] = _rattler(failure, job="match", specs=specs, offered=offered)
     return found
 
 
@@ -166,7 +157,7 @@ def _channel() -> str:
 def _rattler(failure: str, private: Sequence[str] = (), **job: object) -> Any:
     """`private` has the channels, as a recipe writes them, whose secrets an error must not show."""
     with tempfile.NamedTemporaryFile("w", suffix=".json") as exchange:
-        json.dump(job, exchange)
+        json.dump(job, exchange, default=os.fspath)
         exchange.flush()
         output_of([sys.executable, "-P", "-m", "depbuild.conda.rattler_job", exchange.name])
         answer = json.loads(Path(exchange.name).read_bytes())

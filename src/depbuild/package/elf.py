@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from depbuild.base import elf
 from depbuild.base.span import Damaged, Span
@@ -11,8 +11,7 @@ from depbuild.base.span import Damaged, Span
 _HOSTS = ("EM_X86_64", "EM_AARCH64")  # a cubin is an ELF file too
 
 
-@dataclass(frozen=True)
-class Linked:
+class Linked(NamedTuple):
     path: Path
     needed: tuple[str, ...]
     rpath: tuple[str, ...]

@@ -29,11 +29,8 @@ _NO_VERSION = re.compile(r"version `(\S+)' not found \(required by (.*)\)")
 def check_loading(paths: Iterable[Path], prefix: Path, sandbox: Sandbox, verify: Verify) -> None:
     for binary in dynamically_linked(paths):
         name, told = binary.path.relative_to(prefix), _trace(binary.path, sandbox)
-        absent = [
-            library or path
-            for library, path in _FOUND.findall(told)
-            if not path or not _is_ours(path, prefix, sandbox)
-        ]
+        found = _FOUND.findall(told)
+        absent = [library or path for library, path in found if not _is_ours(path, prefix, sandbox)]
         if missing := _unmatched(absent, [*_DRIVER, *verify.external_libraries]):
             raise BuildError(
                 f"{name} needs {console.some(missing)}, "
@@ -73,10 +70,9 @@ def _trace(binary: Path, sandbox: Sandbox) -> str:
 
 
 def _is_ours(path: str, prefix: Path, sandbox: Sandbox) -> bool:
-    """A system toolchain's packages may use the machine's libraries."""
-    return bool(sandbox.toolchain.system) or os.path.normpath(path).startswith(
-        (f"{prefix}/", f"{sandbox.sysroot}/")
-    )
+    """`path` is empty if none was found. With a system toolchain, the machine's count too."""
+    is_inside = os.path.normpath(path).startswith((f"{prefix}/", f"{sandbox.sysroot}/"))
+    return is_inside or bool(path and sandbox.toolchain.system)
 
 
 def _unmatched(names: list[str], globs: Iterable[str]) -> list[str]:

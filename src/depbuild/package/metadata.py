@@ -4,10 +4,10 @@ import json
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from hashlib import sha256
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from depbuild.base.files import digest_of, remove, sha256_of, write_whole
 from depbuild.base.reproducible import COMPILED, PLACEHOLDER
@@ -22,8 +22,7 @@ from depbuild.toolchain.model import OwnPackage, Toolchain
 BUILD_HASH_DIGITS = 10
 
 
-@dataclass(frozen=True)
-class Provenance:
+class Provenance(NamedTuple):
     """What a package was made from, beyond its plan."""
 
     source_tree: str
@@ -33,8 +32,7 @@ class Provenance:
     not_enforced: tuple[str, ...]  # the parts of the seal that the kernel lacked
 
 
-@dataclass(frozen=True)
-class Described:
+class Described(NamedTuple):
     stem: str  # the package's file name without its ending
     depends: tuple[str, ...]
     content: str  # the digest of all that it gives to a build which requires it
@@ -55,10 +53,9 @@ def write_info(
     paths = _paths(plan.work.stage, stage, placeholders)
     _write_json(info / "paths.json", {"paths": paths, "paths_version": 1})
     write_whole(info / "files", os.fsencode("".join(f"{path}\n" for path in sorted(stage))))
-    about = {"license": recipe.license, "extra": {"gpu_targets": gpu_targets}}
-    _write_json(
-        info / "about.json", about | ({"summary": recipe.summary} if recipe.summary else {})
-    )
+    about: dict[str, object] = {"license": recipe.license, "extra": {"gpu_targets": gpu_targets}}
+    about |= {"summary": recipe.summary} if recipe.summary else {}
+    _write_json(info / "about.json", about)
     if recipe.license_file and origin.licence:
         write_whole(info / "licenses" / Path(recipe.license_file).name, origin.licence.read_bytes())
 
@@ -76,23 +73,21 @@ def write_info(
     limits = [spec for spec in recipe.constrains if not spec.endswith(recorded.NO_VERSION)]
     given = [plan.package, recipe.version, depends, exports, limits, runs_with]
     content = digest_of([*given, stage, placeholders, [one.content for one in own]])
-    _write_json(
-        info / "depbuild.json",
-        {
-            "format": recorded.PACKAGE_FORMAT,
-            "library": plan.files.library,
-            "variant": plan.files.suffix,
-            "content": content,
-            "built_with": {one.name: one.content for one in toolchain.own},
-            "runs_with": runs_with,
-            "source": {"tree": origin.source_tree}
-            | ({"commit": origin.commit} if origin.commit else {}),
-            "source_date_epoch": plan.epoch,
-            "compilers": toolchain.identity,
-            "gpu_targets": gpu_targets,
-        }
-        | ({"not_enforced": origin.not_enforced} if origin.not_enforced else {}),
-    )
+    source = {"tree": origin.source_tree} | ({"commit": origin.commit} if origin.commit else {})
+    record: dict[str, object] = {
+        "format": recorded.PACKAGE_FORMAT,
+        "library": plan.files.library,
+        "variant": plan.files.suffix,
+        "content": content,
+        "built_with": {one.name: one.content for one in toolchain.own},
+        "runs_with": runs_with,
+        "source": source,
+        "source_date_epoch": plan.epoch,
+        "compilers": toolchain.identity,
+        "gpu_targets": gpu_targets,
+    }
+    record |= {"not_enforced": origin.not_enforced} if origin.not_enforced else {}
+    _write_json(info / "depbuild.json", record)
 
     index: dict[str, object] = {
         "name": plan.package,
@@ -126,10 +121,9 @@ def _own_exports(plan: Plan, toolchain: Toolchain, stage: Tree) -> tuple[str, ..
 
 
 def _run_dependencies(plan: Plan, toolchain: Toolchain, stage: Tree) -> tuple[str, ...]:
-    exported = [
-        s for s in _exported(plan, toolchain, ("weak", "strong")) if name_in(s) != "cuda-version"
-    ]
-    specs = {*plan.toolkit.pins, *exported, *plan.recipe.run_requires}
+    exported = _exported(plan, toolchain, ("weak", "strong"))
+    specs = {spec for spec in exported if name_in(spec) != "cuda-version"}
+    specs |= {*plan.toolkit.pins, *plan.recipe.run_requires}
     specs |= {f"{one.name} >={one.version}" for one in _linked_later(plan, toolchain, stage)}
     # Or a solver could take another of the project's versions, which may lack GPUs.
     own = {*plan.dependencies.required} & {*map(name_in, specs)}

@@ -14,7 +14,7 @@ import zipfile
 from pathlib import Path
 
 from depbuild.base.errors import explained
-from depbuild.base.files import remove
+from depbuild.base.files import names_below, remove
 from depbuild.base.process import WORK_MARKER, output_of
 from depbuild.base.settings import DEFAULT_EPOCH
 from depbuild.conda.info import members
@@ -28,7 +28,7 @@ ZSTD_THREADS = 2  # the bytes are the same for any number above 0
 
 def pack(work: Work, stem: str, epoch: int, *, tar_bz2_jobs: int | None) -> None:
     """The stage, and the `info/` in `work.packing`. Given jobs for it, as a .tar.bz2 too."""
-    for name in _names_in(work.packing):
+    for name in names_below(work.packing):
         settle(work.packing / name, epoch)
     for entry in work.stage.iterdir():  # the library packs from a single folder
         if entry.is_dir() and not entry.is_symlink():
@@ -54,11 +54,6 @@ def settle(file: Path, epoch: int) -> None:
     os.utime(file, (epoch, epoch), follow_symlinks=False)
 
 
-def _names_in(stage: Path) -> list[str]:
-    paths = (Path(place, name) for place, inner, names in os.walk(stage) for name in inner + names)
-    return sorted(str(p.relative_to(stage)) for p in paths if p.is_symlink() or not p.is_dir())
-
-
 def _pack_tar_bz2(conda: Path, package: Path, jobs: int) -> None:
     with tempfile.TemporaryFile(dir=package.parent) as plain, package.open("wb") as target:
         with tarfile.open(fileobj=plain, mode="w") as tar:
@@ -73,8 +68,8 @@ def _pack_conda(root: Path, package: Path, epoch: int) -> None:
 
     options = {"compression_level": ZSTD_LEVEL, "compression_threads": ZSTD_THREADS}
     work = Work(root)
-    info = (f"info/{name}" for name in _names_in(work.packing / "info"))
-    create(str(work.packing), sorted([*info, *_names_in(work.stage)]), str(package), **options)
+    info = (f"info/{name}" for name in names_below(work.packing / "info"))
+    create(str(work.packing), sorted([*info, *names_below(work.stage)]), str(package), **options)
     # The library dates the zip's members by the clock, so they are copied with our date.
     date = time.gmtime(max(epoch, DEFAULT_EPOCH))[:6]
     with zipfile.ZipFile(package) as dated_now:

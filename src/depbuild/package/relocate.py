@@ -28,9 +28,7 @@ _FLAG_INTO_BUILD = re.compile(rb"""[ \t]*(?:-isystem[ \t]+)?[^\s=:]*%s\S*""" % r
 
 def relocate(stage: Path, sandbox: Sandbox) -> dict[str, str]:
     """Returns the files that conda must write its prefix into, each with "text" or "binary"."""
-    paths = sorted(
-        Path(place, name) for place, inner, names in os.walk(stage) for name in inner + names
-    )
+    paths = sorted(stage.rglob("*"))
     for path in paths:
         _check_installable(path, stage)
     files = [path for path in paths if path.is_file() and not path.is_symlink()]
@@ -44,22 +42,7 @@ def relocate(stage: Path, sandbox: Sandbox) -> dict[str, str]:
         _undate_archive(path)
     set_rpaths(paths, stage, sandbox)
 
-    marks = {
-        str(sandbox.install_prefix): _PREFIX,
-        str(sandbox.root / INSTALLED): _PREFIX,
-        str(sandbox.prefix): _PREFIX,
-        str(sandbox.toolchain.environment.prefix): _PREFIX,
-        **{
-            str(sandbox.toolkit / name): _PREFIX
-            + b"/"
-            + os.fsencode(path.relative_to(sandbox.prefix))
-            for name, path in sandbox.toolkit_parts.items()
-        },
-        str(sandbox.toolkit): _PREFIX,
-        str(sandbox.bin): _PREFIX + b"/bin",
-        PLACEHOLDER: _PREFIX,
-        str(sandbox.root): _BUILD,
-    }
+    marks = _marks(sandbox)
     needles = [os.fsencode(text) for text in marks]
     placeholders, leaking, folded = {}, [], []
     for path in files:
@@ -91,6 +74,21 @@ def relocate(stage: Path, sandbox: Sandbox) -> dict[str, str]:
     return placeholders
 
 
+def _marks(sandbox: Sandbox) -> dict[str, bytes]:
+    """What each path of the build stands for, in the order in which they are replaced."""
+    prefixes = [sandbox.install_prefix, sandbox.root / INSTALLED, sandbox.prefix]
+    marks = dict.fromkeys(map(str, [*prefixes, sandbox.toolchain.environment.prefix]), _PREFIX)
+    for name, path in sandbox.toolkit_parts.items():
+        place = os.fsencode(path.relative_to(sandbox.prefix))
+        marks[str(sandbox.toolkit / name)] = _PREFIX + b"/" + place
+    return marks | {
+        str(sandbox.toolkit): _PREFIX,
+        str(sandbox.bin): _PREFIX + b"/bin",
+        PLACEHOLDER: _PREFIX,
+        str(sandbox.root): _BUILD,
+    }
+
+
 def _check_installable(path: Path, stage: Path) -> None:
     name = str(path.relative_to(stage))
     if name in ("info", "conda-meta"):
@@ -114,9 +112,8 @@ def _check_installable(path: Path, stage: Path) -> None:
 def _make_relative(link: Path, stage: Path, sandbox: Sandbox) -> None:
     target = os.readlink(link)
     # A script may have put DESTDIR before the prefix.
-    if (whole := Path(target.removeprefix(str(sandbox.destdir)))).is_relative_to(
-        sandbox.install_prefix
-    ):
+    whole = Path(target.removeprefix(str(sandbox.destdir)))
+    if whole.is_relative_to(sandbox.install_prefix):
         target = os.path.relpath(stage / whole.relative_to(sandbox.install_prefix), link.parent)
         link.unlink()
         link.symlink_to(target)

@@ -38,18 +38,16 @@ def _link_by_soname(binary: Linked) -> Path | None:
 
 def _entries(binary: Linked, homes: dict[str, list[Path]], stage: Path, prefix: Path) -> list[str]:
     here = binary.path.parent
-    folders = [
-        Path(os.path.normpath(here / _ORIGIN.sub(".", entry)))
-        if _ORIGIN.match(entry)
-        else stage / os.path.relpath(entry, prefix)
-        for entry in binary.rpath
-        if _ORIGIN.match(entry) or Path(os.path.normpath(entry)).is_relative_to(prefix)
-    ]
+    folders = []
+    for entry in binary.rpath:
+        if _ORIGIN.match(entry):
+            folders.append(Path(os.path.normpath(here / _ORIGIN.sub(".", entry))))
+        elif Path(os.path.normpath(entry)).is_relative_to(prefix):
+            folders.append(stage / os.path.relpath(entry, prefix))
     folders = [folder for folder in (*folders, stage / "lib") if folder.is_relative_to(stage)]
     for name in map(os.path.basename, binary.needed):
         if homes[name] and {*folders}.isdisjoint(homes[name]):
-            folders.append(
-                min(homes[name], key=lambda home: os.path.relpath(home, here).count(".."))
-            )
+            nearest = min(homes[name], key=lambda home: os.path.relpath(home, here).count(".."))
+            folders.append(nearest)
     relative = (f"$ORIGIN/{os.path.relpath(folder, here)}".removesuffix("/.") for folder in folders)
     return list(dict.fromkeys(relative))

@@ -4,9 +4,9 @@ import os
 import sys
 import sysconfig
 from collections.abc import Iterable
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 import depbuild
 from depbuild.base.machine import slots_folder
@@ -19,8 +19,7 @@ _SETTINGS = ["/etc", "/proc", "/sys"]
 _DEVICES = [f"/dev/{name}" for name in ("null", "zero", "full", "random", "urandom", "shm")]
 
 
-@dataclass(frozen=True)
-class Access:
+class Access(NamedTuple):
     """Real paths, each with all that is below it."""
 
     own: tuple[str, ...]  # the sandbox and the lock's packages, which other inputs stand for

@@ -25,6 +25,7 @@ from depbuild.base.files import digest_of, remove, sha256_of, write_whole
 from depbuild.base.process import WORK_MARKER, output_of
 from depbuild.sandbox import layout, observation
 from depbuild.toolchain.model import SYSTEM_PATH, Compilers, PackageSources, Toolchain
+from depbuild.toolchain.own_packages import lay_over
 
 SCRATCH_PARTS = ("src", "build", "tmp")  # where a sub-build may install to
 _PARTS_WITH_INPUTS = ("src", "build", layout.INSTALLED)
@@ -108,8 +109,6 @@ class Sandbox:
             folder.mkdir(parents=True)
         (self.root / layout.LOCKED).symlink_to(installed)
         if own := [sources.archive_of(package.name) for package in self.toolchain.own]:
-            from depbuild.toolchain.own_packages import lay_over
-
             lay_over(own, installed, self.prefix)
         else:
             self.prefix.symlink_to(installed)

@@ -7,11 +7,11 @@ import os
 import re
 import subprocess
 import time
-from contextlib import suppress
 from pathlib import Path
 
 from depbuild.base import console
 from depbuild.base.errors import BuildError
+from depbuild.base.process import stop_with_children
 from depbuild.base.urls import scrubbed, without_credentials
 from depbuild.sources.network import first_pause, timeout_seconds
 
@@ -84,13 +84,6 @@ def start(folder: Path, *words: str, stderr: int = subprocess.DEVNULL) -> subpro
         ) from None
 
 
-def answer(folder: Path, *words: str) -> str | None:
-    """What a local command prints, or None if it fails."""
-    with start(folder, *words) as git:
-        output, _ = git.communicate()
-    return None if git.returncode else os.fsdecode(output)
-
-
 def create(folder: Path) -> None:
     with start(folder, "init", "--bare", "--quiet", "--template=", stderr=subprocess.PIPE) as git:
         _, said = git.communicate()
@@ -128,13 +121,4 @@ def _failure_of(folder: Path, *words: str) -> str | None:
                     return said.decode(errors="replace") if git.returncode else None
         finally:
             if git.poll() is None:
-                _kill_with_helpers(git.pid)
-
-
-def _kill_with_helpers(pid: int) -> None:
-    import psutil
-
-    git = psutil.Process(pid)
-    for process in [git, *git.children(recursive=True)]:
-        with suppress(psutil.Error):
-            process.kill()
+                stop_with_children(git.pid)

@@ -42,7 +42,12 @@ class Mirror:
         return settings.cache_folder() / "git" / name
 
     def ask(self, *words: str) -> str | None:
-        return git_command.answer(self.folder, *words) if self.folder.exists() else None
+        """What a local command prints, or None if it fails."""
+        if not self.folder.exists():
+            return None
+        with git_command.start(self.folder, *words) as git:
+            output, _ = git.communicate()
+        return None if git.returncode else os.fsdecode(output)
 
     def commit_of(self, name: str) -> str | None:
         with suppress(OSError):

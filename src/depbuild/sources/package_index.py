@@ -34,19 +34,13 @@ class Sdist:
 
 
 def sdists_on(page: str, project: str, options: TransferOptions) -> list[Sdist]:
-    return [
-        Sdist(
-            file.version,
-            _with_login_of(page, file.url),
-            _sha256(file),
-            ".zip" in file.filename,
-            file.is_yanked,
-        )
-        for file in _files_on(page, project, options)
-        if file.package_type == "sdist"
-        and file.version
-        and canonicalize_name(file.project or "") == canonicalize_name(project)
-    ]
+    sdists = []
+    for file in _files_on(page, project, options):
+        is_its = canonicalize_name(file.project or "") == canonicalize_name(project)
+        if file.package_type == "sdist" and file.version and is_its:
+            url, is_zip = _with_login_of(page, file.url), ".zip" in file.filename
+            sdists.append(Sdist(file.version, url, _sha256(file), is_zip, file.is_yanked))
+    return sdists
 
 
 def _files_on(page: str, project: str, options: TransferOptions) -> list[DistributionPackage]:

@@ -12,17 +12,16 @@ from pypi_simple import PYPI_SIMPLE_ENDPOINT
 from depbuild.base.errors import BuildError, InputError
 from depbuild.base.process import output_of
 from depbuild.base.urls import scrubbed
+from depbuild.sources.network import TransferOptions
 
 _SECTIONS = ("global", "install", "download")  # a later one wins, and the environment over all
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class PipSettings:
     indexes: tuple[str, ...] = field(repr=False)
     find_links: tuple[str, ...] = field(repr=False)
-    cert: str | None
-    client_cert: str | None
-    proxy: str | None = field(repr=False)
+    options: TransferOptions
 
 
 def pip_settings() -> PipSettings:
@@ -34,13 +33,13 @@ def pip_settings() -> PipSettings:
     if values.get("no-index", "").lower() not in ("1", "true", "t", "yes", "y", "on"):
         indexes = [values.get("index-url", "").strip() or PYPI_SIMPLE_ENDPOINT]
         indexes += values.get("extra-index-url", "").split()
-    return PipSettings(
-        indexes=tuple(map(_as_url, indexes)),
-        find_links=tuple(map(_as_url, values.get("find-links", "").split())),
-        cert=os.path.expanduser(values.get("cert", "")) or None,
-        client_cert=os.path.expanduser(values.get("client-cert", "")) or None,
+    options = TransferOptions(
+        ca_bundle=os.path.expanduser(values.get("cert", "")) or None,
+        client_certificate=os.path.expanduser(values.get("client-cert", "")) or None,
         proxy=values.get("proxy") or None,
     )
+    find_links = values.get("find-links", "").split()
+    return PipSettings(tuple(map(_as_url, indexes)), tuple(map(_as_url, find_links)), options)
 
 
 def _configured() -> dict[str, str]:

@@ -69,13 +69,10 @@ def _offers(project: str, notes: list[str]) -> Iterator[tuple[str, list[Sdist], 
     from depbuild.sources.pip_settings import pip_settings
 
     pip = pip_settings()
-    options = TransferOptions(
-        ca_bundle=pip.cert, client_certificate=pip.client_cert, proxy=pip.proxy
-    )
     pages = [_project_page(index, project) for index in pip.indexes]
     for page in [*pages, *pip.find_links]:
         try:
-            yield page, sdists_on(page, project, options), options
+            yield page, sdists_on(page, project, pip.options), pip.options
         except TransferError as error:
             cause = "no such project" if error.status == 404 else f"{error.cause}. {error.fix}"
             notes.append(f"{without_credentials(page)}: {cause}")

@@ -13,14 +13,13 @@ from depbuild.base import console
 from depbuild.base.errors import BuildError
 from depbuild.base.files import read_state, remove
 from depbuild.plan.model import Plan
-from depbuild.recipe.lock import name_in
 from depbuild.sandbox import inputs as outside
 from depbuild.steps import Inputs
 from depbuild.steps.options import Options
 from depbuild.steps.package import Packed
 from depbuild.steps.verify import Verified
 from depbuild.toolchain.environment import Environment
-from depbuild.toolchain.model import PackageSources, Toolchain
+from depbuild.toolchain.model import Toolchain
 
 if TYPE_CHECKING:
     from depbuild.builders.ctest import Result
@@ -65,6 +64,7 @@ def try_package(
     from depbuild.package.loading import check_loading
     from depbuild.sandbox.folder import Sandbox
     from depbuild.toolchain.gpus import why_no_gpu
+    from depbuild.toolchain.run_environment import install
 
     sandbox, sources = (
         Sandbox(plan.work.sandbox("test"), toolchain, plan.epoch),
@@ -73,7 +73,7 @@ def try_package(
     make_with_launcher(sandbox, sources)
     prefix = sandbox.root / "env"
     index, paths = read_json(package, "index.json", "paths.json")
-    _install(package, index["depends"], toolchain, sources, prefix)
+    install(package, index["depends"], toolchain, sources, prefix)
     _check_links({row["_path"]: row["path_type"] for row in paths["paths"]}, prefix, sandbox)
     check_loading(
         [prefix / row["_path"] for row in paths["paths"]], prefix, sandbox, plan.recipe.verify
@@ -102,19 +102,6 @@ def environment(sandbox: Sandbox) -> dict[str, str]:
     folders = [f"{sandbox.root}/{prefix}/lib" for prefix in ("env", _TEST_PACKAGES)]
     folders += [str(sandbox.build), sandbox.system_libraries or str(sandbox.bin)]
     return sandbox.environment() | {"LD_LIBRARY_PATH": os.pathsep.join(folders)}
-
-
-def _install(
-    package: Path, depends: list[str], toolchain: Toolchain, sources: PackageSources, prefix: Path
-) -> None:
-    from depbuild.toolchain.run_environment import install
-
-    # A system toolkit is not a conda package, so nothing in the lock can meet its pin.
-    unlocked = ("__", "cuda-version") if toolchain.system else ("__",)
-    specs = [spec for spec in depends if not name_in(spec).startswith(unlocked)]
-    own, locked = toolchain.needed_for(specs)
-    archives = [package, *(sources.archive_of(one.name) for one in own)]
-    install(archives, locked, prefix, specs, toolchain=toolchain.ensure(sources), sources=sources)
 
 
 def _check_links(stage: Mapping[str, str], prefix: Path, sandbox: Sandbox) -> None:

@@ -10,6 +10,7 @@ from pathlib import Path
 from depbuild.base import settings
 from depbuild.base.errors import BuildError
 from depbuild.base.files import read_state, write_state
+from depbuild.conda.installer import solve
 from depbuild.recipe.lock import Package
 from depbuild.toolchain.environment import Environment
 
@@ -43,8 +44,6 @@ def _installed(version: str, offline: bool) -> Path:
                 "offline, and cuobjdump is neither on PATH nor in the cache",
                 "Put it on PATH, or run once without --offline.",
             )
-        from depbuild.conda.installer import solve
-
         packages = solve([f"cuda-cuobjdump {version}*"], settings.host_platform())
         write_state(solved, {"packages": list(map(asdict, packages))})
     return Environment(packages).ensure(offline=offline) / "bin" / "cuobjdump"

@@ -83,9 +83,8 @@ class Environment:
             unpacked.link_cmake(self.packages, store, self.prefix)
             _drop_built_in_rpath(self.prefix)
             linked = [package.stem for package in self.packages]
-            write_state(
-                self._marker, {"content": self._content(), "packages": facts, "linked": linked}
-            )
+            marker = {"content": self._content(), "packages": facts, "linked": linked}
+            write_state(self._marker, marker)
 
 
 def _drop_built_in_rpath(prefix: Path) -> None:

@@ -1,10 +1,11 @@
 """From what a recipe needs to a solved lock."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from depbuild import arch
 from depbuild.conda import installer
-from depbuild.recipe.lock import Needs, Package, Section, name_in
+from depbuild.recipe.lock import Needs, Section, name_in
 
 # CMake knows the `f` targets from 3.31.8 and 4.0.2. The rest are the oldest that have our options.
 BUILD_TOOLS = ("cmake >=3.31.8,<4|>=4.0.2", "ninja >=1.13", "patchelf")
@@ -18,32 +19,16 @@ def solve_section(
     one requires ask for: a package that both get should be of one version.
     """
     named = {"cmake", *(name_in(spec) for spec in needs.requires if spec != name_in(spec))}
-    packages = installer.solve(
-        specs_for(needs, platform),
-        platform,
-        channels=channels,
-        constraints=[spec for spec in asked_below if name_in(spec) not in named],
-        cuda=needs.cuda or None,
-    )
-    return Section(needs, packages, test_packages_for(needs, packages, platform, channels))
+    solve = partial(installer.solve, platform=platform, channels=channels, cuda=needs.cuda or None)
+    below = [spec for spec in asked_below if name_in(spec) not in named]
+    packages = solve(_specs_for(needs, platform), constraints=below)
+    # A test loads its packages beside the toolchain's, so one in both must be the same.
+    pins = [f"{one.name} =={one.version} {one.build}" for one in packages]
+    for_test = solve(needs.test_requires, constraints=pins) if needs.test_requires else ()
+    return Section(needs, packages, for_test)
 
 
-def test_packages_for(
-    needs: Needs, packages: Sequence[Package], platform: str, channels: Sequence[str] = ()
-) -> tuple[Package, ...]:
-    """A test loads them beside the toolchain's packages, so one in both must be the same."""
-    if not needs.test_requires:
-        return ()
-    return installer.solve(
-        list(needs.test_requires),
-        platform,
-        channels=channels,
-        constraints=[f"{one.name} =={one.version} {one.build}" for one in packages],
-        cuda=needs.cuda or None,
-    )
-
-
-def specs_for(needs: Needs, platform: str) -> list[str]:
+def _specs_for(needs: Needs, platform: str) -> list[str]:
     specs = [*BUILD_TOOLS, *needs.requires]
     if needs.toolchain == "conda":
         specs += [

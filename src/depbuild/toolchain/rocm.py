@@ -18,12 +18,7 @@ _HOW_TO_GET = (
     "Debian and Ubuntu have one version of their own: apt install hipcc libamdhip64-dev."
 )
 # What hipcc tells its Clang about ROCm's whereabouts. CMake calls that Clang by itself.
-_WHEREABOUTS = (
-    "--rocm-path=",
-    "--hip-version=",
-    "--hip-device-lib-path=",
-    "--rocm-device-lib-path=",
-)
+_WHEREABOUTS = re.compile(r"--(rocm-path|hip-version|(hip|rocm)-device-lib-path)=")
 
 
 def find_compilers(recipe_file: str) -> Compilers:
@@ -41,7 +36,7 @@ def find_compilers(recipe_file: str) -> Compilers:
         said = "\n".join(told.stderr.strip().splitlines()[-3:])[-500:]
         raise InputError(f"{recipe_file}: rocm: {hipcc} does not work", f"{said}\n{_HOW_TO_GET}")
     clang, *words = shlex.split(called[1])
-    flags = tuple(word for word in words if word.startswith(_WHEREABOUTS))
+    flags = tuple(filter(_WHEREABOUTS.match, words))
     return Compilers(str(hipcc), *host_compilers(recipe_file), str(root), Hip(clang, flags))
 
 
@@ -70,6 +65,5 @@ def programs_behind(compilers: Compilers) -> list[str]:
     paths += [*libraries.glob("libLLVM*.so*"), *libraries.glob("libclang-cpp.so*")]
     for folder in {path.parent for path in named if path.suffix == ".bc"}:
         paths += folder.glob("*.bc")
-    return sorted({str(path.resolve()) for path in paths if path.is_file()}) + host_programs(
-        compilers
-    )
+    programs = sorted({str(path.resolve()) for path in paths if path.is_file()})
+    return programs + host_programs(compilers)

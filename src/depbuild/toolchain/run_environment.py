@@ -2,39 +2,36 @@
 
 import os
 import shutil
-from collections.abc import Sequence
 from pathlib import Path
 
 from depbuild.base.files import read_state
 from depbuild.conda import installer
-from depbuild.recipe.lock import Package
-from depbuild.toolchain.model import PackageSources
+from depbuild.recipe.lock import name_in
+from depbuild.toolchain.model import PackageSources, Toolchain
 
 _LARGE_LIBRARY = 2**24  # bytes
 
 
 def install(
-    archives: Sequence[Path],
-    locked: Sequence[Package],
-    prefix: Path,
-    specs: Sequence[str],
-    *,
-    toolchain: Path,
-    sources: PackageSources,
+    package: Path, depends: list[str], toolchain: Toolchain, sources: PackageSources, prefix: Path
 ) -> None:
     """Unpacking cuBLAS and its like would be most of a test. So a locked package whose files are
-    the same in any prefix is taken from the `toolchain`, which has been checked.
+    the same in any prefix is taken from the toolchain, which has been checked.
     """
-    records = {package: toolchain / f"conda-meta/{package.stem}.json" for package in locked}
-    taken = {package: files for package in locked if (files := _files_of(records[package]))}
-    rest = [package for package in locked if package not in taken]
-    rest_archives = installer.archives_of(rest, offline=sources.offline, channels=sources.channels)
-    installer.install(
-        [*archives, *rest_archives], prefix, specs, beside=[records[p] for p in taken]
-    )
-    for package, files in taken.items():
-        for name in [*files, str(records[package].relative_to(toolchain))]:
-            _bring(toolchain / name, prefix, name)
+    # A system toolkit is not a conda package, so nothing in the lock can meet its pin.
+    unlocked = ("__", "cuda-version") if toolchain.system else ("__",)
+    specs = [spec for spec in depends if not name_in(spec).startswith(unlocked)]
+    own, locked = toolchain.needed_for(specs)
+    installed = toolchain.ensure(sources)
+    records = {one: installed / f"conda-meta/{one.stem}.json" for one in locked}
+    taken = {one: files for one in locked if (files := _files_of(records[one]))}
+    rest = [one for one in locked if one not in taken]
+    archives = [package, *(sources.archive_of(one.name) for one in own)]
+    archives += installer.archives_of(rest, offline=sources.offline, channels=sources.channels)
+    installer.install(archives, prefix, specs, beside=[records[one] for one in taken])
+    for one, files in taken.items():
+        for name in [*files, str(records[one].relative_to(installed))]:
+            _bring(installed / name, prefix / name)
 
 
 def _files_of(record: Path) -> list[str]:
@@ -45,8 +42,7 @@ def _files_of(record: Path) -> list[str]:
     return [] if is_changed or known.get("noarch") == "python" else [row["_path"] for row in rows]
 
 
-def _bring(source: Path, prefix: Path, name: str) -> None:
-    target = prefix / name
+def _bring(source: Path, target: Path) -> None:
     if os.path.lexists(target) or not os.path.lexists(source):
         return
     target.parent.mkdir(parents=True, exist_ok=True)
