@@ -36,7 +36,7 @@ def task_recipes() -> Iterator[Task]:
         if plan := stack.plans.get(name):
             tasks = tasks_of(plan, step_tasks(plan, Options()))
         else:
-            error = stack.mistakes.get(name) or InputError(stack.why_blocked(name))
+            error = stack.mistakes.get(name) or InputError(stack.blocked[name])
             tasks = failing_tasks(request, error)
         yield next(tasks) | {"clean": [_Clean(clean_recipe, [request.files])]}
         yield from tasks

@@ -1,4 +1,7 @@
-"""The `depbuild` command. Each command is a module here with `add_arguments` and `run`."""
+"""The `depbuild` command.
+
+Each command is a module here with `add_arguments` and `run`. `run` may return an exit status.
+"""
 
 import argparse
 import atexit
@@ -49,14 +52,13 @@ def main(argv: Sequence[str] | None = None) -> int:
         epilog="commands:\n" + console.table([("", *row) for row in COMMANDS.items()]),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    parser.add_argument("--version", action="version", version=f"depbuild {__version__}")
-    parser.add_argument(
-        "-C", dest="project", type=path_argument, default=Path(), help="the project folder"
-    )
+    add = parser.add_argument
+    add("--version", action="version", version=f"depbuild {__version__}")
+    add("-C", dest="project", type=path_argument, default=Path(), help="the project folder")
     if "_ARGCOMPLETE" in os.environ:
         _complete(parser)
-    parser.add_argument("command", choices=COMMANDS, metavar="COMMAND")
-    parser.add_argument("words", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
+    add("command", choices=COMMANDS, metavar="COMMAND")
+    add("words", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
     chosen = parser.parse_args(words or ["--help"])
 
     namespace = argparse.Namespace(project=chosen.project, to_run=[])
@@ -64,7 +66,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         at = chosen.words.index("--")
         chosen.words, namespace.to_run = chosen.words[:at], chosen.words[at + 1 :]
     args = parser_of(chosen.command).parse_intermixed_args(chosen.words, namespace)
-    return guarded(lambda: args.run(args))
+    return guarded(lambda: args.run(args) or 0)
 
 
 def parser_of(name: str) -> argparse.ArgumentParser:
@@ -99,6 +101,11 @@ def path_argument(text: str) -> Path:
         return settings.user_path(text, repr(text))
     except InputError as error:
         raise argparse.ArgumentTypeError(str(error)) from None
+
+
+def library_argument(text: str) -> str:
+    """The name alone, also where the shell has completed it to recipes/NAME/."""
+    return text.removeprefix("recipes/").removesuffix("/")
 
 
 class _Stopped(KeyboardInterrupt):

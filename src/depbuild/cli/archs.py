@@ -11,26 +11,19 @@ from depbuild.cli import toolkits
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "spec", nargs="+", metavar="SPEC", help="targets, names or presets: '8.0;9.0a', pytorch"
-    )
+    add = parser.add_argument
+    add("spec", nargs="+", metavar="SPEC", help="targets, names or presets: '8.0;9.0a', pytorch")
     toolkits.add_arguments(parser, "version")
-    parser.add_argument("--platform", choices=PLATFORMS, default=PLATFORMS[0])
-    parser.add_argument(
-        "--skip-unsupported", action="store_true", help="drop targets that this toolkit lacks"
-    )
-    parser.add_argument(
-        "--share-ptx", action="store_true", help="assemble several targets from one PTX"
-    )
-    parser.add_argument(
-        "--share-ptx-from", metavar="LIST", help="the same with your own thresholds: '7.5;10.0'"
-    )
-    parser.add_argument("--json", action="store_true", help="print the answer as JSON")
+    add("--platform", choices=PLATFORMS, default=PLATFORMS[0])
+    add("--skip-unsupported", action="store_true", help="drop targets that this toolkit lacks")
+    add("--share-ptx", action="store_true", help="assemble several targets from one PTX")
+    add("--share-ptx-from", metavar="LIST", help="the same with your own thresholds: '7.5;10.0'")
+    add("--json", action="store_true", help="print the answer as JSON")
 
 
-def run(args: argparse.Namespace) -> int:
+def run(args: argparse.Namespace) -> None:
     release = toolkits.chosen(args)
-    assert release
+    assert release  # argparse requires one
     answer = release.resolve(
         args.spec,
         platform=args.platform,
@@ -40,7 +33,6 @@ def run(args: argparse.Namespace) -> int:
     print(json.dumps(answer.as_json(), indent=2) if args.json else _text(answer), flush=True)
     for warning in answer.warnings:
         console.warn(warning)
-    return 0
 
 
 def _text(answer: arch.Resolution | arch.RocmResolution) -> str:

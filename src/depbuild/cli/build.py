@@ -2,13 +2,11 @@
 
 import argparse
 import json
-from collections.abc import Iterable
 
 from depbuild.base import console
-from depbuild.base.errors import DepbuildError, InputErrors
+from depbuild.base.errors import InputErrors
 from depbuild.cli import building
 from depbuild.engine.outcome import Outcome
-from depbuild.engine.run import run_plans
 from depbuild.plan.stack import stack_of
 
 
@@ -21,11 +19,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     # All are planned first: a mistake in the last recipe must not wait for hours of the first.
     stack = stack_of(building.requests_of(args, args.names), remember=True)
-    _show(stack.mistakes.values())
-    plans, done = list(stack.plans.values()), building.unplanned_in(stack)
-    if plans and (not done or args.keep_going):
-        with building.options_of(args) as options:
-            done |= {one.name: one for one in run_plans(plans, options, building.policy_of(args))}
+    errors = stack.mistakes.values()
+    mistakes = [one for e in errors for one in (e.errors if isinstance(e, InputErrors) else [e])]
+    for mistake in dict.fromkeys(map(str, mistakes)):  # recipes share a file, and its mistakes
+        console.say(f"error: {mistake}")
+    done = building.unplanned_in(stack)
+    if stack.plans and (not done or args.keep_going):
+        building.run_stack(stack, args, done)
     outcomes = [
         done.get(name) or Outcome(name, "skipped", note="another recipe has a mistake")
         for name in stack.requests
@@ -35,9 +35,3 @@ def run(args: argparse.Namespace) -> int:
     else:
         print("".join(f"{path}\n" for outcome in outcomes for path in outcome.artifacts), end="")
     return max((outcome.error.exit_status for outcome in outcomes if outcome.error), default=0)
-
-
-def _show(mistakes: Iterable[DepbuildError]) -> None:
-    each = [one for e in mistakes for one in (e.errors if isinstance(e, InputErrors) else [e])]
-    for mistake in dict.fromkeys(map(str, each)):  # recipes share a file, and its mistakes
-        console.say(f"error: {mistake}")

@@ -2,16 +2,15 @@
 
 import argparse
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import replace
+from contextlib import ExitStack
 from pathlib import Path
 
+from depbuild.base.errors import InputError
 from depbuild.base.settings import whole_number
 from depbuild.cli import path_argument
 from depbuild.compiler.cache.settings import CompilerCache
 from depbuild.engine.outcome import Outcome
-from depbuild.engine.run import Policy
+from depbuild.engine.run import Policy, run_plans
 from depbuild.plan.model import Request
 from depbuild.plan.stack import Stack
 from depbuild.recipe.project import Project
@@ -33,13 +32,10 @@ def job_count(text: str) -> int:
 
 
 def add_trial_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--archs", metavar="SPEC", help="other GPU targets; goes to dist/trial/")
-    parser.add_argument(
-        "--source",
-        metavar="DIR",
-        type=path_argument,
-        help="a local source tree; goes to dist/trial/",
-    )
+    add = parser.add_argument
+    where = "goes to dist/trial/"
+    add("--archs", metavar="SPEC", help=f"other GPU targets; {where}")
+    add("--source", metavar="DIR", type=path_argument, help=f"a local source tree; {where}")
 
 
 def add_build_arguments(parser: argparse.ArgumentParser) -> None:
@@ -60,24 +56,27 @@ def requests_of(args: argparse.Namespace, names: list[str]) -> list[Request]:
     return [Request(files, args.archs, source) for files in Project.at(args.project).select(names)]
 
 
+def one_request(args: argparse.Namespace, fix: str) -> Request:
+    request, *others = requests_of(args, [args.name])
+    if others:
+        raise InputError(f"{args.name!r} matches several recipes", fix)
+    return request
+
+
 def unplanned_in(stack: Stack) -> dict[str, Outcome]:
     failed = {name: Outcome(name, "failed", error=error) for name, error in stack.mistakes.items()}
-    return failed | {n: Outcome(n, "skipped", note=stack.why_blocked(n)) for n in stack.blocked}
+    skipped = {name: Outcome(name, "skipped", note=why) for name, why in stack.blocked.items()}
+    return failed | skipped
 
 
-def policy_of(args: argparse.Namespace) -> Policy:
-    return Policy(at_once=args.process, keep_going=args.keep_going, always=args.always_execute)
-
-
-@contextmanager
-def options_of(args: argparse.Namespace) -> Iterator[Options]:
+def run_stack(stack: Stack, args: argparse.Namespace, done: dict[str, Outcome]) -> None:
     cache = CompilerCache.from_environment()
-    options = Options(args.jobs, args.offline, args.discard_edits, compiler_cache=cache)
-    if args.cluster is None:
-        yield options
-        return
+    policy = Policy(at_once=args.process, keep_going=args.keep_going, always=args.always_execute)
+    with ExitStack() as connection:
+        cluster = None
+        if args.cluster is not None:
+            from depbuild.compiler.cluster.client import connected
 
-    from depbuild.compiler.cluster.client import connected
-
-    with connected(args.cluster) as cluster:
-        yield replace(options, cluster=cluster)
+            cluster = connection.enter_context(connected(args.cluster))
+        options = Options(args.jobs, args.offline, args.discard_edits, cluster, cache)
+        run_plans(list(stack.plans.values()), options, policy, done)

@@ -1,9 +1,9 @@
 """`depbuild bump`."""
 
 import argparse
-import re
 
 from depbuild.base import console
+from depbuild.cli import library_argument
 from depbuild.plan.catalog import Catalog
 from depbuild.recipe.project import Project
 from depbuild.scaffold.bump import prepare_bump
@@ -13,16 +13,16 @@ from depbuild.scaffold.upstream import plain_version
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("library", metavar="LIB", help="a library, or one recipe of it")
-    parser.add_argument("version", metavar="VERSION")
-    parser.add_argument("--rev", help="for a git source: the new tag, branch or commit")
+    add = parser.add_argument
+    add("library", type=library_argument, metavar="LIB", help="a library, or one recipe of it")
+    add("version", metavar="VERSION")
+    add("--rev", help="for a git source: the new tag, branch or commit")
 
 
-def run(args: argparse.Namespace) -> int:
+def run(args: argparse.Namespace) -> None:
     version = plain_version(args.version)
-    library = re.sub(r"^recipes/|/$", "", args.library)  # as the shell completes it
     project = Project.at(args.project)
-    bump = prepare_bump(project, library, version, args.rev)
+    bump = prepare_bump(project, args.library, version, args.rev)
     verdicts = verdicts_on(bump, Catalog(project))
     replace_all(bump.contents)
 
@@ -42,4 +42,3 @@ def run(args: argparse.Namespace) -> int:
         print(f"{patch}: {result}")
     if failed := sorted({patch for patch, failure in verdicts if failure}):
         console.warn(f"before building {version}, mend or remove {console.some(failed)}")
-    return 0

@@ -24,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--json", action="store_true", help="print the sizes as JSON, in bytes")
 
 
-def run(args: argparse.Namespace) -> int:
+def run(args: argparse.Namespace) -> None:
     folder, compiler = settings.cache_folder(), CompilerCache.from_environment()
     freed: dict[str, int] = {}
     kept: list[Entry] = []
@@ -57,7 +57,6 @@ def run(args: argparse.Namespace) -> int:
         parts[part]["freed"] = size
         parts[part]["kept"] = [str(entry.paths[0]) for entry in kept if entry.part == part]
     print(json.dumps(parts, indent=2) if args.json else _table(parts))
-    return 0
 
 
 def _table(parts: dict[str, dict[str, Any]]) -> str:

@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folder", type=path_argument, metavar="DIR", help="made if it is not there")
 
 
-def run(args: argparse.Namespace) -> int:
+def run(args: argparse.Namespace) -> None:
     root: Path = args.project / args.folder
     contents = starter_files(has_pyproject=os.path.lexists(root / "pyproject.toml"))
     present = [name for name in contents if os.path.lexists(root / name)]
@@ -46,4 +46,3 @@ def run(args: argparse.Namespace) -> int:
         )
     print(f"started a project in {root}. Next:")
     print(f"  cd {shlex.quote(str(root))}\n  doit build demo-cuda130")
-    return 0

@@ -20,34 +20,35 @@ from depbuild.toolchain.cuobjdump import cuobjdumps
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
+    add = parser.add_argument
+    add(
         "file",
         type=path_argument,
         metavar="FILE",
         help="a .o, .a, .so, program, package, wheel or folder",
     )
-    parser.add_argument(
+    add(
         "--files",
         action="append",
         default=[],
         metavar="GLOB",
         help="only the binaries whose path or name matches; may be repeated",
     )
-    parser.add_argument(
+    add(
         "--expect", metavar="SPEC", help="exit with 1 unless every object has exactly these targets"
     )
-    parser.add_argument(
+    add(
         "--covers",
         metavar="OTHER",
         help="exit with 1 if this file, package or list of targets serves a GPU that FILE does not",
     )
     toolkits.add_arguments(parser, "version that built it; a preset needs this", required=False)
-    parser.add_argument("--platform", choices=PLATFORMS, default=PLATFORMS[0])
-    parser.add_argument("--offline", action="store_true", help="never download cuobjdump")
-    parser.add_argument("--json", action="store_true", help="print the findings as JSON")
+    add("--platform", choices=PLATFORMS, default=PLATFORMS[0])
+    add("--offline", action="store_true", help="never download cuobjdump")
+    add("--json", action="store_true", help="print the findings as JSON")
 
 
-def run(args: argparse.Namespace) -> int:
+def run(args: argparse.Namespace) -> None:
     release = toolkits.chosen(args)
     cuda = release.by_vendor()["cuda"] if release else None
     expected = None if args.expect is None else _expected(args.expect, release, args.platform)
@@ -72,7 +73,6 @@ def run(args: argparse.Namespace) -> int:
         raise BuildError(
             f"cannot check {console.some(summary['unreadable'])}", "Choose the others with --files."
         )
-    return 0
 
 
 def _read(path: Path, offline: bool, globs: Sequence[str] = ()) -> list[gpucode.Binary]:
@@ -90,10 +90,8 @@ def _read(path: Path, offline: bool, globs: Sequence[str] = ()) -> list[gpucode.
 
 
 def _served_by(other: str, release: Release | None, args: argparse.Namespace) -> dict[str, str]:
-    path, cuda = (
-        settings.user_path(other, "--covers"),
-        release.by_vendor()["cuda"] if release else None,
-    )
+    path = settings.user_path(other, "--covers")
+    cuda = release.by_vendor()["cuda"] if release else None
     if not (other and (os.path.lexists(path) or re.search(r"/|\.[a-z]+$", other))):
         return coverage_of(_expected(other, release, args.platform, "--covers").code, cuda)
     binaries = _read(path, args.offline)

@@ -8,19 +8,16 @@ from depbuild.base.errors import BuildError, InputError, explained
 from depbuild.base.files import write_users_file
 from depbuild.plan.catalog import Catalog
 from depbuild.recipe.load import load_recipe
-from depbuild.recipe.lock import Lock, NewerLock, Section, dump_lock, moves, read_lock
+from depbuild.recipe.lock import Lock, NewerLock, Package, Section, dump_lock, read_lock
 from depbuild.recipe.project import Project, RecipeFiles
 from depbuild.scaffold.solving import solved
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("names", nargs="+", metavar="NAME", help="a recipe, or a glob")
-    parser.add_argument(
-        "--platform",
-        choices=PLATFORMS,
-        default=settings.host_platform(),
-        help="the section to solve; default: this machine's",
-    )
+    add = parser.add_argument
+    add("names", nargs="+", metavar="NAME", help="a recipe, or a glob")
+    about = "the section to solve; default: this machine's"
+    add("--platform", choices=PLATFORMS, default=settings.host_platform(), help=about)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -33,13 +30,9 @@ def run(args: argparse.Namespace) -> int:
     status = 0
     for files, recipe, dependencies, lock in chosen:
         shown = files.shown(files.lock)
+        advice = f'set toolchain = "system" in {files.own.name}'
         try:
-            after = solved(
-                recipe,
-                dependencies,
-                args.platform,
-                to_use_system=f'set toolchain = "system" in {files.own.name}',
-            )
+            after = solved(recipe, dependencies, args.platform, to_use_system=advice)
         except BuildError as error:
             console.say(f"error: {shown}: {explained(error)}")
             status = error.exit_status
@@ -60,15 +53,23 @@ def run(args: argparse.Namespace) -> int:
 def _what_moved(before: Section | None, after: Section) -> str:
     if not before:
         return f"locked {len(after.packages)} packages"
-    rows = [
-        ("", name, old, "->", new if new != old else "the same, with another sha256")
-        for name, old, new in moves(
-            (*before.packages, *before.test_packages), (*after.packages, *after.test_packages)
-        )
-    ]
+    old, new = (
+        {package.name: package for package in (*side.packages, *side.test_packages)}
+        for side in (before, after)
+    )
+    rows = []
+    for name in sorted(old | new):
+        if old.get(name) != new.get(name):
+            was, now = _build_of(old.get(name)), _build_of(new.get(name))
+            now = "the same, with another sha256" if now == was else now
+            rows.append(("", name, was, "->", now))
     if rows:
         return f"{len(rows)} moved\n{console.table(rows)}"
     return "nothing moved" + ("" if before.needs == after.needs else "; it fits its recipe again")
+
+
+def _build_of(package: Package | None) -> str:
+    return f"{package.version} {package.build}" if package else "-"
 
 
 def _readable(files: RecipeFiles) -> Lock:

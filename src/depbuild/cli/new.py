@@ -6,7 +6,7 @@ import re
 
 from depbuild.base import console
 from depbuild.base.errors import DepbuildError, InputError, explained
-from depbuild.cli import path_argument, toolkits
+from depbuild.cli import library_argument, path_argument, toolkits
 from depbuild.recipe.project import Project
 from depbuild.scaffold import origins
 from depbuild.scaffold.comparison import described
@@ -18,21 +18,19 @@ _SOURCES = "--url, --pypi, --git or --path"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
+    add = parser.add_argument
+    add(
         "library",
         nargs="?",
+        type=library_argument,
         metavar="LIB",
         help="its folder's name in recipes/; default for a new library: the source's name",
     )
     toolkits.add_arguments(parser, "version to add")
-    parser.add_argument("--all", action="store_true", help="add it to every library")
-    parser.add_argument("--archs", metavar="SPEC", help="GPU targets for this version alone")
-    parser.add_argument(
-        "--skip-unsupported", action="store_true", help="drop targets that this toolkit lacks"
-    )
-    parser.add_argument(
-        "--toolchain", choices=["conda", "system"], help="system: the toolkit in CUDA_HOME or PATH"
-    )
+    add("--all", action="store_true", help="add it to every library")
+    add("--archs", metavar="SPEC", help="GPU targets for this version alone")
+    add("--skip-unsupported", action="store_true", help="drop targets that this toolkit lacks")
+    add("--toolchain", choices=["conda", "system"], help="system: the toolkit in CUDA_HOME or PATH")
     first = parser.add_argument_group("for a new library")
     first.add_argument("--url", help="its source archive")
     first.add_argument("--pypi", metavar="NAME", help="its project on PyPI, which has an sdist")
@@ -45,8 +43,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     project = Project.at(args.project)
-    # As the shell completes it.
-    library = args.library and re.sub(r"^recipes/|/$", "", args.library)
     ((vendor, version),) = toolkits.typed(args).items()
     given = {
         vendor: re.sub(r"^\d\d?$", r"\g<0>.0", version.strip()),
@@ -57,18 +53,17 @@ def run(args: argparse.Namespace) -> int:
     own_keys = {key: value for key, value in given.items() if value is not None}
     origin = _origin(args, project)
     if args.all:
-        if library is not None:
+        if args.library is not None:
             raise InputError("--all does not go with a library's name", "Give one of the two.")
         return _add_to_all(project, own_keys)
     if origin:
-        added = add_library(project, library, own_keys, origin, args.license)
+        added = add_library(project, args.library, own_keys, origin, args.license)
         print(f"wrote {added.files.shown(added.files.shared)}")
-    elif library is not None:
-        added = add_version(project, library, own_keys)
+    elif args.library is not None:
+        added = add_version(project, args.library, own_keys)
     else:
-        raise InputError(
-            "no library is named", f"Give its name, or --all, or start one with {_SOURCES}."
-        )
+        fix = f"Give its name, or --all, or start one with {_SOURCES}."
+        raise InputError("no library is named", fix)
     _report(added)
     if origin and b"  # guess: " in added.files.shared.read_bytes():
         console.say(f"check the lines marked `# guess` in {added.files.shown(added.files.shared)}")
@@ -100,13 +95,13 @@ def _origin(args: argparse.Namespace, project: Project) -> origins.Origin | None
 
 
 def _add_to_all(project: Project, own_keys: dict[str, object]) -> int:
-    stem, libraries = release_in(own_keys).name, libraries_in_order(project)
-    if not libraries:
+    release = release_in(own_keys)
+    if not (libraries := libraries_in_order(project)):
         raise InputError("--all: recipes/ has no library", f"Start one with {_SOURCES}.")
     failed, names = {}, []
     for library in libraries:
-        if os.path.lexists(project.root / "recipes" / library / f"{stem}.toml"):
-            print(f"skipped {library}: it has {stem}.toml already", flush=True)
+        if os.path.lexists(project.root / "recipes" / library / f"{release.name}.toml"):
+            print(f"skipped {library}: it has {release.name}.toml already", flush=True)
             continue
         try:
             added = add_version(project, library, own_keys)
@@ -117,9 +112,9 @@ def _add_to_all(project: Project, own_keys: dict[str, object]) -> int:
             _report(added)
             names.append(added.files.name)
     if failed:
-        console.say(f"error: {release_in(own_keys)} was not added to {', '.join(failed)}")
+        console.say(f"error: {release} was not added to {', '.join(failed)}")
     if names:
-        console.say(f"next: doit build '*-{stem}'")
+        console.say(f"next: doit build '*-{release.name}'")
     return max(failed.values(), default=0)
 
 

@@ -2,7 +2,6 @@
 
 import argparse
 import sys
-from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
@@ -12,9 +11,8 @@ from depbuild.base.errors import BuildError, DepbuildError, InputError, explaine
 from depbuild.base.files import write_users_file
 from depbuild.cli import building, path_argument
 from depbuild.engine.outcome import Outcome
-from depbuild.engine.run import run_plans
 from depbuild.plan.model import Request
-from depbuild.plan.stack import Stack, stack_of
+from depbuild.plan.stack import stack_of
 from depbuild.recipe.project import Project
 from depbuild.report import page, text
 from depbuild.report.merge import merge_all
@@ -28,6 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_folder("--report", help="where the reports go; default: build/report")
     add_folder("--merge", help="build nothing: add to dist/ what CI jobs left in DIR")
     building.add_build_arguments(parser)
+    parser.set_defaults(keep_going=True)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -51,7 +50,10 @@ def run(args: argparse.Namespace) -> int:
         if args.merge:
             done |= merge_all(stack, args.merge, asked)
         else:
-            _build(stack, args, done)
+            for outcome in building.unplanned_in(stack).values():
+                done[outcome.name] = outcome
+                console.say(outcome.summary())
+            building.run_stack(stack, args, done)
     except (DepbuildError, OSError) as error:  # such as a cluster that does not answer
         unfinished = explained(error)
         raise
@@ -59,16 +61,6 @@ def run(args: argparse.Namespace) -> int:
         outcomes = [done.get(name) or Outcome(name, "failed", error=unfinished) for name in names]
         _report(Night.of(project.root, outcomes, datetime.now(UTC)), folder, args.json)
     return int(any(outcome.status == "failed" for outcome in outcomes))
-
-
-def _build(stack: Stack, args: argparse.Namespace, done: dict[str, Outcome]) -> None:
-    """Outcomes go into `done` as they come, so that a run that is stopped still reports them."""
-    for name, outcome in building.unplanned_in(stack).items():
-        done[name] = outcome
-        console.say(outcome.summary())
-    plans, policy = list(stack.plans.values()), replace(building.policy_of(args), keep_going=True)
-    with building.options_of(args) as options:
-        run_plans(plans, options, policy, lambda outcome: done.update({outcome.name: outcome}))
 
 
 def _report(night: Night, folder: Path, as_json: bool) -> None:

@@ -2,7 +2,6 @@
 
 import argparse
 
-from depbuild.base.errors import InputError
 from depbuild.cli import building
 from depbuild.commands.patch import amend_patch, save_edits
 from depbuild.plan.memo import plan_for
@@ -17,13 +16,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     building.add_trial_arguments(parser)
 
 
-def run(args: argparse.Namespace) -> int:
-    request, *others = building.requests_of(args, [args.name])
-    if others:
-        raise InputError(f"{args.name!r} matches several recipes", "Name the one that you edited.")
+def run(args: argparse.Namespace) -> None:
+    request = building.one_request(args, "Name the one that you edited.")
     with work_lock(request.work):
         plan = plan_for(request)
         saved = save_edits(plan, args.file) if args.amend is None else amend_patch(plan, args.amend)
         if saved:
             print(request.files.shown(saved))
-    return 0

@@ -23,23 +23,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     stack = stack_of(building.requests_of(args, args.names or ["*"]))
     recipes: list[dict[str, Any]] = []
-    stale: set[str] = set()
     for name in stack.requests:
+        stale = {recipe["name"] for recipe in recipes if recipe["status"] == "stale"}
         recipes.append(_row(name, stack, Options(offline=args.offline), stale))
-        stale |= {name} if recipes[-1]["status"] == "stale" else set()
     if args.json:
         # A broken recipe is in the matrix too, so that its job fails where people will see it.
         on = {recipe["name"] for recipe in recipes if args.names or recipe["nightly"]}
         for recipe in reversed(recipes):
             on.update(recipe["requires"] if recipe["name"] in on else ())
-        due = [r for r in recipes if r["status"] != "up-to-date" and r["name"] in on]
-        matrix = {"include": [{"name": recipe["name"]} for recipe in due]}
+        due = [r["name"] for r in recipes if r["status"] != "up-to-date" and r["name"] in on]
+        matrix = {"include": [{"name": name} for name in due]}
         by_toolkit: dict[str, list[str]] = {}
-        for name in (recipe["name"] for recipe in due):
+        for name in due:
             by_toolkit.setdefault(stack.requests[name].files.toolkit, []).append(name)
         jobs = [{"toolkit": kit, "recipes": names} for kit, names in sorted(by_toolkit.items())]
-        told = {"recipes": recipes, "matrix": matrix, "toolkit_matrix": {"include": jobs}}
-        print(json.dumps(told, indent=2))
+        answer = {"recipes": recipes, "matrix": matrix, "toolkit_matrix": {"include": jobs}}
+        print(json.dumps(answer, indent=2))
     else:
         print("\n".join(map(_described, recipes)))
     return InputError.exit_status if any(recipe["error"] for recipe in recipes) else 0
@@ -47,7 +46,7 @@ def run(args: argparse.Namespace) -> int:
 
 def _row(name: str, stack: Stack, options: Options, stale: set[str]) -> dict[str, Any]:
     if not (plan := stack.plans.get(name)):
-        error = str(stack.mistakes.get(name) or f"{name}: {stack.why_blocked(name)}")
+        error = str(stack.mistakes.get(name) or f"{name}: {stack.blocked[name]}")
         console.say(f"error: {error}")
         return {"name": name, "status": "broken", "nightly": True, "error": error, "requires": []}
     for warning in plan.targets.warnings:

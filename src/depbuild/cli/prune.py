@@ -14,7 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--dry-run", action="store_true", help="list the files, and remove none")
 
 
-def run(args: argparse.Namespace) -> int:
+def run(args: argparse.Namespace) -> None:
     root = Project.at(args.project).root
     count = 0
     for folder in [*sorted(root.glob("dist/linux-*/")), *sorted(root.glob("dist/trial/linux-*/"))]:
@@ -22,4 +22,3 @@ def run(args: argparse.Namespace) -> int:
             print(path.relative_to(root))
             count += 1
     console.say(f"files {'to remove' if args.dry_run else 'removed'}: {count}")
-    return 0

@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--json", action="store_true", help="print what happened to each file as JSON")
 
 
-def run(args: argparse.Namespace) -> int:
+def run(args: argparse.Namespace) -> None:
     dist = Project.at(args.project).root / "dist"
     with storage_at(args.url.strip()) as to:
         if isinstance(to, FolderStorage) and to.root.resolve().is_relative_to(dist.resolve()):
@@ -34,4 +34,3 @@ def run(args: argparse.Namespace) -> int:
     print(json.dumps({"files": done}, indent=2) if args.json else console.table(rows))
     if args.dry_run:
         console.say("nothing was written")
-    return 0

@@ -13,7 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     building.add_trial_arguments(parser)
 
 
-def run(args: argparse.Namespace) -> int:
+def run(args: argparse.Namespace) -> None:
     for request in building.requests_of(args, [args.name]):
         plan = plan_for(request)
         for warning in plan.targets.warnings:
@@ -23,4 +23,3 @@ def run(args: argparse.Namespace) -> int:
         for patch in plan.patches:
             sys.stdout.buffer.write(patch.content)
     sys.stdout.buffer.flush()
-    return 0

@@ -9,6 +9,5 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "After an upgrade, run `depbuild schema > recipe.schema.json` in your project."
 
 
-def run(args: argparse.Namespace) -> int:
+def run(args: argparse.Namespace) -> None:
     print(schema_text(), end="")
-    return 0

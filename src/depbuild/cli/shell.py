@@ -2,7 +2,6 @@
 
 import argparse
 
-from depbuild.base.errors import InputError
 from depbuild.cli import building
 from depbuild.commands.shell import open_shell
 from depbuild.plan.stack import stack_of
@@ -20,11 +19,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    request, *others = building.requests_of(args, [args.name])
-    if others:
-        raise InputError(f"{args.name!r} matches several recipes", "Name one.")
-    options = Options(args.jobs, args.offline)
-    stack = stack_of([request])
+    stack = stack_of([building.one_request(args, "Name one.")])
     for mistake in stack.mistakes.values():
         raise mistake
+    options = Options(args.jobs, args.offline)
     return open_shell(list(stack.plans.values()), options, args.to_run, fresh=args.fresh)

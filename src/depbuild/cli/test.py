@@ -21,28 +21,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--json", action="store_true", help="print the results as JSON")
 
 
-def run(args: argparse.Namespace) -> int:
+def run(args: argparse.Namespace) -> None:
     results: list[Result] = []
+    options = Options(offline=args.offline)
     failure = None
     try:
-        retest(
-            args.package, Options(offline=args.offline), results, near=args.project, keep=args.keep
-        )
+        retest(args.package, options, results, near=args.project, keep=args.keep)
     except BuildError as error:
         failure = error
     skipped = [one for one in results if one.needs_gpu and one.status == "skipped"]
     if args.require_gpu and skipped and not failure:
-        failure = BuildError(
-            f"--require-gpu: {console.some(one.name for one in skipped)} did not run",
-            skipped[0].why,
-        )
+        names = console.some(one.name for one in skipped)
+        failure = BuildError(f"--require-gpu: {names} did not run", skipped[0].why)
     if args.json:
-        told = {"tests": list(map(asdict, results)), "error": failure and str(failure)}
-        print(json.dumps(told, indent=2), flush=True)
+        answer = {"tests": list(map(asdict, results)), "error": failure and str(failure)}
+        print(json.dumps(answer, indent=2), flush=True)
     elif results:
         print(console.table([(one.status, one.name, one.why) for one in results]), flush=True)
     if failure:
         raise failure
     if not any(one.needs_gpu for one in results):
         console.say(f"{args.package.name} records no test that needs a GPU")
-    return 0

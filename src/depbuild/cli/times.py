@@ -15,10 +15,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def run(args: argparse.Namespace) -> int:
-    for files in {
-        one.library: one for one in Project.at(args.project).select([args.name])
-    }.values():
+def run(args: argparse.Namespace) -> None:
+    by_library = {files.library: files for files in Project.at(args.project).select([args.name])}
+    for files in by_library.values():
         if not (recorded := recorded_for(files)):
             raise InputError(
                 f"this machine has no compile times for {files.library}",
@@ -27,4 +26,3 @@ def run(args: argparse.Namespace) -> int:
         rounded = {name: float(f"{seconds:.2g}") for name, seconds in sorted(recorded.items())}
         write_users_file(files.times, json.dumps(rounded, indent=0) + "\n")
         print(files.shown(files.times))
-    return 0

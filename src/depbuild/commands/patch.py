@@ -30,16 +30,15 @@ def save_edits(plan: Plan, file_name: str | None) -> Path | None:
     if not changes:
         return None
 
-    edits = list(changes)
     loaded = load_recipe(files, archs=plan.request.archs, source=plan.request.source)
     own_place = (files.root / loaded.file_of("patches"), "patches")
     recipe_file, key = place_in_variant(files, "patches") if files.variant else own_place
     new_recipe = edited(recipe_file, {key: [*loaded.recipe.patches, path.name]})
     write_users_file(path, make_patch(changes))
     write_users_file(recipe_file, new_recipe)
-    tree.accept(edits, current)
+    tree.accept(changes, current)
     where = files.shown(recipe_file) + (f", for {files.variant} alone" if files.variant else "")
-    console.say(f"saved {console.some(edits)}, and added the patch to {where}")
+    console.say(f"saved {console.some(changes)}, and added the patch to {where}")
     return path
 
 
@@ -51,7 +50,7 @@ def amend_patch(plan: Plan, chosen: str) -> Path | None:
         return None
     path = plan.files.patches / plan.recipe.patches[index]
     write_users_file(path, amended(plan.pristine, plan.patches, index, changes))
-    tree.accept(list(changes), current)
+    tree.accept(changes, current)
     console.say(f"saved {console.some(changes)} in {plan.files.shown(path)}")
     return path
 

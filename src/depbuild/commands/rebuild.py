@@ -9,6 +9,7 @@ from depbuild.base.errors import BuildError, InputError
 from depbuild.base.files import digest_of, sha256_of
 from depbuild.commands.recorded_project import project_of
 from depbuild.conda.info import members
+from depbuild.engine.outcome import Outcome
 from depbuild.engine.run import Policy, run_plans
 from depbuild.recipe.load import load_recipe
 from depbuild.steps import fetch
@@ -39,12 +40,11 @@ def rebuild(
         plan = project.plan(folder, near)
         if folder and digest_of(fetch.scan_folder(plan)) != project.record["source"]["tree"]:
             console.warn(f"{folder} is not the source that the package was built from")
-        (outcome,) = run_plans([plan], options, Policy())
-        if outcome.error:
+        done: dict[str, Outcome] = {}
+        run_plans([plan], options, Policy(), done)
+        if (outcome := done[plan.name]).error:
             raise BuildError(f"{package.name} could not be built again", "See --keep for its logs.")
-        again = next(
-            files.root / name for name in outcome.artifacts if name.endswith(package.suffix)
-        )
+        again = files.root / next(one for one in outcome.artifacts if one.endswith(package.suffix))
         if sha256_of(again) == sha256_of(package):
             return Rebuilt(True, {})
         old, new = _contents(package), _contents(again)

@@ -3,12 +3,12 @@
 import json
 import os
 import re
-import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from glob import escape
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from depbuild.base.errors import InputError
@@ -46,11 +46,10 @@ class RecordedProject:
 @contextmanager
 def project_of(package: Path, keep: Path | None) -> Iterator[RecordedProject]:
     record = record_of(package)
-    with ExitStack() as stack:
-        if keep and keep.exists():
-            raise InputError(f"--keep: {keep} exists", "Name a folder that does not.")
-        root = keep or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="depbuild-")))
-        files = RecipeFiles(root.resolve(), record["library"], record["variant"])
+    if keep and keep.exists():
+        raise InputError(f"--keep: {keep} exists", "Name a folder that does not.")
+    with nullcontext(keep) if keep else TemporaryDirectory(prefix="depbuild-") as root:
+        files = RecipeFiles(Path(root).resolve(), record["library"], record["variant"])
         _lay_out(package, files)
         yield RecordedProject(package, record, files)
 
@@ -58,10 +57,7 @@ def project_of(package: Path, keep: Path | None) -> Iterator[RecordedProject]:
 def record_of(package: Path) -> dict[str, Any]:
     if not package.is_file():
         cause = "not a file" if package.exists() else "no such file"
-        raise InputError(
-            f"{package}: {cause}",
-            "Name a .conda or .tar.bz2 from dist/.",
-        )
+        raise InputError(f"{package}: {cause}", "Name a .conda or .tar.bz2 from dist/.")
     try:
         record: dict[str, Any] = json.loads(read_info(package, "depbuild.json")["depbuild.json"])
         is_newer = record["format"] > PACKAGE_FORMAT

@@ -15,9 +15,8 @@ from depbuild.sandbox.folder import Sandbox
 from depbuild.sandbox.layout import LOCKED
 from depbuild.steps import compile, test, toolchain
 from depbuild.steps.options import Options
+from depbuild.workspace.folder import STEPS_WITH_SANDBOXES
 from depbuild.workspace.lock import busy
-
-_STEPS_WITH_SANDBOXES = ("patch", "compile", "test")
 
 
 def open_shell(
@@ -28,7 +27,7 @@ def open_shell(
     """
     plan = plans[-1]
     with busy(plan.work):
-        made = {step: plan.work.sandbox(step) / LOCKED for step in _STEPS_WITH_SANDBOXES}
+        made = {step: plan.work.sandbox(step) / LOCKED for step in STEPS_WITH_SANDBOXES}
         left = [step for step, link in made.items() if link.is_symlink() and not fresh]
         step = max(left, key=lambda step: made[step].lstat().st_mtime_ns, default="compile")
         if left:

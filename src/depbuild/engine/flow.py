@@ -1,30 +1,16 @@
 """The steps of a plan: their order, and whose results each uses."""
 
 from dataclasses import dataclass
-from typing import Any, Protocol
+from types import ModuleType
 
 from depbuild.plan.model import Plan
-from depbuild.steps import Inputs, channel, compile, fetch, package, patch, test, toolchain, verify
-from depbuild.steps.options import Options
+from depbuild.steps import channel, compile, fetch, package, patch, test, toolchain, verify
 from depbuild.toolchain.model import Toolchain
-
-
-class StepModule(Protocol):
-    """As `depbuild.steps` describes it."""
-
-    __name__: str
-
-    def inputs(self, plan: Plan) -> Inputs: ...
-
-    def faults(self, plan: Plan, options: Options, result: Any) -> list[str]: ...
-
-    @property
-    def run(self) -> Any: ...
 
 
 @dataclass(frozen=True)
 class Step:
-    module: StepModule
+    module: ModuleType  # with the three functions that `depbuild.steps` describes
     result: type
     uses: tuple["Step", ...] = ()  # in the order in which `run` takes their results
 

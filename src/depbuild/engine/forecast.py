@@ -26,15 +26,11 @@ def forecast(plan: Plan, options: Options, stale: Collection[str] = ()) -> list[
     values_of = Dependency(State, str(path)).get_values if exists else lambda task: None
     found: list[StepForecast] = []
     for task in step_tasks(plan, options):
-        running = [one.name for one in found if one.reasons]
-        used = [*(one.name for one in task.step.uses), *task.used_recipes]
-        earlier = " or ".join(name for name in used if name in running or name in stale)
+        name, running = task.step.name, {*stale, *(one.name for one in found if one.reasons)}
         if reasons := task.staleness_in(values_of).reasons():
-            found.append(StepForecast(task.step.name, "run", tuple(reasons)))
-        elif earlier:
-            found.append(
-                StepForecast(task.step.name, "maybe", (f"if the result of {earlier} changes",))
-            )
+            found.append(StepForecast(name, "run", tuple(reasons)))
+        elif earlier := " or ".join(one for one in task.used if one in running):
+            found.append(StepForecast(name, "maybe", (f"if the result of {earlier} changes",)))
         else:
-            found.append(StepForecast(task.step.name, "up-to-date"))
+            found.append(StepForecast(name, "up-to-date"))
     return found

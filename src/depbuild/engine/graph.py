@@ -8,7 +8,7 @@ import json
 import os
 import shlex
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, fields, replace
 from typing import Any, TypedDict
 
 from doit import Globals
@@ -18,7 +18,7 @@ from depbuild.base.errors import DepbuildError, explained
 from depbuild.base.files import digest_of
 from depbuild.base.process import end_if_stopping
 from depbuild.engine.flow import Step, steps_of
-from depbuild.engine.records import digest_of_result, from_json
+from depbuild.engine.state import from_json
 from depbuild.plan.model import Plan, Request
 from depbuild.steps.options import Options
 from depbuild.toolchain.model import Toolchain
@@ -63,10 +63,13 @@ class StepTask:
         self.plan = plan
         self.options = options
         self.step = step
-        self.name = f"{task_name(plan.request)}:{step.name}"
+        recipe = task_name(plan.request)
+        self.name = f"{recipe}:{step.name}"
         self.staleness = Staleness()
         # The project's packages that a recipe requires become a part of its toolchain.
-        self.used_recipes = _last_tasks_below(plan) if step.result is Toolchain else {}
+        self._used_recipes = _last_tasks_below(plan) if step.result is Toolchain else {}
+        # The tasks whose results it is given, by the name of their step or recipe.
+        self.used = {one.name: f"{recipe}:{one.name}" for one in step.uses} | self._used_recipes
 
     def __call__(self) -> bool:
         self.staleness = self.staleness_in(Globals.dep_manager.get_values)
@@ -83,11 +86,11 @@ class StepTask:
             changes = _changes(saved["inputs"], self._inputs())
             differing = [
                 name
-                for name, task in self._used_tasks().items()
+                for name, task in self.used.items()
                 if values_of(task).get("digest") != saved["used"].get(name)
             ]
-            changes += [f"{name} changed" for name in differing if name in self.used_recipes]
-            moved = tuple(name for name in differing if name not in self.used_recipes)
+            changes += [f"{name} changed" for name in differing if name in self._used_recipes]
+            moved = tuple(name for name in differing if name not in self._used_recipes)
             if not changes and not moved:
                 result = from_json(self.step.result, saved["result"])
                 changes = self.step.module.faults(self.plan, self.options, result)
@@ -110,34 +113,25 @@ class StepTask:
         except Exception as error:  # one recipe's surprise must not end the night for the others
             failure = explained(error)
             if os.path.isdir(work.sandbox(step.name)):
-                failure.fix += (
-                    f"\n`{_shell_command(self.plan.request)}` opens a shell where it failed."
-                )
-                failure.fix = failure.fix.lstrip("\n")
+                advice = f"`{_shell_command(self.plan.request)}` opens a shell where it failed."
+                failure.fix = f"{failure.fix}\n{advice}".lstrip("\n")
             return StepFailed(failure)
         used = {name: saved["digest"] for name, saved in earlier.items()}
-        return Saved(
-            inputs=inputs, used=used, result=asdict(result), digest=digest_of_result(result)
-        )
+        return Saved(inputs=inputs, used=used, result=asdict(result), digest=_digest(result))
 
     def as_task(self, after: "StepTask | None") -> Task:
-        used = self._used_tasks()
         return {
             "basename": task_name(self.plan.request),
             "name": self.step.name,
             "doc": self.step.doc,
             "actions": [self.run],
             "task_dep": [after.name] if after else list(_last_tasks_below(self.plan).values()),
-            "getargs": {name: (task, None) for name, task in used.items()},
+            "getargs": {name: (task, None) for name, task in self.used.items()},
             # Or getargs would run this whenever any of their values changed, even a count.
-            "setup": list(used.values()),
+            "setup": list(self.used.values()),
             "uptodate": [self],
             "io": _NO_CAPTURE,
         }
-
-    def _used_tasks(self) -> dict[str, str]:
-        recipe = task_name(self.plan.request)
-        return {one.name: f"{recipe}:{one.name}" for one in self.step.uses} | self.used_recipes
 
     def _inputs(self) -> dict[str, object]:
         return dict(json.loads(json.dumps(self.step.module.inputs(self.plan))))  # as it reads back
@@ -197,6 +191,12 @@ def failing_tasks(request: Request, error: DepbuildError) -> Iterator[Task]:
 
 def _recipe_task(request: Request, doc: str) -> Task:
     return {"basename": task_name(request), "name": None, "doc": doc, "io": _NO_CAPTURE}
+
+
+def _digest(result: Any) -> str:
+    """Of all that later steps can depend on."""
+    values = asdict(result)
+    return digest_of({field.name: values[field.name] for field in fields(result) if field.compare})
 
 
 def _changes(before: Mapping[str, object], now: Mapping[str, object]) -> list[str]:

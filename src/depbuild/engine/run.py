@@ -1,11 +1,11 @@
 """Running the plans of one recipe or many, as one doit graph."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
 
-from doit.cmd_base import TaskLoader2
+from doit.cmd_base import ModuleTaskLoader
 from doit.cmd_run import Run
 from doit.loader import generate_tasks
 
@@ -40,33 +40,26 @@ class QuickRun(Run):  # type: ignore[misc]
         return {}
 
 
-class _Loader(TaskLoader2):  # type: ignore[misc]
-    def __init__(self, settings: dict[str, Any], tasks: list[Task]) -> None:
-        super().__init__()
-        self._settings = settings
-        self._tasks = tasks
-
-    def load_doit_config(self) -> dict[str, Any]:
-        return self._settings
+class _Loader(ModuleTaskLoader):  # type: ignore[misc]
+    """Takes ready tasks. Given a function that makes them, doit would first parse its source."""
 
     def load_tasks(self, cmd: object, pos_args: object) -> Any:
-        return generate_tasks("recipes", (task for task in self._tasks))
+        return generate_tasks("recipes", (task for task in self.namespace["tasks"]))
 
 
 def run_plans(
-    plans: Sequence[Plan],
-    options: Options,
-    policy: Policy,
-    on_outcome: Callable[[Outcome], None] = lambda outcome: None,
-) -> list[Outcome]:
-    """The plans are those of a `Stack`. `on_outcome` hears of each recipe as soon as it ends."""
-    holds = {plan.name: ExitStack() for plan in plans}
+    plans: Sequence[Plan], options: Options, policy: Policy, done: dict[str, Outcome]
+) -> None:
+    """The plans are those of a `Stack`. Each recipe's outcome goes into `done` as soon as it ends,
+    so that a run that is stopped can still report it.
+    """
+    locks = {plan.name: ExitStack() for plan in plans}
     required = {files.name for plan in plans for files in plan.dependencies.recipes}
 
     def ended(outcome: Outcome) -> None:
         if outcome.name not in required:  # or others are yet to read its package
-            holds[outcome.name].close()
-        on_outcome(outcome)
+            locks[outcome.name].close()
+        done[outcome.name] = outcome
 
     steps = {plan.name: step_tasks(plan, options) for plan in plans}
     reporter = Reporter([step for some in steps.values() for step in some], ended)
@@ -74,14 +67,14 @@ def run_plans(
         # All at the start and in one order, so that two runs never wait for each other.
         for plan in sorted(plans, key=lambda plan: plan.name):
             try:
-                stack.enter_context(holds[plan.name]).enter_context(work_lock(plan.work))
+                stack.enter_context(locks[plan.name]).enter_context(work_lock(plan.work))
             except OSError as error:
-                reporter.end(plan, explained(error))
-        if held := [plan for plan in plans if plan.name not in reporter.outcomes]:
-            tasks = [task for plan in held for task in tasks_of(plan, steps[plan.name])]
-            goals = [f"{task_name(plan.request)}:channel" for plan in held]
-            _run_graph(held, tasks, goals, policy, reporter)
-    return [reporter.outcome_of(plan) for plan in plans]
+                reporter.fail(plan, explained(error))
+        if ready := [plan for plan in plans if plan.name not in reporter.outcomes]:
+            tasks = [task for plan in ready for task in tasks_of(plan, steps[plan.name])]
+            goals = [f"{task_name(plan.request)}:channel" for plan in ready]
+            _run_graph(ready, tasks, goals, policy, reporter)
+    done |= {plan.name: reporter.outcome_of(plan) for plan in plans}
 
 
 def run_before_compile(
@@ -102,7 +95,7 @@ def _run_graph(
 ) -> None:
     is_stack = any(plan.dependencies.recipes for plan in plans)
     at_once = min(policy.at_once or (AT_ONCE_IN_A_STACK if is_stack else 1), len(plans))
-    config: dict[str, Any] = {
+    config = {
         "dep_file": str(plans[0].files.root / STATE_FILE),
         "backend": "depbuild",
         "check_file_uptodate": ContentChecker,
@@ -113,4 +106,4 @@ def _run_graph(
         "num_process": at_once if at_once > 1 else 0,
         "par_type": "thread",  # with processes, doit hangs when one is killed
     }
-    QuickRun(task_loader=_Loader(config, tasks)).parse_execute(goals)
+    QuickRun(task_loader=_Loader({"DOIT_CONFIG": config, "tasks": tasks})).parse_execute(goals)

@@ -1,13 +1,14 @@
-"""Where and how doit keeps its state."""
+"""Where and how doit keeps its state, and reading a step's result back from it."""
 
 import errno
 import os
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from pathlib import Path
-from typing import Any
+from types import UnionType
+from typing import Any, get_args, get_origin, get_type_hints
 
 from doit.dependency import FileChangedChecker
 
@@ -25,6 +26,7 @@ _ERRNOS = {
     sqlite3.SQLITE_CANTOPEN: errno.EACCES,
     sqlite3.SQLITE_READONLY: errno.EACCES,
 }
+_hints_of = cache(get_type_hints)
 
 
 def real_place(path: Path) -> Path:
@@ -116,3 +118,18 @@ class State:
                 cause = f"another program has held it for {WAIT_SECONDS} s; end it, then run again"
                 raise OSError(errno.EBUSY, cause, self.name) from None
             raise OSError(_ERRNOS.get(code, errno.EIO), str(error), self.name) from None
+
+
+def from_json(kind: Any, value: Any) -> Any:
+    """The reverse of `asdict`. Importing pydantic for it would double a build's start-up."""
+    if kind is str or value is None:
+        return value
+    if hasattr(kind, "__dataclass_fields__"):
+        hints = _hints_of(kind)
+        return kind(**{name: from_json(hints[name], item) for name, item in value.items()})
+    origin, arguments = get_origin(kind), get_args(kind)
+    if origin is UnionType:  # a type or None
+        return from_json(arguments[0], value)
+    if origin is tuple:
+        return tuple(from_json(arguments[0], item) for item in value)
+    return dict(value) if origin is Mapping else value

@@ -1,7 +1,6 @@
 """All the packages that a project builds: which recipe meets a `requires`, and which clash."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -33,10 +32,13 @@ class Listing:
         return self.recipe.version if self.recipe else ""
 
     @property
+    def build_number(self) -> int:
+        return self.recipe.build_number if self.recipe else 0
+
+    @property
     def has_version(self) -> bool:
-        return self.version != REQUIRED["version"] and bool(
-            re.fullmatch(CONDA_VERSION, self.version)
-        )
+        is_stand_in = self.version == REQUIRED["version"]
+        return not is_stand_in and bool(re.fullmatch(CONDA_VERSION, self.version))
 
     @property
     def specs(self) -> tuple[str, ...]:
@@ -50,9 +52,6 @@ class Catalog:
     def __init__(self, project: Project) -> None:
         self._project = project
         self._listings = [Listing(files, outline_of(files)) for files in project.recipes()]
-        self._by_package: dict[str, list[Listing]] = defaultdict(list)
-        for listing in self._listings:
-            self._by_package[listing.package].append(listing)
         self._providers: dict[tuple[str, tuple[str, ...]], Listing | None] = {}
 
     def dependencies_of(self, files: RecipeFiles, recipe: Recipe) -> Dependencies:
@@ -98,7 +97,7 @@ class Catalog:
     def _provider(self, asker: Listing, name: str, specs: tuple[str, ...]) -> Listing | None:
         """None for a package from outside."""
         toolkit = asker.files.toolkit
-        if not (named := self._by_package.get(name)):
+        if not (named := [one for one in self._listings if one.package == name]):
             return None
         fitting = [one for one in named if one.files.toolkit == toolkit] or [
             one
@@ -112,18 +111,17 @@ class Catalog:
                 f"{name} is built for {named[0].files.toolkit}, which {toolkit} cannot use",
                 "Write {{ toolkit }} in its name, or add this toolkit to it with `depbuild new`.",
             )
-        if built := next(
-            (spec for spec in specs if re.search(r"[\d*][ =]+[\w*]", spec[len(name) :])), None
-        ):
-            cause = f"{built!r} names a build, but the current one is always used"
-            raise asker.mistake("requires", cause, "Give only the name and a version.")
+        for spec in specs:
+            if re.search(r"[\d*][ =]+[\w*]", spec[len(name) :]):
+                cause = f"{spec!r} names a build, but the current one is always used"
+                raise asker.mistake("requires", cause, "Give only the name and a version.")
         broken = next((one for one in fitting if not one.has_version), None)
         if broken or (len(fitting) == 1 and {*specs} == {name}):
             return broken or fitting[0]
 
         from depbuild.conda.installer import matching
 
-        fitting.sort(key=lambda one: one.recipe.build_number if one.recipe else 0, reverse=True)
+        fitting.sort(key=lambda one: one.build_number, reverse=True)
         first, *others = matching(specs, [(name, one.version, "") for one in fitting])
         if meeting := [at for at in first if all(at in places for places in others)]:
             return fitting[meeting[0]]
@@ -152,9 +150,6 @@ class Catalog:
                 raise asker.mistake("requires", cause, why or f"Add it with `{add}`.")
 
     def _check_unique(self, own: Listing) -> None:
-        def identity(one: Listing) -> object:
-            return one.recipe and (one.version, one.recipe.build_number)
-
         place = (own.files.library, own.files.stem, own.files.variant)
         for other in self._listings:
             if (other.files.library, other.files.stem, other.files.variant) == place:
@@ -162,7 +157,8 @@ class Catalog:
             if other.files.name == own.files.name:
                 cause = f"a variant and a file both make the recipe {own.files.name}"
                 raise own.mistake("variants", cause, "Rename one of them.")
-            if other.package == own.package and identity(other) == identity(own):
+            is_same = (other.version, other.build_number) == (own.version, own.build_number)
+            if other.recipe and other.package == own.package and is_same:
                 first, second = sorted([own.files.name, other.files.name])
                 raise own.mistake(
                     "name",

@@ -6,18 +6,15 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from depbuild.arch.vendor import Targets
 from depbuild.base import settings
 from depbuild.base.errors import InputError, InputErrors
 from depbuild.patching.load import load_patch
-from depbuild.patching.model import Patch
 from depbuild.plan.catalog import Catalog
 from depbuild.plan.model import Plan, Request
 from depbuild.plan.values import values_of
 from depbuild.recipe.load import load_recipe
 from depbuild.recipe.lock import Needs, fitting_section, name_in, read_lock
-from depbuild.recipe.model import Recipe
-from depbuild.recipe.project import Project, RecipeFiles
+from depbuild.recipe.project import Project
 from depbuild.recipe.targets import resolved, spec_of, variables_of
 from depbuild.workspace.folder import LONGEST_SANDBOXES, can_hold_sandboxes, is_plain
 
@@ -59,51 +56,42 @@ def make_plan(request: Request, catalog: Catalog | None = None) -> Plan:
         raise InputErrors(errors)
 
     recipe, platform = loaded.recipe, settings.host_platform()
-    locked = None
     with collecting():
         dependencies = (catalog or Catalog(Project(files.root))).dependencies_of(files, recipe)
         if request.prebuilt:
             asked = map(name_in, (*recipe.requires, *recipe.run_requires))
             required = sorted(dict(request.prebuilt).keys() & asked)
             dependencies = replace(dependencies, required=tuple(required))
-        needs = Needs.of(recipe, dependencies.required)
-        locked = fitting_section(files, platform, needs)
+        locked = fitting_section(files, platform, Needs.of(recipe, dependencies.required))
     spec = spec_of(recipe, platform) if request.archs is None else request.archs
     try:
         targets = resolved(recipe, spec, platform)
     except InputError as error:  # the recipe's own list was checked as it was loaded
         raise InputErrors([*errors, InputError(f"--archs: {error.cause}", error.fix)]) from None
 
-    patches = []
+    patches, variables = [], variables_of(recipe, targets)
     for name in recipe.patches:
+        path, plain = files.patches / name, name.removesuffix(".j2")
         with collecting():
-            patches.append(_load(files, name, recipe, targets))
+            patch = load_patch(path, name=plain, origin=files.shown(path), variables=variables)
+            patches.append(patch)
     if len({patch.name for patch in patches}) < len({patch.origin for patch in patches}):
-        errors.append(
-            InputError(
-                f"{loaded.file_of('patches')}: patches: two names differ only by .j2",
-                "Rename one: a package records its patches as rendered.",
-            )
-        )
+        cause = f"{loaded.file_of('patches')}: patches: two names differ only by .j2"
+        errors.append(InputError(cause, "Rename one: a package records its patches as rendered."))
     with collecting():
         values = values_of(recipe, targets, loaded.file_of)
     if recipe.build.system == "script" and not is_plain(request.work.sandboxes):
-        errors.append(
-            InputError(
-                f"{request.work.sandboxes}: a script may split this path, and write outside it",
-                "Set DEPBUILD_CACHE to a path with only letters, digits, dots and dashes.",
-            )
-        )
+        cause = f"{request.work.sandboxes}: a script may split this path, and write outside it"
+        fix = "Set DEPBUILD_CACHE to a path with only letters, digits, dots and dashes."
+        errors.append(InputError(cause, fix))
     if errors:
         raise InputErrors(errors)
 
     own_folder = files.root / recipe.source.path if recipe.source.path else None
-    source_folder = request.source or own_folder
     return Plan(
         request=request,
         recipe=recipe,
         dependencies=dependencies,
-        needs=needs,
         locked=locked,
         platform=platform,
         toolkit=recipe.release,
@@ -114,7 +102,7 @@ def make_plan(request: Request, catalog: Catalog | None = None) -> Plan:
         ),
         patches=tuple(patches),
         values=values,
-        source_folder=source_folder,
+        source_folder=request.source or own_folder,
         source_root=files.root,
         test_folder=files.folder / recipe.test if recipe.test else None,
         epoch=settings.source_date_epoch(),
@@ -122,22 +110,14 @@ def make_plan(request: Request, catalog: Catalog | None = None) -> Plan:
     )
 
 
-def _load(files: RecipeFiles, name: str, recipe: Recipe, targets: Targets) -> Patch:
-    variables = variables_of(recipe, targets)
-    path = files.patches / name
-    return load_patch(
-        path, name=name.removesuffix(".j2"), origin=files.shown(path), variables=variables
-    )
-
-
 def _check_path(path: Path, fix: str) -> None:
-    if unusable := [character for character in UNUSABLE_IN_PATHS if character in str(path)]:
-        raise InputError(
-            f"{path}: CMake and nvcc cannot work in a path with {unusable[0]!r} in it", fix
-        )
-    if (shown := os.fsencode(path).decode(errors="backslashreplace")) != str(path):
-        raise InputError(f"{shown}: conda's installer cannot work in a path that is not UTF-8", fix)
-    if len(os.fsencode(path)) > LONGEST_PATH:
-        raise InputError(
-            f"{shown[:100]}...: this path is over the limit of {LONGEST_PATH} bytes", fix
-        )
+    shown = os.fsencode(path).decode(errors="backslashreplace")
+    if unusable := next((mark for mark in UNUSABLE_IN_PATHS if mark in str(path)), None):
+        cause = f"{path}: CMake and nvcc cannot work in a path with {unusable!r} in it"
+    elif shown != str(path):
+        cause = f"{shown}: conda's installer cannot work in a path that is not UTF-8"
+    elif len(os.fsencode(path)) > LONGEST_PATH:
+        cause = f"{shown[:100]}...: this path is over the limit of {LONGEST_PATH} bytes"
+    else:
+        return
+    raise InputError(cause, fix)

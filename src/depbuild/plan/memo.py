@@ -35,8 +35,8 @@ class Planner:
         key = (self._recipes + _key(request)).encode()
         with suppress(OSError):
             stored = memo.read_bytes()
-            seal, pickled = stored[:64], stored[64:]
-            if seal == _seal(key, pickled):
+            checksum, pickled = stored[:64], stored[64:]
+            if checksum == _checksum(key, pickled):
                 plan: Plan = pickle.loads(pickled)
                 if all(one.is_dir() for one in (plan.source_folder, plan.test_folder) if one):
                     return plan
@@ -46,7 +46,7 @@ class Planner:
         plan = make_plan(request, self.catalog)
         if remember and not plan.follows_machine:
             pickled = pickle.dumps(plan)
-            write_whole(memo, _seal(key, pickled) + pickled)
+            write_whole(memo, _checksum(key, pickled) + pickled)
         return plan
 
     @cached_property
@@ -65,7 +65,7 @@ def plan_for(request: Request) -> Plan:
     return Planner(request.files.root).plan(request)
 
 
-def _seal(key: bytes, pickled: bytes) -> bytes:
+def _checksum(key: bytes, pickled: bytes) -> bytes:
     return sha256(key + pickled).hexdigest().encode()
 
 

@@ -1,22 +1,17 @@
 """The plan: all that a build will do, worked out without network or compiler."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from depbuild.arch.vendor import Release, Targets
+from depbuild.patching.model import Patch
+from depbuild.plan.values import Values
+from depbuild.recipe.lock import Section
+from depbuild.recipe.model import Recipe
 from depbuild.recipe.project import RecipeFiles
 from depbuild.workspace.folder import Work
-
-if TYPE_CHECKING:
-    from depbuild.arch.vendor import Release, Targets
-    from depbuild.patching.model import Patch
-    from depbuild.plan.values import Values
-    from depbuild.recipe.lock import Needs, Section
-    from depbuild.recipe.model import Recipe
 
 
 @dataclass(frozen=True)
@@ -64,7 +59,6 @@ class Plan:
     request: Request
     recipe: Recipe
     dependencies: Dependencies
-    needs: Needs
     locked: Section | None  # None until the toolchain has been solved
     platform: str
     toolkit: Release

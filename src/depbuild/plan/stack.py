@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
+from depbuild.arch.cover import unserved
 from depbuild.base.errors import DepbuildError, InputError, explained
 from depbuild.plan.memo import Planner
 from depbuild.plan.model import Plan, Request
@@ -16,10 +17,7 @@ class Stack:
     requests: dict[str, Request] = field(default_factory=dict)  # all of them, in order
     plans: dict[str, Plan] = field(default_factory=dict)  # of those that can be built, in order
     mistakes: dict[str, DepbuildError] = field(default_factory=dict)
-    blocked: dict[str, str] = field(default_factory=dict)  # by this recipe, which has a mistake
-
-    def why_blocked(self, name: str) -> str:
-        return f"it requires {self.blocked[name]}, which has a mistake"
+    blocked: dict[str, str] = field(default_factory=dict)  # why it is skipped
 
 
 def stack_of(
@@ -47,7 +45,8 @@ def stack_of(
                 add(for_dependent(files, request))
             below = [files.name for files in plan.dependencies.recipes]
             if lacking := next((one for one in below if one not in stack.plans), None):
-                stack.blocked[name] = stack.blocked.get(lacking, lacking)
+                why = f"it requires {lacking}, which has a mistake"
+                stack.blocked[name] = stack.blocked.get(lacking, why)
             else:
                 for files in plan.dependencies.below.values():
                     _check_gpus(plan, stack.plans[files.name])
@@ -66,8 +65,6 @@ def _check_gpus(plan: Plan, required: Plan) -> None:
     is_same = (plan.toolkit, plan.targets.code) == (required.toolkit, required.targets.code)
     if is_same or not (plan.recipe.verify.gpu_code and required.recipe.verify.gpu_code):
         return
-    from depbuild.arch.cover import unserved
-
     if lacking := unserved(plan.targets.runs_on, required.targets.runs_on, plan.platform):
         files = required.files
         raise InputError(

@@ -7,7 +7,6 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 from depbuild.arch.vendor import VENDORS
 from depbuild.base import settings
@@ -53,20 +52,20 @@ def load_recipe(
     `archs` and `source` are the command line's overrides. They are not applied here: they only
     excuse the recipe's own `archs` and `source.path` from being checked.
     """
-    typed = _Typed.of(files)
-    errors, set_in, attempted = [*_check_name(files), *typed.errors], typed.set_in, typed.attempted
-    if not typed.is_whole:
+    layers = _Layers.of(files)
+    errors, set_in = [*_check_name(files), *layers.errors], layers.set_in
+    if not layers.is_whole:
         raise InputErrors(errors)
 
-    recipe, misshapen = validate(typed.table)
-    mistakes = [m for m in misshapen if not (m.cause == "missing" and m.key in attempted)]
+    recipe, misshapen = validate(layers.table)
+    mistakes = [m for m in misshapen if not (m.cause == "missing" and m.key in layers.attempted)]
     recipe, unfilled = _filled(recipe, files)
     mistakes += unfilled
     found = [*check_values(recipe), *_check_targets(recipe, files, own_archs=archs is None)]
     if check_files:
         found += _check_disk(recipe, files, own_source=source is None)
     # A key that was left out or stood in for must not be blamed a second time.
-    unsound = (attempted - set_in.keys()) | {m.key for m in (*misshapen, *unfilled)}
+    unsound = (layers.attempted - set_in.keys()) | {m.key for m in (*misshapen, *unfilled)}
     mistakes += [mistake for mistake in found if not _follows_from(mistake, unsound)]
 
     loaded = LoadedRecipe(recipe, set_in, files.shown(files.tomls[0]))
@@ -83,12 +82,12 @@ def load_recipe(
 
 def outline_of(files: RecipeFiles) -> Recipe | None:
     """A recipe less whatever is wrong with it, for its dependencies. None if it cannot be read."""
-    typed = _Typed.of(files)
-    return _filled(validate(typed.table)[0], files)[0] if typed.is_whole else None
+    layers = _Layers.of(files)
+    return _filled(validate(layers.table)[0], files)[0] if layers.is_whole else None
 
 
 @dataclass
-class _Typed:
+class _Layers:
     """A recipe's files and its variant, laid over each other."""
 
     table: Table = field(default_factory=dict)
@@ -98,29 +97,29 @@ class _Typed:
     is_whole: bool = True
 
     @classmethod
-    def of(cls, files: RecipeFiles) -> "_Typed":
-        typed, overrides, has_variants, only_in = cls(), [], False, None
+    def of(cls, files: RecipeFiles) -> "_Layers":
+        layers, overrides, has_variants, only_in = cls(), [], False, None
         for path in files.tomls:
             shown = files.shown(path)
             try:
                 table = read_table(path, shown)
             except InputError as error:
-                typed.errors.append(error)
-                typed.is_whole = False
+                layers.errors.append(error)
+                layers.is_whole = False
                 continue
             variants = Variants.of(table)
-            typed.errors += [_error(shown, mistake) for mistake in variants.mistakes]
+            layers.errors += [_error(shown, mistake) for mistake in variants.mistakes]
             has_variants |= bool(table.get("variants"))
             only_in = shown if variants.only else only_in
-            typed._lay_over(table, shown)
+            layers._lay_over(table, shown)
             if override := variants.overrides.get(files.variant):
                 overrides.append((override, f"{shown}: [variants.{files.variant}]"))
         for override, shown in overrides:
-            typed._lay_over(override, shown)
-        if only_in and typed.is_whole and not has_variants:
+            layers._lay_over(override, shown)
+        if only_in and layers.is_whole and not has_variants:
             fix = "Add [variants.NAME], or remove the key."
-            typed.errors.append(InputError(f"{only_in}: only_variants: there is no variant", fix))
-        return typed
+            layers.errors.append(InputError(f"{only_in}: only_variants: there is no variant", fix))
+        return layers
 
     def _lay_over(self, table: Table, shown: str) -> None:
         respelled = Respelled.of(table)
@@ -156,21 +155,19 @@ def _filled(recipe: Recipe, files: RecipeFiles) -> tuple[Recipe, list[Mistake]]:
             mistakes.append(Mistake(f"source.{key}", error.cause, error.fix))
             return template
 
-    seen = cache(lambda: _seen(recipe, files))
+    variables = cache(lambda: _variables(recipe, files))
 
     def rendered(key: str, *templates: str) -> tuple[str, ...]:
         texts = []
         for template in templates:
             try:
                 is_plain = "{{" not in template
-                texts.append(template if is_plain else render_value(template, seen()))
+                texts.append(template if is_plain else render_value(template, variables()))
             except InputError as error:
                 mistakes.append(Mistake(key, error.cause, error.fix))
         return tuple(texts)
 
-    specs: dict[str, Any] = {
-        key: rendered(key, *v) for key in _SPECS if (v := getattr(recipe, key))
-    }
+    specs: Table = {key: rendered(key, *some) for key in _SPECS if (some := getattr(recipe, key))}
     name = recipe.name and next(iter(rendered("name", recipe.name)), None)
     source = replace(
         recipe.source,
@@ -182,7 +179,7 @@ def _filled(recipe: Recipe, files: RecipeFiles) -> tuple[Recipe, list[Mistake]]:
     return replace(recipe, source=source, name=name, toolchain=toolchain, **specs), mistakes
 
 
-def _seen(recipe: Recipe, files: RecipeFiles) -> dict[str, object]:
+def _variables(recipe: Recipe, files: RecipeFiles) -> dict[str, object]:
     """The targets are the recipe's own in a trial too, so that its name and its lock stay."""
     platform = settings.host_platform()
     with suppress(InputError, StopIteration):  # a mistake of its own
@@ -226,14 +223,9 @@ def _check_targets(recipe: Recipe, files: RecipeFiles, *, own_archs: bool) -> It
 
     def refusal(key: str, spec: str, share_ptx: bool | tuple[str, ...] = False) -> list[Mistake]:
         try:
-            recipe.release.resolve(
-                spec,
-                platform=platform,
-                skip_unsupported=recipe.skip_unsupported,
-                share_ptx=share_ptx,
-            )
+            resolved(replace(recipe, share_ptx=share_ptx), spec, platform)
         except InputError as error:
-            return [Mistake(key, one.cause, one.fix) for one in getattr(error, "errors", [error])]
+            return [Mistake(key, error.cause, error.fix)]
         return []
 
     sound_spec = "portable"  # what share_ptx is tried on when the recipe's list cannot serve
@@ -243,9 +235,8 @@ def _check_targets(recipe: Recipe, files: RecipeFiles, *, own_archs: bool) -> It
             key = f"archs.{platform}"
             spec = next((value for name, value in spec.items() if name == platform), "")
         if not spec and key != "archs":
-            yield Mistake(
-                "archs", f"has no targets for {platform}", f'Add {platform} = "portable".'
-            )
+            fix = f'Add {platform} = "portable".'
+            yield Mistake("archs", f"has no targets for {platform}", fix)
         elif refused := refusal(key, spec):
             yield from refused
         else:

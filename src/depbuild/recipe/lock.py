@@ -160,20 +160,6 @@ def _listed(name: str, packages: Iterable[Package]) -> list[str]:
     return [*lines, "]"]
 
 
-def moves(before: Iterable[Package], after: Iterable[Package]) -> list[tuple[str, str, str]]:
-    """Name, old and new of every package that differs; "-" stands for none."""
-    old, new = ({package.name: package for package in side} for side in (before, after))
-
-    def shown(package: Package | None) -> str:
-        return f"{package.version} {package.build}" if package else "-"
-
-    return [
-        (name, shown(old.get(name)), shown(new.get(name)))
-        for name in sorted(old | new)
-        if old.get(name) != new.get(name)
-    ]
-
-
 def _section(platform: str, typed: object) -> Section:
     from pydantic import TypeAdapter, ValidationError
 

@@ -25,9 +25,9 @@ def resolved(recipe: Recipe, spec: str, platform: str) -> Targets:
 
 
 def variables_of(recipe: Recipe, targets: Targets) -> dict[str, object]:
-    told = targets.as_json()
+    lists = targets.as_json()
     return {
-        **{name: told[name] for name in ("nv_sm", "cubins", "ptx", "gfx") if name in told},
+        **{name: lists[name] for name in ("nv_sm", "cubins", "ptx", "gfx") if name in lists},
         "cmake_archs": targets.cmake,
         "torch_archs": targets.torch,
         **names_of(recipe, recipe.release.name),

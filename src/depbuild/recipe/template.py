@@ -40,8 +40,9 @@ def _evaluated(expression: str | None, variables: Mapping[str, object]) -> str:
         return "{{"
     shown = f"{{{{{expression}}}}}"
     known = f"A value here sees {', '.join(variables)}. {AS_TEXT}"
+    sandbox = expression_sandbox()
     try:
-        names = meta.find_undeclared_variables(expression_sandbox().parse(shown))
+        names = meta.find_undeclared_variables(sandbox.parse(shown))
     except (TemplateSyntaxError, RecursionError) as error:
         raise InputError(f"cannot read {shown!r}: {error}", known) from None
     if not names:  # such as C's {{0}}, which must not turn into 0
@@ -50,9 +51,7 @@ def _evaluated(expression: str | None, variables: Mapping[str, object]) -> str:
         guess = did_you_mean(name, list(variables))
         raise InputError(f"{name!r} is not a variable here", f"{guess} {known}".lstrip())
     try:
-        value = expression_sandbox().compile_expression(expression, undefined_to_none=False)(
-            **variables
-        )
+        value = sandbox.compile_expression(expression, undefined_to_none=False)(**variables)
         text = str(value)
     except Exception as error:  # an expression can raise anything
         raise InputError(f"cannot fill in {shown!r}: {error}", "Correct it.") from None

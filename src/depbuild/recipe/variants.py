@@ -3,7 +3,6 @@
 import re
 from dataclasses import dataclass, field
 from fnmatch import filter as filter_names
-from fnmatch import fnmatchcase
 
 from depbuild.recipe.document import Table
 from depbuild.recipe.mistake import Mistake, quoted
@@ -37,14 +36,13 @@ class Variants:
 
     def suffixes_for(self, stem: str) -> list[str]:
         """The variants that a toolkit's file has; "" is the plain recipe, which shows mistakes."""
-        names = [name for name in self.overrides if self.is_for(name, stem)]
+        names = [name for name in self.overrides if self._is_for(name, stem)]
         has_plain = not self.only or self.mistakes or not self.overrides
         return ["", *names] if has_plain else names
 
-    def is_for(self, name: str, stem: str) -> bool:
+    def _is_for(self, name: str, stem: str) -> bool:
         spellings = (stem, stem.partition("-")[0])
-        globs = self.toolkits.get(name, ["*"])
-        return any(fnmatchcase(spelling, glob) for glob in globs for spelling in spellings)
+        return any(filter_names(spellings, glob) for glob in self.toolkits[name])
 
     def _add(self, name: str, table: object) -> None:
         if not re.fullmatch(CONDA_NAME, name):

@@ -12,7 +12,7 @@ from depbuild.base.files import read_state
 from depbuild.channel.dist import Dist
 from depbuild.compiler.counts import Counts
 from depbuild.engine.outcome import Outcome, StepRun
-from depbuild.engine.records import from_json
+from depbuild.engine.state import from_json
 from depbuild.plan.model import Request
 from depbuild.plan.stack import Stack
 from depbuild.report.night import STATUS_MARKS

@@ -30,9 +30,8 @@ class Row:
     def remark(self) -> str:
         """One line on why it has its status."""
         error = self.outcome.error
-        return " ".join(
-            (error.cause if error else self.outcome.note or "; ".join(self.why)).split()
-        )
+        remark = error.cause if error else self.outcome.note or "; ".join(self.why)
+        return " ".join(remark.split())
 
     def service(self, gpu: AnyGpu) -> str:
         service = service_of(gpu, self.outcome.runs_on)

@@ -10,7 +10,3 @@ A result is a frozen dataclass. Its fields with `compare=False` only tell how th
 never make a later step run. Heavy modules are imported inside `run`, so that a build with nothing
 to do is quick.
 """
-
-from collections.abc import Mapping
-
-Inputs = Mapping[str, object]

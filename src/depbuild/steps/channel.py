@@ -6,7 +6,6 @@ from depbuild.base.tree import Hashes
 from depbuild.channel.dist import Dist
 from depbuild.channel.index import recipe_of
 from depbuild.plan.model import Plan
-from depbuild.steps import Inputs
 from depbuild.steps.options import Options
 from depbuild.steps.package import Packed
 from depbuild.steps.test import Tested
@@ -19,7 +18,7 @@ class Listed:
     channel_changed: bool = field(compare=False)
 
 
-def inputs(plan: Plan) -> Inputs:
+def inputs(plan: Plan) -> dict[str, object]:
     return {}
 
 

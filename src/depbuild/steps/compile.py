@@ -3,23 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from depbuild.base import console
 from depbuild.base.files import digest_of, remove
+from depbuild.compiler.cache.settings import CompilerCache
 from depbuild.compiler.counts import Counts
 from depbuild.compiler.protocol import LAUNCHER_FORMAT
 from depbuild.plan.model import Plan
 from depbuild.sandbox import inputs as outside
-from depbuild.steps import Inputs
 from depbuild.steps.options import Options
 from depbuild.steps.patch import Patched, source_of
 from depbuild.toolchain.model import Toolchain
 
 if TYPE_CHECKING:
-    from contextlib import AbstractContextManager
-
     from depbuild.builders.job import Job
     from depbuild.sandbox.folder import Sandbox
 
@@ -32,7 +31,7 @@ class Staged:
     not_enforced: tuple[str, ...] = ()  # by the kernel's seal: "files", "network"
 
 
-def inputs(plan: Plan) -> Inputs:
+def inputs(plan: Plan) -> dict[str, object]:
     build, values = plan.recipe.build, plan.values
     tables = {
         "cmake.defines": values.defines,
@@ -62,8 +61,7 @@ def inputs(plan: Plan) -> Inputs:
 
 
 def faults(plan: Plan, options: Options, result: Staged) -> list[str]:
-    whole = digest_of(plan.work.scan(plan.work.stage)) == result.tree
-    if not whole:
+    if digest_of(plan.work.scan(plan.work.stage)) != result.tree:
         return ["the installed files are missing or were changed"]
     return outside.faults(plan, "compile")
 
@@ -109,7 +107,6 @@ def job_for(
     plan: Plan, options: Options, sandbox: Sandbox, *, by_hand: bool = False
 ) -> AbstractContextManager[Job]:
     from depbuild.builders.job import job_in
-    from depbuild.compiler.cache.settings import CompilerCache
 
     cache = options.compiler_cache or CompilerCache.from_environment()
     sources, jobs = options.sources_of(plan), options.jobs_for(plan)

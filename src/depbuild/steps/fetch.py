@@ -10,7 +10,6 @@ from depbuild.base.tree import Tree, differences, scan
 from depbuild.patching.patched_source import PatchedSource
 from depbuild.plan.model import Plan
 from depbuild.recipe.model import Source
-from depbuild.steps import Inputs
 from depbuild.steps.options import Options
 
 _VERSION_CONTROL = (".git", ".hg", ".svn")
@@ -23,7 +22,7 @@ class Fetched:
     folder_tree: str | None = None  # that of a local folder alone, without the extra sources
 
 
-def inputs(plan: Plan) -> Inputs:
+def inputs(plan: Plan) -> dict[str, object]:
     extras = [(extra.folder, extra.sha256 or extra.rev) for extra in plan.recipe.extra_sources]
     if plan.source_folder:
         return {"the source folder": str(plan.source_folder), "extra_sources": extras}
@@ -55,32 +54,23 @@ def run(plan: Plan, options: Options) -> Fetched:
 
 def lay_out(plan: Plan, into: Path, *, commit: str | None = None, offline: bool = False) -> None:
     """Put the source, with its extra sources, into a new folder."""
-    recipe, root = plan.recipe, plan.source_root
     if plan.source_folder:
         PatchedSource(plan.source_folder, scan_folder(plan), into, {}).copy_to(into)
     else:
-        fetch_into(into, recipe.source, recipe.version, root=root, commit=commit, offline=offline)
-    for extra in sorted(recipe.extra_sources, key=lambda extra: os.path.normpath(extra.folder)):
-        folder = into / os.path.normpath(extra.folder)
-        remove(folder)
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        fetch_into(folder, extra.source, recipe.version, root=root, offline=offline)
+        _get(plan, plan.recipe.source, into, offline, commit)
+    extras = {os.path.normpath(extra.folder): extra for extra in plan.recipe.extra_sources}
+    for name in sorted(extras):
+        remove(into / name)
+        (into / name).parent.mkdir(parents=True, exist_ok=True)
+        _get(plan, extras[name].source, into / name, offline)
 
 
-def fetch_into(
-    into: Path,
-    source: Source,
-    version: str,
-    *,
-    root: Path,
-    commit: str | None = None,
-    offline: bool = False,
-) -> None:
+def _get(plan: Plan, source: Source, into: Path, offline: bool, commit: str | None = None) -> None:
     """Put a source that is not a local folder into a new folder."""
     if source.git:
         from depbuild.sources import git
 
-        url = _git_url(source.git, root)
+        url = _git_url(source.git, plan.source_root)
         commit = commit or git.resolve(url, source.rev, offline=offline)
         git.export(url, commit, into, offline=offline)
         return
@@ -89,7 +79,7 @@ def fetch_into(
 
     assert source.sha256
     if source.pypi:
-        path, _ = pypi.sdist(source.pypi, version, source.sha256, offline=offline)
+        path, _ = pypi.sdist(source.pypi, plan.recipe.version, source.sha256, offline=offline)
     else:
         assert source.url
         path = download.download([source.url, *source.mirrors], source.sha256, offline=offline)
@@ -109,9 +99,8 @@ def scan_folder(plan: Plan) -> Tree:
     # The project, and so our own output, may lie inside the source folder.
     ours = (plan.source_root / "build", plan.source_root / "dist", settings.cache_folder())
     skip = {*_VERSION_CONTROL, *(str(path.resolve()) for path in ours)}
-    return scan(
-        plan.source_folder, plan.work.state("source.hashes"), skip=skip, follow_outside=True
-    )
+    memo = plan.work.state("source.hashes")
+    return scan(plan.source_folder, memo, skip=skip, follow_outside=True)
 
 
 def _commit(plan: Plan, options: Options) -> str | None:

@@ -1,17 +1,15 @@
 """How to build. None of it changes the package."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from depbuild.base.machine import job_count
+from depbuild.compiler.cache.settings import CompilerCache
 from depbuild.plan.model import Plan
 from depbuild.toolchain.model import PackageSources
 from depbuild.workspace.folder import Work
 
 if TYPE_CHECKING:
-    from depbuild.compiler.cache.settings import CompilerCache
     from depbuild.compiler.cluster.client import Cluster
 
 
@@ -20,7 +18,7 @@ class Options:
     jobs: int | None = None
     offline: bool = False
     discard_edits: bool = False
-    cluster: Cluster | None = None
+    cluster: "Cluster | None" = None
     compiler_cache: CompilerCache | None = None  # None: as the environment says
 
     def jobs_for(self, plan: Plan) -> int:

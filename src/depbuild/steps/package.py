@@ -6,7 +6,6 @@ from dataclasses import asdict, dataclass
 from depbuild.base.files import digest_of, remove
 from depbuild.package.recorded import PACKAGE_FORMAT, recorded_recipe, test_files
 from depbuild.plan.model import Plan
-from depbuild.steps import Inputs
 from depbuild.steps.compile import Staged
 from depbuild.steps.fetch import Fetched
 from depbuild.steps.options import Options
@@ -22,7 +21,7 @@ class Packed:
     content: str  # the digest of all that a recipe which requires it is given
 
 
-def inputs(plan: Plan) -> Inputs:
+def inputs(plan: Plan) -> dict[str, object]:
     recipe = asdict(recorded_recipe(plan, commit=None))
     return {
         **{f"the recipe's {key}": value for key, value in recipe.items()},

@@ -14,7 +14,6 @@ from depbuild.base.tree import EMPTY_FOLDER, differences, entry_for, place
 from depbuild.patching.patched_source import REMOVED, PatchedSource, changed_meanwhile
 from depbuild.plan.model import Plan
 from depbuild.sandbox import inputs as outside
-from depbuild.steps import Inputs
 from depbuild.steps.fetch import Fetched, scan_source
 from depbuild.steps.options import Options
 from depbuild.toolchain.model import Toolchain
@@ -31,7 +30,7 @@ class Patched:
     stored: str = field(compare=False)  # the digest of the folder that holds those
 
 
-def inputs(plan: Plan) -> Inputs:
+def inputs(plan: Plan) -> dict[str, object]:
     return {
         **{patch.origin: sha256(patch.content).hexdigest() for patch in plan.patches},
         "the list of patches": [patch.name for patch in plan.patches],

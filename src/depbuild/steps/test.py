@@ -15,7 +15,6 @@ from depbuild.base.files import read_state, remove
 from depbuild.plan.model import Plan
 from depbuild.recipe.lock import name_in
 from depbuild.sandbox import inputs as outside
-from depbuild.steps import Inputs
 from depbuild.steps.options import Options
 from depbuild.steps.package import Packed
 from depbuild.steps.verify import Verified
@@ -34,7 +33,7 @@ class Tested:
     files: Mapping[str, str]  # the packages that passed
 
 
-def inputs(plan: Plan) -> Inputs:
+def inputs(plan: Plan) -> dict[str, object]:
     return {}  # the package's name covers the test's own files
 
 
@@ -66,18 +65,15 @@ def try_package(
     from depbuild.sandbox.folder import Sandbox
     from depbuild.toolchain.gpus import why_no_gpu
 
-    sandbox, sources = (
-        Sandbox(plan.work.sandbox("test"), toolchain, plan.epoch),
-        options.sources_of(plan),
-    )
+    sandbox = Sandbox(plan.work.sandbox("test"), toolchain, plan.epoch)
+    sources = options.sources_of(plan)
     make_with_launcher(sandbox, sources)
     prefix = sandbox.root / "env"
     index, paths = read_json(package, "index.json", "paths.json")
     _install(package, index["depends"], toolchain, sources, prefix)
-    _check_links({row["_path"]: row["path_type"] for row in paths["paths"]}, prefix, sandbox)
-    check_loading(
-        [prefix / row["_path"] for row in paths["paths"]], prefix, sandbox, plan.recipe.verify
-    )
+    kinds = {row["_path"]: row["path_type"] for row in paths["paths"]}
+    _check_links(kinds, prefix, sandbox)
+    check_loading([prefix / path for path in kinds], prefix, sandbox, plan.recipe.verify)
     results.append(ctest.Result("it installs and loads", "passed"))
     if plan.test_folder:
         # In a prefix of their own, so that they hide no run dependency that the package forgot.
@@ -117,24 +113,19 @@ def _install(
     install(archives, locked, prefix, specs, toolchain=toolchain.ensure(sources), sources=sources)
 
 
-def _check_links(stage: Mapping[str, str], prefix: Path, sandbox: Sandbox) -> None:
-    """`stage` has each file's kind, as conda names it."""
+def _check_links(kinds: Mapping[str, str], prefix: Path, sandbox: Sandbox) -> None:
+    """`kinds` has the kind of each file in the package, as conda names it."""
     # The toolchain's records, since the fresh install's tell only what it made of a clash.
-    records = (
-        sandbox.prefix / "conda-meta" / path.name for path in prefix.glob("conda-meta/*.json")
-    )
+    records = (sandbox.prefix / "conda-meta" / one.name for one in prefix.glob("conda-meta/*.json"))
     theirs = {os.path.dirname(file) for one in records for file in read_state(one).get("files", ())}
-    if clashes := [
-        path
-        for path in stage
-        if stage[path] == "softlink"
-        and any(f"{folder}/".startswith(f"{path}/") for folder in theirs)
-    ]:
+    links = [path for path, kind in kinds.items() if kind == "softlink"]
+    clashes = [link for link in links if any(f"{one}/".startswith(f"{link}/") for one in theirs)]
+    if clashes:
         raise BuildError(  # installers differ on which of the two wins
             f"{console.some(clashes)}: is a link in the package, but a folder in a run dependency",
             "Have the library install into that folder itself.",
         )
-    dangling = [path for path in sorted(stage) if not os.path.exists(prefix / path)]
+    dangling = [path for path in sorted(kinds) if not os.path.exists(prefix / path)]
     if libraries := [path for path in dangling if re.search(r"\.(a|so[.\d]*)$", path)]:
         raise BuildError(
             f"{console.some(libraries)}: a link to nothing, once the package is installed",

@@ -11,13 +11,12 @@ from depbuild.base.errors import BuildError
 from depbuild.base.files import digest_of, write_users_file
 from depbuild.base.tree import Hashes
 from depbuild.plan.model import Plan
-from depbuild.recipe.lock import Section, dump_lock, fitting_section, read_lock
-from depbuild.steps import Inputs
+from depbuild.recipe.lock import Needs, Section, dump_lock, fitting_section, read_lock
 from depbuild.steps.options import Options
 from depbuild.toolchain.model import COMPILER_PACKAGES, Compilers, Toolchain
 
 
-def inputs(plan: Plan) -> Inputs:
+def inputs(plan: Plan) -> dict[str, object]:
     compilers = _system_compilers(plan)
     return {
         "requires": plan.recipe.requires,
@@ -76,7 +75,7 @@ def _system_of(plan: Plan) -> ModuleType:
 def _solved(plan: Plan, options: Options) -> Section:
     from depbuild.toolchain.locking import solve_section
 
-    files, needs = plan.files, plan.needs
+    files, needs = plan.files, Needs.of(plan.recipe, plan.dependencies.required)
     if written_meanwhile := fitting_section(files, plan.platform, needs):
         return written_meanwhile
     if options.offline:

@@ -8,10 +8,9 @@ from depbuild import __version__
 from depbuild.base import console
 from depbuild.base.errors import BuildError
 from depbuild.plan.model import Plan
-from depbuild.steps import Inputs
 from depbuild.steps.compile import Staged
 from depbuild.steps.options import Options
-from depbuild.toolchain.model import PackageSources, Toolchain
+from depbuild.toolchain.model import Toolchain
 
 
 @dataclass(frozen=True)
@@ -24,7 +23,7 @@ class Verified:
     gfx: tuple[str, ...] = ()
 
 
-def inputs(plan: Plan) -> Inputs:
+def inputs(plan: Plan) -> dict[str, object]:
     return {
         "archs": plan.targets.spec,
         "depbuild's version": __version__,  # a later one may know of more GPUs, or more faults
@@ -40,9 +39,7 @@ def faults(plan: Plan, options: Options, result: Verified) -> list[str]:
 def run(plan: Plan, options: Options, toolchain: Toolchain, _: Staged) -> Verified:
     from depbuild import gpucode
 
-    found = gpucode.read_tree(
-        plan.work.stage, lambda: _cuobjdumps(toolchain, options.sources_of(plan))
-    )
+    found = gpucode.read_tree(plan.work.stage, lambda: _cuobjdumps(plan, options, toolchain))
     expected = gpucode.expectation(plan.targets, plan.exceptions)
     if plan.recipe.verify.gpu_code:
         gpucode.check_code(found, expected)
@@ -56,10 +53,9 @@ def run(plan: Plan, options: Options, toolchain: Toolchain, _: Staged) -> Verifi
     return Verified(cubins, ptx, summary["runs_on"], gfx)
 
 
-def _cuobjdumps(toolchain: Toolchain, sources: PackageSources) -> Iterator[Path]:
+def _cuobjdumps(plan: Plan, options: Options, toolchain: Toolchain) -> Iterator[Path]:
     from depbuild.toolchain.cuobjdump import cuobjdumps
 
-    own = Path(
-        toolchain.system.root if toolchain.system else toolchain.ensure(sources), "bin/cuobjdump"
-    )
-    yield from [own] if own.exists() else cuobjdumps(offline=sources.offline)
+    root = toolchain.system.root if toolchain.system else toolchain.ensure(options.sources_of(plan))
+    own = Path(root, "bin/cuobjdump")
+    yield from [own] if own.exists() else cuobjdumps(offline=options.offline)

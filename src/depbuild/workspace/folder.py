@@ -12,6 +12,7 @@ from depbuild.recipe.project import RecipeFiles
 
 # The install prefix is below a sandbox, and must be no longer than conda's placeholder.
 LONGEST_SANDBOXES = 200
+STEPS_WITH_SANDBOXES = ("patch", "compile", "test")
 
 
 class Work:
@@ -49,10 +50,7 @@ class Work:
     def parts(self) -> list[Path]:
         """Everything that a build makes."""
         own = ("pristine", "patched", "src", "stage", "packing", "packages", "logs", "state")
-        return [
-            *(self.root / part for part in own),
-            *map(self.sandbox, ("patch", "compile", "test")),
-        ]
+        return [*(self.root / part for part in own), *map(self.sandbox, STEPS_WITH_SANDBOXES)]
 
     def state(self, name: str) -> Path:
         return self.root / "state" / name

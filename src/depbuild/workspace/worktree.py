@@ -8,7 +8,7 @@ import os
 import re
 import shutil
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from pathlib import Path
 
@@ -56,7 +56,10 @@ class WorkTree:
         edits = [path for path in self.edits(current) if current.get(path) != wanted.get(path)]
         if edits and not discard_edits:
             if self._certain:
-                raise self._refusal(edits, name)
+                raise InputError(
+                    f"{self._work.src} has edits that are in no patch: {console.some(edits)}",
+                    f"Keep them with `depbuild patch {name}`, or drop them with --discard-edits.",
+                )
             self._rescue(edits)
 
         ours = self.laid.keys() | self._pending.keys() | wanted.keys() | {*edits}
@@ -79,23 +82,16 @@ class WorkTree:
         self.laid = {path: current[path] for path in wanted if path in current}
         self._pending = {}
         self._save()
-        if moving := [
-            p for p in stale if wanted.get(p, EMPTY_FOLDER) not in (EMPTY_FOLDER, current.get(p))
-        ]:
-            raise changed_meanwhile(Path(moving[0]))
+        for path in stale:
+            if wanted.get(path, EMPTY_FOLDER) not in (EMPTY_FOLDER, current.get(path)):
+                raise changed_meanwhile(Path(path))
 
-    def accept(self, paths: list[str], current: Tree) -> None:
+    def accept(self, paths: Collection[str], current: Tree) -> None:
         """These edits are now in a patch, so they count as laid by us."""
         for path in paths:
             self.laid.pop(path, None)
         self.laid |= {path: current[path] for path in paths if path in current}
         self._save()
-
-    def _refusal(self, edits: list[str], name: str) -> InputError:
-        return InputError(
-            f"{self._work.src} has edits that are in no patch: {console.some(edits)}",
-            f"Keep them with `depbuild patch {name}`, or drop them with --discard-edits.",
-        )
 
     def _rescue(self, paths: list[str]) -> None:
         """Keep copies of files that may be ours or the user's."""
