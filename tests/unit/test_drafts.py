@@ -9,9 +9,8 @@ import pytest
 from depbuild.recipe.project import Project, RecipeFiles
 from depbuild.scaffold import origins
 from depbuild.scaffold.guess import source_files
-from depbuild.scaffold.new_library import draft_of
+from depbuild.scaffold.new_library import draft_of, recipe_text
 from depbuild.scaffold.new_version import checked
-from depbuild.scaffold.recipe_text import recipe_text
 from depbuild.scaffold.upstream import name_in, releases_among
 
 CUDA = "project(x LANGUAGES CXX CUDA)\nadd_library(x SHARED x.cu)\ninstall(TARGETS x)\n"

@@ -109,8 +109,8 @@ def _choose(
         # A variant's table serves all of its toolkits.
         one = named[0]
         same = [f for f in recipes if (f.library, f.variant) == (one.library, one.variant)]
-        return list(map(_member, same if one.variant else [one])), [], False
-    members = [_member(files) for files in recipes if files.library == name]
+        return list(map(_before_bump, same if one.variant else [one])), [], False
+    members = [_before_bump(files) for files in recipes if files.library == name]
     if not members:
         raise no_such_library(project, name, "Start one with `depbuild new`.")
     if "version" in members[0].shared:
@@ -124,7 +124,7 @@ def _choose(
     )
 
 
-def _member(files: RecipeFiles) -> RecipeBeforeBump:
+def _before_bump(files: RecipeFiles) -> RecipeBeforeBump:
     recipe = load_recipe(files).recipe
     shared, own = (
         Respelled.of(read_table(path, files.shown(path))).table if path.exists() else {}

@@ -14,7 +14,7 @@ from depbuild.scaffold.new_version import Added
 
 def described(added: Added) -> str:
     plan, nearest, head = added.plan, added.nearest, added.files.name
-    tools = _tools(plan, plan.recipe.toolchain, added.section)
+    tools = _tools(plan, plan.recipe.toolchain, plan.locked)
     rows = list(tools.items())
     if nearest and nearest.stem.startswith(plan.toolkit.vendor.key):
         try:

@@ -8,11 +8,11 @@ from pathlib import Path
 
 import tomlkit
 
-from depbuild.arch.vendor import CUDA, Release
+from depbuild.arch.vendor import CUDA
 from depbuild.base import console, settings
 from depbuild.base.errors import BuildError, DepbuildError, InputError
 from depbuild.base.urls import without_credentials
-from depbuild.recipe.project import Project, RecipeFiles
+from depbuild.recipe.project import Project
 from depbuild.recipe.rules import CONDA_NAME
 from depbuild.scaffold.draft import Contents
 from depbuild.scaffold.guess.build import guess_build
@@ -23,10 +23,11 @@ from depbuild.scaffold.guess.model import Findings, Guess
 from depbuild.scaffold.guess.source_files import SourceFiles
 from depbuild.scaffold.new_version import Added, add_recipes, checked, files_for, release_in
 from depbuild.scaffold.origins import Obtained, Origin
-from depbuild.scaffold.recipe_text import recipe_text
 
 UNKNOWN_LICENSE = "LicenseRef-unknown"
 UNKNOWN_VERSION = "0"
+_TABLES = ("", "source", "build", "cmake.defines", "meson.options", "install")
+_SHORT = 20  # lines; a longer draft gets no blank lines between its tables
 
 
 def add_library(
@@ -36,7 +37,8 @@ def add_library(
     origin: Origin,
     license: str | None,
 ) -> Added:
-    files = _files_of_new(project, library, origin, release_in(own_keys))
+    release = release_in(own_keys)
+    files = files_for(project, _new_name(project, library, origin), release)
 
     def contents(guesses: list[Guess]) -> Contents:
         return {
@@ -52,8 +54,8 @@ def add_library(
     checked(files, contents(given))  # every mistake that shows without the download
     with tempfile.TemporaryDirectory() as scratch:
         found = draft_of(project, origin, _obtained(origin, Path(scratch, "source")), license)
-    if release_in(own_keys).vendor != CUDA:
-        _drop_cudas(found)
+    if release.vendor != CUDA:
+        _drop_cuda_guesses(found)
     try:
         added = add_recipes(files, contents(found.guesses))
     except BuildError:  # a wrong guess must not cost the whole draft
@@ -71,19 +73,31 @@ def add_library(
     return added
 
 
-def _drop_cudas(found: Findings) -> None:
+def recipe_text(guesses: list[Guess]) -> str:
+    """A drafted recipe.toml, with each guess marked on its line."""
+    tables: dict[str, list[str]] = {name: [] for name in _TABLES}
+    for guess in guesses:
+        line = tomlkit.dumps({guess.key: guess.value}).rstrip("\n")
+        why = "".join(filter(str.isprintable, guess.why))
+        tables[guess.table].append(f"{line}  # guess: {why}\n" if why else f"{line}\n")
+    parts = [f"[{name}]\n" * bool(name) + "".join(lines) for name, lines in tables.items() if lines]
+    spaced = "\n".join(parts)
+    return spaced if spaced.count("\n") < _SHORT else "".join(parts)
+
+
+def _drop_cuda_guesses(found: Findings) -> None:
     """The guesses know only CUDA's switches, lists of targets and packages."""
 
-    def is_cudas(text: str) -> bool:
+    def is_about_cuda(text: str) -> bool:
         return bool(re.search(r"(?i)cuda|nvcc|nv_sm|cubins|\bptx", text))
 
     found.guesses = [
         guess
         for guess in found.guesses
-        if not (guess.why and (guess.key.endswith("requires") or is_cudas(repr(guess))))
+        if not (guess.why and (guess.key.endswith("requires") or is_about_cuda(repr(guess))))
         or guess.key in ("version", "license", "license_file", "system", "directory", "commands")
     ]
-    found.to_do = [note for note in found.to_do if not is_cudas(note)]
+    found.to_do = [note for note in found.to_do if not is_about_cuda(note)]
     found.to_do.append("the draft does not turn HIP on: add the library's own switch for that")
 
 
@@ -137,9 +151,7 @@ def _obtained(origin: Origin, into: Path) -> Obtained:
         raise
 
 
-def _files_of_new(
-    project: Project, library: str | None, origin: Origin, release: Release
-) -> RecipeFiles:
+def _new_name(project: Project, library: str | None, origin: Origin) -> str:
     if library is None:
         library = "-".join(re.findall(r"[a-z0-9_]+", origin.name.lower()))
         if not library:
@@ -152,13 +164,11 @@ def _files_of_new(
             f"conda does not allow {without_credentials(library)!r} as a name",
             "Use lower-case letters, digits, _ and single dashes or dots.",
         )
-    folder = project.root / "recipes" / library
-    if os.path.lexists(folder / "recipe.toml") or any(
-        one.library == library for one in project.toolkit_files()
-    ):
+    has_shared = os.path.lexists(project.root / "recipes" / library / "recipe.toml")
+    if has_shared or any(one.library == library for one in project.toolkit_files()):
         raise InputError(
             f"recipes/{library} has a recipe already",
             f"Leave out {origin.option} to add a toolkit, "
             "or change its source with `depbuild bump`.",
         )
-    return files_for(project, library, release)
+    return library

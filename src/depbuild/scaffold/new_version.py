@@ -13,7 +13,7 @@ from depbuild.plan.make import make_plan
 from depbuild.plan.model import Plan, Request
 from depbuild.recipe.document import read_table
 from depbuild.recipe.load import load_recipe, outline_of
-from depbuild.recipe.lock import Section, dump_lock
+from depbuild.recipe.lock import dump_lock
 from depbuild.recipe.project import Project, RecipeFiles
 from depbuild.recipe.write import edited
 from depbuild.scaffold.draft import Contents, create_all, drafted, no_such_library
@@ -23,8 +23,7 @@ from depbuild.scaffold.solving import solved
 @dataclass(frozen=True)
 class Added:
     recipes: tuple[RecipeFiles, ...]
-    plan: Plan  # of the first
-    section: Section
+    plan: Plan  # of the first, with its new lock
     nearest: RecipeFiles | None = None
     copied_keys: tuple[str, ...] = ()
 
@@ -79,7 +78,7 @@ def add_recipes(files: RecipeFiles, contents: Contents) -> Added:
         locks[recipe.lock] = dump_lock({plan.platform: sections[-1]}).encode()
     # The locks come last, because a recipe without one is still sound.
     create_all({**contents, **locks})
-    return Added(recipes, plans[0], sections[0])
+    return Added(recipes, replace(plans[0], locked=sections[0]))
 
 
 def checked(files: RecipeFiles, contents: Contents) -> list[Plan]:

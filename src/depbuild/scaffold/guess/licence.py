@@ -3,6 +3,7 @@
 import posixpath
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 
 from packaging.licenses import InvalidLicenseExpression, canonicalize_license_expression
 
@@ -65,18 +66,16 @@ def licence_files(files: SourceFiles, folder: str) -> list[str]:
     return [path for path in listed if path in files.paths]
 
 
-def licence_of(files: SourceFiles, licence_file: str | None) -> tuple[str, str] | None:
+def licence_of(files: SourceFiles, licence_file: str) -> tuple[str, str] | None:
     """The expression, and where it is from."""
-    for said, why in _statements(files, licence_file or ""):
+    for said, why in _statements(files, licence_file):
         if isinstance(said, str) and len(said) < 200:
-            try:
-                return _OLD_GNU.sub(_current, canonicalize_license_expression(said)), why
-            except InvalidLicenseExpression:
-                continue
+            with suppress(InvalidLicenseExpression):
+                return _OLD_GNU.sub(_modern_name, canonicalize_license_expression(said)), why
     return None
 
 
-def _current(old: re.Match[str]) -> str:
+def _modern_name(old: re.Match[str]) -> str:
     return old[1] + ("-or-later" if old[2] else "-only")
 
 
