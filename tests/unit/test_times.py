@@ -1,12 +1,15 @@
 """The times by which a build orders its files, and a cluster splits them."""
 
 from depbuild.compiler.times import Times
+from depbuild.recipe.lock import Needs, Section
 from depbuild.recipe.project import RecipeFiles
 from depbuild.sandbox.folder import Sandbox
+from depbuild.toolchain.model import Toolchain
 
 
 def test_the_source_by_which_cmake_detects_nvcc_is_no_part_of_a_builds_total(tmp_path):
-    sandbox = Sandbox(tmp_path / "compile", None, 0)
+    toolchain = Toolchain(Section(Needs("13.0", "conda", ()), ()), "linux-64", "")
+    sandbox = Sandbox(tmp_path / "compile", toolchain, 0)
     for name in ("src/k.cu", "build/made.cu", "build/CMakeFiles/4.4.0/CompilerIdCUDA/id.cu"):
         (sandbox.root / name).parent.mkdir(parents=True)
         (sandbox.root / name).write_text("")
