@@ -50,10 +50,9 @@ install(TARGETS tiny DESTINATION lib)
 OWN_VARIABLE = """\
 cmake_minimum_required(VERSION 3.24)
 project(tiny CXX CUDA)
-find_package(CUDAToolkit)
 add_library(tiny SHARED k.cu host.cpp)
 set_target_properties(tiny PROPERTIES CUDA_ARCHITECTURES "${TINY_GPUS}" SOVERSION 1)
-target_include_directories(tiny PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+target_include_directories(tiny PRIVATE ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES})
 """
 # The library's own files, in the folder that it is built in, and the recipe's keys.
 KINDS = {
@@ -78,6 +77,7 @@ KINDS = {
         },
     ),
 }
+SLOW_KINDS = ("meson", "findcuda", "subfolder")
 
 
 @pytest.fixture(scope="session")
@@ -100,7 +100,22 @@ def as_kind(project, tools, kind):
     return project
 
 
-@pytest.mark.parametrize("kind", KINDS)
+def assert_it_works(project, built, prefix):
+    installer.install([project.root / built["artifacts"][0]], prefix)
+    library = ctypes.CDLL(prefix / "lib/libtiny.so")
+    assert (library.answer(), library.tiny(None)) == (42, 7)
+
+
+@pytest.mark.parametrize("kind", SLOW_KINDS)
+def test_the_library_is_built_through_the_launcher(project, tools, tmp_path, kind):
+    built = as_kind(project, tools, kind).build()
+    assert (sum(built["compiled"].values()), built["warnings"]) == (2, [])
+    assert_it_works(project, built, tmp_path / "env")
+
+
+@pytest.mark.parametrize(
+    "kind", [pytest.param(one, marks=[pytest.mark.slow] * (one in SLOW_KINDS)) for one in KINDS]
+)
 def test_a_second_target_reuses_the_first_and_equals_a_clean_build(cold, tools, tmp_path, kind):
     first = as_kind(cold, tools, kind).build()
     assert (first["compiled"]["local"], first["warnings"]) == (2, [])
@@ -113,9 +128,7 @@ def test_a_second_target_reuses_the_first_and_equals_a_clean_build(cold, tools, 
     files = cold.files(second)
     assert json.loads(files["info/depbuild.json"])["gpu_targets"]["cubins"] == ["80", "90"]
     assert files == clean_build_of(cold, tmp_path / "a longer/path")
-    installer.install([cold.root / second["artifacts"][0]], tmp_path / "env")
-    library = ctypes.CDLL(tmp_path / "env/lib/libtiny.so")
-    assert (library.answer(), library.tiny(None)) == (42, 7)
+    assert_it_works(cold, second, tmp_path / "env")
 
 
 def test_a_makefile_hits_the_cache_of_another_folder_and_uses_the_cluster(cold, tools, tmp_path):
@@ -169,7 +182,10 @@ def test_an_nvcc_that_is_named_by_its_path_is_noticed(project, tools):
 
 @pytest.mark.parametrize(
     ("kind", "keys"),
-    [("subfolder", {"install": None}), ("meson", {"meson.options.installs": False})],
+    [
+        ("subfolder", {"install": None}),
+        pytest.param("meson", {"meson.options.installs": False}, marks=pytest.mark.slow),
+    ],
 )
 def test_what_will_install_nothing_is_not_compiled(project, tools, kind, keys):
     as_kind(project, tools, kind).set(keys)

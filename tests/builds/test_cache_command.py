@@ -56,8 +56,8 @@ def test_sizes(user):
     home = toolchain(user, "a")
     os.link(home / "env/nvcc", home / "env/same")
     user.write("cache/repodata/index", "x" * 7)
-    user.write(f"cache/sandboxes/{'d' * 16}/compile/log", "x" * 5)
-    user.write(f"cache/compiler/objects/ab/{'c' * 38}", "x" * 30)
+    user.write(f"cache/sites/{'d' * 16}/compile/log", "x" * 5)
+    user.write(f"cache/compiler/objects/ab/{'c' * 62}", "x" * 30)
     user.env["DEPBUILD_COMPILER_CACHE_SIZE"] = "5G"
     found = {name: part["bytes"] for name, part in sizes(user).items()}
     assert found == {
@@ -128,7 +128,7 @@ def test_prune_takes_the_sandboxes_that_are_old_and_not_in_use(user):
     old, recent, busy = works = [Work(user.root / f"<{number}>") for number in range(3)]
     linked, foreign = (
         user.write("elsewhere/nvcc", "x"),
-        user.write("cache/sandboxes/mine/file", "x"),
+        user.write("cache/sites/mine/file", "x"),
     )
     for work in works:
         work.sandbox("compile").mkdir(parents=True)
@@ -167,7 +167,7 @@ def test_a_wrong_command_line_removes_nothing(user, words, told):
 def test_a_build_keeps_the_compiler_cache_within_its_size(cold, tmp_path):
     (cold.source / "src/shift.cu").unlink()
     cold.env["DEPBUILD_COMPILER_CACHE_SIZE"] = "100K"
-    old = tmp_path / f"compiler-cache/objects/ab/{'c' * 38}"
+    old = tmp_path / f"compiler-cache/objects/ab/{'c' * 62}"
     old.parent.mkdir(parents=True)
     old.write_bytes(b"x" * 100 * 1024)
     age(1, old)

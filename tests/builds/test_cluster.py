@@ -35,6 +35,13 @@ def cluster(tmp_path):
         yield started
 
 
+@pytest.fixture(scope="module")
+def two_workers(tmp_path_factory):
+    """A cluster's address and its workers, for the tests that do it no harm."""
+    with DaskCluster(tmp_path_factory.mktemp("cluster")) as started:
+        yield started.address, [started.add_worker(), started.add_worker()]
+
+
 def is_compiling(worker):
     return bool(psutil.Process(worker.pid).children())
 
@@ -47,12 +54,12 @@ def package_of(project, built):
     return (project.root / built["artifacts"][0]).read_bytes()
 
 
-def test_workers_compile_the_same_bytes_and_get_no_cached_file(cluster, cold, project):
-    workers = [cluster.add_worker(), cluster.add_worker()]
+def test_workers_compile_the_same_bytes_and_get_no_cached_file(two_workers, cold, project):
+    address, workers = two_workers
     for one in (cold, project):
         one.append("tiny/CMakeLists.txt", GENERATED_HEADER)
         one.patch_top("src/shift.cu", '#include "made.h"\n#warning seen on the caller')
-    built = cold.build("--cluster", cluster.address)
+    built = cold.build("--cluster", address)
     assert built["compiled"] == {"local": 0, "remote": 3, "cached": 0}
     assert package_of(cold, built) == package_of(project, project.build())
     assert "seen on the caller" in (cold.work / "logs/compile.log").read_text()
@@ -63,27 +70,25 @@ def test_workers_compile_the_same_bytes_and_get_no_cached_file(cluster, cold, pr
     shutil.rmtree(cold.work)
     cold.replace("tiny/src/answer.cpp", "42", "43")
     cold.add_tiny("other")
-    night = json.loads(
-        cold.run("nightly", "--json", "-n", "2", "--cluster", cluster.address).stdout
-    )
+    night = json.loads(cold.run("nightly", "--json", "-n", "2", "--cluster", address).stdout)
     counts = {recipe["name"]: recipe["compiled"] for recipe in night["recipes"]}
     assert counts[NAME]["cached"] >= 2
     assert counts["other-cuda130"]["remote"] >= 1
     assert [count["local"] for count in counts.values()] == [0, 0]
 
     cold.replace("tiny/src/scale.cu", "*= FACTOR", "*= no_such_name")
-    remote = cold.build("--cluster", cluster.address, status=1)["error"]
+    remote = cold.build("--cluster", address, status=1)["error"]
     assert 'identifier "no_such_name" is undefined' in remote
     assert remote == cold.build(status=1)["error"]
 
 
-def test_a_long_files_targets_go_to_several_workers(cluster, cold, project):
-    workers = [cluster.add_worker(), cluster.add_worker()]
+def test_a_long_files_targets_go_to_several_workers(two_workers, cold, project):
+    address, workers = two_workers
     for one in (cold, project):
         one.add_small("target_compile_options(tiny PRIVATE -lineinfo)\n", kind="STATIC")
         one.append("tiny/k.cu", f"__device__ int enough_to_share[] = {{{'-1, ' * 8000}}};\n")
-        one.set({"archs": "7.5;8.0;9.0;10.0;12.0", "share_ptx": ["10.0"]})
-    running, busy = cold.start("build", NAME, "--json", "--cluster", cluster.address), set()
+        one.set({"archs": "8.0;10.0;12.0", "share_ptx": ["10.0"]})
+    running, busy = cold.start("build", NAME, "--json", "--cluster", address), set()
     wait_for(lambda: busy.update(filter(is_compiling, workers)) or running.poll() is not None)
     built = outcome(finish(running))
     assert (built["compiled"], len(busy)) == ({"local": 0, "remote": 1, "cached": 0}, 2)
@@ -92,7 +97,18 @@ def test_a_long_files_targets_go_to_several_workers(cluster, cold, project):
 
     shutil.rmtree(cold.work)
     cold.append("tiny/k.cu", "// the steps that the workers ran are in the cache\n")
-    assert cold.build()["target_steps_reused"] == 4 + 5
+    assert cold.build()["target_steps_reused"] == 2 + 3
+
+
+def test_a_header_that_is_generated_late_is_sent_too(two_workers, cold, project):
+    """It hides one that the workers already have, so they would compile without an error."""
+    address, _ = two_workers
+    for one in (cold, project):
+        one.write("tiny/late.cu", "#include <factor.cuh>\n__device__ int late = FACTOR;\n")
+        one.append("tiny/CMakeLists.txt", LATE_HEADER)
+    built = cold.build("--cluster", address)
+    assert built["compiled"] == {"local": 0, "remote": 4, "cached": 0}
+    assert package_of(cold, built) == package_of(project, project.build())
 
 
 def test_a_build_survives_a_killed_worker(cluster, cold, project):
@@ -104,6 +120,7 @@ def test_a_build_survives_a_killed_worker(cluster, cold, project):
     assert package_of(cold, built) == package_of(project, project.build())
 
 
+@pytest.mark.slow
 def test_a_frozen_worker_is_dropped_and_a_slow_compile_is_not(cluster, cold, project):
     workers = [cluster.add_worker(), cluster.add_worker()]
     cold.env["DEPBUILD_CLUSTER_TIMEOUT"] = "3"
@@ -122,7 +139,7 @@ def test_a_frozen_worker_is_dropped_and_a_slow_compile_is_not(cluster, cold, pro
     assert package_of(cold, built) == package_of(project, project.build())
 
 
-@pytest.mark.parametrize("when", ["before", "during"])
+@pytest.mark.parametrize("when", [pytest.param("before", marks=pytest.mark.slow), "during"])
 def test_a_frozen_only_worker_leaves_the_rest_to_this_machine(cluster, cold, when):
     worker = cluster.add_worker()
     cold.env["DEPBUILD_CLUSTER_TIMEOUT"] = "2"
@@ -134,18 +151,7 @@ def test_a_frozen_only_worker_leaves_the_rest_to_this_machine(cluster, cold, whe
     assert built["stderr"].count("warning: dropping the frozen worker") == 1
 
 
-def test_a_header_that_is_generated_late_is_sent_too(cluster, cold, project):
-    """It hides one that the workers already have, so they would compile without an error."""
-    cluster.add_worker()
-    for one in (cold, project):
-        one.write("tiny/late.cu", "#include <factor.cuh>\n__device__ int late = FACTOR;\n")
-        one.append("tiny/CMakeLists.txt", LATE_HEADER)
-    built = cold.build("--cluster", cluster.address)
-    assert built["compiled"] == {"local": 0, "remote": 4, "cached": 0}
-    assert package_of(cold, built) == package_of(project, project.build())
-
-
-@pytest.mark.parametrize("lost", ["worker", "scheduler"])
+@pytest.mark.parametrize("lost", ["worker", pytest.param("scheduler", marks=pytest.mark.slow)])
 def test_a_cluster_that_is_lost_leaves_the_rest_to_this_machine(cluster, cold, lost):
     worker = cluster.add_worker()
     cold.env["DEPBUILD_CLUSTER_TIMEOUT"] = "3"

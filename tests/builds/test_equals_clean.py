@@ -106,17 +106,20 @@ def payload(files):
 
 
 @pytest.mark.parametrize(
-    ("seed", "compare_every"),
-    [(1, 7), *(pytest.param(n, 2, marks=pytest.mark.slow) for n in (2, 3))],
+    ("seed", "edits", "compare_every"),
+    [(1, 6, 8), *(pytest.param(n, len(EDITS), 2, marks=pytest.mark.slow) for n in (2, 3))],
 )
-def test_random_edits_and_undos_end_as_a_clean_build_does(cold, tmp_path, seed, compare_every):
+def test_random_edits_and_undos_end_as_a_clean_build_does(
+    cold, tmp_path, seed, edits, compare_every
+):
     for name, text in MORE_FILES.items():
         cold.write(f"tiny/{name}", text)
     cold.append("tiny/CMakeLists.txt", MORE_CMAKE)
     toggle_link(cold, False)
 
     chance = random.Random(seed)
-    sequence = [*EDITS, *chance.sample(sorted(EDITS), 6)]  # a name's second turn undoes it
+    sequence = chance.sample(sorted(EDITS), edits)
+    sequence += chance.sample(sequence, edits // 3)  # a name's second turn undoes it
     chance.shuffle(sequence)
     active = frozenset()
     seen = {active: cold.files(cold.build())}

@@ -140,6 +140,7 @@ def test_two_builds_of_one_recipe_take_turns(cold):
     assert outcome(finish(first))["artifacts"] == second["artifacts"]
 
 
+@pytest.mark.slow
 def test_builds_at_once_share_the_job_limit(cold):
     cold.env["DEPBUILD_COMPILER_CACHE"] = "off"
     cold.add_tiny("other")

@@ -3,6 +3,7 @@
 import json
 import os
 
+import pytest
 from support.projects import NAME
 
 from depbuild.base import settings
@@ -48,6 +49,7 @@ def test_each_change_compiles_only_its_files(cold):
     assert cold.build()["ran"] == []
 
 
+@pytest.mark.slow
 def test_a_target_that_did_not_change_is_not_compiled_again(cold):
     cold.set({"archs": "8.0;9.0"})
     assert cold.build()["target_steps_reused"] == 0

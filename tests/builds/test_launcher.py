@@ -47,7 +47,7 @@ def machine_code(sandbox, name):
     return re.findall(r"arch = sm_\w+|/\* 0x[0-9a-f]{16} \*/", listing)
 
 
-@pytest.mark.parametrize("cuda", ["12.6", "13.0"])
+@pytest.mark.parametrize("cuda", [pytest.param("12.6", marks=pytest.mark.slow), "13.0"])
 def test_machine_code_equals_plain_nvccs(tmp_path, locked, cuda):
     sandbox = TestSandbox(
         tmp_path / "sandbox", locked(cuda), tmp_path / "cache", FILES, objects=False

@@ -126,6 +126,12 @@ def test_magma_builds_from_a_stand_in(tmp_path, shared_compiler_cache, toolchain
     assert "prefix=${pcfiledir}/../..\n" in pkg_config
     assert not re.search(r"(^|[\s=]|-[IL])/\w", pkg_config), pkg_config
 
+
+@pytest.mark.slow
+def test_other_targets_compile_only_the_cpp_file_of_magma_that_names_them(tmp_path):
+    project = TestProject(tmp_path / "project", tmp_path / "cache").add_shipped("magma")
+    stand_in = REPOSITORY / "tests/data/magma-stand-in"
+    project.build("--source", stand_in, "--archs", "7.5;8.0;9.0", name="magma-cuda130")
     other = project.build("--source", stand_in, "--archs", "7.5;9.0", name="magma-cuda130")
     assert [one["file"] for one in other["slowest"] if one["file"].endswith(".cpp")] == [
         "interface_cuda/interface.cpp"

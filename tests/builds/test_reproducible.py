@@ -26,6 +26,7 @@ def test_the_demo_is_the_same_in_any_folder_and_setting(tmp_path, shared_compile
     assert one == other
 
 
+@pytest.mark.slow
 def test_a_device_linked_library_rebuilds_to_the_same_bytes(project):
     project.set({"cmake.defines": SEPARABLE, "formats": ["conda", "tar.bz2"]})
     project.patch_top("src/answer.cpp", "// for {{ torch_archs }}", "top.patch.j2")
@@ -58,7 +59,10 @@ def test_rebuild_names_the_files_that_differ(project):
 @pytest.mark.parametrize(
     "defines",
     [
-        {"CMAKE_CXX_FLAGS": "-gsplit-dwarf --coverage", "CMAKE_CUDA_FLAGS": "-lineinfo"},
+        pytest.param(
+            {"CMAKE_CXX_FLAGS": "-gsplit-dwarf --coverage", "CMAKE_CUDA_FLAGS": "-lineinfo"},
+            marks=pytest.mark.slow,
+        ),
         {**SEPARABLE, "CMAKE_CXX_FLAGS": "-flto"},
     ],
     ids=["static", "shared"],

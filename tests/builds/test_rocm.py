@@ -60,7 +60,7 @@ def targets_in(project, built):
 
 
 @needs_hipcc
-def test_the_demo_builds_for_two_targets_with_the_same_bytes_anywhere(tmp_path):
+def test_the_demo_builds_for_two_targets_and_another_folder_reuses_it(tmp_path):
     first = TestProject(tmp_path / "first", tmp_path / "cache").add_shipped("demo")
     first.replace("recipes/demo/rocm52.toml", "nightly = false", "")
     (built,) = json.loads(first.run("nightly", "demo-rocm*", "--json").stdout)["recipes"]
@@ -78,8 +78,14 @@ def test_the_demo_builds_for_two_targets_with_the_same_bytes_anywhere(tmp_path):
     again = cached.build(name="demo-rocm52")
     assert (again["compiled"]["cached"], again["warnings"]) == (4, [])
     assert cached.files(again) == files
-    first.env["DEPBUILD_COMPILER_CACHE"] = "off"
-    first.run("rebuild", built["artifacts"][0])
+
+
+@pytest.mark.slow
+@needs_hipcc
+def test_the_demo_rebuilds_to_the_same_bytes(tmp_path):
+    project = TestProject(tmp_path, "off").add_shipped("demo")
+    (package, _) = project.build(name="demo-rocm52")["artifacts"]
+    assert "identical, byte for byte" in project.run("rebuild", package).stdout
 
 
 @needs_hipcc
@@ -115,6 +121,7 @@ def test_a_makefile_gets_the_targets_and_the_cache_sees_the_gpus_headers(tmp_pat
     )
 
 
+@pytest.mark.slow
 @needs_hipcc
 def test_relocatable_code_is_read_and_owes_nothing_to_its_folder(tmp_path):
     packages = []

@@ -39,6 +39,7 @@ def warnings(built):
     return [line for line in built["stderr"].splitlines() if "compiler cache" in line]
 
 
+@pytest.mark.slow
 def test_another_machine_builds_from_redis_alone(tmp_path, redis):
     untrusted = checkout(tmp_path / "untrusted", redis, DEPBUILD_COMPILER_CACHE_READONLY="1")
     assert untrusted.build()["compiled"] == ALL_COMPILED

@@ -92,7 +92,7 @@ DIFFERING = {
 TILE = "__device__ int tile() {\n#if __CUDA_ARCH__ < 800\nreturn 8;\n#endif\nreturn 16;\n}\n"
 
 
-SLOW = ("through a header", "through CUDA's macro", "by CUDA's own operator")
+SLOW = [case for case in DIFFERING if case.startswith(("through", "by CUDA", "by cicc", "f"))]
 
 
 @pytest.mark.parametrize(
@@ -112,8 +112,8 @@ def test_a_file_that_tells_targets_apart_gets_plain_nvccs_code(tmp_path, locked,
     ("cuda", "targets", "own", "more"),
     [
         ("13.0", "120 90 75 100 80", "100 75", []),
-        ("13.0", "80 90", "80", ["-lineinfo", "-rdc=true"]),
-        ("12.6", "75 80 90", "75", []),
+        pytest.param("13.0", "80 90", "80", ["-lineinfo", "-rdc=true"], marks=pytest.mark.slow),
+        pytest.param("12.6", "75 80 90", "75", [], marks=pytest.mark.slow),
     ],
 )
 def test_any_other_file_runs_cicc_once_for_a_group(tmp_path, locked, cuda, targets, own, more):

@@ -13,6 +13,7 @@ from support.projects import REPOSITORY, TestProject, system_lock
 from support.stacks import StackProject
 
 from depbuild.conda import installer
+from depbuild.conda.info import read_json
 from depbuild.recipe.lock import Needs, dump_lock
 
 NAMES = ["base-cuda130", "mid-cuda130", "top-cuda130"]
@@ -23,7 +24,7 @@ def first(tmp_path_factory, locked):
     """Three layers for two toolkits, and what the one command that built them said."""
     folder = tmp_path_factory.mktemp("stack")
     project = StackProject(folder / "project", folder / "compiler-cache")
-    project.add_layers({cuda: locked(cuda) for cuda in ("12.8", "13.0")})
+    project.add_layers({cuda: locked(cuda) for cuda in ("12.6", "13.0")})
     return project, project.outcomes("build", "top-*")
 
 
@@ -60,9 +61,9 @@ def answer_in(prefix):
 
 def test_one_command_builds_all_layers_and_they_install_and_run(first, micromamba, tmp_path):
     project, outcomes = first
-    order = [f"{name}-cuda{cuda}" for cuda in (128, 130) for name in ("base", "mid", "top")]
+    order = [f"{name}-cuda{cuda}" for cuda in (126, 130) for name in ("base", "mid", "top")]
     assert list(work_of(outcomes).items()) == [(name, 1) for name in order]
-    for toolkit in ("cuda128", "cuda130"):
+    for toolkit in ("cuda126", "cuda130"):
         shutil.rmtree(tmp_path / "env", ignore_errors=True)
         assert micromamba(project, f"top-{toolkit}").returncode == 0
         assert answer_in(tmp_path / "env") == 721
@@ -86,9 +87,15 @@ def test_an_edit_at_the_bottom_rebuilds_what_it_reaches(stack, micromamba, tmp_p
     assert work_of(stack.outcomes("build", "top-cuda130")) == {"base-cuda130": 1}
 
     stack.append("base/base.h", "#ifndef base_EXPORTS\n#define base() 5\n#endif\n")
-    last = stack.outcomes("build", "top-cuda130")
-    assert work_of(last) == dict(zip(NAMES, [1, 1, 0], strict=True))
+    assert work_of(stack.outcomes("build", "top-cuda130")) == dict(
+        zip(NAMES, [1, 1, 0], strict=True)
+    )
 
+
+@pytest.mark.slow
+def test_an_edited_stack_equals_a_clean_build(stack, tmp_path):
+    stack.append("base/base.h", "#ifndef base_EXPORTS\n#define base() 5\n#endif\n")
+    last = stack.outcomes("build", "top-cuda130")
     clean = StackProject(tmp_path / "another place", "off")
     for name in ("recipes", "base", "mid", "top"):
         shutil.copytree(stack.root / name, clean.root / name)
@@ -102,7 +109,7 @@ def test_a_dependency_that_was_built_alone_or_cleaned_is_noticed(stack):
     stack.set({"version": "1.1"}, "base")
     stack.outcomes("build", "base-cuda130")
     stack.doit("mid-cuda130:package")
-    index = json.loads((stack.root / "build/mid-cuda130/stage/info/index.json").read_text())
+    (index,) = read_json(min(stack.root.glob("build/mid-cuda130/packages/*")), "index.json")
     assert "base-cuda130 >=1.1" in index["depends"]
 
 
@@ -111,12 +118,13 @@ def test_a_failure_skips_the_dependents_and_the_report_says_why(stack):
     stack.append("base/base.cu", "#if __CUDACC_VER_MAJOR__ > 12\n#error broken\n#endif\n")
     night = stack.outcomes("nightly", status=1)
     assert [night[name]["status"] for name in NAMES] == ["failed", "skipped", "skipped"]
-    assert night["top-cuda128"]["status"] == "up-to-date"
+    assert night["top-cuda126"]["status"] == "up-to-date"
     why = "it requires base-cuda130, which failed"
     assert (night["top-cuda130"]["note"], night["top-cuda130"]["steps"]) == (why, [])
     assert why in (stack.root / "build/report/report.md").read_text().replace("\\", "")
 
 
+@pytest.mark.slow
 def test_a_trial_uses_trials(stack, tmp_path):
     before = {path: path.stat().st_mtime for path in stack.channel.iterdir()}
     tried = stack.outcomes("build", "mid-cuda130", "--archs", "8.0;9.0")
@@ -127,6 +135,7 @@ def test_a_trial_uses_trials(stack, tmp_path):
     assert before == {path: path.stat().st_mtime for path in stack.channel.iterdir()}
 
 
+@pytest.mark.slow
 def test_what_a_dependency_runs_with_needs_no_new_lock(stack, locked):
     """As if base had been locked later, with a package that the others' locks lack."""
     section = locked("13.0")
@@ -191,12 +200,12 @@ def test_variants_share_a_name_or_refuse_each_other(stack, micromamba):
     assert not solves("base-cuda130", "base-cuda130-lean")
     assert not solves("base-cuda130-lean", "zlib")
     index = json.loads(stack.files(built["base-cuda130"])["info/index.json"])
-    assert {"base-cuda128 <0.0a0", "base-cuda132 <0.0a0"} < {*index["constrains"]}
+    assert {"base-cuda126 <0.0a0", "base-cuda132 <0.0a0"} < {*index["constrains"]}
 
 
 def test_inspect_says_which_gpus_a_file_does_not_cover(first):
     project, outcomes = first
-    base, top = (outcomes[name]["artifacts"][0] for name in ("base-cuda130", "top-cuda128"))
+    base, top = (outcomes[name]["artifacts"][0] for name in ("base-cuda130", "top-cuda126"))
     project.run("inspect", base, "--covers", top)
     project.run("inspect", base, "--covers", "8.6")
     done = project.run("inspect", base, "--covers", "8.0;9.0", "--json", status=1)
@@ -227,6 +236,7 @@ def test_each_pytorch_extension_takes_its_own_pytorch_alone(tmp_path, micromamba
         shutil.rmtree(tmp_path / "env")
 
 
+@pytest.mark.slow
 def test_static_layers_pass_on_what_they_link_and_the_prefix(stack, micromamba, tmp_path):
     stack.replace("mid/CMakeLists.txt", "SHARED", "STATIC")
     stack.replace("top/CMakeLists.txt", "find_package", "find_package(base)\nfind_package")
@@ -239,7 +249,7 @@ def test_static_layers_pass_on_what_they_link_and_the_prefix(stack, micromamba, 
     stack.set({"requires": ["base-{{ toolkit }} <2"]}, "mid")
     done = stack.run("build", "top-cuda130")
     assert "holds a path of this build" not in done.stderr
-    index = json.loads((stack.root / "build/mid-cuda130/stage/info/index.json").read_text())
+    (index,) = read_json(min(stack.root.glob("build/mid-cuda130/packages/*")), "index.json")
     assert "base-cuda130 <2" in index["depends"]
     assert (
         micromamba(stack, "top-cuda130 * " + done.stdout.split("-")[-1].split(".")[0]).returncode
@@ -249,6 +259,7 @@ def test_static_layers_pass_on_what_they_link_and_the_prefix(stack, micromamba, 
     assert f"{tmp_path}/env/share\0".encode() in (tmp_path / "env/lib/libtop.so").read_bytes()
 
 
+@pytest.mark.slow
 def test_a_layer_may_have_no_gpu_code_and_its_constraints_hold(stack):
     stack.set({"verify.gpu_code": False, "archs": "7.5", "constrains": ["mid-cuda130 >1"]}, "base")
     assert (
@@ -279,6 +290,7 @@ def test_a_merge_takes_a_package_only_with_what_it_was_built_with(stack):
     assert "its job built another base-cuda130" in merged(1)["error"]
 
 
+@pytest.mark.slow
 def test_a_diamond_on_the_system_toolchain_is_the_same_in_any_folder(tmp_path, toolchain):
     compilers = toolchain("13.0") / "bin/x86_64-conda-linux-gnu"
 
