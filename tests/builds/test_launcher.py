@@ -288,3 +288,12 @@ def test_a_cubin_that_lost_its_last_block_fails_and_is_not_cached(sandbox, tmp_p
     assert failed.returncode
     assert re.search(r"ptxas: \S+\.cubin: File too large", failed.stderr)
     assert not steps_in(tmp_path / "cache")
+
+
+def test_a_script_may_compile_straight_into_the_prefix_below_destdir(sandbox):
+    sandbox.write("a.c", "int a;")
+    prefix = sandbox.sandbox.install_prefix
+    done = sandbox.call(
+        "cc", "-shared", "{src}/a.c", "-o", f"{sandbox.env['DESTDIR']}{prefix}/a.so"
+    )
+    assert (prefix / "a.so").is_file(), done.stderr

@@ -178,9 +178,9 @@ def test_a_wrong_command_line_builds_nothing(project, words, status, told):
     assert not project.work.exists()
 
 
-def test_the_workflow_passes_actionlint(conda_forge):
-    workflow = REPOSITORY / ".github/workflows/nightly.yml"
+def test_the_workflows_pass_actionlint(conda_forge):
+    workflows = sorted(REPOSITORY.glob(".github/workflows/*.yml"))
     actionlint = conda_forge("actionlint")
     env = os.environ | {"PATH": f"{actionlint.parent}:{os.environ['PATH']}"}  # for shellcheck
-    done = subprocess.run([actionlint, workflow], env=env, capture_output=True, text=True)
+    done = subprocess.run([actionlint, *workflows], env=env, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr

@@ -11,6 +11,8 @@ from support.projects import TestProject, wait_for
 from support.servers import free_port, is_listening
 
 from depbuild.base import settings
+from depbuild.compiler.cache.settings import CompilerCache
+from depbuild.compiler.cache.store import Store
 
 ALL_COMPILED = {"local": 3, "remote": 0, "cached": 0}
 ALL_CACHED = {"local": 0, "remote": 0, "cached": 3}
@@ -67,6 +69,15 @@ def test_another_machine_builds_from_redis_alone(tmp_path, redis):
     assert "is damaged" in repaired["stderr"]
     assert repaired["compiled"]["local"] == 1
     shutil.rmtree(cache / "toolchains")
+
+
+def test_a_read_only_client_takes_entries_and_adds_none(redis):
+    trusted, untrusted = (
+        Store(CompilerCache(None, redis, read_only)) for read_only in (False, True)
+    )
+    trusted.put("objects", "a", 1)
+    untrusted.put("objects", "b", 2)
+    assert (untrusted.get("objects", "a"), trusted.get("objects", "b")) == (1, None)
 
 
 def test_a_colleague_who_adds_a_target_compiles_only_that_one(tmp_path, redis):

@@ -53,3 +53,8 @@ def test_any_url_gives_a_plain_visible_file_name(tail):
 
 def test_urls_in_a_message_are_scrubbed():
     assert scrubbed("no 'https://a:b@h.test/r?t=1': 403") == "no 'https://h.test/r': 403"
+
+
+@pytest.mark.parametrize("start", ["https://h.test", "HTTPS://h.test/a", "h.test", 'path: "'])
+def test_a_channels_token_is_scrubbed_however_the_message_spells_its_place(start):
+    assert scrubbed(f"no {start}/t/secret/ours", about_channels=True) == f"no {start}/ours"

@@ -45,7 +45,7 @@ def differences(one: Tree, other: Tree) -> list[str]:
 
 
 class Hashes:
-    """File hashes, remembered under size, mtime, ctime and inode; with a `memo`, for later runs."""
+    """File hashes, remembered under each file's size, times and inode; with a `memo`, for later."""
 
     def __init__(self, memo: Path | None = None) -> None:
         self._memo = memo
@@ -62,7 +62,8 @@ class Hashes:
 
     def of(self, path: str | Path, status: os.stat_result | None = None) -> str:
         status = status or os.stat(path)
-        stamp = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino}"
+        inode = f"{status.st_dev}:{status.st_ino}"  # two disk images may agree on all the rest
+        stamp = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {inode}"
         digest = self._seen.get(stamp) or self._known.get(stamp)
         if not isinstance(digest, str):
             # A second write within one tick of the file system's clock would keep the stamp.

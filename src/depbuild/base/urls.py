@@ -1,12 +1,13 @@
 """URLs as they may be shown and recorded."""
 
 import re
-from collections.abc import Callable
 from pathlib import Path
 from urllib.parse import unquote
 
 _URL = re.compile(r"(?P<scheme>[a-z][a-z0-9+.-]*://)(?P<rest>.*)", re.IGNORECASE | re.DOTALL)
 _HOST = re.compile(r"(\[[^\]]*\]|[^:]*)(:\d*)?")
+# In a channel's URL, whatever follows /t/ is a token. In any other URL, it may well be a folder.
+_CHANNEL_TOKEN = re.compile(r"(?<!/)/t/[^/\s]+")
 _CONDA_TOKEN = re.compile(r"^([^/]*(?:/conda)?)/t/[\w-]{20,}(?=/)")
 
 
@@ -31,14 +32,15 @@ def without_credentials(url: str) -> str:
 
 
 def public_channel(channel: str) -> str:
-    """As a lock and a package name it. In a channel's URL, what follows /t/ is always a token."""
+    """As a lock and a package name it."""
     url = without_credentials(channel).rstrip("/")
-    return re.sub(r"(?<!/)/t/[^/]+", "", url) if url.startswith("http") else url
+    return _CHANNEL_TOKEN.sub("", url) if url.startswith("http") else url
 
 
-def scrubbed(text: str, public: Callable[[str], str] = without_credentials) -> str:
+def scrubbed(text: str, *, about_channels: bool = False) -> str:
     """Another program's message, with credentials taken out of every URL in it."""
-    return re.sub(r"\w+://[^\s'\"]+", lambda url: public(url[0]), text)
+    text = re.sub(r"\w+://[^\s'\"]+", lambda url: without_credentials(url[0]), text)
+    return _CHANNEL_TOKEN.sub("", text) if about_channels else text
 
 
 def file_name(url: str) -> str:

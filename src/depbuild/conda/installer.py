@@ -162,7 +162,7 @@ def _rattler(failure: str, private: Sequence[str] = (), **job: object) -> Any:
         output_of([sys.executable, "-P", "-m", "depbuild.conda.rattler_job", exchange.name])
         answer = json.loads(Path(exchange.name).read_bytes())
     if "error" in answer:
-        told = scrubbed(answer["error"], public_channel)
+        told = scrubbed(answer["error"], about_channels=True)
         for found in _VARIABLE.finditer(" ".join(private)):
             secret = os.environ[found[1] or found[2]]
             told = told.replace(secret, found[0]).replace(quote(secret, safe=""), found[0])

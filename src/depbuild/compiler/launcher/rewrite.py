@@ -105,7 +105,8 @@ def tidied(command: Command, sandbox: str, host_compiler: str, env: Mapping[str,
         return Command(relative(words, places), command.cwd)
 
     prefix = _prefix_of(sandbox)
-    words = relative(words, {prefix: f"{up}/{layout.INSTALLED}", **places})
+    spellings = (env.get("DESTDIR", "") + prefix, prefix)  # a link in DESTDIR leads to the prefix
+    words = relative(words, dict.fromkeys(spellings, f"{up}/{layout.INSTALLED}") | places)
     for at, word in enumerate(words):
         if not (is_rpath(words, at) or word.endswith(".so")):  # so it is in a definition
             words[at] = word.replace(prefix, reproducible.PLACEHOLDER)
