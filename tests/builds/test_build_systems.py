@@ -25,7 +25,7 @@ CXXFLAGS ?= -O2 -DANSWER=42
 libtiny.so: k.o host.o
 \t$(CXX) -shared $^ -o $@ -L$(CUDA)/lib64 -lcudart_static -ldl -lrt -pthread $(RPATH)
 k.o: k.cu
-\tnvcc $(GENCODE) -c $(CURDIR)/$<
+\tnvcc -std=c++14 $(GENCODE) -c $(CURDIR)/$<
 host.o: host.cpp
 \t$(CXX) $(CXXFLAGS) -I$(CUDA)/include -DDATA='"$(PREFIX)/share"' -c $< -o $@
 install: libtiny.so

@@ -300,6 +300,7 @@ def test_a_build_with_nothing_to_do_imports_nothing_heavy(project):
     assert "pydantic" in heavy("plan")
 
 
+@pytest.mark.slow
 def test_a_task_of_the_users_may_follow_recipes_in_doits_own_processes(project):
     project.add_doit().add_tiny("other")
     own = '"actions": ["ls dist/linux-64 > listed"], "task_dep": ["tiny-cuda130", "other-cuda130"]'

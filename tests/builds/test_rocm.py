@@ -102,6 +102,7 @@ def test_a_cmake_build_that_forgets_a_target_is_stopped_before_it_compiles(tmp_p
     assert failed["compiled"]["local"] == 0 and not project.channel.exists()
 
 
+@pytest.mark.slow
 @needs_hipcc
 def test_a_makefile_gets_the_targets_and_the_cache_sees_the_gpus_headers(tmp_path):
     project = with_makefile(tmp_path / "project", tmp_path / "cache")

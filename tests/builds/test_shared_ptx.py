@@ -111,7 +111,7 @@ def test_a_file_that_tells_targets_apart_gets_plain_nvccs_code(tmp_path, locked,
 @pytest.mark.parametrize(
     ("cuda", "targets", "own", "more"),
     [
-        ("13.0", "120 90 75 100 80", "100 75", []),
+        ("13.0", "120 90 75 100", "100 75", []),
         pytest.param("13.0", "80 90", "80", ["-lineinfo", "-rdc=true"], marks=pytest.mark.slow),
         pytest.param("12.6", "75 80 90", "75", [], marks=pytest.mark.slow),
     ],

@@ -9,11 +9,11 @@ from support.sandboxes import TestSandbox, gencode
 HEAVY = """\
 template <int N> __global__ void k(float *x) {
 #pragma unroll
-  for (int i = 0; i < 100; i++) x[i] = sinf(x[i + N]);
+  for (int i = 0; i < 40; i++) x[i] = sinf(x[i + N]);
 }
 void launch(float *x) { k<1><<<1, 1>>>(x); }
 """
-COMMAND = ["nvcc", *gencode(75, 80, 90, 120), "-lineinfo", "-c", "{src}/k.cu"]
+COMMAND = ["nvcc", *gencode(75, 80, 86, 90), "-lineinfo", "-c", "{src}/k.cu"]
 
 
 def tools_running():

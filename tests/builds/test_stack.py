@@ -173,6 +173,7 @@ def test_rebuild_the_shell_and_the_cluster_get_the_dependencies(stack, first, tm
     )
 
 
+@pytest.mark.slow
 def test_variants_share_a_name_or_refuse_each_other(stack, micromamba):
     variants = {
         "old": {"version": "0.9", "name": "base-{{ toolkit }}", "toolkits": ["cuda130"]},

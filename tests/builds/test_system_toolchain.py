@@ -3,9 +3,11 @@
 import os
 import shutil
 
+import pytest
 from support.projects import system_lock
 
 
+@pytest.mark.slow
 def test_the_real_tools_behind_a_wrapper_decide(project, toolchain, tmp_path):
     project.add_small().set({"toolchain": "system"})
     project.write("recipes/tiny/cuda130.lock", system_lock())

@@ -57,6 +57,7 @@ class TestProject:
         shutil.rmtree(self.source)
         self.set({"license_file": None})
         head = "cmake_minimum_required(VERSION 3.25)\nproject(tiny C CXX CUDA)\n"
+        head += "set(CMAKE_CUDA_STANDARD 14)\n"  # for speed, as in tiny
         head += f"add_library(tiny {kind} k.cu {sources})\ninstall(TARGETS tiny)\n"
         for name, text in {"k.cu": KERNEL, "CMakeLists.txt": head + cmake, **dict(files)}.items():
             self.write(f"tiny/{name}", text)
@@ -166,7 +167,7 @@ def wait_for(condition, seconds=120):
     deadline = time.monotonic() + seconds
     while not (found := condition()):
         assert time.monotonic() < deadline, "gave up waiting"
-        time.sleep(0.02)
+        time.sleep(0.05)
     return found
 
 

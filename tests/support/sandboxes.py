@@ -40,7 +40,8 @@ class TestSandbox:
             )
         else:
             served.enter_context(steps_cached(self.sandbox, CompilerCache(cache)))
-        self.env = self.sandbox.environment()
+        # nvcc takes a third less time over the headers of this standard.
+        self.env = self.sandbox.environment() | {"NVCC_PREPEND_FLAGS": "-std=c++14"}
         for name, text in dict(files).items():
             self.write(name, text)
 

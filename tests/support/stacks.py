@@ -11,6 +11,7 @@ LAYERS = {"base": None, "mid": "base", "top": "mid"}
 CMAKE = """\
 cmake_minimum_required(VERSION 3.25)
 project({name} CXX CUDA)
+set(CMAKE_CUDA_STANDARD 14)
 add_library({name} SHARED {name}.cu)
 {link}
 install(TARGETS {name} EXPORT {name}Config)

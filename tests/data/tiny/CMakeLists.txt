@@ -1,5 +1,6 @@
 cmake_minimum_required(VERSION 3.24)
 project(tiny CXX CUDA)
+set(CMAKE_CUDA_STANDARD 14)  # nvcc takes a third less time over its headers
 
 option(TINY_EXTRA "Add one to every answer" OFF)
 set(TINY_NOTE "none" CACHE STRING "Text that goes into the installed header")
