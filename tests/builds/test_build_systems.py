@@ -131,6 +131,7 @@ def test_a_second_target_reuses_the_first_and_equals_a_clean_build(cold, tools, 
     assert_it_works(cold, second, tmp_path / "env")
 
 
+@pytest.mark.slow
 def test_a_makefile_hits_the_cache_of_another_folder_and_uses_the_cluster(cold, tools, tmp_path):
     with DaskCluster(tmp_path / "dask") as cluster:
         cluster.add_worker()

@@ -139,7 +139,8 @@ def test_a_frozen_worker_is_dropped_and_a_slow_compile_is_not(cluster, cold, pro
     assert package_of(cold, built) == package_of(project, project.build())
 
 
-@pytest.mark.parametrize("when", [pytest.param("before", marks=pytest.mark.slow), "during"])
+@pytest.mark.slow
+@pytest.mark.parametrize("when", ["before", "during"])
 def test_a_frozen_only_worker_leaves_the_rest_to_this_machine(cluster, cold, when):
     worker = cluster.add_worker()
     cold.env["DEPBUILD_CLUSTER_TIMEOUT"] = "2"

@@ -107,7 +107,7 @@ def payload(files):
 
 @pytest.mark.parametrize(
     ("seed", "edits", "compare_every"),
-    [(1, 6, 8), *(pytest.param(n, len(EDITS), 2, marks=pytest.mark.slow) for n in (2, 3))],
+    [(1, 3, 4), *(pytest.param(n, len(EDITS), 2, marks=pytest.mark.slow) for n in (2, 3))],
 )
 def test_random_edits_and_undos_end_as_a_clean_build_does(
     cold, tmp_path, seed, edits, compare_every

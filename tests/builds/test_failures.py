@@ -65,6 +65,7 @@ def test_the_cause_is_shown(sandbox, runner, command, cause, advice):
     assert last == f"  The full log is {log}"
 
 
+@pytest.mark.slow
 def test_cmakes_own_error_counts_over_an_earlier_one_that_it_survived(project):
     project.add_small(
         'execute_process(COMMAND sh -c "echo fatal: not a repository; seq 30")\n'

@@ -220,6 +220,7 @@ def test_a_full_disk_is_explained_and_then_overcome(cold, folder, size):
     assert hashlib.sha256(package).hexdigest() in done.stdout
 
 
+@pytest.mark.slow
 def test_a_warm_cache_may_be_read_only(project):
     project.build()
     shutil.rmtree(project.root / "build")

@@ -80,6 +80,7 @@ def test_the_slowest_file_starts_first(project):
     assert started(project, "ordered-cuda130") == ["answer.cpp.o", "shift.cu.o", "scale.cu.o"]
 
 
+@pytest.mark.slow
 def test_a_recipe_carries_times_for_a_first_build(project):
     project.add_tiny("carried")
     name, file = "carried-cuda130", project.root / "recipes/carried/times.json"

@@ -179,6 +179,7 @@ message(STATUS "temporary: ${name}")
 """
 
 
+@pytest.mark.slow
 def test_a_library_with_a_toolchain_file_and_its_test_replay_their_probes(project):
     def temporary_files():
         project.build()

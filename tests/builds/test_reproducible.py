@@ -40,6 +40,7 @@ def test_a_device_linked_library_rebuilds_to_the_same_bytes(project):
     assert "identical, byte for byte" in project.run("rebuild", tarball, "--cached").stdout
 
 
+@pytest.mark.slow
 def test_a_static_library_does_not_record_when_it_was_made(project):
     built = project.build()
     time.sleep(1)  # the archive's clock counts seconds

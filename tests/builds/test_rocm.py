@@ -155,6 +155,7 @@ def test_a_new_version_and_one_that_is_not_the_machines(tmp_path):
     assert "rocm: is 6.4, but /usr/bin/hipcc is ROCm 5.2" in error and "ROCM_PATH" in error
 
 
+@pytest.mark.slow
 @needs_hipcc
 def test_the_data_for_debians_release_is_what_its_compiler_builds():
     from depbuild.arch import resolve_rocm

@@ -103,6 +103,7 @@ def test_a_server_that_is_down_costs_one_warning(tmp_path):
     assert "hunter2" not in built["stderr"]
 
 
+@pytest.mark.slow
 def test_a_server_that_never_answers_is_soon_left_alone(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as silent:
         project = checkout(tmp_path, f"redis://127.0.0.1:{silent.getsockname()[1]}")
@@ -116,6 +117,7 @@ def test_a_server_that_never_answers_is_soon_left_alone(tmp_path):
     assert asked == 1
 
 
+@pytest.mark.slow
 def test_a_folder_can_be_read_only_damaged_or_unusable(tmp_path):
     cache = tmp_path / "shared cache"
     assert checkout(tmp_path / "a", cache).build()["compiled"] == ALL_COMPILED

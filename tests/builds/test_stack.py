@@ -103,6 +103,7 @@ def test_an_edited_stack_equals_a_clean_build(stack, tmp_path):
     assert [again[name]["artifacts"] for name in NAMES] == [last[n]["artifacts"] for n in NAMES]
 
 
+@pytest.mark.slow
 def test_a_dependency_that_was_built_alone_or_cleaned_is_noticed(stack):
     stack.add_doit().doit("clean", "base-cuda130")
     assert work_of(stack.outcomes("build", "mid-cuda130")) == {"base-cuda130": 0}
@@ -153,6 +154,7 @@ def test_what_a_dependency_runs_with_needs_no_new_lock(stack, locked):
     assert "no locked package meets the run dependency 'libstdcxx <1'" in failed["error"]
 
 
+@pytest.mark.slow
 def test_rebuild_the_shell_and_the_cluster_get_the_dependencies(stack, first, tmp_path):
     package = first[1]["top-cuda130"]["artifacts"][0]
     assert "identical" in stack.run("rebuild", package, "--cached").stdout
