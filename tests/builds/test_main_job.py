@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -229,7 +230,8 @@ def test_the_system_toolchain(project, toolchain):
 
     project.env["CUDA_HOME"] = str(toolchain("13.0"))
     index = json.loads(project.files(project.build())["info/index.json"])
-    assert index["depends"] == ["cuda-version >=13.0,<14"]
+    glibc = os.confstr("CS_GNU_LIBC_VERSION").split()[1]  # a static library has no symbol versions
+    assert index["depends"] == [f"__glibc >={glibc}", "cuda-version >=13.0,<14", "libstdcxx >=15"]
     assert project.build()["status"] == "up-to-date"
 
 

@@ -1,6 +1,7 @@
 """The same inputs give the same bytes, and `depbuild rebuild` shows whether they did."""
 
 import json
+import re
 import time
 
 import pytest
@@ -92,7 +93,10 @@ install(TARGETS program)
 """,
     )
     project.set({"cmake.defines": {"BUILD_SHARED_LIBS": True}})
+    assert re.match(
+        r"lib/libtiny.so \(.*\): holds a path of this b", project.build(status=1)["error"]
+    )
+    project.set({"verify.harmless_paths": "lib/libtiny.so"})
     told = project.build()["stderr"]
     assert "src/shift.cu: nvcc ran without" in told
-    assert "lib/libtiny.so: holds a path of this build" in told
     assert "program: was linked with a path of this build" in told

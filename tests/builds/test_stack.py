@@ -111,7 +111,7 @@ def test_a_dependency_that_was_built_alone_or_cleaned_is_noticed(stack):
     stack.outcomes("build", "base-cuda130")
     stack.doit("mid-cuda130:package")
     (index,) = read_json(min(stack.root.glob("build/mid-cuda130/packages/*")), "index.json")
-    assert "base-cuda130 >=1.1" in index["depends"]
+    assert "base-cuda130 >=1.1,<2.0a0" in index["depends"]
 
 
 def test_a_failure_skips_the_dependents_and_the_report_says_why(stack):

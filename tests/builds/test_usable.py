@@ -119,8 +119,6 @@ LINKS = {
     "share/folder": "real",
     "share/chain": "folder/file",
     "share/up": "..",
-    "share/nowhere": "none",
-    "share/loop": "loop",
     "share/absolute": "${CMAKE_INSTALL_PREFIX}/share/real",
     "lib64": "lib",
 }
@@ -140,7 +138,6 @@ def test_links_of_every_kind_install(project, tmp_path, conda_forge, installer):
     links = [f"ln -s {target} {name}" for name, target in LINKS.items()]
     made = ["mkdir -p share/real", "echo hi > share/real/file", "ln share/real/file 'share/é x'"]
     built = project.add_small(installing(*made, *links)).build()
-    assert "share/loop, share/nowhere: a link to nothing" in built["stderr"]
     url = (project.root / built["artifacts"][0]).as_uri()
     create = [conda_forge(installer), "create", "-qy", "--offline", "-p", tmp_path / "other", url]
     own = {"CONDA_PKGS_DIRS": str(tmp_path / "pkgs"), "HOME": str(tmp_path)}
@@ -157,8 +154,8 @@ def test_links_of_every_kind_install(project, tmp_path, conda_forge, installer):
         (r"touch $(printf 'caf\351')", r"installs caf\xe9, whose name is not UTF-8"),
         ("mkfifo pipe", "installs pipe, which is no file, folder or link"),
         ("ln -s ../../stage/lib lib/back", "lib/back is installed as a link to ../../stage/lib"),
-        ("ln -s libgone.so.1 lib/libgone.so", "lib/libgone.so: a link to nothing"),
-        ("mv lib lib64; ln -s lib64 lib", "lib: is a link in the package, but a folder in a run"),
+        ("ln -s none lib/gone; ln -s loop loop", "lib/gone, loop: a link to nothing"),
+        ("mv lib lib64; ln -s lib64 lib", "lib (libgcc), lib (libgomp), lib (libstdcxx): is in a"),
     ],
 )
 def test_what_would_not_install_is_refused(project, command, said):
@@ -200,12 +197,26 @@ def test_an_absolute_destination_is_refused_and_not_written(project, tmp_path):
         assert not (folder / "k.cu").exists()
 
 
-def test_a_prefix_in_a_cpp_string_is_warned_of_and_debug_files_pass(project):
+def test_a_prefix_that_conda_would_corrupt_is_refused_or_left_out(project):
     cmake = 'target_compile_definitions(tiny PRIVATE AT="${CMAKE_INSTALL_PREFIX}")\n'
-    cmake += installing("objcopy --only-keep-debug lib/libtiny.so lib/libtiny.so.debug")
-    uses = {"f.cpp": "#include <string>\nstd::string at(std::string s) { return AT + s; }"}
-    (warning,) = project.add_small(cmake, uses, sources="f.cpp").build()["warnings"]
-    assert warning.startswith("lib/libtiny.so: holds its install prefix")
+    cmake += installing(
+        "objcopy --only-keep-debug lib/libtiny.so lib/libtiny.so.debug",
+        'touch lib/m.py; python -m compileall -q "$PWD/lib"',
+        'printf "\\0%s/data" "$PWD" > lib/table',
+    )
+    uses = {"f.cpp": "unsigned long size = sizeof AT; const char *at = AT;"}
+    assert (
+        project.add_small(cmake, uses, sources="f.cpp")
+        .build(status=1)["error"]
+        .startswith(
+            "lib/libtiny.so (the code of f.cpp depends on the prefix's length), "
+            "lib/table (it is not known to be a C string): holds the install prefix"
+        )
+    )
+    project.set({"verify.harmless_paths": ["lib/*.so", "*/table"]})
+    packaged = project.files(project.build())
+    assert "lib/m.py" in packaged
+    assert not any(name.endswith(".pyc") for name in packaged)
 
 
 def test_tests_that_are_discovered_after_they_are_built_count(project):

@@ -2,13 +2,15 @@
 
 import random
 import subprocess
+from contextlib import suppress
 
 import pytest
 
 from depbuild.base import ar
+from depbuild.base.errors import BuildError
 from depbuild.base.span import Damaged, Span
 from depbuild.gpucode.containers import container_of
-from depbuild.package.elf import Linked, dynamically_linked
+from depbuild.package.elf import dynamically_linked
 
 FATBIN = """
 .file "gemm.compute_90.cudafe1.cpp"
@@ -36,10 +38,20 @@ def built(tmp_path_factory):
 
 
 def test_only_what_the_loader_links_has_a_dynamic_section(built):
-    assert list(dynamically_linked(sorted(built.iterdir()))) == [
-        Linked(built / "libnew.so", ("libold.so.1",), ("/a", "$ORIGIN"), ""),
-        Linked(built / "libold.so", (), ("/old",), "libold.so.1"),
+    found = dynamically_linked(sorted(built.iterdir()), built)
+    assert [(one.path.name, one.needed, one.rpath, one.soname) for one in found] == [
+        ("libnew.so", ("libold.so.1",), ("/a", "$ORIGIN"), ""),
+        ("libold.so", (), ("/old",), "libold.so.1"),
     ]
+
+
+@pytest.mark.parametrize("harm", ["cut short", "sections stripped"])
+def test_a_library_that_cannot_be_read_is_never_passed_over(built, tmp_path, harm):
+    whole = (built / "libnew.so").read_bytes()
+    stripped = whole[:40] + bytes(8) + whole[48:60] + bytes(4) + whole[64:]
+    (tmp_path / "libx.so").write_bytes(whole[:-300] if harm == "cut short" else stripped)
+    with pytest.raises(BuildError, match=r"^libx\.so cannot be read"):
+        list(dynamically_linked([tmp_path / "libx.so"], tmp_path))
 
 
 def test_a_member_may_have_more_sections_than_its_header_can_count(built):
@@ -61,7 +73,8 @@ def test_damaged_headers_give_an_answer_or_a_message(built, tmp_path):
         for at in chance.sample(places, chance.choice([3, 30])):
             content[at] = chance.choice([0, 5, 255, chance.randrange(256)])
         path.write_bytes(content)
-        list(dynamically_linked([path]))
+        with suppress(BuildError):
+            list(dynamically_linked([path], tmp_path))
         with path.open("rb") as file:
             try:
                 container_of(Span.whole(file))

@@ -16,12 +16,15 @@ ELF = b"\x7fELF"
 ELF64 = ELF + b"\x02\x01"  # and little-endian, as on every platform that we build for
 
 # pyelftools parses some other kinds whole as it opens them, trusting the sizes in them.
-_LAZY_KINDS = ("SHT_NULL", "SHT_NOBITS", "SHT_PROGBITS", "SHT_STRTAB", "SHT_SYMTAB", "SHT_DYNAMIC")
+_LAZY_KINDS = (
+    *("SHT_NULL", "SHT_NOBITS", "SHT_PROGBITS", "SHT_STRTAB", "SHT_SYMTAB"),
+    *("SHT_DYNAMIC", "SHT_GNU_verneed"),
+)
 
 
 @contextmanager
 def opened(content: Span) -> Iterator[Any]:
-    """An `ELFFile` for content that starts with ELF64."""
+    """An `ELFFile` for content that starts with ELF."""
     from elftools.common.exceptions import ELFError
     from elftools.elf.elffile import ELFFile
 
@@ -41,6 +44,14 @@ def sections(elf: Any, kind: str, *names: bytes) -> dict[int, Any]:
     indexes = entries_named(table, elf["e_shentsize"], strings, *names)
     found = {index: elf.get_section(index, _LAZY_KINDS) for index in indexes}
     return {index: section for index, section in found.items() if section["sh_type"] == kind}
+
+
+def segments(elf: Any) -> list[Any]:
+    """Their headers alone: pyelftools would parse every section to open the dynamic one."""
+    from elftools.common.utils import struct_parse
+
+    places = (elf["e_phoff"] + at * elf["e_phentsize"] for at in range(elf["e_phnum"]))
+    return [struct_parse(elf.structs.Elf_Phdr, elf.stream, place) for place in places]
 
 
 def entries_named(table: bytes, entry_size: int, strings: bytes, *names: bytes) -> list[int]:

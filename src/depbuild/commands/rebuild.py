@@ -1,6 +1,5 @@
 """Building a package again from what it recorded, and comparing the two."""
 
-import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,9 +7,9 @@ from depbuild.base import console
 from depbuild.base.errors import BuildError, InputError
 from depbuild.base.files import digest_of, sha256_of
 from depbuild.commands.recorded_project import project_of
-from depbuild.conda.info import members
 from depbuild.engine.outcome import Outcome
 from depbuild.engine.run import Policy, run_plans
+from depbuild.package.pack import contents_of
 from depbuild.recipe.load import load_recipe
 from depbuild.steps import fetch
 from depbuild.steps.options import Options
@@ -47,18 +46,10 @@ def rebuild(
         again = files.root / next(one for one in outcome.artifacts if one.endswith(package.suffix))
         if sha256_of(again) == sha256_of(package):
             return Rebuilt(True, {})
-        old, new = _contents(package), _contents(again)
+        old, new = contents_of(package), contents_of(again)
     states = {
         name: "missing" if name not in new else "new" if name not in old else "changed"
         for name in sorted(old | new)
         if old.get(name) != new.get(name)
     }
     return Rebuilt(False, states)
-
-
-def _contents(package: Path) -> dict[str, tuple[str, int, float]]:
-    found = {}
-    for member, content in members(package, "info", "pkg"):
-        digest = hashlib.file_digest(content, "sha256").hexdigest() if content else member.linkname
-        found[member.name] = (digest, member.mode, member.mtime)
-    return found

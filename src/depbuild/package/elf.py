@@ -1,39 +1,96 @@
-"""Programs and shared libraries: finding them, and reading their dynamic sections."""
+"""Programs, shared libraries and objects: what each asks of the dynamic loader."""
 
+import os
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from depbuild.base import elf
+from depbuild.base import ar, elf
+from depbuild.base.errors import BuildError
 from depbuild.base.span import Damaged, Span
 
-_HOSTS = ("EM_X86_64", "EM_AARCH64")  # a cubin is an ELF file too
+PLATFORMS = {"EM_X86_64": "linux-64", "EM_AARCH64": "linux-aarch64"}
+_GPUS = ("EM_CUDA", "EM_AMDGPU")  # their code is in ELF files too
+_EXECUTABLE_SEGMENT, _EXECUTABLE_SECTION = 1, 4
 
 
 class Linked(NamedTuple):
     path: Path
+    machine: str
     needed: tuple[str, ...]
     rpath: tuple[str, ...]
     soname: str
+    versions: tuple[str, ...]  # of the symbols that it needs, such as GLIBC_2.28
+    has_executable_stack: bool
 
 
-def dynamically_linked(paths: Iterable[Path]) -> Iterator[Linked]:
-    """A static program has no dynamic section, and nor has a file of debug information."""
+def dynamically_linked(paths: Iterable[Path], top: Path) -> Iterator[Linked]:
+    """Static programs and files of debug information are not. Errors name a file from `top`."""
     for path in paths:
         if path.is_file() and not path.is_symlink():
-            with path.open("rb") as file, suppress(Damaged):  # the verify step reports damage
-                if (content := Span.whole(file)).starts_with(elf.ELF64):
-                    yield from _linked(path, content)
+            with _reading(path, top) as content:
+                if content.starts_with(elf.ELF):
+                    with elf.opened(content) as file:
+                        yield from _linked(path, file)
 
 
-def _linked(path: Path, content: Span) -> Iterator[Linked]:
-    with elf.opened(content) as file:
-        if file["e_machine"] not in _HOSTS:
-            return
-        for section in elf.sections(file, "SHT_DYNAMIC", b".dynamic\0").values():
-            needed = tuple(tag.needed for tag in section.iter_tags("DT_NEEDED"))
-            soname = "".join(tag.soname for tag in section.iter_tags("DT_SONAME"))
-            searched = [tag.runpath for tag in section.iter_tags("DT_RUNPATH")]
-            searched = searched or [tag.rpath for tag in section.iter_tags("DT_RPATH")]
-            yield Linked(path, needed, tuple(filter(None, ":".join(searched).split(":"))), soname)
+def asking_for_executable_stack(path: Path, top: Path) -> Iterator[str]:
+    """The members of a static library that would give one to whatever links them."""
+    with _reading(path, top) as archive:
+        for name, _, content in ar.members(archive) if archive.starts_with(ar.ARCHIVE) else ():
+            if content.starts_with(elf.ELF64):
+                with elf.opened(content) as file:
+                    notes = elf.sections(file, "SHT_PROGBITS", b".note.GNU-stack\0").values()
+                    flags = [note["sh_flags"] & _EXECUTABLE_SECTION for note in notes]
+                    if _is_executable(flags, file):
+                        yield name
+
+
+@contextmanager
+def _reading(path: Path, top: Path) -> Iterator[Span]:
+    try:
+        with path.open("rb") as file:
+            yield Span.whole(file)
+    except Damaged as damage:
+        raise BuildError(
+            f"{os.path.relpath(path, top)} cannot be read, so it cannot be checked: {damage}",
+            "Have the library install the file as the linker wrote it, or leave it out.",
+        ) from None
+
+
+def _linked(path: Path, file: Any) -> Iterator[Linked]:
+    segments = elf.segments(file)
+    is_dynamic = any(one["p_type"] == "PT_DYNAMIC" and one["p_filesz"] for one in segments)
+    if file["e_machine"] in _GPUS or not is_dynamic:
+        return
+    if elf.sections(file, "SHT_NOBITS", b".dynamic\0"):
+        return
+    if not (dynamic := list(elf.sections(file, "SHT_DYNAMIC", b".dynamic\0").values())):
+        raise Damaged("its table of sections is gone")
+
+    def tags(kind: str) -> list[str]:
+        return [getattr(tag, kind) for tag in dynamic[0].iter_tags(f"DT_{kind.upper()}")]
+
+    stacks = [one["p_flags"] for one in segments if one["p_type"] == "PT_GNU_STACK"]
+    yield Linked(
+        path,
+        file["e_machine"],
+        tuple(tags("needed")),
+        tuple(filter(None, ":".join(tags("runpath") or tags("rpath")).split(":"))),
+        "".join(tags("soname")),
+        tuple(sorted(_versions(file))),
+        _is_executable([flags & _EXECUTABLE_SEGMENT for flags in stacks], file),
+    )
+
+
+def _versions(file: Any) -> Iterator[str]:
+    for section in elf.sections(file, "SHT_GNU_verneed", b".gnu.version_r\0").values():
+        entries = (one.name for _, its in section.iter_versions() for one in its)
+        yield from islice(entries, elf.body(section).size // 16)  # a damaged chain may be a loop
+
+
+def _is_executable(flags: list[int], file: Any) -> bool:
+    """On x86-64, a file that says nothing of its stack gets an executable one."""
+    return any(flags) if flags else bool(file["e_machine"] == "EM_X86_64")

@@ -14,36 +14,35 @@ from pathlib import Path
 from depbuild.base import console
 from depbuild.base.errors import BuildError
 from depbuild.base.process import output_of
+from depbuild.package.contents import DRIVER
 from depbuild.package.elf import dynamically_linked
 from depbuild.recipe.model import Verify
 from depbuild.sandbox.folder import Sandbox
 from depbuild.toolchain.cuda_parts import part_with_library
 
-# The GPU driver comes with the machine, never from conda. By library: its symbols.
-_DRIVER = {"libcuda.so*": "cu[A-Z]*", "libnvidia-*": "nvml*"}
 _FOUND = re.compile(r"(?m)^\t(?:(\S+) => )?(?:not found|(.*/.*) \(0x\w+\))$")
 _UNDEFINED = re.compile(r"(?m)^(?:undefined symbol: |symbol )([^\s,]+).*\t\((.*)\)$")
 _NO_VERSION = re.compile(r"version `(\S+)' not found \(required by (.*)\)")
 
 
 def check_loading(paths: Iterable[Path], prefix: Path, sandbox: Sandbox, verify: Verify) -> None:
-    for binary in dynamically_linked(paths):
+    for binary in dynamically_linked(paths, prefix):
         name, told = binary.path.relative_to(prefix), _trace(binary.path, sandbox)
         found = _FOUND.findall(told)
         absent = [library or path for library, path in found if not _is_ours(path, prefix, sandbox)]
-        if missing := _unmatched(absent, [*_DRIVER, *verify.external_libraries]):
+        if missing := _unmatched(absent, [*DRIVER, *verify.external_libraries]):
             raise BuildError(
                 f"{name} needs {console.some(missing)}, "
                 "which no run dependency of the package provides",
                 f"Add {_package_with(missing[0])} to run_requires. If the program that loads a "
                 "plug-in brings it, list it in verify.external_libraries.",
             )
-        if _unmatched(absent, _DRIVER):
+        if _unmatched(absent, DRIVER):
             continue  # any symbol may be that library's
 
         unresolved = [*_UNDEFINED.findall(told), *_NO_VERSION.findall(told)]
         own = sorted({symbol for symbol, user in unresolved if user == str(binary.path)})
-        drivers = [_DRIVER[glob] for glob in _DRIVER if _unmatched(absent, [glob]) != absent]
+        drivers = [DRIVER[glob] for glob in DRIVER if _unmatched(absent, [glob]) != absent]
         if symbols := _unmatched(own, [*drivers, *verify.external_symbols]):
             readable = output_of(["c++filt", *symbols], env=sandbox.environment()).splitlines()
             if readable := _unmatched(readable, verify.external_symbols):

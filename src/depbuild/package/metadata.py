@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 from collections.abc import Mapping
 from dataclasses import asdict
 from hashlib import sha256
@@ -10,14 +9,15 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from depbuild.base.files import digest_of, remove, sha256_of, write_whole
-from depbuild.base.reproducible import COMPILED, PLACEHOLDER
+from depbuild.base.reproducible import PLACEHOLDER
 from depbuild.base.tree import EMPTY_FOLDER, Tree, scan
 from depbuild.channel.index import RECIPE_KEY
 from depbuild.package import recorded
+from depbuild.package.needs import requirements_of
 from depbuild.plan.model import Plan
-from depbuild.recipe.lock import dump_lock, name_in
+from depbuild.recipe.lock import dump_lock
 from depbuild.recipe.write import dump_recipe
-from depbuild.toolchain.model import OwnPackage, Toolchain
+from depbuild.toolchain.model import Toolchain
 
 BUILD_HASH_DIGITS = 10
 
@@ -64,8 +64,8 @@ def write_info(
     for patch in plan.patches:
         write_whole(info / "recipe/patches" / patch.name, patch.content)
     recorded.copy_test(plan, info / "recipe" / recorded.TEST_FOLDER)
-    depends = _run_dependencies(plan, toolchain, stage)
-    exports = _own_exports(plan, toolchain, stage)
+    needs = requirements_of(plan, toolchain, stage)
+    depends, exports = needs.depends, needs.run_exports
     if exports:
         _write_json(info / "run_exports.json", {"weak": exports})
     own, locked = toolchain.needed_for([*depends, *exports])
@@ -94,14 +94,15 @@ def write_info(
         "version": recipe.version,
         "build_number": recipe.build_number,
         "depends": depends,
+        "constrains": sorted({*needs.constrains, *recipe.constrains}),
+        "depbuild_libraries": needs.libraries,
+        "depbuild_needed": needs.needed,
         "license": recipe.license,
         "subdir": plan.platform,
         "platform": "linux",
         "arch": "aarch64" if plan.platform == "linux-aarch64" else "x86_64",
         "timestamp": plan.epoch * 1000,
     }
-    inherited = _exported(plan, toolchain, ("weak_constrains", "strong_constrains"))
-    index["constrains"] = sorted({*inherited, *recipe.constrains})
     if plan.package != plan.name:
         index[RECIPE_KEY] = plan.name
     # Named after all that it holds, inputs and outputs: one name can never stand for two contents.
@@ -109,48 +110,6 @@ def write_info(
     index["build"] = f"h{whole[:BUILD_HASH_DIGITS]}_{recipe.build_number}"
     _write_json(info / "index.json", index)
     return Described(f"{plan.package}-{recipe.version}-{index['build']}", depends, content)
-
-
-def _own_exports(plan: Plan, toolchain: Toolchain, stage: Tree) -> tuple[str, ...]:
-    if plan.recipe.run_exports is not None:
-        return plan.recipe.run_exports
-    if _is_shared(stage):
-        return (f"{plan.package} >={plan.recipe.version}",)
-    passed_on = _linked_later(plan, toolchain, stage)
-    return tuple(sorted({spec for one in passed_on for spec in one.run_exports}))
-
-
-def _run_dependencies(plan: Plan, toolchain: Toolchain, stage: Tree) -> tuple[str, ...]:
-    exported = _exported(plan, toolchain, ("weak", "strong"))
-    specs = {spec for spec in exported if name_in(spec) != "cuda-version"}
-    specs |= {*plan.toolkit.pins, *plan.recipe.run_requires}
-    specs |= {f"{one.name} >={one.version}" for one in _linked_later(plan, toolchain, stage)}
-    # Or a solver could take another of the project's versions, which may lack GPUs.
-    own = {*plan.dependencies.required} & {*map(name_in, specs)}
-    specs |= {spec for spec in plan.recipe.requires if name_in(spec) in own and spec not in own}
-    return tuple(sorted(specs))
-
-
-def _is_shared(stage: Tree) -> bool:
-    return any(re.search(r"\.so(\.\d+)*$", path) for path in stage)
-
-
-def _linked_later(plan: Plan, toolchain: Toolchain, stage: Tree) -> list[OwnPackage]:
-    """What uses a static library or headers must link what they were built against, too."""
-    if _is_shared(stage) or not any(path.endswith((".a", *COMPILED)) for path in stage):
-        return []
-    return [one for one in toolchain.own if one.name in plan.dependencies.required]
-
-
-def _exported(plan: Plan, toolchain: Toolchain, kinds: tuple[str, ...]) -> list[str]:
-    """What the compilers and `requires` ask of packages that are built with them."""
-    facts = toolchain.facts()
-    names = [f"{tool}_{plan.platform}" for tool in ("gcc", "gxx", "cuda-nvcc", "sysroot")]
-    names += map(name_in, plan.recipe.requires)
-    if toolchain.system:
-        names = [name for name in names if name in plan.dependencies.required]
-    exports = [facts[name]["run_exports"] for name in names if name in facts]
-    return sorted({spec for table in exports for kind in kinds for spec in table.get(kind, [])})
 
 
 def _paths(folder: Path, stage: Tree, placeholders: Mapping[str, str]) -> list[dict[str, Any]]:

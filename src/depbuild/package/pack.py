@@ -4,6 +4,7 @@ Each is done by a process of its own: conda-package-handling changes the working
 orders files by Python's hash seed.
 """
 
+import hashlib
 import os
 import shutil
 import sys
@@ -13,7 +14,9 @@ import time
 import zipfile
 from pathlib import Path
 
-from depbuild.base.errors import explained
+from depbuild.base import console
+from depbuild.base.damage import refusing_damage
+from depbuild.base.errors import BuildError, explained
 from depbuild.base.files import names_below, remove
 from depbuild.base.process import WORK_MARKER, output_of
 from depbuild.base.settings import DEFAULT_EPOCH
@@ -40,6 +43,26 @@ def pack(work: Work, stem: str, epoch: int, *, tar_bz2_jobs: int | None) -> None
     remove(work.packing)
     if tar_bz2_jobs:
         _in_own_process(work, conda, conda.with_suffix(".tar.bz2"), tar_bz2_jobs)
+
+
+def contents_of(package: Path) -> dict[str, tuple[str, int, float]]:
+    """Each member's digest or link, mode and time."""
+    found = {}
+    with refusing_damage(f"{package}: not a readable conda package", "Build it again."):
+        for member, data in members(package, "info", "pkg"):
+            digest = hashlib.file_digest(data, "sha256").hexdigest() if data else member.linkname
+            found[member.name] = (digest, member.mode, member.mtime)
+    return found
+
+
+def check_same(tested: Path, other: Path) -> None:
+    """Unpack a package's other format, which counts as tested only if it holds the same."""
+    ours, theirs = contents_of(tested), contents_of(other)
+    if names := sorted(name for name in ours | theirs if ours.get(name) != theirs.get(name)):
+        raise BuildError(
+            f"{other.name} differs from the tested {tested.name} in {console.some(names)}",
+            f"Remove {other}, and build again.",
+        )
 
 
 def _in_own_process(work: Work, *words: Path | int) -> None:

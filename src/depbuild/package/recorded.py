@@ -8,7 +8,7 @@ from depbuild.plan.model import Plan
 from depbuild.recipe.model import Recipe, Source, without_logins
 
 # Raise this when the same stage would be packed with other metadata.
-PACKAGE_FORMAT = 2
+PACKAGE_FORMAT = 3
 NO_VERSION = "<0.0a0"  # the usual way to say that a package must not be installed
 TEST_FOLDER = "test"
 

@@ -2,35 +2,38 @@
 
 import mmap
 import os
-import re
 import shutil
+from collections.abc import Sequence
 from contextlib import suppress
+from fnmatch import fnmatchcase
 from pathlib import Path
 
-from depbuild.base import ar, console
+from depbuild.base import ar, console, elf
 from depbuild.base.errors import BuildError
 from depbuild.base.files import replacing
-from depbuild.base.reproducible import FIXED_ROOT, PLACEHOLDER
+from depbuild.base.reproducible import PLACEHOLDER
 from depbuild.base.span import Damaged, Span
+from depbuild.package.contents import check_binaries, check_installable
+from depbuild.package.elf import dynamically_linked
 from depbuild.package.pack import settle
+from depbuild.package.prefix_strings import PIECE, PrefixStrings, strings_in
 from depbuild.package.rpath import set_rpaths
+from depbuild.package.text_files import BUILD, PREFIX, rewrite
 from depbuild.sandbox.folder import Sandbox
 from depbuild.sandbox.layout import INSTALLED
 
 _CHUNK = 2**22
-_PREFIX, _BUILD = b"\0prefix\0", b"\0build\0"  # marks with no blank in them, unlike the paths
-_PATH_REST = rb"""[^\s;"')>]*"""
-_COMPILERS_OWN_LIBRARY = re.compile(
-    re.escape(_PREFIX) + rb"/(?:[\w-]+-linux-gnu|lib/gcc)/%s/lib([\w+-]+)\.(?:so|a)\b" % _PATH_REST
-)
-_FLAG_INTO_BUILD = re.compile(rb"""[ \t]*(?:-isystem[ \t]+)?[^\s=:]*%s\S*""" % re.escape(_BUILD))
+_PLACEHOLDER = PLACEHOLDER.encode()
+_ALLOW = "\nIf that does no harm, list the file in verify.harmless_paths."
 
 
-def relocate(stage: Path, sandbox: Sandbox) -> dict[str, str]:
+def relocate(
+    stage: Path, sandbox: Sandbox, compiled: PrefixStrings, harmless: Sequence[str]
+) -> dict[str, str]:
     """Returns the files that conda must write its prefix into, each with "text" or "binary"."""
     paths = sorted(stage.rglob("*"))
     for path in paths:
-        _check_installable(path, stage)
+        check_installable(path, stage)
     files = [path for path in paths if path.is_file() and not path.is_symlink()]
     for path in filter(Path.is_symlink, paths):
         _make_relative(path, stage, sandbox)
@@ -40,73 +43,85 @@ def relocate(stage: Path, sandbox: Sandbox) -> dict[str, str]:
                 shutil.copy(path, copy)
         settle(path, sandbox.epoch)  # which also makes it writable
         _undate_archive(path)
-    set_rpaths(paths, stage, sandbox)
+    binaries = list(dynamically_linked(files, stage))
+    check_binaries(paths, binaries, stage, sandbox)
+    set_rpaths(paths, binaries, stage, sandbox)
 
-    marks = _marks(sandbox)
-    needles = [os.fsencode(text) for text in marks]
-    placeholders, leaking, folded = {}, [], []
+    marks, prefix = _marks(sandbox), os.fsencode(sandbox.install_prefix)
+    needles = [*map(os.fsencode, marks), PIECE]
+    moved = _seen_at_other_depths(paths)
+    placeholders: dict[str, str] = {}
+    corrupted, dead = [], []
     for path in files:
-        found, is_binary = _search(path, needles)
-        if is_binary and needles[0] in found:
-            _overwrite(path, needles[0], PLACEHOLDER.encode())
-            found, _ = _search(path, needles)
         name = str(path.relative_to(stage))
-        if found and not is_binary:
-            found = {os.fsencode(PLACEHOLDER)} if _rewrite(path, stage, marks) else set()
-        if os.fsencode(PLACEHOLDER) in found:
-            placeholders[name] = "binary" if is_binary else "text"
-            folded += [name] if is_binary and _search(path, [b"basic_string"])[0] else []
-        if found - {os.fsencode(PLACEHOLDER)}:
-            leaking.append(name)
+        found, is_binary = _search(path, needles)
+        fault = dead_path = ""
+        if found and _is_cached_byte_code(path):
+            path.unlink()  # Python makes it again
+            continue
+        if is_binary and found:
+            if prefix in found:
+                _overwrite(path, prefix, _PLACEHOLDER)
+                found, _ = _search(path, needles)
+            placeholders |= {name: "binary"} if _PLACEHOLDER in found else {}
+            fault = _fault_of(path, prefix, compiled)
+            dead_path = os.fsdecode(max(found - {_PLACEHOLDER, PIECE}, key=len, default=b""))
+        elif found - {PIECE}:
+            is_moved = not moved.isdisjoint([path, *path.parents])
+            up = None if is_moved else os.path.relpath(stage, path.parent)
+            needs_conda, dead_path = rewrite(path, marks, up)
+            placeholders |= {name: "text"} if needs_conda else {}
+        if not any(fnmatchcase(name, glob) for glob in harmless):
+            corrupted += [f"{name} ({fault})"] if fault else []
+            dead += [f"{name} ({dead_path})"] if dead_path else []
         settle(path, sandbox.epoch)
     for link in filter(Path.is_symlink, stage.rglob("*")):
         settle(link, sandbox.epoch)
-    if folded:
-        console.warn(
-            f"{console.some(folded)}: holds its install prefix, which conda overwrites with a "
-            "shorter one. A C++ string made from it may keep the old length, and then names no file"
+    if corrupted:
+        raise BuildError(
+            f"{console.some(corrupted, 3)}: holds the install prefix, "
+            "and would be corrupted when conda writes a shorter one over it",
+            "Have the code find its files from its own place, or read the prefix through a "
+            f"`const char *volatile`.{_ALLOW}",
         )
-    if leaking:
-        console.warn(
-            f"{console.some(leaking)}: holds a path of this build, probably from a compile "
-            "definition, so a build in another folder will give other bytes"
+    if dead:
+        raise BuildError(
+            f"{console.some(dead, 3)}: holds a path of this build, which no other machine has",
+            f"Patch the definition or the template that puts it there.{_ALLOW}",
         )
     return placeholders
+
+
+def _fault_of(path: Path, prefix: bytes, compiled: PrefixStrings) -> str:
+    with path.open("rb") as file:
+        is_code = file.read(len(ar.ARCHIVE)).startswith((elf.ELF, ar.ARCHIVE))
+    return (compiled if is_code else PrefixStrings()).fault_in(strings_in(path, prefix))
+
+
+def _is_cached_byte_code(path: Path) -> bool:
+    source = path.parent.with_name(path.name.partition(".")[0] + ".py")
+    return path.parent.name == "__pycache__" and source.is_file()
+
+
+def _seen_at_other_depths(paths: list[Path]) -> set[Path]:
+    """The files and folders that a link leads to from nearer to the prefix, or from further."""
+    targets = {link: Path(os.path.realpath(link)) for link in paths if link.is_symlink()}
+    return {real for link, real in targets.items() if len(link.parts) != len(real.parts)}
 
 
 def _marks(sandbox: Sandbox) -> dict[str, bytes]:
     """What each path of the build stands for, in the order in which they are replaced."""
     prefixes = [sandbox.install_prefix, sandbox.root / INSTALLED, sandbox.prefix]
-    marks = dict.fromkeys(map(str, [*prefixes, sandbox.toolchain.environment.prefix]), _PREFIX)
+    marks = dict.fromkeys(map(str, [*prefixes, sandbox.toolchain.environment.prefix]), PREFIX)
     for name, path in sandbox.toolkit_parts.items():
         place = os.fsencode(path.relative_to(sandbox.prefix))
-        marks[str(sandbox.toolkit / name)] = _PREFIX + b"/" + place
+        marks[str(sandbox.toolkit / name)] = PREFIX + b"/" + place
     return marks | {
-        str(sandbox.toolkit): _PREFIX,
-        str(sandbox.bin): _PREFIX + b"/bin",
-        PLACEHOLDER: _PREFIX,
-        str(sandbox.root): _BUILD,
+        str(sandbox.toolkit): PREFIX,
+        str(sandbox.bin): PREFIX + b"/bin",
+        PLACEHOLDER: PREFIX,
+        str(sandbox.root): BUILD,
     }
-
-
-def _check_installable(path: Path, stage: Path) -> None:
-    name = str(path.relative_to(stage))
-    if name in ("info", "conda-meta"):
-        raise BuildError(
-            f"the library installs into {name}/, which conda keeps for itself",
-            f"Patch it to install those files elsewhere, such as share/{name}.",
-        )
-    for text in (name, os.readlink(path) if path.is_symlink() else ""):
-        if (shown := os.fsencode(text).decode(errors="backslashreplace")) != text:
-            raise BuildError(
-                f"the library installs {shown}, whose name is not UTF-8",
-                "micromamba and rattler refuse such a package. Rename the file, or leave it out.",
-            )
-    if not (path.is_symlink() or path.is_file() or path.is_dir()):
-        raise BuildError(
-            f"the library installs {name}, which is no file, folder or link",
-            "A package cannot hold it. Patch the library to leave it out.",
-        )
 
 
 def _make_relative(link: Path, stage: Path, sandbox: Sandbox) -> None:
@@ -151,22 +166,3 @@ def _search(path: Path, needles: list[bytes]) -> tuple[set[bytes], bool]:
             is_binary = is_binary or b"\0" in chunk
             found.update(needle for needle in needles if needle in window)
     return found, is_binary
-
-
-def _rewrite(path: Path, stage: Path, marks: dict[str, bytes]) -> bool:
-    """Rewrite a text file, and say whether it still needs conda to fill in the prefix."""
-    text = path.read_bytes()
-    for absolute, mark in marks.items():
-        text = text.replace(os.fsencode(absolute), mark)
-    # These two kinds can find the prefix from their own place, so they work unpacked anywhere.
-    up = os.path.relpath(stage, path.parent)
-    prefix = {".pc": f"${{pcfiledir}}/{up}", ".cmake": f"${{CMAKE_CURRENT_LIST_DIR}}/{up}"}
-    if path.suffix in prefix:
-        text = _COMPILERS_OWN_LIBRARY.sub(rb"-l\1", text)
-    if path.suffix == ".pc":
-        text = re.sub(rb'"([^"\s]*\0[^"\s]*)"', rb"\1", text)  # quoted only for the paths' blanks
-        text = _FLAG_INTO_BUILD.sub(b"", text)
-    needs_conda = _PREFIX in text and path.suffix not in prefix
-    text = text.replace(_PREFIX, os.fsencode(prefix.get(path.suffix, PLACEHOLDER)))
-    path.write_bytes(text.replace(_BUILD, os.fsencode(FIXED_ROOT)))
-    return needs_conda

@@ -1,30 +1,61 @@
 """Letting a package's binaries find each other and their dependencies, wherever it is put."""
 
+import mmap
 import os
 import re
 from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import cache
 from pathlib import Path
 
+from depbuild.base.errors import BuildError
+from depbuild.base.files import read_state
 from depbuild.base.process import output_of
-from depbuild.package.elf import Linked, dynamically_linked
+from depbuild.package.elf import Linked
 from depbuild.sandbox.folder import Sandbox
 
 _ORIGIN = re.compile(r"^\$(ORIGIN|\{ORIGIN\})")
+# What a toolchain has there is for linking, or stands in for the machine's own.
+_NOT_FOR_RUNNING = re.compile(r"[\w-]+-linux-gnu(/.*)?|lib/gcc(/.*)?|(.*/)?(stubs|(cuda-)?compat)")
+_TOOLKITS_OWN = re.compile(r"targets/[^/]+/lib")  # lib/ has a link to each of its libraries
 
 
-def set_rpaths(paths: list[Path], stage: Path, sandbox: Sandbox) -> None:
-    """`paths` is all that the stage holds."""
-    patchelf = sandbox.program("patchelf")
-    binaries = list(dynamically_linked(paths))
-    homes = defaultdict(list)  # by a file's name, the folders that have one
+def set_rpaths(
+    paths: Sequence[Path], binaries: Sequence[Linked], stage: Path, sandbox: Sandbox
+) -> None:
+    """`paths` is all that the stage holds. A dependency's folder counts as if it were there too."""
+    ours = defaultdict(list)  # by a file's name, the folders that have one
     for path in [*paths, *filter(None, map(_link_by_soname, binaries))]:
-        homes[path.name].append(path.parent)
+        ours[path.name].append(path.parent)
+    usual = (sandbox.prefix / "lib", sandbox.sysroot / "lib64")
+    theirs = cache(lambda: _dependencies_folders(sandbox))
+
     for binary in binaries:
-        # A library with no SONAME is recorded by the path that the linker was given.
-        for name in (name for name in binary.needed if "/" in name):
-            output_of([patchelf, "--replace-needed", name, os.path.basename(name), binary.path])
-        entries = _entries(binary, homes, stage, sandbox.install_prefix)
-        output_of([patchelf, "--force-rpath", "--set-rpath", ":".join(entries), binary.path])
+        here = binary.path.parent
+        folders = [*_given_by_build(binary, stage, sandbox), stage / "lib"]
+        for name in map(os.path.basename, binary.needed):
+            is_usual = any((top / name).exists() for top in usual)
+            homes = ours[name] or [stage / one for one in (() if is_usual else theirs()[name])]
+            if homes and {*folders}.isdisjoint(homes):
+                folders.append(min(homes, key=lambda one: os.path.relpath(one, here).count("..")))
+        entries = (f"$ORIGIN/{os.path.relpath(one, here)}".removesuffix("/.") for one in folders)
+        try:
+            _patch(binary, ":".join(dict.fromkeys(entries)), sandbox.program("patchelf"))
+        except BuildError as error:
+            cause = f"cannot set the RPATH of {binary.path.relative_to(stage)}: {error.cause}"
+            raise BuildError(cause, error.fix) from None
+
+
+def _patch(binary: Linked, rpath: str, patchelf: Path) -> None:
+    # A library with no SONAME is recorded by the path that the linker was given.
+    for folder, name in (os.path.split(one) for one in binary.needed if "/" in one):
+        old = os.fsencode(f"{folder}/{name}")
+        crossed_out = b"X" * len(os.fsencode(folder)) + os.fsencode(f"/{name}")
+        with binary.path.open("r+b") as file, mmap.mmap(file.fileno(), 0) as content:
+            content.seek(content.find(old + b"\0"))
+            content.write(crossed_out)  # since patchelf leaves the old text in the file
+        output_of([patchelf, "--replace-needed", os.fsdecode(crossed_out), name, binary.path])
+    output_of([patchelf, "--force-rpath", "--set-rpath", rpath, binary.path])
 
 
 def _link_by_soname(binary: Linked) -> Path | None:
@@ -36,18 +67,23 @@ def _link_by_soname(binary: Linked) -> Path | None:
     return link
 
 
-def _entries(binary: Linked, homes: dict[str, list[Path]], stage: Path, prefix: Path) -> list[str]:
-    here = binary.path.parent
-    folders = []
+def _given_by_build(binary: Linked, stage: Path, sandbox: Sandbox) -> Iterator[Path]:
+    """The entries of its RPATH that an installed package has too."""
+    dependencies = (sandbox.prefix, sandbox.toolchain.environment.prefix)
     for entry in binary.rpath:
-        if _ORIGIN.match(entry):
-            folders.append(Path(os.path.normpath(here / _ORIGIN.sub(".", entry))))
-        elif Path(os.path.normpath(entry)).is_relative_to(prefix):
-            folders.append(stage / os.path.relpath(entry, prefix))
-    folders = [folder for folder in (*folders, stage / "lib") if folder.is_relative_to(stage)]
-    for name in map(os.path.basename, binary.needed):
-        if homes[name] and {*folders}.isdisjoint(homes[name]):
-            nearest = min(homes[name], key=lambda home: os.path.relpath(home, here).count(".."))
-            folders.append(nearest)
-    relative = (f"$ORIGIN/{os.path.relpath(folder, here)}".removesuffix("/.") for folder in folders)
-    return list(dict.fromkeys(relative))
+        folder = Path(os.path.normpath(_ORIGIN.sub(lambda _: str(binary.path.parent), entry)))
+        for top in filter(folder.is_relative_to, (stage, sandbox.install_prefix, *dependencies)):
+            inner = str(folder.relative_to(top))
+            is_left_out = _NOT_FOR_RUNNING.fullmatch(inner) or _TOOLKITS_OWN.fullmatch(inner)
+            if not (is_left_out and top in dependencies):
+                yield stage / inner
+
+
+def _dependencies_folders(sandbox: Sandbox) -> dict[str, list[str]]:
+    """By a library's name, the folders in which the toolchain's packages have one."""
+    folders = defaultdict(list)
+    for record in sorted(sandbox.prefix.glob("conda-meta/*.json")):
+        for folder, name in map(os.path.split, read_state(record).get("files", ())):
+            if ".so" in name and not _NOT_FOR_RUNNING.fullmatch(folder):
+                folders[name].append(folder)
+    return folders

@@ -210,6 +210,8 @@ class Verify:
     """Globs for libraries that a plug-in's host brings."""
     external_symbols: rules.Patterns = ()
     """Globs for symbols that a plug-in's host defines."""
+    harmless_paths: Annotated[rules.Patterns, Key('["share/foo/build-info.txt"]')] = ()
+    """Globs for files of the package in which a path of the build, or the prefix, does no harm."""
 
 
 @dataclass(frozen=True, kw_only=True)

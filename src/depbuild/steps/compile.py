@@ -55,6 +55,7 @@ def inputs(plan: Plan) -> dict[str, object]:
         "the names of extra_sources": [extra.name for extra in plan.recipe.extra_sources],
         "position_independent": plan.recipe.position_independent,
         "allow_native_cpu": plan.recipe.allow_native_cpu,
+        "verify.harmless_paths": plan.recipe.verify.harmless_paths,
         "SOURCE_DATE_EPOCH": plan.epoch,
         "depbuild's launcher": LAUNCHER_FORMAT,
     }
@@ -70,6 +71,7 @@ def run(plan: Plan, options: Options, patched: Patched, toolchain: Toolchain) ->
     from depbuild.builders import installed
     from depbuild.builders.install_table import install_listed
     from depbuild.builders.job import counts_in, warn_of_changing_bytes
+    from depbuild.builders.prefix_probe import prefix_strings
     from depbuild.builders.systems import BUILDERS
     from depbuild.package.relocate import relocate
     from depbuild.sandbox.seal import not_enforced
@@ -88,6 +90,7 @@ def run(plan: Plan, options: Options, patched: Patched, toolchain: Toolchain) ->
         roots = list(dict.fromkeys([job.folder, job.source, sandbox.src]))
         origin = plan.files.shown(plan.files.folder)
         install_listed(listed, roots, sandbox.install_prefix, origin, job.seal.take)
+        compiled = prefix_strings(sandbox, job.env)
         installed.collect(sandbox, work.stage)
     if plan.recipe.verify.gpu_code and not job.flag_check.has_seen_gpu_compiler:
         name = plan.toolkit.vendor.compiler
@@ -96,7 +99,7 @@ def run(plan: Plan, options: Options, patched: Patched, toolchain: Toolchain) ->
             f"locked toolchain. If the library names its {name} by a path, have it use plain {name}"
         )
 
-    placeholders = relocate(work.stage, sandbox)
+    placeholders = relocate(work.stage, sandbox, compiled, plan.recipe.verify.harmless_paths)
     warn_of_changing_bytes(sandbox, work.stage)
     counts = counts_in(sandbox)
     remove(sandbox.root)  # after a failure it stays, to be looked at

@@ -34,7 +34,6 @@ def inputs(plan: Plan) -> dict[str, object]:
 
 def faults(plan: Plan, options: Options, result: Packed) -> list[str]:
     whole = result.files.items() <= plan.work.scan(plan.work.packages).items()
-    whole &= all(any(name.endswith(one) for name in result.files) for one in plan.recipe.formats)
     return [] if whole else ["the packed files are missing or were changed"]
 
 

@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from depbuild.base import console
-from depbuild.base.errors import BuildError
-from depbuild.base.files import read_state, remove
+from depbuild.base.files import remove
 from depbuild.plan.model import Plan
 from depbuild.sandbox import inputs as outside
 from depbuild.steps.options import Options
@@ -43,8 +41,16 @@ def faults(plan: Plan, options: Options, result: Tested) -> list[str]:
 def run(
     plan: Plan, options: Options, toolchain: Toolchain, verified: Verified, packed: Packed
 ) -> Tested:
-    package = plan.work.packages / min(packed.files)  # the .conda, which is always made
-    try_package(plan, options, toolchain, package, verified.runs_on, [])
+    from concurrent.futures import ThreadPoolExecutor
+
+    from depbuild.package.pack import check_same
+
+    # The .conda is always made, and is first.
+    package, *others = (plan.work.packages / name for name in sorted(packed.files))
+    with ThreadPoolExecutor(1) as beside:  # since bzip2 is slow, and takes one core
+        comparisons = beside.map(partial(check_same, package), others)
+        try_package(plan, options, toolchain, package, verified.runs_on, [])
+        list(comparisons)
     return Tested({n: one for n, one in packed.files.items() if n.endswith(plan.recipe.formats)})
 
 
@@ -60,20 +66,22 @@ def try_package(
     from depbuild.builders import ctest
     from depbuild.compiler.launcher.scripts import make_with_launcher
     from depbuild.conda.info import read_json
+    from depbuild.package.contents import check_links, check_no_clash
     from depbuild.package.loading import check_loading
     from depbuild.sandbox.folder import Sandbox
     from depbuild.toolchain.gpus import why_no_gpu
-    from depbuild.toolchain.run_environment import install
+    from depbuild.toolchain.run_environment import files_beside, install
 
     sandbox = Sandbox(plan.work.sandbox("test"), toolchain, plan.epoch)
     sources = options.sources_of(plan)
     make_with_launcher(sandbox, sources)
     prefix = sandbox.root / "env"
     index, paths = read_json(package, "index.json", "paths.json")
+    names = [row["_path"] for row in paths["paths"]]
+    check_no_clash(names, files_beside(index["depends"], toolchain, sandbox.prefix))
     install(package, index["depends"], toolchain, sources, prefix)
-    kinds = {row["_path"]: row["path_type"] for row in paths["paths"]}
-    _check_links(kinds, prefix, sandbox)
-    check_loading([prefix / path for path in kinds], prefix, sandbox, plan.recipe.verify)
+    check_links(names, prefix)
+    check_loading([prefix / name for name in names], prefix, sandbox, plan.recipe.verify)
     results.append(ctest.Result("it installs and loads", "passed"))
     if plan.test_folder:
         # In a prefix of their own, so that they hide no run dependency that the package forgot.
@@ -98,25 +106,3 @@ def environment(sandbox: Sandbox) -> dict[str, str]:
     folders = [f"{sandbox.root}/{prefix}/lib" for prefix in ("env", _TEST_PACKAGES)]
     folders += [str(sandbox.build), sandbox.system_libraries or str(sandbox.bin)]
     return sandbox.environment() | {"LD_LIBRARY_PATH": os.pathsep.join(folders)}
-
-
-def _check_links(kinds: Mapping[str, str], prefix: Path, sandbox: Sandbox) -> None:
-    """`kinds` has the kind of each file in the package, as conda names it."""
-    # The toolchain's records, since the fresh install's tell only what it made of a clash.
-    records = (sandbox.prefix / "conda-meta" / one.name for one in prefix.glob("conda-meta/*.json"))
-    theirs = {os.path.dirname(file) for one in records for file in read_state(one).get("files", ())}
-    links = [path for path, kind in kinds.items() if kind == "softlink"]
-    clashes = [link for link in links if any(f"{one}/".startswith(f"{link}/") for one in theirs)]
-    if clashes:
-        raise BuildError(  # installers differ on which of the two wins
-            f"{console.some(clashes)}: is a link in the package, but a folder in a run dependency",
-            "Have the library install into that folder itself.",
-        )
-    dangling = [path for path in sorted(kinds) if not os.path.exists(prefix / path)]
-    if libraries := [path for path in dangling if re.search(r"\.(a|so[.\d]*)$", path)]:
-        raise BuildError(
-            f"{console.some(libraries)}: a link to nothing, once the package is installed",
-            "Install the file that it names, or add the package that has it to run_requires.",
-        )
-    if dangling:
-        console.warn(f"{console.some(dangling)}: a link to nothing, once the package is installed")

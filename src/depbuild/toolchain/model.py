@@ -41,6 +41,7 @@ class OwnPackage:
     content: str
     depends: tuple[str, ...]
     run_exports: tuple[str, ...]
+    libraries: tuple[str, ...] = ()  # the names of its shared ones
 
 
 @dataclass(frozen=True)

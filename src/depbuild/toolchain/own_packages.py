@@ -25,7 +25,10 @@ def with_own(toolchain: Toolchain, names: Sequence[str], sources: PackageSources
             files = ("index.json", "depbuild.json", "run_exports.json")
             index, record, exports = read_json(sources.archive_of(name), *files)
             depends, exported = tuple(index["depends"]), tuple(exports.get("weak", ()))
-            own[name] = OwnPackage(name, index["version"], record["content"], depends, exported)
+            libraries = tuple(index.get("depbuild_libraries", ()))
+            own[name] = OwnPackage(
+                name, index["version"], record["content"], depends, exported, libraries
+            )
             waiting += record["runs_with"]["own"]
             for row in record["runs_with"]["locked"]:
                 outside.setdefault(row["name"], Package(**row))

@@ -18,9 +18,7 @@ def install(
     """Unpacking cuBLAS and its like would be most of a test. So a locked package whose files are
     the same in any prefix is taken from the toolchain, which has been checked.
     """
-    # A system toolkit is not a conda package, so nothing in the lock can meet its pin.
-    unlocked = ("__", "cuda-version") if toolchain.system else ("__",)
-    specs = [spec for spec in depends if not name_in(spec).startswith(unlocked)]
+    specs = _installable(depends, toolchain)
     own, locked = toolchain.needed_for(specs)
     installed = toolchain.ensure(sources)
     records = {one: installed / f"conda-meta/{one.stem}.json" for one in locked}
@@ -32,6 +30,20 @@ def install(
     for one, files in taken.items():
         for name in [*files, str(records[one].relative_to(installed))]:
             _bring(installed / name, prefix / name)
+
+
+def files_beside(depends: list[str], toolchain: Toolchain, prefix: Path) -> dict[str, list[str]]:
+    """The files of each package that these bring in. `prefix` has the whole toolchain."""
+    own, locked = toolchain.needed_for(_installable(depends, toolchain))
+    names = {one.name for one in own} | {one.name for one in locked}
+    records = {path.name.rsplit("-", 2)[0]: path for path in prefix.glob("conda-meta/*.json")}
+    return {name: read_state(records[name])["files"] for name in sorted(names)}
+
+
+def _installable(depends: list[str], toolchain: Toolchain) -> list[str]:
+    # A system toolkit is not a conda package, so nothing in the lock can meet its pin.
+    unlocked = ("__", "cuda-version") if toolchain.system else ("__",)
+    return [spec for spec in depends if not name_in(spec).startswith(unlocked)]
 
 
 def _files_of(record: Path) -> list[str]:

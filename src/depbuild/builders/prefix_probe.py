@@ -1,0 +1,82 @@
+"""Asking the compiler whether code depends on the length of the install prefix.
+
+A std::string, a string_view, sizeof, and a strlen or strcat that was optimised away all do. So each
+source that holds the prefix is compiled twice more, with two lengths, and the objects are compared.
+"""
+
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+from depbuild.base import elf
+from depbuild.base.errors import BuildError
+from depbuild.base.nvcc_flags import COMPILE
+from depbuild.base.process import output_of
+from depbuild.base.reproducible import PLACEHOLDER
+from depbuild.base.span import Span
+from depbuild.compiler import protocol
+from depbuild.compiler.command import Command, without_option
+from depbuild.compiler.events import read_commands
+from depbuild.package.prefix_strings import PrefixStrings, strings_in
+from depbuild.sandbox.folder import Sandbox
+
+_LENGTHS = (len(PLACEHOLDER), len(PLACEHOLDER) - 64)  # with one alignment
+_SHAPE_CODE = ("-O", "-std", "-f", "-m")
+_IS_CODE = 4
+# The linker may let a shorter string be the end of one in such a section.
+_SHARES_ENDS = ".str1.1"
+
+
+def prefix_strings(sandbox: Sandbox, env: Mapping[str, str]) -> PrefixStrings:
+    found, env = PrefixStrings(), {**env, protocol.INSIDE: "1"}
+    prefix = os.fsencode(sandbox.install_prefix)
+    for archive in sandbox.prefix.rglob("*.[ao]") if sandbox.toolchain.own else ():
+        if not archive.is_symlink():  # the project's own, which passed in their own builds
+            found.add(strings_in(archive, prefix))
+    for cwd, words in read_commands(str(sandbox.root)):
+        command = Command(words, cwd)
+        output = Path(cwd, command.output or "a.out")
+        if output.is_file() and (strings := strings_in(output, prefix)):
+            needs_length = partial(_needs_length, command, sandbox, env)
+            with suppress(BuildError):  # its strings then stay unknown
+                fixed_by = next(filter(needs_length, command.sources), "")
+                found.add(strings, os.path.basename(fixed_by))
+    return found
+
+
+def _needs_length(command: Command, sandbox: Sandbox, env: Mapping[str, str], source: str) -> bool:
+    text_file, object_file = sandbox.tmp / "prefix-probe.ii", sandbox.tmp / "prefix-probe.o"
+    left_out = {*COMPILE, *command.sources} - {source}
+    words = [word for word in without_option(command.words, "-o") if word not in left_out]
+    is_cuda = command.is_nvcc and (source.endswith(".cu") or "cu" in words)
+    words += ["-cuda"] + ["-rdc=true"] * ("-dc" in command.words) if is_cuda else ["-E"]
+    output_of([*words, "-o", text_file], cwd=Path(command.cwd), env=env)
+    text = text_file.read_bytes().replace(os.fsencode(sandbox.install_prefix), PLACEHOLDER.encode())
+
+    is_c = source.endswith(".c") and not (is_cuda or "++" in os.path.basename(words[0]))
+    flags = [word for word in words[1:] if word.startswith(_SHAPE_CODE)]
+    if command.is_nvcc:
+        flags = ["-O2", "-fPIC", *(flag for flag in flags if flag.startswith("-std="))]
+    flags += ["-g0", "-fno-lto", "-fdata-sections", "-w", "-c"]
+    flags += ["-x", "cpp-output" if is_c else "c++-cpp-output"]
+    objects = []
+    for length in _LENGTHS:
+        prefix = PLACEHOLDER[:length].encode()
+        text_file.write_bytes(text.replace(PLACEHOLDER.encode(), prefix))
+        output_of([sandbox.real_cc, *flags, text_file, "-o", object_file], env=env)
+        objects.append(_without(prefix, object_file))
+    return objects[0] != objects[1]
+
+
+def _without(prefix: bytes, object_file: Path) -> list[bytes]:
+    """Its code, and its data less the prefix and any padding."""
+    parts = []
+    with object_file.open("rb") as file, elf.opened(Span.whole(file)) as content:
+        for section in content.iter_sections("SHT_PROGBITS"):
+            part = elf.body(section).read()
+            has_end = section.name.endswith(_SHARES_ENDS) and prefix + b"/" in part
+            is_kept_whole = has_end or section["sh_flags"] & _IS_CODE
+            parts.append(part if is_kept_whole else part.replace(prefix, b"").replace(b"\0", b""))
+    return parts
