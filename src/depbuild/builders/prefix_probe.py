@@ -5,9 +5,9 @@ source that holds the prefix is compiled twice more, with two lengths, and the o
 """
 
 import os
+import re
 from collections.abc import Mapping
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 
 from depbuild.base import elf
@@ -22,7 +22,7 @@ from depbuild.compiler.events import read_commands
 from depbuild.package.prefix_strings import PrefixStrings, strings_in
 from depbuild.sandbox.folder import Sandbox
 
-_LENGTHS = (len(PLACEHOLDER), len(PLACEHOLDER) - 64)  # with one alignment
+_PLACEHOLDER = PLACEHOLDER.encode()
 _SHAPE_CODE = ("-O", "-std", "-f", "-m")
 _IS_CODE = 4
 # The linker may let a shorter string be the end of one in such a section.
@@ -39,35 +39,46 @@ def prefix_strings(sandbox: Sandbox, env: Mapping[str, str]) -> PrefixStrings:
         command = Command(words, cwd)
         output = Path(cwd, command.output or "a.out")
         if output.is_file() and (strings := strings_in(output, prefix)):
-            needs_length = partial(_needs_length, command, sandbox, env)
             with suppress(BuildError):  # its strings then stay unknown
-                fixed_by = next(filter(needs_length, command.sources), "")
-                found.add(strings, os.path.basename(fixed_by))
+                probes = (_Probe(command, source, sandbox, env) for source in command.sources)
+                if holding := [probe for probe in probes if _PLACEHOLDER in probe.text]:
+                    fixed = [probe.source for probe in holding if probe.needs_length()]
+                    found.add(strings, os.path.basename(fixed[0]) if fixed else "")
     return found
 
 
-def _needs_length(command: Command, sandbox: Sandbox, env: Mapping[str, str], source: str) -> bool:
-    text_file, object_file = sandbox.tmp / "prefix-probe.ii", sandbox.tmp / "prefix-probe.o"
-    left_out = {*COMPILE, *command.sources} - {source}
-    words = [word for word in without_option(command.words, "-o") if word not in left_out]
-    is_cuda = command.is_nvcc and (source.endswith(".cu") or "cu" in words)
-    words += ["-cuda"] + ["-rdc=true"] * ("-dc" in command.words) if is_cuda else ["-E"]
-    output_of([*words, "-o", text_file], cwd=Path(command.cwd), env=env)
-    text = text_file.read_bytes().replace(os.fsencode(sandbox.install_prefix), PLACEHOLDER.encode())
+class _Probe:
+    """The host code of one source, preprocessed."""
 
-    is_c = source.endswith(".c") and not (is_cuda or "++" in os.path.basename(words[0]))
-    flags = [word for word in words[1:] if word.startswith(_SHAPE_CODE)]
-    if command.is_nvcc:
-        flags = ["-O2", "-fPIC", *(flag for flag in flags if flag.startswith("-std="))]
-    flags += ["-g0", "-fno-lto", "-fdata-sections", "-w", "-c"]
-    flags += ["-x", "cpp-output" if is_c else "c++-cpp-output"]
-    objects = []
-    for length in _LENGTHS:
-        prefix = PLACEHOLDER[:length].encode()
-        text_file.write_bytes(text.replace(PLACEHOLDER.encode(), prefix))
-        output_of([sandbox.real_cc, *flags, text_file, "-o", object_file], env=env)
-        objects.append(_without(prefix, object_file))
-    return objects[0] != objects[1]
+    def __init__(
+        self, command: Command, source: str, sandbox: Sandbox, env: Mapping[str, str]
+    ) -> None:
+        self.source, self._sandbox, self._env = source, sandbox, env
+        self._file = sandbox.tmp / "prefix-probe.ii"
+        left_out = {*COMPILE, *command.sources} - {source}
+        words = [word for word in without_option(command.words, "-o") if word not in left_out]
+        is_cuda = command.is_nvcc and (source.endswith(".cu") or "cu" in words)
+        words += ["-cuda"] + ["-rdc=true"] * ("-dc" in command.words) if is_cuda else ["-E"]
+        output_of([*words, "-o", self._file], cwd=Path(command.cwd), env=env)
+        self.text = self._file.read_bytes()
+        for prefix in (os.fsencode(sandbox.install_prefix), _PLACEHOLDER):
+            in_parts = b'(?:" ")?'.join(re.escape(bytes([byte])) for byte in prefix)  # nvcc cuts it
+            self.text = re.sub(in_parts, _PLACEHOLDER, self.text)
+
+        is_c = source.endswith(".c") and not (is_cuda or "++" in os.path.basename(words[0]))
+        flags = [word for word in words[1:] if word.startswith(_SHAPE_CODE)]
+        if command.is_nvcc:
+            flags = ["-O2", "-fPIC", *(flag for flag in flags if flag.startswith("-std="))]
+        language = "cpp-output" if is_c else "c++-cpp-output"
+        self._flags = [*flags, "-g0", "-fno-lto", "-fdata-sections", "-w", "-c", "-x", language]
+
+    def needs_length(self) -> bool:
+        objects, made = [], self._file.with_suffix(".o")
+        for prefix in (_PLACEHOLDER, _PLACEHOLDER[:-64]):  # with one alignment
+            self._file.write_bytes(self.text.replace(_PLACEHOLDER, prefix))
+            output_of([self._sandbox.real_cc, *self._flags, self._file, "-o", made], env=self._env)
+            objects.append(_without(prefix, made))
+        return objects[0] != objects[1]
 
 
 def _without(prefix: bytes, object_file: Path) -> list[bytes]:
