@@ -111,10 +111,10 @@ def _named(word: str, release: ReleaseFacts) -> list[Gfx]:
                 "Write the targets out, such as gfx90a;gfx942, or use portable.",
             )
     target = _target(word)
-    if release.is_known and not members_of(target.processor):
-        names = sorted(AMD_DATA.release(AMD_DATA.versions()[-1]).targets)
-        fix = did_you_mean(target.processor, names) or f"ROCm has {' '.join(names)}."
-        raise ArchError(f"no ROCm release has the target {target.processor}", fix)
+    if not release.is_partial and not members_of(target.processor):
+        names = sorted(release.targets)
+        fix = did_you_mean(target.processor, names) or f"It has {' '.join(names)}."
+        raise ArchError(f"ROCm {release.version} has no target {target.processor}", fix)
     return [target]
 
 
@@ -134,6 +134,13 @@ def _advice(word: str) -> str:
         for product in gpu.products:
             if folded == product.lower().replace(" ", ""):
                 return f"For the {product}, write {gpu.capability}."
+    if folded == "amdgcnspirv":
+        return "That is SPIR-V, which depbuild cannot check. Write gfx targets, or generic ones."
+    if family := re.fullmatch(r"(gfx\w+?)(x?)-(?:all|dcgpu|dgpu|igpu)", folded):
+        pattern = family[1] + "." * len(family[2])
+        members = [gpu.capability for gpu in amd_gpus() if re.fullmatch(pattern, gpu.capability)]
+        among = f", from {' '.join(members)}" if members else ""
+        return f"That names a family of AMD's own packages. Write the targets that you want{among}."
     if members_of(f"gfx{folded}"):
         return f"Did you mean gfx{folded}?"
     if re.match(r"\d+\.\d|sm_|compute_|\d+-(real|virtual)", folded):
@@ -148,8 +155,12 @@ def _advice(word: str) -> str:
 
 
 def _builds(release: ReleaseFacts, target: Gfx) -> bool:
-    may_be_new = not release.is_known and not members_of(target.processor)
-    return may_be_new or target.processor in release.targets
+    is_dropped = members_of(target.processor) and target.processor not in _newest().targets
+    return target.processor in release.targets or (release.is_partial and not is_dropped)
+
+
+def _newest() -> ReleaseFacts:
+    return AMD_DATA.release(AMD_DATA.versions()[-1])
 
 
 def _label(target: Gfx) -> str:
@@ -180,6 +191,9 @@ def _refuse_clashes(targets: list[Gfx]) -> None:
 def _warnings(targets: list[Gfx], release: ReleaseFacts) -> Iterator[str]:
     if not release.is_known:
         yield f"ROCm {release.version} is newer than depbuild's data, so hipcc has the last word"
+    elif unlisted := [str(one) for one in targets if one.processor not in release.targets]:
+        what = f"{', '.join(unlisted)} for ROCm {release.version}"
+        yield f"depbuild's data does not have {what}, so hipcc has the last word"
     for gpu, service in amd_coverage(targets).items():
         if service not in ("cubin", "none"):
             yield f"{gpu} is served only in the mode {service}"

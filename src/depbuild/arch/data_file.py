@@ -17,6 +17,7 @@ class ReleaseFacts:
     version: str  # without a patch level
     targets: frozenset[str]
     is_known: bool
+    is_partial: bool  # it may have more targets than these
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,8 @@ class DataFile:
         for changes in history:
             targets.update(changes.get("adds", "").split())
             targets.difference_update(changes.get("drops", "").split())
-        return ReleaseFacts(version, frozenset(targets), version in known)
+        is_partial = version not in known or any(one.get("partial") for one in history)
+        return ReleaseFacts(version, frozenset(targets), version in known, is_partial)
 
 
 @cache

@@ -19,7 +19,7 @@ from depbuild.arch.known import (
 from depbuild.arch.parse import PRESETS, code_of_word, words_of
 from depbuild.arch.presets import code_of_name, code_of_preset
 from depbuild.arch.resolution import Resolution
-from depbuild.arch.target import ArchError, Code, Target, parse_target, quoted
+from depbuild.arch.target import ArchError, Code, Target, parse_gfx, parse_target, quoted
 
 PLATFORMS = ("linux-64", "linux-aarch64")
 _TWO_ALLS = "All is PyTorch's list, which leaves GPUs out and has no PTX; for nvcc's, write all"
@@ -59,6 +59,19 @@ def resolve(
             *warnings_about(asked, code, kit, platform),
         ),
     )
+
+
+def is_list(text: str) -> bool:
+    """Whether every word is spelt as a target, name or preset of either vendor."""
+
+    def is_spelt(word: str) -> bool:
+        try:
+            is_named = word.lower() in PRESETS or parse_gfx(word.lower()) or code_of_name(word)
+            return bool(is_named or code_of_word(word))
+        except ArchError:
+            return False
+
+    return all(map(is_spelt, words_of(text)))
 
 
 def as_written(spec: str) -> Code:

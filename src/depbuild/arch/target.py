@@ -8,7 +8,9 @@ from dataclasses import dataclass
 from depbuild.base.errors import InputError
 
 _TARGET = re.compile(r"(?:sm_|compute_)?([1-9][0-9]?)\.?([0-9])([af]?)")
-_GFX = re.compile(r"(gfx[1-9][0-9]?[0-9a-f]{2}|gfx[0-9]{1,2}(?:-[0-9])?-generic)((?::\w+[+-])*)")
+_GFX = re.compile(
+    r"(gfx[1-9][0-9]?[0-9a-f]{2}(?:-strict)?|gfx[0-9]{1,2}(?:-[0-9])?-generic)((?::\w+[+-])*)"
+)
 FEATURES = ("sramecc", "xnack")
 
 

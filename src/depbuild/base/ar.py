@@ -21,7 +21,7 @@ def members(archive: Span) -> Iterator[tuple[str, Span, Span]]:
         content = archive.part(offset + 60, int(size))
         offset += 60 + content.size + content.size % 2
         if name == b"//":
-            long_names = content.read()
+            long_names = content.read().replace(b"\0", b"\n") + b"\n"  # Windows ends each with zero
             continue
         if name.startswith(b"/") and name[1:].isdigit():
             name = long_names[(start := int(name[1:])) : long_names.find(b"\n", start)]

@@ -2,12 +2,19 @@
 
 import os
 import struct
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import IO
 
+_CHUNK = 1 << 20
+
 
 class Damaged(Exception):
-    """The bytes are not what their format requires."""
+    """The bytes are not what their format requires, or are in a form that we cannot read."""
+
+    def __init__(self, cause: str, fix: str = "") -> None:
+        super().__init__(cause)
+        self.fix = fix
 
 
 @dataclass(frozen=True)
@@ -32,6 +39,18 @@ class Span:
 
     def starts_with(self, magic: bytes) -> bool:
         return self.size >= len(magic) and self.part(0, len(magic)).read() == magic
+
+    def search(self, *needles: bytes) -> Iterator[tuple[int, bytes]]:
+        """The offset of each occurrence, in order. The span is read once, in pieces."""
+        overlap = max(map(len, needles)) - 1
+        for start in range(0, self.size, _CHUNK):
+            chunk = self.part(start, min(_CHUNK + overlap, self.size - start)).read()
+            found = []
+            for needle in needles:
+                at = -1
+                while 0 <= (at := chunk.find(needle, at + 1)) < _CHUNK:
+                    found.append((start + at, needle))
+            yield from sorted(found)
 
     def unpack(self, layout: str, offset: int) -> tuple[int, ...]:
         return struct.unpack(layout, self.part(offset, struct.calcsize(layout)).read())

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from depbuild import arch
 from depbuild.arch.cover import coverage_of, unserved
-from depbuild.arch.resolver import PLATFORMS, as_written
+from depbuild.arch.resolver import PLATFORMS, as_written, is_list
 from depbuild.arch.vendor import Release
 from depbuild.base import console, settings
 from depbuild.base.errors import BuildError, InputError
@@ -61,12 +61,18 @@ def run(args: argparse.Namespace) -> None:
     summary = summary_of(found, cuda=cuda)
     summary["files"] = {b.path: summary_of(b.found, cuda=cuda) for b in binaries if b.found}
     summary["unreadable"] = {binary.path: binary.damage for binary in binaries if binary.damage}
+    summary["skipped"] = [binary.path for binary in binaries if binary.is_skipped]
     lacking = unserved(wanted, summary["runs_on"], args.platform) if wanted else []
     if wanted:
         summary["uncovered"] = [str(gpu.capability) for gpu in lacking]
     print(json.dumps(summary, indent=2) if args.json else described(args.file, summary), flush=True)
     for damage in summary["unreadable"].values():
         console.warn(damage)
+    if expected and not found:  # a build's advice is about its recipe
+        raise BuildError(
+            f"{args.file}: found no GPU code, but expected {expected.code}",
+            "Name a file that has kernels. docs/inspect.md lists the code that cannot be seen.",
+        )
     if expected:
         check_code(found, expected)
     if lacking:
@@ -85,17 +91,17 @@ def _read(path: Path, offline: bool, globs: Sequence[str] = ()) -> list[Binary]:
             f"--files: no binary of {path} matches {console.some(globs)}",
             "Leave the option out to see their paths, and put a glob in quotes.",
         )
-    damages = [binary.damage for binary in binaries if binary.damage]
-    if damages and not any(binary.found for binary in binaries):
-        within = "" if damages[0].startswith(f"{path.name}: ") else f"{path}: "
-        raise InputError(within + damages[0], "Download or build it again.")
+    damaged = next((binary for binary in binaries if binary.damage), None)
+    if damaged and not any(binary.found for binary in binaries):
+        within = "" if damaged.path == path.name else f"{path}: "
+        raise InputError(within + damaged.damage, damaged.fix or "Download or build it again.")
     return binaries
 
 
 def _served_by(other: str, release: Release | None, args: argparse.Namespace) -> dict[str, str]:
     path = settings.user_path(other, "--covers")
     cuda = release.by_vendor()["cuda"] if release else None
-    if not (other and (os.path.lexists(path) or re.search(r"/|\.[a-z]+$", other))):
+    if is_list(other) or not (os.path.lexists(path) or re.search(r"/|\.[a-z]+$", other)):
         return coverage_of(_expected(other, release, args.platform, "--covers").code, cuda)
     binaries = _read(path, args.offline)
     for damage in (binary.damage for binary in binaries if binary.damage):

@@ -16,6 +16,10 @@ from depbuild.gpucode.code import SOURCE_EXTENSIONS, GpuCode
 
 _MOST_FAULTS_SHOWN = 4
 _SEPARABLE = "If it uses separable compilation, linking drops all PTX: give a list without PTX."
+_NO_CODE = """\
+If the library has no kernels of its own, as when it is only headers, only calls other GPU libraries
+or compiles its kernels at run time, set verify.gpu_code = false in the recipe.
+If it has kernels, turn on the option that builds them, and check that they are installed."""
 
 
 @dataclass(frozen=True)
@@ -66,11 +70,7 @@ def expectation(
 def check_code(found: Sequence[GpuCode], expected: Expectation) -> None:
     """Raise BuildError unless every object has exactly the code that is expected of it."""
     if not found:
-        raise BuildError(
-            f"found no GPU code, but expected {expected.code}",
-            f"No kernel would run on {_failing(_Fault(Code(), expected.code), expected.cuda)}.\n"
-            "Check that the library is built with its GPU code, and that it is installed.",
-        )
+        raise BuildError(f"found no GPU code, but expected {expected.code}", _NO_CODE)
     # Or else a stripped library that forgot a target in every file could pass as an exception.
     has_the_rule = any(_fits(one.code, expected.code) for one in found)
     faults: dict[_Fault, list[str]] = {}

@@ -6,17 +6,25 @@ holds them all in memory, so we find their borders here and show it a few at a t
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from depbuild.base import elf
 from depbuild.base.span import Damaged, Span
+from depbuild.gpucode import windows
+from depbuild.gpucode.bundles import BUNDLE, PACKED_BUNDLE
+from depbuild.gpucode.embedded import embedded_in
+from depbuild.gpucode.fatbins import FATBIN, fatbins_in
+from depbuild.gpucode.loose import LooseCode, is_for_gpu, read_loose
 
-FATBIN = b"\x50\xed\x55\xba"
-BUNDLE = b"__CLANG_OFFLOAD_BUNDLE__"
-PACKED_BUNDLE = b"CCOB"
+BITCODE = b"BC\xc0\xde"
 
-_GPU_SECTIONS = (b".nv_fatbin\0", b"__nv_relfatbin\0", b".hip_fatbin\0", BUNDLE)
+_FATBINS, _RELOCATABLE, _BUNDLES = b".nv_fatbin", b"__nv_relfatbin", b".hip_fatbin"
+_GPU_SECTIONS = (_FATBINS, _RELOCATABLE, _BUNDLES)
+_ON_WINDOWS = {name[:8]: name for name in _GPU_SECTIONS}
+_BUNDLES_INDEX, _GCCS_IR = b".hipFatBinSegment", b".gnu.lto_.symtab"
+_MSVCS_IR = b"\0\0\xff\xff\1\0"
+_REGISTERING = (b"__cudaRegister", b"__hipRegister")
 _SYMBOL_SIZE, _KIND_IN_SYMBOL, _STT_FILE = 24, 4, 4
 # What nvcc hands to the host compiler: tmpxft_00000179_00000000-6_gemm.compute_90.cudafe1.cpp
 _HOST_FILE = re.compile(r"(?:tmpxft_\w+-\d+_)?(.+?)(?:\.compute_\w+)?\.cudafe1\.cpp")
@@ -27,12 +35,14 @@ _REGISTRATION = re.compile(rb"\0(__cudaRegisterLinkedBinary_[^\0]+)")
 class FatBinary(NamedTuple):
     """`stem` is its source file's name without the extension, if the symbols tell.
 
-    One that is `linked_away` is relocatable code, left behind in a linked file.
+    One that is `linked_away` is relocatable code, left behind in a linked file. One that
+    `is_data` is loaded by the program itself, and not by CUDA's runtime.
     """
 
     span: Span
     stem: str | None = None
     linked_away: bool = False
+    is_data: bool = False
 
 
 class Container(NamedTuple):
@@ -43,45 +53,86 @@ class Container(NamedTuple):
     registrations: frozenset[bytes] = frozenset()  # names shared by an object and its device link
     bundle_sections: Sequence[Span] = ()
     bundle_entries: Sequence[bytes] = ()  # with -fgpu-rdc, each has a section named after it
+    loose: Sequence[LooseCode] = ()
 
 
 def container_of(content: Span) -> Container:
-    """That of an ELF file, a .fatbin file or a file of bundles; anything else is empty."""
+    """Content of an unknown format is still searched for what it keeps as data."""
     if content.starts_with(FATBIN):
-        return Container(fatbins=[FatBinary(span) for span in _split(content)])
+        return Container(fatbins=[FatBinary(span) for span in fatbins_in(content)])
     if content.starts_with(BUNDLE) or content.starts_with(PACKED_BUNDLE):
         return Container(bundle_sections=[content])
-    if not content.starts_with(elf.ELF64):
-        return Container()
+    if is_for_gpu(content):
+        return Container(loose=[read_loose(content)])
+    if content.starts_with(elf.ELF64):
+        return _of_elf(content)
+    if windows.is_program(content):
+        named = ((_ON_WINDOWS.get(name), body) for name, body in windows.sections(content))
+        return _gathered(content, [(name, body) for name, body in named if name], is_linked=True)
+    container = _gathered(content)
+    if content.starts_with(BITCODE) or content.starts_with(_MSVCS_IR):
+        _refuse_hidden_in_ir(content, container)
+    return container
+
+
+def _of_elf(content: Span) -> Container:
     with elf.opened(content) as file:
         is_linked = file["e_type"] != "ET_REL"
-        sections = elf.sections(file, "SHT_PROGBITS", *_GPU_SECTIONS)
-        stems, registrations = _symbols(file) if sections else ({}, frozenset())
-    fatbins, bundles, entries = [], [], []
-    for index, section in sections.items():
-        name, body = section.name.encode(), elf.body(section)
-        if name == b".hip_fatbin":
+        names = [name + b"\0" for name in (*_GPU_SECTIONS, _BUNDLES_INDEX)]
+        sections = elf.sections(file, "SHT_PROGBITS", *names, BUNDLE, _GCCS_IR)
+        symbols, registrations = _symbols(file) if sections else ({}, frozenset())
+    bodies = [(section.name.encode(), elf.body(section)) for section in sections.values()]
+    stems = {
+        content.start + sections[index]["sh_offset"] + address - sections[index]["sh_addr"]: stem
+        for (index, address), stem in symbols.items()
+        if index in sections
+    }
+    container = _gathered(content, bodies, is_linked, stems)._replace(registrations=registrations)
+    if any(name.startswith(_GCCS_IR) for name, _ in bodies):
+        _refuse_hidden_in_ir(content, container)
+    has_bundles = container.bundle_sections or container.bundle_entries
+    if not has_bundles and _BUNDLES_INDEX in dict(bodies):
+        raise Damaged(
+            "it registers code for AMD's GPUs that is in no bundle of its own",
+            "Use a build that is linked, and that keeps its code in the binary.",
+        )
+    return container
+
+
+def _gathered(
+    content: Span,
+    sections: Sequence[tuple[bytes, Span]] = (),
+    is_linked: bool = False,
+    stems: dict[int, str] | None = None,
+) -> Container:
+    fatbins, bundles, entries, loose = [], [], [], []
+    for name, body in sections:
+        if name == _BUNDLES:
             bundles.append(body)
         elif name.startswith(BUNDLE):
             entries.append(name.removeprefix(BUNDLE))
+        elif name in (_FATBINS, _RELOCATABLE):
+            is_spent = is_linked and name == _RELOCATABLE
+            fatbins += [
+                FatBinary(s, (stems or {}).get(s.start), is_spent) for s in fatbins_in(body)
+            ]
+    for span in embedded_in(content, known=[body for _, body in sections]):
+        if span.starts_with(FATBIN):
+            fatbins.append(FatBinary(span, is_data=True))
+        elif span.starts_with(elf.ELF64):
+            loose.append(read_loose(span))
         else:
-            for span in _split(body):
-                stem = stems.get((index, section["sh_addr"] + span.start - body.start))
-                fatbins.append(FatBinary(span, stem, is_linked and name == b"__nv_relfatbin"))
-    return Container(is_linked, fatbins, registrations, bundles, entries)
+            bundles.append(span)
+    return Container(is_linked, fatbins, frozenset(), bundles, entries, loose)
 
 
-def _split(body: Span) -> Iterator[Span]:
-    offset = 0
-    while offset + 8 <= body.size:
-        if body.unpack("<Q", offset) == (0,):  # padding
-            offset += 8
-            continue
-        header_size, size = body.unpack("<6xHQ", offset)
-        if header_size < 16 or not body.part(offset, 4).starts_with(FATBIN):
-            raise Damaged("a fat binary's header is not valid")
-        yield body.part(offset, header_size + size)
-        offset += header_size + size
+def _refuse_hidden_in_ir(content: Span, found: Container) -> None:
+    """An object for the host's link-time optimisation shows only the names of its symbols."""
+    if not (found.fatbins or found.bundle_sections) and any(content.search(*_REGISTERING)):
+        raise Damaged(
+            "an object keeps it inside the host compiler's IR",
+            "Build it without the host's link-time optimisation, or add -ffat-lto-objects.",
+        )
 
 
 def _symbols(file: Any) -> tuple[dict[tuple[int, int], str], frozenset[bytes]]:

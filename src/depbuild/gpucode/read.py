@@ -10,30 +10,33 @@ from typing import NamedTuple
 
 from depbuild.arch.cover import linkable
 from depbuild.arch.target import Code
+from depbuild.base import console
 from depbuild.base.ar import ARCHIVE, THIN_ARCHIVE, members
 from depbuild.base.errors import BuildError
 from depbuild.base.span import Damaged, Span
-from depbuild.gpucode.bundles import bundles_in, target_of
+from depbuild.gpucode.bundles import bundles_in, targets_of
 from depbuild.gpucode.code import SOURCE_EXTENSIONS, GpuCode
 from depbuild.gpucode.containers import Container, container_of
 from depbuild.gpucode.dump import Cuobjdumps, Dump, dump_all
 from depbuild.gpucode.files import binary_files
+from depbuild.gpucode.loose import LooseCode, alternatives, is_for_gpu, read_loose
 
-_THIN = "a thin archive holds only the paths of its members"
+_Object = tuple[Container, str, tuple[str, ...]]  # with its name, and the names for globs
 
 
 class Binary(NamedTuple):
     path: str  # in its folder or package
     found: Sequence[GpuCode] = ()
     damage: str = ""  # why it cannot be read
+    fix: str = ""  # if that is not to get it again
+    is_skipped: bool = False  # a file that may hold GPU code, but is not looked into
 
 
 def read_tree(folder: Path, cuobjdumps: Cuobjdumps) -> list[GpuCode]:
     """The GPU code of every binary under a folder, whatever its name. Links are skipped."""
     binaries = binaries_in(folder, cuobjdumps)
-    for damage in (binary.damage for binary in binaries if binary.damage):
-        fix = "Have the library make a normal one." if damage.endswith(_THIN) else "Build it again."
-        raise BuildError(damage, fix)
+    for binary in (binary for binary in binaries if binary.damage):
+        raise BuildError(binary.damage, binary.fix or "Build it again.")
     return [one for binary in binaries for one in binary.found]
 
 
@@ -46,21 +49,36 @@ def binaries_in(path: Path, cuobjdumps: Cuobjdumps, globs: Sequence[str] = ()) -
         forms = (name, os.path.basename(name))
         return not globs or any(fnmatchcase(form, glob) for form in forms for glob in globs)
 
-    binaries = []
+    binaries, loose = [], []
     for name, file in binary_files(path, is_chosen):
         try:
-            found = _read_binary(Span.whole(file), name, cuobjdumps)
-            binaries.append(Binary(name, _told_apart(found)))
+            if not file:
+                binaries.append(Binary(name, is_skipped=True))
+            elif is_for_gpu(content := Span.whole(file)):
+                loose.append((name, read_loose(content)))
+            else:
+                binaries.append(Binary(name, _told_apart(_read_binary(content, name, cuobjdumps))))
         except Damaged as error:
-            binaries.append(Binary(name, damage=f"{name}: cannot read its GPU code: {error}"))
-    return binaries
+            damage = f"{name}: cannot read its GPU code: {error}"
+            binaries.append(Binary(name, damage=damage, fix=error.fix))
+    return [*binaries, *_files_together(loose)]
+
+
+def _files_together(loose: list[tuple[str, LooseCode]]) -> Iterator[Binary]:
+    """The first file of each group stands for it."""
+    found = {
+        files[0]: [GpuCode(console.some(files, 2), code, tuple(map(os.path.basename, files)))]
+        for files, code in alternatives(loose)
+    }
+    return (Binary(name, found.get(name, ())) for name, _ in loose)
 
 
 def _read_binary(content: Span, name: str, cuobjdumps: Cuobjdumps) -> list[GpuCode]:
     if content.starts_with(THIN_ARCHIVE):
-        raise Damaged(_THIN)
+        cause = "a thin archive holds only the paths of its members"
+        raise Damaged(cause, "Have the library make a normal one.")
     names = (os.path.basename(name),)
-    objects: list[tuple[Container, str, tuple[str, ...]]]
+    objects: list[_Object]
     if content.starts_with(ARCHIVE):
         objects = [
             (container_of(part), f"{name}({member})", (*names, os.path.basename(member)))
@@ -74,14 +92,23 @@ def _read_binary(content: Span, name: str, cuobjdumps: Cuobjdumps) -> list[GpuCo
         for one in objects
         for code in (*_nvidias_in(*one, dumps), *_amds_in(*one))
     ]
+    loose = list(_loose_in(objects, name))
     if content.starts_with(ARCHIVE):
-        return list(_with_their_device_links(found))
-    return [code for code, _ in found]
+        return [*_with_their_device_links(found), *loose]
+    return [*(code for code, _ in found), *loose]
+
+
+def _loose_in(objects: list[_Object], name: str) -> Iterator[GpuCode]:
+    """An archive may have each target's in a member of its own."""
+    pieces = [(names[-1], piece) for container, _, names in objects for piece in container.loose]
+    for number, (holders, code) in enumerate(alternatives(pieces), 1):
+        member = f"{name}({'code objects' if code.gfx else 'cubins'} {number})"
+        yield GpuCode(member, code, (os.path.basename(name), *holders), anonymous=True)
 
 
 def _amds_in(container: Container, name: str, names: tuple[str, ...]) -> Iterator[GpuCode]:
     bundles = [one for section in container.bundle_sections for one in bundles_in(section)]
-    bundles.append(frozenset(filter(None, map(target_of, container.bundle_entries))))
+    bundles.append(targets_of(container.bundle_entries))
     bundles = list(filter(None, bundles))
     has_parts = len(bundles) > 1 or container.is_linked
     for number, targets in enumerate(bundles, 1):
@@ -108,12 +135,12 @@ def _nvidias_in(
     loadable = {
         target
         for fatbin, dumped in dumps
-        if not (fatbin.linked_away or dumped.is_empty)
+        if not (fatbin.linked_away or fatbin.is_data or dumped.is_empty)
         for target in dumped.code.cubins
     }
     for number, (fatbin, dumped) in enumerate(dumps, 1):
         code = dumped.code
-        if dumped.is_empty or (container.is_linked and not code):
+        if dumped.is_empty:
             continue
         if fatbin.linked_away:
             # nvlink only warns when a file lacks a target, and links without that file.

@@ -15,7 +15,9 @@ _SERVICES = {"cubin": "machine code", "jit": "from PTX", "link": "after a link w
 def described(file: Path, summary: dict[str, Any]) -> str:
     """Binaries that differ are shown apart, since a wheel's may be alternatives of each other."""
     if not summary["objects"]:
-        return f"{file}: no GPU code"
+        skipped = console.some(summary["skipped"])
+        caveat = f" in its binaries, but there may be some in {skipped}"
+        return f"{file}: no GPU code{caveat if summary['skipped'] else ''}"
     files = summary["files"]
     if len({repr([one["runs_on"], *map(one.get, _KINDS)]) for one in files.values()}) > 1:
         return "\n\n".join(_one_of_several(name, one) for name, one in files.items())

@@ -100,10 +100,7 @@ class Catalog:
         if not (named := [one for one in self._listings if one.package == name]):
             return None
         fitting = [one for one in named if one.files.toolkit == toolkit] or [
-            one
-            for one in named
-            if one.files.toolkit[:6] == toolkit[:6]  # the same major
-            if one.files.toolkit < toolkit
+            one for one in named if _can_use(toolkit, one.files.toolkit)
         ]
         if not fitting:
             raise asker.mistake(
@@ -183,6 +180,14 @@ class Catalog:
         known = [vendor.release(one).name for vendor in vendors for one in vendor.versions()]
         conflicts = {_TOOLKIT.sub(toolkit, name) for name in names for toolkit in known}
         return tuple(sorted(conflicts - {own.package}))
+
+
+def _can_use(toolkit: str, other: str) -> bool:
+    """Whether `other` is an earlier release of the same major version. rocm72 is before rocm714."""
+    ours, theirs = _TOOLKIT.fullmatch(toolkit), _TOOLKIT.fullmatch(other)
+    if not (ours and theirs):
+        return False
+    return ours.group(1, 2) == theirs.group(1, 2) and int(theirs[3]) < int(ours[3])
 
 
 def _check_one_of_each_library(own: Listing, below: Iterable[Listing]) -> None:

@@ -19,11 +19,22 @@ _HOW_TO_GET = (
 )
 # What hipcc tells its Clang about ROCm's whereabouts. CMake calls that Clang by itself.
 _WHEREABOUTS = re.compile(r"--(rocm-path|hip-version|(hip|rocm)-device-lib-path)=")
+_HIP_HEADER = "include/hip/hip_version.h"
+_DEFINED = r"(?s)#define {0}_VERSION_MAJOR\s+(\d+).*?#define {0}_VERSION_MINOR\s+(\d+)"
+# HIP's version may differ from ROCm's, so it comes last. Debian's packages record no other.
+_VERSION_FILES = {
+    ".info/version": r"^(\d+)\.(\d+)",
+    "include/rocm-core/rocm_version.h": _DEFINED.format("ROCM"),
+    "include/rocm_version.h": _DEFINED.format("ROCM"),
+    _HIP_HEADER: _DEFINED.format("HIP"),
+}
 
 
-def find_compilers(recipe_file: str) -> Compilers:
-    home = os.environ.get("ROCM_PATH")
-    places = [f"{home}/bin"] if home else [os.environ.get("PATH", ""), f"{_USUAL_ROOT}/bin"]
+def find_compilers(recipe_file: str, version: str = "") -> Compilers:
+    """AMD's packages can put several versions side by side, and a stack may need two of them."""
+    home, usual = os.environ.get("ROCM_PATH"), Path(_USUAL_ROOT)
+    own = sorted(usual.parent.glob(f"{usual.name}-{version}.*/bin"), reverse=True)
+    places = [f"{home}/bin"] if home else [*map(str, own), os.getenv("PATH", ""), f"{usual}/bin"]
     if not (found := shutil.which("hipcc", path=os.pathsep.join(places))):
         where = f"{home}/bin, where ROCM_PATH leads" if home else f"{_USUAL_ROOT} or on PATH"
         raise InputError(f"{recipe_file}: rocm: there is no hipcc in {where}", _HOW_TO_GET)
@@ -41,16 +52,23 @@ def find_compilers(recipe_file: str) -> Compilers:
 
 
 def check_versions(compilers: Compilers, version: str, recipe_file: str) -> None:
-    header = Path(compilers.root, "include/hip/hip_version.h")
+    header = Path(compilers.root, _HIP_HEADER)
     if not header.is_file():
         raise InputError(f"{recipe_file}: rocm: {header} is missing", _HOW_TO_GET)
-    numbers = re.findall(r"#define HIP_VERSION_M(?:AJ|IN)OR (\d+)", header.read_text())
-    if (present := ".".join(numbers)) != version:
+    if (present := _version_in(Path(compilers.root), recipe_file)) != version:
         raise InputError(
             f"{recipe_file}: rocm: is {version}, but {compilers.gpu} is {ROCM.title} {present}",
             f"Install ROCm {version} from AMD, and set ROCM_PATH to it. "
             f"Or add a recipe for this one: depbuild new LIB --rocm {present}",
         )
+
+
+def _version_in(root: Path, recipe_file: str) -> str:
+    for name, pattern in _VERSION_FILES.items():
+        file = root / name
+        if found := file.is_file() and re.search(pattern, file.read_text(errors="replace")):
+            return f"{found[1]}.{found[2]}"
+    raise InputError(f"{recipe_file}: rocm: no file in {root} gives its version", _HOW_TO_GET)
 
 
 def programs_behind(compilers: Compilers) -> list[str]:
