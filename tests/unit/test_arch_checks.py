@@ -39,7 +39,7 @@ def test_one_member_that_lacks_a_target_is_named_with_its_gpus():
 @pytest.mark.parametrize(
     ("found", "words"),
     [
-        ([], "found no GPU code"),
+        ([], "set verify.gpu_code = false"),
         ([member("a.cu.o", "7.5 8.0 9.0")], "not asked for: 7.5"),
         ([member("a.cu.o", "8.0 9.0+PTX")], "not asked for: PTX for 9.0"),
         ([member("a.cu.o", "8.0+PTX")], "would compile PTX on first use on: 9.0 (H100)"),

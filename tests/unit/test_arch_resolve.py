@@ -207,6 +207,11 @@ def test_every_toolkit_can_build_pytorchs_cmake_lists(word):
         assert set(resolve(word, kit.version).cubins) <= set(kit.targets)
 
 
+def test_common_has_rubin_from_its_first_toolkit():
+    before, after = (set(resolve("Common", cuda).cubins) for cuda in ("13.3", "13.4"))
+    assert sorted(map(str, before ^ after)) == ["107", "107a"]
+
+
 def test_newest_gcc():
     newest = {"11.0": 9, "11.1": 10, "11.5": 10, "11.6": 11, "11.8": 11, "12.0": 12, "12.3": 12}
     newest |= {"12.4": 13, "12.6": 13, "12.8": 14, "12.9": 14, "13.3": 15, "13.4": 16, "14.0": 16}

@@ -4,14 +4,17 @@ import json
 
 import pytest
 from support.projects import TestProject
+from support.scaffolding import Scaffolding
 
 from depbuild.arch import ArchError, resolve_rocm
 from depbuild.arch.amd_known import AMD_DATA, amd_gpus
 from depbuild.arch.amd_resolver import present_gpus
 from depbuild.arch.hip_flags import code_of_hip_command
+from depbuild.base.errors import InputError
 from depbuild.cli import main
+from depbuild.toolchain import rocm as machine
 
-PYTORCH = "900 906 908 90a 942 950 1030 1100 1101 1102 1200 1201"
+PYTORCH = "900 906 908 90a 942 950 1030 1100 1101 1102 1150 1151 1200 1201"
 
 
 @pytest.mark.parametrize(
@@ -23,6 +26,7 @@ PYTORCH = "900 906 908 90a 942 950 1030 1100 1101 1102 1200 1201"
         ("gfx90a:xnack-:sramecc+", "6.0", "gfx90a:sramecc+:xnack-"),
         ("gfx11-generic;gfx1100", "6.4", "gfx1100;gfx11-generic"),
         ("gfx1250", "7.14", "gfx1250"),
+        ("gfx1250-strict gfx1170", "10.1", "gfx1170;gfx1250-strict"),
     ],
 )
 def test_spellings(spec, rocm, wanted):
@@ -58,7 +62,12 @@ def test_code_runs_only_on_its_own_gpus_and_in_its_modes(spec, served):
         ("gfx90a;gfx942", "5.2", "ROCm 5.2 cannot build for gfx942 .MI300X.*from 5.7"),
         ("gfx940", "7.0", "from 5.2 to 6.4"),
         ("gfx11-generic", "6.3", "cannot build"),
-        ("gfx1104", "6.4", "no ROCm release has"),
+        ("gfx1104", "6.4", "ROCm 6.4 has no target gfx1104"),
+        ("gfx1250", "7.2", "from 7.14"),
+        ("gfx940", "10.0", "from 5.2 to 6.4"),
+        ("amdgcnspirv", "7.14", "SPIR-V"),
+        ("gfx120X-all", "7.14", "family.*from gfx1200 gfx1201"),
+        ("gfx90a", "8.0", "never released"),
         ("gfx1030:xnack-", "6.4", "has no feature xnack"),
         ("gfx90a:xnack", "6.4", r"with \+ or -"),
         ("gfx90a:xnack+:xnack-", "6.4", "at most once"),
@@ -88,7 +97,53 @@ def test_unsupported_targets_can_be_skipped():
 def test_the_data_agrees_with_itself(release):
     assert release.targets <= {gpu.capability for gpu in amd_gpus()} | AMD_DATA["generic"].keys()
     pytorch, portable = (resolve_rocm(name, release.version) for name in ("pytorch", "portable"))
-    assert {*pytorch.gfx} < {*portable.gfx} < {*resolve_rocm("all", release.version).gfx}
+    assert {*pytorch.gfx, *portable.gfx} < {*resolve_rocm("all", release.version).gfx}
+    assert pytorch.warnings == portable.warnings == ()
+
+
+def test_a_target_that_the_data_lacks_is_left_to_a_recent_hipcc():
+    assert "gfx1170 for ROCm 10.1" in resolve_rocm("gfx90a gfx1170", "10.1").warnings[0]
+    assert "gfx1103" in resolve_rocm("pytorch", "7.2").spec
+
+
+def install_rocm(root, files):
+    hip = "#define HIP_VERSION_MAJOR 7\n#define HIP_VERSION_MINOR 1\n"
+    hipcc = "#!/bin/sh\necho hipcc-cmd: clang"
+    for name, text in {"include/hip/hip_version.h": hip, "bin/hipcc": hipcc, **files}.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(text)
+    (root / "bin/hipcc").chmod(0o755)
+
+
+ROCM_HEADER = "#define ROCM_VERSION_MAJOR   7\n#define ROCM_VERSION_MINOR   14\n"
+
+
+@pytest.mark.parametrize(
+    ("files", "version"),
+    [
+        ({".info/version": "10.0.0-42\n"}, "10.0"),
+        ({"include/rocm-core/rocm_version.h": ROCM_HEADER}, "7.14"),
+        ({}, "7.1"),
+    ],
+)
+def test_the_version_is_hips_only_where_rocm_records_none(files, version, tmp_path, monkeypatch):
+    install_rocm(tmp_path, files)
+    monkeypatch.setenv("ROCM_PATH", str(tmp_path))
+    monkeypatch.setattr(machine, "host_compilers", lambda _: ("cc", "c++"))
+    found = machine.find_compilers("x.toml")
+    machine.check_versions(found, version, "x.toml")
+    with pytest.raises(InputError, match=f"is 6.4, but .* is ROCm {version}"):
+        machine.check_versions(found, "6.4", "x.toml")
+
+
+def test_each_recipe_finds_its_own_among_several_versions(tmp_path, monkeypatch):
+    for version in ("7.1.1", "7.14.0"):
+        install_rocm(tmp_path / f"rocm-{version}", {})
+    monkeypatch.delenv("ROCM_PATH", raising=False)
+    monkeypatch.setattr(machine, "_USUAL_ROOT", str(tmp_path / "rocm"))
+    monkeypatch.setattr(machine, "host_compilers", lambda _: ("cc", "c++"))
+    roots = [machine.find_compilers("x.toml", version).root for version in ("7.1", "7.14")]
+    assert roots == [str(tmp_path / "rocm-7.1.1"), str(tmp_path / "rocm-7.14.0")]
 
 
 def test_the_machines_gpus_are_read_from_its_driver(tmp_path):
@@ -149,3 +204,33 @@ def test_a_stack_must_serve_every_mode(both):
     assert "would serve gfx90a (MI210)" in both.run("plan", "top-rocm64", status=2).stderr
     both.write("recipes/top/rocm63.toml", 'rocm = "6.3"\narchs = "gfx90a"')
     assert "depbuild new tiny --rocm 6.3" in both.run("plan", "top-rocm63", status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("key", "ours", "theirs", "fits"),
+    [
+        ("rocm", "6.4", "6.2", True),
+        ("rocm", "7.14", "7.2", True),
+        ("rocm", "10.1", "10.0", True),
+        ("rocm", "6.2", "6.4", False),
+        ("rocm", "7.1", "7.10", False),
+        ("rocm", "7.0", "6.4", False),
+        ("cuda", "12.8", "12.6", True),
+        ("cuda", "12.6", "12.8", False),
+        ("cuda", "13.0", "12.9", False),
+    ],
+)
+def test_a_dependency_may_be_for_an_earlier_minor(
+    key, ours, theirs, fits, tmp_path, monkeypatch, capsys
+):
+    here = Scaffolding(tmp_path, monkeypatch, capsys)
+    top, base = (key + version.replace(".", "") for version in (ours, theirs))
+    for library, toolkit, version in (("top", top, ours), ("base", base, theirs)):
+        here.add_tiny(library)
+        here.write(f"recipes/{library}/{toolkit}.toml", f'{key} = "{version}"\narchs = "all"\n')
+        here.set({"verify": {"gpu_code": False}}, library)
+    here.set({"requires": [f"base-{base}"]}, "top")
+    if fits:
+        assert f"after base-{base}" in here.call("plan", f"top-{top}").out
+    else:
+        assert f"built for {base}, which {top} cannot use" in here.refused("plan", f"top-{top}")

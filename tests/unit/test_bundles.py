@@ -39,6 +39,15 @@ def test_each_bundle_of_a_section_is_read_apart(read, form):
     assert read(section) == [both, "gfx942", both]
 
 
+@pytest.mark.parametrize(
+    "triple",
+    [b"amdgcn-amd-amdhsa-", b"amdgcn-amd-amdhsa-unknown-", b"amdgpu9.0a-amd-amdhsa--"],
+)
+def test_older_and_newer_names_of_an_entry(read, triple):
+    content = bundle(b"gfx90a:xnack-", b"gfx11-generic", b"gfx1250-strict", triple=triple)
+    assert read(content) == ["gfx90a:xnack- gfx11-generic gfx1250-strict"]
+
+
 def test_an_empty_entry_is_no_code(read):
     assert read(bundle(b"gfx90a", code=b"")) == []
 
@@ -121,7 +130,7 @@ def test_each_binary_of_a_wheel_is_told_apart_and_a_broken_one_is_named(inspect)
         ("--files new.co --files broken.co --expect gfx942;gfx90a", 1, "cannot check x/broken.co"),
         ("--files old.co --covers gfx90a:xnack-", 0, ""),
         ("--files old.co --covers gfx90a", 1, "serves gfx90a (MI210)"),
-        ("--files old.co --covers gfx1250", 1, "serves gfx1250 (unknown)"),
+        ("--files old.co --covers gfx1390", 1, "serves gfx1390 (unknown)"),
         ("--files old.co --covers 8.0", 1, "serves 8.0 (A100)"),
         ("--files broken.co", 2, "x.whl: x/broken.co: cannot read"),
         ("--files *.so", 2, "no binary of"),

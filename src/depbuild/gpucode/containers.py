@@ -23,6 +23,7 @@ _FATBINS, _RELOCATABLE, _BUNDLES = b".nv_fatbin", b"__nv_relfatbin", b".hip_fatb
 _GPU_SECTIONS = (_FATBINS, _RELOCATABLE, _BUNDLES)
 _ON_WINDOWS = {name[:8]: name for name in _GPU_SECTIONS}
 _BUNDLES_INDEX, _GCCS_IR = b".hipFatBinSegment", b".gnu.lto_.symtab"
+_CLANGS_OFFLOADING = b".llvm.offloading"
 _MSVCS_IR = b"\0\0\xff\xff\1\0"
 _REGISTERING = (b"__cudaRegister", b"__hipRegister")
 _SYMBOL_SIZE, _KIND_IN_SYMBOL, _STT_FILE = 24, 4, 4
@@ -81,6 +82,11 @@ def _of_elf(content: Span) -> Container:
         names = [name + b"\0" for name in (*_GPU_SECTIONS, _BUNDLES_INDEX)]
         sections = elf.sections(file, "SHT_PROGBITS", *names, BUNDLE, _GCCS_IR)
         symbols, registrations = _symbols(file) if sections else ({}, frozenset())
+        if not is_linked and _has_section(file, _CLANGS_OFFLOADING):
+            raise Damaged(
+                "an object has unlinked code of Clang's new offload driver",
+                "Link it into a shared library, or build it with --no-offload-new-driver.",
+            )
     bodies = [(section.name.encode(), elf.body(section)) for section in sections.values()]
     stems = {
         content.start + sections[index]["sh_offset"] + address - sections[index]["sh_addr"]: stem
@@ -97,6 +103,11 @@ def _of_elf(content: Span) -> Container:
             "Use a build that is linked, and that keeps its code in the binary.",
         )
     return container
+
+
+def _has_section(file: Any, name: bytes) -> bool:
+    names = file.num_sections() and file.get_section(file.get_shstrndx(), ("SHT_STRTAB",))
+    return bool(names) and name + b"\0" in elf.body(names).read()
 
 
 def _gathered(
