@@ -94,7 +94,7 @@ jobs:
           name: job-${{ matrix.toolkit }}
           path: ${{ runner.temp }}/job
           compression-level: 0
-          retention-days: 3
+          retention-days: 1
           overwrite: true
 
   gpu:
@@ -114,11 +114,17 @@ jobs:
         run: |
           shopt -s nullglob
           status=0
+          results=$(mktemp -p "$RUNNER_TEMP")
           for package in "$RUNNER_TEMP"/jobs/*/dist/linux-*/*.{conda,tar.bz2}; do
             if [ ! -e "${package%.tar.bz2}.conda" ]; then
-              depbuild test --require-gpu "$package" || status=1
+              depbuild test --require-gpu --json "$package" | tee -a "$results" || status=1
             fi
           done
+          if ! grep --quiet '"needs_gpu": true' "$results"; then
+            echo "::error::No test ran on the GPU. Check that the builds worked, that" \
+              "GPU_TOOLKITS matches a toolkit, and that a recipe has a test with the label gpu."
+            status=1
+          fi
           exit "$status"
 
   publish:
@@ -170,7 +176,7 @@ jobs:
           name: channel
           path: dist
           compression-level: 0
-          retention-days: 30
+          retention-days: 3 # each night adds a whole copy, and only the last is used
           overwrite: true
       - name: Publish
         if: >-

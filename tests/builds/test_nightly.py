@@ -4,11 +4,14 @@ import shutil
 import subprocess
 import sys
 import tomllib
+from dataclasses import asdict
 
 import pytest
+import yaml
 from support.projects import NAME, REPOSITORY, finish, wait_for
 
 from depbuild.base.files import remove
+from depbuild.builders.ctest import Result
 
 OTHER, OFF = "other-cuda130", "off-cuda130"
 
@@ -176,6 +179,25 @@ def test_a_night_that_is_stopped_still_reports(project):
 def test_a_wrong_command_line_builds_nothing(project, words, status, told):
     assert told in project.run("nightly", *words, status=status).stderr
     assert not project.work.exists()
+
+
+@pytest.mark.parametrize(
+    ("packages", "status"),
+    [([], 1), (["cpu"], 1), (["cpu", "gpu"], 0), (["gpu", "failing"], 1)],
+)
+def test_the_gpu_job_passes_only_if_a_test_ran_on_the_gpu(tmp_path, packages, status):
+    workflow = yaml.safe_load((REPOSITORY / ".github/workflows/nightly.yml").read_text())
+    (folder := tmp_path / "jobs/cuda130/dist/linux-64").mkdir(parents=True)
+    for name in packages:
+        result = Result(name=name, status="passed", needs_gpu=name != "cpu", why="")
+        (folder / f"{name}.conda").write_text(json.dumps({"tests": [asdict(result)]}, indent=2))
+    (program := tmp_path / "depbuild").write_text('#!/bin/sh\ncat "$4"; ! grep -q failing "$4"\n')
+    program.chmod(0o755)
+    env = {"PATH": f"{tmp_path}:{os.environ['PATH']}", "RUNNER_TEMP": str(tmp_path)}
+    script = workflow["jobs"]["gpu"]["steps"][-1]["run"]
+    done = subprocess.run(["bash", "-eo", "pipefail", "-c", script], env=env, capture_output=True)
+    assert done.returncode == status
+    assert (b"No test ran on the GPU" in done.stdout) == ("gpu" not in packages)
 
 
 def test_the_workflows_pass_actionlint(conda_forge):
