@@ -16,12 +16,15 @@ from unittest import mock
 
 import fsspec
 import pytest
+import requests
 from conda_package_handling.api import create
-from support.channels import channel_of_dependencies
+from conda_package_streaming.package_streaming import zstd
+from support.channels import channel_of_dependencies, shards_in, solved_by_rattler
 from support.projects import TestProject, finish
 from support.s3 import KEY, SECRET, s3_server
 
 from depbuild.base import settings
+from depbuild.channel.bucket import BucketStorage
 from depbuild.channel.dist import Dist
 from depbuild.channel.index import Index
 from depbuild.channel.url import storage_at
@@ -119,6 +122,7 @@ def test_current_builds_go_and_what_is_there_stays(tmp_path, remote):
     remote.write("linux-64/theirs-1-0.tar.bz2", b"x")
     remote.write(INDEX, json.dumps(index).encode())
     remote.write(f"{INDEX}.zst", b"would hide ours")
+    remote.write("linux-64/repodata.jlap", b"would hide ours")
     ours = (
         Publisher(tmp_path / "ours", remote)
         .add("a", "old_0")
@@ -127,7 +131,7 @@ def test_current_builds_go_and_what_is_there_stays(tmp_path, remote):
     )
     before, first = remote.contents(), "linux-64/a-1.0-h1_0.conda"
 
-    assert ours.publish("--dry-run") == {first: "added", f"{INDEX}.zst": "removed"}
+    assert ours.publish("--dry-run") == {first: "added"}
     assert remote.contents() == before
     assert ours.publish()[first] == "added"
     assert remote.records().keys() == {"theirs-1-0.tar.bz2", "a-1.0-h1_0.conda"}
@@ -135,7 +139,9 @@ def test_current_builds_go_and_what_is_there_stays(tmp_path, remote):
     assert (
         json.loads(after[INDEX]).items() >= {k: index[k] for k in ("packages", "removed")}.items()
     )
-    assert f"{INDEX}.zst" not in after
+    assert zstd.decompress(after[f"{INDEX}.zst"]) == after[INDEX]
+    assert "linux-64/repodata.jlap" not in after
+    assert ("linux-64/repodata_shards.msgpack.zst" in after) == bool(remote.env)
 
     assert ours.publish() == {first: "there"}
     assert remote.contents() == after
@@ -195,8 +201,10 @@ def test_publishers_at_once_lose_nothing(tmp_path, remote):
     publishers = [Publisher(tmp_path / str(n), remote).add(f"own{n}") for n in range(3)]
     for one in publishers:
         Dist(one.channel).add([common])
+    remote.write(f"{INDEX}.zst", b"")
     for process in [one.start("publish", remote.url) for one in publishers]:
         finish(process)
+    assert zstd.decompress(remote.read(f"{INDEX}.zst")) == remote.read(INDEX)
     assert {row["name"] for row in remote.records().values()} == {"common", "own0", "own1", "own2"}
 
 
@@ -225,6 +233,44 @@ def test_a_write_between_our_reading_and_writing_is_kept(remote, monkeypatch, at
     assert sorted(remote.read("list")) == sorted(b"ab")
 
 
+def test_a_slow_publisher_leaves_no_stale_copy_of_the_index(tmp_path, s3):
+    remote = Remote(f"s3://bucket/{uuid.uuid4().hex}", s3)
+    remote.write(f"{INDEX}.zst", b"")
+    slow, quick = (Publisher(tmp_path / name, remote).add(name) for name in ("slow", "quick"))
+    waiting, write = [quick], BucketStorage._write
+
+    def overtaken(storage, name, *rest):
+        if name == f"{INDEX}.zst" and waiting:
+            waiting.pop().publish()
+        return write(storage, name, *rest)
+
+    with mock.patch.object(BucketStorage, "_write", overtaken):
+        slow.publish()
+    assert len(remote.records()) == 2
+    assert zstd.decompress(remote.read(f"{INDEX}.zst")) == remote.read(INDEX)
+
+
+def test_rattler_reads_a_bucket_that_cannot_be_listed(tmp_path, s3):
+    remote = Remote(f"s3://bucket/{uuid.uuid4().hex}", s3)
+    remote.write("linux-64/run_exports.json", b"")
+    ours = Publisher(tmp_path / "ours", remote).add("a", "h0_0")
+    ours.publish()
+    ours.add("a").publish()
+    url = f"{s3['AWS_ENDPOINT_URL']}/{remote.root}"
+    assert requests.get(f"{url}/", timeout=30).status_code != 200
+    assert solved_by_rattler(url, "a", tmp_path / "1") == [f"{url}/linux-64/a-1.0-h1_0.conda"]
+
+    # The other build is now read from the bucket.
+    remote.write("linux-64/run_exports.json", b"")
+    shutil.rmtree(ours.root / "dist")
+    assert ours.publish("--withdraw", "linux-64/*-h1_0*") == {
+        "linux-64/a-1.0-h1_0.conda": "withdrawn"
+    }
+    assert solved_by_rattler(url, "a", tmp_path / "2") == [f"{url}/linux-64/a-1.0-h0_0.conda"]
+    exports = json.loads(remote.read("linux-64/run_exports.json"))
+    assert exports["packages.conda"] == {"a-1.0-h0_0.conda": {"run_exports": {}}}
+
+
 def test_a_name_that_is_taken_keeps_its_bytes(tmp_path, remote):
     remote.write("taken", b"theirs")
     (tmp_path / "ours").write_bytes(b"ours")
@@ -250,6 +296,8 @@ def test_a_kill_leaves_a_working_channel_and_the_next_run_finishes(tmp_path, rem
         cut_short += "added" in ours.publish().values()
         assert len(remote.records()) == 3 * (number + 1)
     assert cut_short
+    with mock.patch.dict(os.environ, remote.env), storage_at(remote.url) as storage:
+        assert len(shards_in(storage)["a"]["packages.conda"]) == kills
     assert not [name for name in remote.files.find(remote.root) if name.endswith(".partial")]
 
 

@@ -47,6 +47,9 @@ class Handler(SimpleHTTPRequestHandler):
         else:
             self.send_error(405)
 
+    def send_error(self, code, *args):
+        super().send_error(self.server.missing if code == 404 else code, *args)
+
     def begin(self, code, headers):
         self.send_response(code)
         for name, value in headers.items():
@@ -58,14 +61,18 @@ class Handler(SimpleHTTPRequestHandler):
 
 
 class Server(ThreadingHTTPServer):
-    """Paths without a route come from `folder`. `tls` is a server's ssl.SSLContext."""
+    """Paths without a route come from `folder`. `tls` is a server's ssl.SSLContext.
 
-    def __init__(self, folder=None, *, tls=None):
+    `missing` is the status for a path that has neither.
+    """
+
+    def __init__(self, folder=None, *, tls=None, missing=404):
         super().__init__(("127.0.0.1", 0), partial(Handler, directory=folder))
         if tls:
             self.socket = tls.wrap_socket(self.socket, server_side=True)
         self.scheme = "https" if tls else "http"
         self.folder = folder
+        self.missing = missing
         self.routes = {}
         self.requests = []
         self.lock = threading.Lock()

@@ -37,6 +37,12 @@ class BucketStorage:
             return hashlib.file_digest(file, "sha256").hexdigest()
         return None
 
+    def as_file(self, name: str, scratch: Path) -> Path | None:
+        with suppress(FileNotFoundError):
+            self._files.get_file(f"{self._root}/{name}", str(scratch))
+            return scratch
+        return None
+
     def locked(self) -> nullcontext[None]:
         """Each write has a condition instead, so nobody waits for a writer that was killed."""
         return nullcontext()
@@ -68,7 +74,8 @@ class BucketStorage:
 
     def _write(self, name: str, content: bytes, condition: dict[str, str]) -> bool:
         bucket, key, _ = self._files.split_path(f"{self._root}/{name}")
-        headers = {"ContentType": "application/json", "CacheControl": "no-cache", **condition}
+        kind = "application/json" if name.endswith(".json") else "application/octet-stream"
+        headers = {"ContentType": kind, "CacheControl": "no-cache", **condition}
         request = {"Bucket": bucket, "Key": key, "Body": content, **headers}
         return _won(lambda: self._files.call_s3("put_object", **request))
 

@@ -31,7 +31,8 @@ class Channel:
         self.storage.update(self.path(INDEX), changed)
 
     def _parsed(self, text: bytes | None) -> Index:
-        if not (index := Index.empty(self.platform) if text is None else Index.parse(text)):
+        is_empty = not text or text.isspace()  # which is a valid index
+        if not (index := Index.empty(self.platform) if is_empty else Index.parse(text or b"")):
             raise BuildError(
                 f"the channel's {self.path(INDEX)} is damaged, "
                 "and a new one would lose what it lists",

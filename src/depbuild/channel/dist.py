@@ -6,7 +6,7 @@ import os
 import time
 import zipfile
 from collections.abc import Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from functools import lru_cache
 from pathlib import Path
 
@@ -95,7 +95,9 @@ def _sound(text: bytes | None) -> Index | None:
 
 def _record_if_whole(package: Path) -> Record | None:
     """With no hash to go by, the archive's own checksums tell. Its info/ alone would not."""
-    try:
+    from depbuild.base.damage import refusing_damage
+
+    with suppress(InputError), refusing_damage(str(package), ""):
         if package.suffix == ".conda":
             with zipfile.ZipFile(package) as archive:
                 if archive.testzip():
@@ -105,8 +107,7 @@ def _record_if_whole(package: Path) -> Record | None:
                 while stream.read(2**20):
                     pass
         return _record_of(package)
-    except (InputError, OSError, EOFError, ValueError, RuntimeError, zipfile.BadZipFile):
-        return None
+    return None
 
 
 def _record_of(package: Path) -> Record:

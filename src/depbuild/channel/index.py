@@ -5,10 +5,11 @@ fixed one. Here it is the time at which a build last became current in a dist/.
 """
 
 import json
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 Record = dict[str, Any]
 Records = dict[str, Record]  # by file name
@@ -32,7 +33,8 @@ class Index:
         """None if it is damaged."""
         with suppress(AttributeError, KeyError, TypeError, ValueError):
             index = cls({key: {} for key in SECTIONS.values()} | json.loads(text))
-            if all(isinstance(row["name"], str) for row in index.records.values()):
+            names = (row["name"] for row in index.records.values())
+            if all(isinstance(text, str) for text in (*names, *index.removed, index.base_url)):
                 return index
         return None
 
@@ -42,6 +44,29 @@ class Index:
     @cached_property
     def records(self) -> Records:
         return {name: row for key in SECTIONS.values() for name, row in self.repodata[key].items()}
+
+    @property
+    def base_url(self) -> str:
+        """Where clients fetch the packages, if not beside the index."""
+        return cast(str, (self.repodata.get("info") or {}).get("base_url") or "")
+
+    @cached_property
+    def removed(self) -> frozenset[str]:
+        return frozenset(self.repodata.get("removed") or ())
+
+    def has_withdrawn(self, name: str) -> bool:
+        """A withdrawn build must not come back in its other format either."""
+        formats = [name] if name in self.records else [stem_of(name) + one for one in SECTIONS]
+        return not self.removed.isdisjoint(formats)
+
+    def withdrawing(self, names: Collection[str]) -> "Index":
+        if not names:
+            return self
+        sections = {
+            key: {name: row for name, row in self.repodata[key].items() if name not in names}
+            for key in SECTIONS.values()
+        }
+        return Index(self.repodata | sections | {"removed": sorted({*self.removed, *names})})
 
     @cached_property
     def recipes(self) -> dict[str, Records]:
@@ -69,14 +94,23 @@ class Index:
         """A listed file keeps its record, with the later time, whoever publishes first."""
         sections = {key: dict(self.repodata[key]) for key in SECTIONS.values()}
         for name, row in records.items():
+            if self.has_withdrawn(name):
+                continue
             if name in self.records:
                 row = self.records[name] | {"timestamp": max(self._time(name), row["timestamp"])}
-            key = next(key for ending, key in SECTIONS.items() if name.endswith(ending))
-            sections[key][name] = row
+            sections[section_of(name)][name] = row
         return Index(self.repodata | sections)
 
     def _time(self, name: str) -> int:
         return int(self.records[name].get("timestamp", 0))
+
+
+def section_of(name: str) -> str:
+    return SECTIONS[".conda" if name.endswith(".conda") else ".tar.bz2"]
+
+
+def stem_of(name: str) -> str:
+    return name.removesuffix(".conda").removesuffix(".tar.bz2")
 
 
 def recipe_of(row: Record) -> str:

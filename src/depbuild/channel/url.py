@@ -29,6 +29,8 @@ def storage_at(url: str) -> Iterator[ChannelStorage]:
             told = told.replace(os.environ[name], f"${name}")
         what = "the folder" if is_folder else "the bucket, AWS_ENDPOINT_URL and the credentials"
         fix = f"Check {what}, then publish again."
+        if isinstance(error, PermissionError) and not is_folder:
+            fix += "\nA publisher needs s3:GetObject, s3:PutObject and s3:ListBucket."
         raise BuildError(f"cannot publish to {url}: {told}", fix) from None
 
 

@@ -78,11 +78,10 @@ def archives_of(
         url = f"{bases[package.channel].rstrip('/')}/{package.subdir}/{package.file_name}"
         if not package.channel or url.startswith("file:"):
             return download([url], package.sha256)
-        with tempfile.TemporaryDirectory() as scratch:  # rattler knows where logins are kept
+        with tempfile.TemporaryDirectory() as scratch:
             file = Path(scratch, package.file_name)
             failure = f"cannot download {package.file_name} from {package.channel}"
-            private = [written.get(package.channel, "")]
-            _rattler(failure, private, job="download", url=url, file=file)
+            download_with_login(url, file, failure, written.get(package.channel, ""))
             return download([file.as_uri()], package.sha256)
 
     pool = ThreadPoolExecutor(PARALLEL_DOWNLOADS)
@@ -91,6 +90,11 @@ def archives_of(
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
     return [path for path in found.values() if path]
+
+
+def download_with_login(url: str, file: Path, failure: str, channel: str = "") -> None:
+    """rattler knows where logins are kept. `channel` is as a recipe writes it."""
+    _rattler(failure, [channel], job="download", url=url, file=file)
 
 
 def install(

@@ -7,11 +7,15 @@ ends with `os._exit`. The job arrives as JSON in a file and the answer replaces 
 import asyncio
 import json
 import os
+import re
 import sys
+from collections import defaultdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import rattler
+from rattler.exceptions import FetchRepoDataError, GatewayError
 from rattler.package_streaming import download_to_path
 
 from depbuild.base.urls import public_channel
@@ -28,9 +32,9 @@ async def solve(
     # Fixed virtual packages: a lock must not depend on the machine that solved it.
     virtual = {"__unix": "0", "__linux": "4.18", "__glibc": "2.28", "__cuda": cuda}
     client = rattler.Client.default_client() if channels[1:] else None
-    records = await rattler.solve(
-        channels,
-        specs,
+    solved = partial(
+        rattler.solve,
+        specs=specs,
         constraints=constraints,
         gateway=rattler.Gateway(cache_dir=Path(cache), client=client),
         platforms=[rattler.Subdir(platform), rattler.Subdir("noarch")],
@@ -43,6 +47,17 @@ async def solve(
         ],
     )
     bases = [public_channel(rattler.Channel(channel).base_url) for channel in channels]
+    sources: dict[str, list[Any]] = {channel: [channel] for channel in channels}
+    while True:
+        try:
+            records = await solved([source for own in sources.values() for source in own])
+            break
+        except GatewayError as error:
+            refusing = _refusing_channel(error)
+            channel = dict(zip(bases, channels, strict=True)).get(refusing)
+            if not channel or sources[channel] != [channel]:
+                raise
+            sources[channel] = await _plain_indexes(channel, platform, Path(cache), client)
     return [
         {
             "name": record.name.normalized,
@@ -57,19 +72,50 @@ async def solve(
     ]
 
 
+def _refusing_channel(error: Exception) -> str:
+    found = re.search(r"\b403\b.*?(\w+://\S+)/[\w-]+/repodata", str(error), re.DOTALL)
+    return public_channel(found[1]) if found else ""
+
+
+async def _plain_indexes(
+    channel: str, platform: str, cache: Path, client: rattler.Client | None
+) -> list[rattler.SparseRepoData]:
+    """A bucket that cannot be listed answers 403 for what it lacks, such as shards or a platform.
+
+    Every channel has noarch, so a 403 for that one is a real refusal.
+    """
+    found = []
+    for subdir in ("noarch", platform):
+        try:
+            found += await rattler.fetch_repo_data(
+                channels=[rattler.Channel(channel)],
+                platforms=[rattler.Subdir(subdir)],
+                cache_path=cache,
+                callback=None,
+                client=client,
+            )
+        except FetchRepoDataError as error:
+            if subdir == "noarch" or not _refusing_channel(error):
+                raise
+    return found
+
+
 async def match(specs: list[str], offered: list[list[str]]) -> list[list[int]]:
     records = [
         rattler.PackageRecord(name, version, rattler.BuildString(build or "0"), 0, "noarch")
         for name, version, build in offered
     ]
-    order = sorted(range(len(records)), key=lambda at: records[at].version, reverse=True)
+    named = defaultdict(list)
+    for at in sorted(range(len(records)), key=lambda at: records[at].version, reverse=True):
+        named[records[at].name.normalized].append(at)
 
     def meets(spec: rattler.MatchSpec, at: int) -> bool:
         if not offered[at][2]:
             spec = rattler.MatchSpec(f"{spec.name.normalized} {spec.version or '*'}")
         return spec.matches(records[at])
 
-    return [[at for at in order if meets(spec, at)] for spec in map(rattler.MatchSpec, specs)]
+    parsed = map(rattler.MatchSpec, specs)
+    return [[at for at in named[spec.name.normalized] if meets(spec, at)] for spec in parsed]
 
 
 async def download(url: str, file: str) -> None:
