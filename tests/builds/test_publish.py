@@ -19,7 +19,8 @@ import pytest
 import requests
 from conda_package_handling.api import create
 from conda_package_streaming.package_streaming import zstd
-from support.channels import channel_of_dependencies, shards_in, solved_by_rattler
+from support.channels import MadeUp, channel_of_dependencies, shards_in, solved_by_rattler
+from support.http_server import Server
 from support.projects import TestProject, finish
 from support.s3 import KEY, SECRET, s3_server
 
@@ -248,6 +249,19 @@ def test_a_slow_publisher_leaves_no_stale_copy_of_the_index(tmp_path, s3):
         slow.publish()
     assert len(remote.records()) == 2
     assert zstd.decompress(remote.read(f"{INDEX}.zst")) == remote.read(INDEX)
+
+
+def test_micromamba_takes_the_current_build_from_the_shards(tmp_path, conda_forge):
+    ours = MadeUp(tmp_path)
+    for build in ("h1_0", "h3_0", "h2_0"):
+        ours.add(f"a-1-{build}").publish()
+    with Server(ours.channel, missing=403) as server:
+        command = [conda_forge("micromamba"), "create", "--no-rc", "--dry-run", "--json"]
+        command += ["-r", tmp_path / "mamba", "-n", "try", "--override-channels"]
+        command += ["-c", server.url(), "a"]
+        said = subprocess.check_output(command, env={"HOME": str(tmp_path)})
+    assert [row["build"] for row in json.loads(said)["actions"]["LINK"]] == ["h2_0"]
+    assert any("/shards/" in request.path for request in server.requests)
 
 
 def test_rattler_reads_a_bucket_that_cannot_be_listed(tmp_path, s3):

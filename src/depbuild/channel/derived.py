@@ -19,7 +19,7 @@ from conda_package_streaming.package_streaming import zstd
 from depbuild.base.damage import refusing_damage
 from depbuild.base.errors import BuildError, InputError
 from depbuild.channel.channel import Channel
-from depbuild.channel.index import INDEX, SECTIONS, Index, Record, section_of
+from depbuild.channel.index import INDEX, SECTIONS, Index, Record, section_of, stem_of
 from depbuild.channel.packages import PackageFiles
 from depbuild.conda.info import read_json
 
@@ -133,8 +133,10 @@ def _by_name(index: Index) -> dict[str, dict[str, Any]]:
     shards: dict[str, dict[str, Any]] = defaultdict(
         lambda: {key: {} for key in SECTIONS.values()} | {"removed": []}
     )
-    for name, row in index.records.items():
-        if name not in index.removed:
+    listed = {name: row for name, row in index.records.items() if name not in index.removed}
+    for name, row in listed.items():
+        # Of two formats in a shard, micromamba takes the slow one.
+        if name.endswith(".conda") or f"{stem_of(name)}.conda" not in listed:
             shards[row["name"]][section_of(name)][name] = packed(row)
     for name in sorted(index.removed):
         shards[name.rsplit("-", 2)[0]]["removed"].append(name)

@@ -97,7 +97,10 @@ def _record_if_whole(package: Path) -> Record | None:
     """With no hash to go by, the archive's own checksums tell. Its info/ alone would not."""
     from depbuild.base.damage import refusing_damage
 
-    with suppress(InputError), refusing_damage(str(package), ""):
+    with (
+        suppress(InputError, FileNotFoundError, IsADirectoryError),
+        refusing_damage(str(package), ""),
+    ):
         if package.suffix == ".conda":
             with zipfile.ZipFile(package) as archive:
                 if archive.testzip():
