@@ -7,6 +7,8 @@ from support.http_server import Server, serve
 from support.scaffolding import Scaffolding, sha256, tarball
 from support.stacks import StackProject
 
+from depbuild.plan import catalog
+
 
 @pytest.fixture
 def here(tmp_path, monkeypatch, capsys):
@@ -172,3 +174,35 @@ def test_a_patch_of_a_variant_is_its_own(here):
     here.call("patch", "tiny-cuda130-a")
     assert here.recipe("tiny-cuda130-a").patches == ("edits-1.patch",)
     assert here.recipe("tiny-cuda130").patches == ()
+
+
+def add_chain(here, length):
+    for number in range(length):
+        requires = [f"l{number - 1}-cuda130"] if number else []
+        here.write(
+            f"recipes/l{number}/cuda130.toml",
+            f'cuda = "13.0"\nversion = "1"\nlicense = "MIT"\narchs = "8.0"\n'
+            f'requires = {json.dumps(requires)}\n[source]\npath = "base"\n',
+        )
+
+
+def test_a_chain_of_recipes_has_a_limit_however_it_is_reached(here, monkeypatch):
+    monkeypatch.setattr(catalog, "LONGEST_CHAIN", 5)
+    add_chain(here, 6)
+    assert len(planned(here, "l4-cuda130")) == 5
+    here.set({"requires": [f"l{number}-cuda130" for number in range(5)]})
+    for command in ("plan", "build", "lock"):
+        for library in ("l5", "tiny"):
+            told = here.call(command, f"{library}-cuda130", status=2).err
+            assert "requires: starts a chain of more than 5 recipes" in told
+
+
+@pytest.mark.slow
+def test_the_longest_chain_is_within_pythons_and_doits_means(here):
+    add_chain(here, catalog.LONGEST_CHAIN)
+    top = f"l{catalog.LONGEST_CHAIN - 1}-cuda130"
+    assert len(planned(here, top)) == catalog.LONGEST_CHAIN
+    here.add_doit().doit("clean", "--clean-dep", top)
+    here.env["DEPBUILD_CACHE"] = str(here.root / "empty")
+    outcomes = StackProject.outcomes(here, "build", top, "--offline", status=1)
+    assert outcomes[top]["note"] == "it requires l0-cuda130, which failed"

@@ -15,6 +15,7 @@ from depbuild.recipe.project import Project, RecipeFiles
 from depbuild.recipe.rules import CONDA_VERSION
 from depbuild.recipe.shape import REQUIRED
 
+LONGEST_CHAIN = 100  # recipes; `doit clean` recurses through each of their steps
 _TOOLKIT = re.compile(r"(?<![a-z0-9])(cuda(?=\d{3})|rocm)([5-9]|\d\d)(\d\d?)(?![a-z0-9])")
 
 
@@ -53,6 +54,7 @@ class Catalog:
         self._project = project
         self._listings = [Listing(files, outline_of(files)) for files in project.recipes()]
         self._providers: dict[tuple[str, tuple[str, ...]], Listing | None] = {}
+        self._chains: dict[str, int] = {}  # the length of the longest that starts at a recipe
 
     def dependencies_of(self, files: RecipeFiles, recipe: Recipe) -> Dependencies:
         own = Listing(files, recipe)
@@ -71,16 +73,22 @@ class Catalog:
         )
 
     def _descend(self, path: list[Listing], below: dict[str, Listing]) -> None:
+        names, chain = [one.files.name for one in path], 1
         for provider in self._required_by(path[-1]):
-            names = [*(one.files.name for one in path), provider.files.name]
-            if names[-1] in names[:-1]:
-                cycle = " -> ".join(names[names.index(names[-1]) :])
+            if (name := provider.files.name) in names:
+                cycle = " -> ".join([*names[names.index(name) :], name])
                 cause = f"these recipes require each other: {cycle}"
                 raise path[-1].mistake("requires", cause, "Remove one of those requirements.")
+            if len(path) + self._chains.get(name, 1) > LONGEST_CHAIN:
+                cause = f"starts a chain of more than {LONGEST_CHAIN} recipes, which is the limit"
+                fix = "Publish its lower part from another project, and list that in channels."
+                raise path[0].mistake("requires", cause, fix)
             if provider.package not in below:
                 below[provider.package] = provider
                 self._descend([*path, provider], below)
             _check_one_of_each_library(path[0], [below[provider.package], provider])
+            chain = max(chain, 1 + self._chains[name])
+        self._chains[names[-1]] = chain
 
     def _required_by(self, asker: Listing) -> list[Listing]:
         found = []
