@@ -3,6 +3,8 @@
 import errno
 import re
 
+from depbuild.base.credentials import urls_masked
+
 DISK_FULL_FIX = "Free some space (`depbuild cache --prune`, `depbuild prune`), then run again."
 # How the system, a killed program, SQLite, git and tempfile each word a write past `ulimit -f`.
 _FILE_TOO_LARGE = (
@@ -17,9 +19,9 @@ class DepbuildError(Exception):
     exit_status = 1
 
     def __init__(self, cause: str, fix: str = "") -> None:
-        super().__init__(cause, fix)
-        self.cause = cause
-        self.fix = fix
+        # Both may quote a user's file, or what a library's build printed.
+        self.cause, self.fix = urls_masked(cause), urls_masked(fix)
+        super().__init__(self.cause, self.fix)
 
     def __str__(self) -> str:
         return "\n".join([self.cause, *(f"  {line}" for line in self.fix.splitlines())])
@@ -68,6 +70,8 @@ def file_size_fix() -> str:
 
 
 def _as_build_error(error: Exception) -> BuildError:
+    if isinstance(error, MemoryError):
+        return BuildError("depbuild ran out of memory", "Free some, or lift `ulimit -v`.")
     if not isinstance(error, OSError):
         from traceback import format_exception
 

@@ -1,5 +1,6 @@
 """Files that appear whole or not at all, their hashes, and locks between processes."""
 
+import errno
 import fcntl
 import hashlib
 import json
@@ -13,6 +14,22 @@ from pathlib import Path
 from typing import Any
 
 from depbuild.base import console
+from depbuild.base.errors import InputError
+
+_SPECIAL = {stat.S_IFDIR: "a folder", stat.S_IFIFO: "a pipe", stat.S_IFSOCK: "a socket"}
+
+
+def refuse_special(path: Path, shown: str) -> None:
+    """Reading a pipe or a device may never end. A file that is missing is the caller's matter."""
+    try:
+        if stat.S_ISREG(mode := path.stat().st_mode):
+            return
+        kind = _SPECIAL.get(stat.S_IFMT(mode), "a device")
+    except OSError as error:
+        if error.errno != errno.ELOOP:
+            return
+        kind = "a loop of links"
+    raise InputError(f"{shown}: is {kind}, not a file", "Remove it, or put the file in its place.")
 
 
 def sha256_of(path: Path | str) -> str:
@@ -48,6 +65,7 @@ def write_whole(path: Path, content: bytes | str) -> None:
 
 def write_users_file(path: Path, content: bytes | str) -> None:
     """As `write_whole`, but a link is written through, and a file keeps its mode."""
+    refuse_special(path, str(path))
     real = Path(os.path.realpath(path))
     with replacing(real) as scratch:
         scratch.write_bytes(content.encode() if isinstance(content, str) else content)
@@ -58,8 +76,8 @@ def write_users_file(path: Path, content: bytes | str) -> None:
 def read_state(path: Path) -> dict[str, Any]:
     """A JSON file that we wrote and can make again: missing or damaged, it is empty."""
     try:
-        state = json.loads(path.read_bytes())
-    except (OSError, ValueError):
+        state = json.loads(path.read_bytes()) if path.is_file() else {}
+    except (OSError, ValueError, RecursionError):
         return {}
     return state if isinstance(state, dict) else {}
 
@@ -72,6 +90,18 @@ def names_below(folder: Path) -> list[str]:
     """The relative paths of its files and links, at any depth. Links are never followed."""
     paths = (path for path in folder.rglob("*") if path.is_symlink() or not path.is_dir())
     return sorted(str(path.relative_to(folder)) for path in paths)
+
+
+def paths_below(folder: Path) -> Iterator[Path]:
+    """Its files and folders. Links are followed, but no folder is entered twice."""
+    entered = set()
+    for place, inner, names in os.walk(folder, followlinks=True):
+        if (real := os.path.realpath(place)) in entered:
+            inner.clear()
+        else:
+            entered.add(real)
+            inner.sort()
+            yield from (Path(place, name) for name in (*inner, *sorted(names)))
 
 
 def remove(path: Path) -> None:

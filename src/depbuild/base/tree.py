@@ -1,6 +1,7 @@
 """What a folder holds, by content."""
 
 import os
+import shutil
 import stat
 import time
 from collections.abc import Collection, Iterator
@@ -22,8 +23,8 @@ def entry_for(data: bytes, executable: bool) -> str:
     return f"{'program' if executable else 'file'}:{sha256(data).hexdigest()}"
 
 
-def place(target: Path, entry: str, content: bytes) -> None:
-    """Make one entry of a tree where nothing is yet. Only a file has content."""
+def place(target: Path, entry: str, content: bytes | Path) -> None:
+    """Make one entry of a tree where nothing is yet. Only a file has content, or a file to copy."""
     kind, _, link = entry.partition(":")
     if not os.path.isdir(target.parent):
         target.parent.mkdir(parents=True)
@@ -32,7 +33,10 @@ def place(target: Path, entry: str, content: bytes) -> None:
     elif kind == "link":
         target.symlink_to(link)
     else:
-        target.write_bytes(content)
+        if isinstance(content, Path):  # it may be larger than the memory
+            shutil.copyfile(content, target)
+        else:
+            target.write_bytes(content)
         target.chmod(0o755 if kind == "program" else 0o644)
 
 
@@ -84,23 +88,23 @@ def scan(
     """
     root = os.path.realpath(folder)
 
-    def leaves(link: str) -> bool:
+    def leaves(link: str, above: tuple[str, ...]) -> bool:
         target = os.path.realpath(link)
         escapes = os.path.isabs(os.readlink(link)) or not Path(target).is_relative_to(root)
-        loops = Path(os.path.realpath(os.path.dirname(link))).is_relative_to(target)
+        loops = any(Path(os.path.realpath(one)).is_relative_to(target) for one in above)
         return escapes and os.path.exists(link) and not loops
 
-    def walk(place: str, prefix: str) -> Iterator[tuple[str, str]]:
+    def walk(place: str, prefix: str, *above: str) -> Iterator[tuple[str, str]]:
         with os.scandir(place) as listing:
             items = [item for item in listing if item.name not in skip and item.path not in skip]
         if prefix and not items:
             yield prefix[:-1], EMPTY_FOLDER
         for item in items:
             name = prefix + item.name
-            if item.is_symlink() and not (follow_outside and leaves(item.path)):
+            if item.is_symlink() and not (follow_outside and leaves(item.path, (place, *above))):
                 yield name, f"link:{os.readlink(item.path)}"
             elif item.is_dir():
-                yield from walk(item.path, name + "/")
+                yield from walk(item.path, name + "/", place, *above)
             elif stat.S_ISREG((status := item.stat()).st_mode):
                 kind = "program" if status.st_mode & stat.S_IXUSR else "file"
                 yield name, f"{kind}:{hashes.of(item.path, status)}"

@@ -5,7 +5,7 @@ import argparse
 from depbuild.arch.resolver import PLATFORMS
 from depbuild.base import console, settings
 from depbuild.base.errors import BuildError, InputError, explained
-from depbuild.base.files import write_users_file
+from depbuild.base.files import refuse_special, write_users_file
 from depbuild.plan.catalog import Catalog
 from depbuild.recipe.load import load_recipe
 from depbuild.recipe.lock import Lock, NewerLock, Package, Section, dump_lock, read_lock
@@ -73,6 +73,7 @@ def _build_of(package: Package | None) -> str:
 
 
 def _readable(files: RecipeFiles) -> Lock:
+    refuse_special(files.lock, files.shown(files.lock))  # it cannot be written anew either
     try:
         return read_lock(files)
     except NewerLock:

@@ -4,21 +4,17 @@ A build records its times in the cache, for the next in any folder. For a file t
 the recipe's folder may carry one.
 """
 
-import json
-import math
 import os
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
 from depbuild.base import settings
-from depbuild.base.errors import InputError
 from depbuild.base.files import read_state, write_state
-from depbuild.recipe.document import read_text
 from depbuild.recipe.project import RecipeFiles
+from depbuild.recipe.times import carried_by
 from depbuild.sandbox.folder import Sandbox
 
-MAX_BYTES = 20_000_000
 # A guess for a file that has no time yet. Only the order matters.
 _SECONDS_PER_BYTE = {"gpu": 1e-3, "host": 1e-5}
 
@@ -60,25 +56,6 @@ class Times:
 def recorded_for(files: RecipeFiles) -> dict[str, float]:
     known = read_state(_recorded_in(files))
     return {name: seconds for name, seconds in known.items() if isinstance(seconds, float)}
-
-
-def carried_by(files: RecipeFiles) -> dict[str, float]:
-    if not os.path.lexists(files.times):
-        return {}
-    shown, fix = files.shown(files.times), f"Remove it, or run `depbuild times {files.name}`."
-    text = read_text(files.times, shown, MAX_BYTES)
-    try:
-        times = json.loads(text, parse_int=float)
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{shown}: is not JSON: {error}", fix) from None
-    if not isinstance(times, dict):
-        raise InputError(f'{shown}: must be a table, such as {{"src/a.cu": 12.5}}', fix)
-    for name, seconds in times.items():
-        if not (isinstance(seconds, float) and 0 <= seconds < math.inf):
-            raise InputError(
-                f"{shown}: {name}: {json.dumps(seconds)} is not a time in seconds", fix
-            )
-    return times
 
 
 def _recorded_in(files: RecipeFiles) -> Path:

@@ -4,10 +4,13 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
+from depbuild.base.credentials import CAUSE, INSTEAD, urls_masked
 from depbuild.base.errors import InputError
+from depbuild.base.files import refuse_special
 from depbuild.patching import limits
 from depbuild.patching.model import Patch
 from depbuild.patching.parse import NO_CHANGE, parse
+from depbuild.patching.reader import PatchReader
 from depbuild.patching.template import render
 
 _CHANGE = re.compile(rb"@@ -|diff --git ")
@@ -21,10 +24,24 @@ def load_patch(path: Path, *, name: str, origin: str, variables: Mapping[str, ob
         rendered = render(content, origin, variables)
         all_left_out = _CHANGE.search(content) and not _CHANGE.search(rendered)
         content = NO_CHANGE if all_left_out else rendered
+    _refuse_credentials(content, origin)
     return Patch(name, origin, parse(content, origin, recount=is_template).content)
 
 
+def _refuse_credentials(content: bytes, origin: str) -> None:
+    """In any line, since a package records the whole patch."""
+    if b"://" not in content:
+        return
+    reader = PatchReader(content, origin)
+    for index, line in enumerate(reader.lines):
+        if urls_masked(text := line.decode("latin-1")) != text:
+            is_sources = line.startswith((b" ", b"-"))
+            fix = "A package records its patches. Make this change with a `prepare` command."
+            raise reader.error(CAUSE, fix if is_sources else INSTEAD, index)
+
+
 def _read(path: Path, origin: str, limit: int) -> bytes:
+    refuse_special(path, origin)
     try:
         if not path.is_file():
             raise InputError(f"{origin}: no such file", "Check its name in the recipe's `patches`.")

@@ -2,6 +2,7 @@
 
 import re
 
+from depbuild.base.credentials import urls_masked
 from depbuild.base.errors import InputError
 
 MARKS = (b" ", b"+", b"-", b"\\", b"\t")
@@ -10,7 +11,7 @@ _AFTER_A_HUNK = (b"@@", b"diff ", b"Index: ", b"From ", b"Only in ", b"Binary fi
 
 def shown(line: bytes) -> str:
     """One line, quoted, short and safe to print."""
-    text = line.removesuffix(b"\n").decode(errors="replace")
+    text = urls_masked(line.removesuffix(b"\n").decode(errors="replace"))
     return repr(text[:120]) + ("..." if len(text) > 120 else "")
 
 

@@ -4,20 +4,23 @@ import os
 import pickle
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache, cached_property
 from hashlib import sha256
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from depbuild.base import settings
-from depbuild.base.files import digest_of, sha256_of, write_whole
+from depbuild.base.files import digest_of, paths_below, sha256_of, write_whole
+from depbuild.base.urls import public_channel
 from depbuild.plan.model import Plan, Request
+from depbuild.recipe.model import without_logins
 from depbuild.recipe.project import Project
 
 if TYPE_CHECKING:
     from depbuild.plan.catalog import Catalog
 
-_REFUSED_ANYWAY = 64 * 2**20  # bytes; above the limits for recipes, locks and patches
+_LARGEST_HASHED = 64 * 2**20  # bytes; above the limits for recipes, locks and patches
 
 
 class Planner:
@@ -34,7 +37,7 @@ class Planner:
         memo = request.work.state("plan.memo")
         key = (self._recipes + _key(request)).encode()
         with suppress(OSError):
-            stored = memo.read_bytes()
+            stored = memo.read_bytes() if memo.is_file() else b""
             checksum, pickled = stored[:64], stored[64:]
             if checksum == _checksum(key, pickled):
                 plan: Plan = pickle.loads(pickled)
@@ -44,7 +47,9 @@ class Planner:
         from depbuild.plan.make import make_plan
 
         plan = make_plan(request, self.catalog)
-        if remember and not plan.follows_machine:
+        if remember and _has_logins(plan):
+            memo.unlink(missing_ok=True)
+        elif remember and not plan.follows_machine:
             pickled = pickle.dumps(plan)
             write_whole(memo, _checksum(key, pickled) + pickled)
         return plan
@@ -65,15 +70,23 @@ def plan_for(request: Request) -> Plan:
     return Planner(request.files.root).plan(request)
 
 
+def _has_logins(plan: Plan) -> bool:
+    """Such a plan is never stored: people cache build/ in CI, and attach it to reports."""
+    sources = replace(plan.recipe, channels=())
+    channels = (*plan.recipe.channels, *plan.dependencies.channels_below)
+    is_private = any(public_channel(channel) != channel.rstrip("/") for channel in channels)
+    return is_private or without_logins(sources) != sources
+
+
 def _checksum(key: bytes, pickled: bytes) -> bytes:
     return sha256(key + pickled).hexdigest().encode()
 
 
 def _key(request: Request) -> str:
     files = request.files
-    read = [files.lock, *files.folder.glob("*/CMakeLists.txt")]
-    for folder, _, names in os.walk(files.patches, followlinks=True):
-        read += [Path(folder, name) for name in names]
+    read = [files.lock, files.times, *paths_below(files.patches)]
+    for folder in filter(os.path.isdir, files.folder.glob("*")):  # one may be the test
+        read += paths_below(folder)
     return digest_of(
         [
             repr((request, request.work.sandboxes)),
@@ -86,11 +99,14 @@ def _key(request: Request) -> str:
 
 
 def _hashes(paths: Iterable[Path]) -> dict[str, object]:
-    return {
-        str(path): path.stat().st_size > _REFUSED_ANYWAY or sha256_of(path)
-        for path in paths
-        if os.access(path, os.R_OK) and path.is_file()
-    }
+    return {str(path): _hash(path) for path in paths if os.path.lexists(path)}
+
+
+def _hash(path: Path) -> object:
+    if not (os.path.isfile(path) and os.access(path, os.R_OK)):
+        return os.path.realpath(path)
+    status = path.stat()
+    return status.st_ctime_ns if status.st_size > _LARGEST_HASHED else sha256_of(path)
 
 
 @cache

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from depbuild.base.errors import InputError
+from depbuild.base.files import refuse_special
 
 Table = dict[str, Any]
 
@@ -20,6 +21,7 @@ class Decimal(str):
 
 def read_text(path: Path, shown: str, max_bytes: int = MAX_BYTES) -> str:
     """The file's text, with its line endings as they are."""
+    refuse_special(path, shown)
     try:
         if not path.is_file():
             raise InputError(f"{shown}: no such file", "Create it, or mend the link to it.")

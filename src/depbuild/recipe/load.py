@@ -19,10 +19,12 @@ from depbuild.recipe.mistake import Mistake, quoted, stays_inside
 from depbuild.recipe.model import KEYS, Recipe
 from depbuild.recipe.project import RecipeFiles
 from depbuild.recipe.rules import CONDA_NAME, MAX_NAME_LENGTH, SPEC
+from depbuild.recipe.secrets import secrets_in_test, without_secrets
 from depbuild.recipe.shape import validate
 from depbuild.recipe.spelling import Respelled
 from depbuild.recipe.targets import names_of, resolved, spec_of, variables_of
 from depbuild.recipe.template import fill, render_value
+from depbuild.recipe.times import carried_by
 from depbuild.recipe.variants import Variants
 
 _SPECS = [name for name, key in KEYS.items() if SPEC in key.rules]
@@ -75,6 +77,8 @@ def load_recipe(
         if key in VENDORS and key not in set_in:
             file = files.shown(files.own)
         errors.append(_error(file, mistake))
+    if check_files:
+        errors += _check_contents(recipe, files)
     if errors:
         raise InputErrors(errors)
     return loaded
@@ -122,8 +126,10 @@ class _Layers:
         return layers
 
     def _lay_over(self, table: Table, shown: str) -> None:
+        table, secrets = without_secrets(table)
         respelled = Respelled.of(table)
-        self.errors += [_error(shown, mistake) for mistake in respelled.mistakes]
+        mistakes = dict.fromkeys([*secrets, *respelled.mistakes])
+        self.errors += [_error(shown, mistake) for mistake in mistakes]
         self.attempted |= respelled.attempted
         self.table = merged(self.table, respelled.table)
         self.set_in |= dict.fromkeys(dotted_keys(respelled.table), shown)
@@ -247,10 +253,19 @@ def _check_targets(recipe: Recipe, files: RecipeFiles, *, own_archs: bool) -> It
         yield from refusal("verify.exceptions.archs", exception.archs)
 
 
+def _check_contents(recipe: Recipe, files: RecipeFiles) -> Iterator[InputError]:
+    if recipe.test and stays_inside(recipe.test):
+        yield from secrets_in_test(files, files.folder / recipe.test)
+    try:
+        carried_by(files)
+    except InputError as error:
+        yield error
+
+
 def _check_disk(recipe: Recipe, files: RecipeFiles, *, own_source: bool) -> Iterator[Mistake]:
     # os.path, because Path.is_file() raises on a name that is too long.
     for name in filter(stays_inside, recipe.patches):
-        if not os.path.isfile(files.patches / name):
+        if not os.path.lexists(files.patches / name):  # reading it tells of any other fault
             guess = did_you_mean(name, [path.name for path in files.patches.glob("*")])
             yield Mistake(
                 "patches",

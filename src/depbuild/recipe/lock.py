@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import asdict, dataclass, field, fields
 
 from depbuild.base.errors import InputError
+from depbuild.base.files import refuse_special
 from depbuild.base.urls import public_channel
 from depbuild.recipe.model import Recipe
 from depbuild.recipe.project import RecipeFiles
@@ -92,6 +93,7 @@ def read_lock(files: RecipeFiles) -> Lock:
             f"Restore the file, or write it anew with `depbuild lock {files.name}`.",
         )
 
+    refuse_special(files.lock, files.shown(files.lock))
     if not files.lock.exists():
         return {}
     if files.lock.stat().st_size > MAX_LOCK_BYTES:

@@ -3,7 +3,7 @@
 import posixpath
 from dataclasses import dataclass
 
-from depbuild.base.urls import without_credentials
+from depbuild.base.urls import scrubbed, without_credentials
 
 
 @dataclass(frozen=True)
@@ -15,7 +15,7 @@ class Mistake:
 
 def quoted(value: str) -> str:
     """A user's value as a message shows it: on one line, short, and with no password."""
-    text = without_credentials(value) if "://" in value else value
+    text = scrubbed(without_credentials(value), about_channels=True) if "://" in value else value
     return repr(text if len(text) <= 100 else f"{text[:100]}...")
 
 

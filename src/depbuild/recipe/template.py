@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 
+from depbuild.base.credentials import CAUSE, INSTEAD, masked
 from depbuild.base.errors import InputError, did_you_mean
 from depbuild.base.jinja import expression_sandbox
 
@@ -28,7 +29,10 @@ def fill(template: str, version: str) -> str:
 
 def render_value(template: str, variables: Mapping[str, object]) -> str:
     """A define, option, variable or word. Only {{ is special: shells and C use {# and {% too."""
-    return _EXPRESSION.sub(lambda found: _evaluated(found[1], variables), template)
+    rendered = _EXPRESSION.sub(lambda found: _evaluated(found[1], variables), template)
+    if rendered != template and masked(rendered) != rendered:
+        raise InputError(f"once it is filled in, it {CAUSE}", INSTEAD)
+    return rendered
 
 
 def _evaluated(expression: str | None, variables: Mapping[str, object]) -> str:
