@@ -1,5 +1,6 @@
 """build/doit.db is made anew when it is damaged, and only then."""
 
+import os
 import sqlite3
 import subprocess
 import sys
@@ -7,6 +8,7 @@ from contextlib import closing
 
 import pytest
 from doit.dependency import JSONCodec
+from support.projects import TestProject
 
 from depbuild.engine import state
 
@@ -20,12 +22,12 @@ input()
 OPEN_WITH_NO_HANDLE_LEFT = """
 import resource, sys
 from doit.dependency import JSONCodec
-from depbuild.engine.state import State
+from depbuild.engine.state import State, UnusableState
 resource.setrlimit(resource.RLIMIT_NOFILE, (3, 3))
 try:
     State(sys.argv[1], JSONCodec())
-except OSError as error:
-    print(error.strerror)
+except UnusableState as error:
+    print(error)
 """
 
 
@@ -46,7 +48,7 @@ def test_it_stays_while_another_process_holds_it(path, monkeypatch):
     command, pipe = [sys.executable, "-c", HOLD, path], subprocess.PIPE
     with subprocess.Popen(command, stdin=pipe, stdout=pipe) as holder:
         holder.stdout.readline()
-        with pytest.raises(OSError, match="another program has held it"):
+        with pytest.raises(state.UnusableState, match="another program has held it"):
             opened(path)
         holder.kill()
     assert opened(path).get("task", "key") == 7
@@ -78,3 +80,16 @@ def test_a_path_may_be_too_long_for_sqlite(tmp_path):
     path = tmp_path.joinpath(*["d" * 200] * 3, "doit.db")
     opened(path).set("task", "key", 7)
     assert opened(path).get("task", "key") == 7
+
+
+@pytest.mark.parametrize(("make", "kind"), [(os.mkdir, "a folder"), (os.mkfifo, "a pipe")])
+def test_something_else_in_its_place_is_named(tmp_path, make, kind):
+    make(tmp_path / "doit.db")
+    with pytest.raises(state.UnusableState, match=f"doit.db: is {kind}"):
+        opened(tmp_path / "doit.db")
+
+
+def test_doits_own_commands_explain_one_that_cannot_be_made(tmp_path):
+    project = TestProject(tmp_path, "off").add_tiny().add_doit()
+    project.write("build", "a file")
+    assert "must be able to make and write build/doit.db" in project.doit("list", status=3).stderr

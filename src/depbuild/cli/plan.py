@@ -8,7 +8,7 @@ from typing import Any
 from depbuild.base import console
 from depbuild.base.errors import InputError
 from depbuild.cli import building
-from depbuild.engine.forecast import forecast
+from depbuild.engine.forecast import SavedValues, forecast, saved_in
 from depbuild.plan.stack import Stack, stack_of
 from depbuild.steps.options import Options
 
@@ -23,9 +23,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     stack = stack_of(building.requests_of(args, args.names or ["*"]))
     recipes: list[dict[str, Any]] = []
+    saved, stale = saved_in(args.project.resolve()), set[str]()
     for name in stack.requests:
-        stale = {recipe["name"] for recipe in recipes if recipe["status"] == "stale"}
-        recipes.append(_row(name, stack, Options(offline=args.offline), stale))
+        recipes.append(_row(name, stack, Options(offline=args.offline), saved, stale))
+        if recipes[-1]["status"] == "stale":
+            stale.add(name)
     if args.json:
         # A broken recipe is in the matrix too, so that its job fails where people will see it.
         on = {recipe["name"] for recipe in recipes if args.names or recipe["nightly"]}
@@ -44,7 +46,9 @@ def run(args: argparse.Namespace) -> int:
     return InputError.exit_status if any(recipe["error"] for recipe in recipes) else 0
 
 
-def _row(name: str, stack: Stack, options: Options, stale: set[str]) -> dict[str, Any]:
+def _row(
+    name: str, stack: Stack, options: Options, saved: SavedValues, stale: set[str]
+) -> dict[str, Any]:
     if not (plan := stack.plans.get(name)):
         error = str(stack.mistakes.get(name) or f"{name}: {stack.blocked[name]}")
         console.say(f"error: {error}")
@@ -52,7 +56,7 @@ def _row(name: str, stack: Stack, options: Options, stale: set[str]) -> dict[str
     for warning in plan.targets.warnings:
         console.warn(f"{plan.name}: {warning}")
 
-    steps = forecast(plan, options, stale)
+    steps = forecast(plan, options, saved, stale)
     return {
         "name": plan.name,
         "status": "stale" if any(step.reasons for step in steps) else "up-to-date",

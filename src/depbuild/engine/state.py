@@ -11,10 +11,12 @@ from types import UnionType
 from typing import Any, get_args, get_origin, get_type_hints
 
 from doit.dependency import FileChangedChecker
+from doit.exceptions import InvalidDodoFile
 
 from depbuild.base import settings
 from depbuild.base.cache_usage import SANDBOXES
-from depbuild.base.files import digest_of, sha256_of, using
+from depbuild.base.errors import BuildError, InputError, explained
+from depbuild.base.files import digest_of, refuse_special, sha256_of, using
 
 STATE_FILE = "build/doit.db"
 WAIT_SECONDS = 60
@@ -47,6 +49,10 @@ class ContentChecker(FileChangedChecker):  # type: ignore[misc]
         return sha256_of(dep)
 
 
+class UnusableState(BuildError, InvalidDodoFile):  # type: ignore[misc]
+    """doit's own commands, such as `list`, show a traceback for any error but their own."""
+
+
 class State:
     """A doit backend with the table of doit's own SQLite one, in which each change holds at once.
 
@@ -61,12 +67,14 @@ class State:
         self._held = ExitStack()
         if place != Path(name):
             self._held.enter_context(using(place.parent))
-        place.parent.mkdir(exist_ok=True)
-        try:
-            self._open()
-        except (sqlite3.DatabaseError, ValueError, TypeError):  # damaged; every task runs again
-            place.unlink(missing_ok=True)
-            self._open()
+        with self._explaining():
+            refuse_special(place, self.name)
+            place.parent.mkdir(exist_ok=True)
+            try:
+                self._open()
+            except (sqlite3.DatabaseError, ValueError, TypeError):  # damaged; every task runs again
+                place.unlink(missing_ok=True)
+                self._open()
 
     def get(self, task_id: str, dependency: str) -> Any:
         return self._row(task_id).get(dependency)
@@ -102,8 +110,17 @@ class State:
         return dict(self._decoded(rows[0][0])) if rows else {}
 
     def _execute(self, statement: str, *values: str) -> list[Any]:
-        with self._as_os_errors():
+        with self._explaining(), self._as_os_errors():
             return self._connection.execute(statement, values).fetchall()
+
+    @contextmanager
+    def _explaining(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, InputError) as error:
+            failure = explained(error)
+            fix = failure.fix or f"depbuild must be able to make and write {self.name}."
+            raise UnusableState(failure.cause, fix) from None
 
     @contextmanager
     def _as_os_errors(self) -> Iterator[None]:
@@ -115,8 +132,8 @@ class State:
             if code in _DAMAGE:
                 raise
             if code == sqlite3.SQLITE_BUSY:
-                cause = f"another program has held it for {WAIT_SECONDS} s; end it, then run again"
-                raise OSError(errno.EBUSY, cause, self.name) from None
+                cause = f"{self.name}: another program has held it for {WAIT_SECONDS} s"
+                raise UnusableState(cause, "End that program, then run again.") from None
             raise OSError(_ERRNOS.get(code, errno.EIO), str(error), self.name) from None
 
 
