@@ -97,3 +97,28 @@ def test_a_file_that_failed_last_time_is_compiled_first(cold):
 def test_a_failure_does_not_wait_for_what_is_running(project):
     project.add_small("add_custom_target(a ALL sleep 1000)\nadd_custom_target(b ALL false)")
     assert "compiling failed at CMakeFiles/b" in project.build("--jobs", "2", status=1)["error"]
+
+
+@pytest.mark.slow
+def test_a_kernel_template_from_another_file_needs_the_flag_that_is_named(project):
+    kernel = "template <class X> __global__ void fill(X *x)"
+    files = {
+        "a.cu": f"{kernel} {{ *x = 1; }}\ntemplate __global__ void fill<float>(float *);",
+        "k.cu": f"{kernel};\nvoid go(float *x) {{ fill<float><<<1, 1>>>(x); }}",
+    }
+    flag = "-static-global-template-stub=false"
+    assert f"Add {flag}" in project.add_small("", files, sources="a.cu").build(status=1)["error"]
+    project.set({"cmake.defines.CMAKE_CUDA_FLAGS": flag})
+    project.build()
+
+
+@pytest.mark.slow
+def test_a_test_that_runs_out_of_memory_is_a_failed_test(project):
+    project.add_small().set({"test": "test"})
+    project.write(
+        "recipes/tiny/test/CMakeLists.txt",
+        "cmake_minimum_required(VERSION 3.25)\nproject(t NONE)\nenable_testing()\n"
+        'add_test(NAME big COMMAND sh -c "echo nvcc: out of memory && false")',
+    )
+    error = project.build(status=1)["error"]
+    assert error.startswith("the test failed\n") and "--jobs" not in error

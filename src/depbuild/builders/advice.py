@@ -1,14 +1,23 @@
 """One line of advice for the failures that are well known."""
 
+import os
 import re
+from pathlib import Path
 
+from depbuild.base import console
+from depbuild.sandbox import layout
 from depbuild.toolchain.cuda_parts import part_with_header, part_with_library
+from depbuild.toolchain.template_stubs import TEMPLATE_STUB_FIX, VOID_TEMPLATE
 
 _MISSING_HEADER = re.compile(r'error: (\S+): No such file|cannot open source file "(.+?)"')
 _MISSING_LIBRARY = re.compile(
     r"cannot find -l([\w+.-]*\w)|(?m:^\s+CUDA::(\w+)$)"
     r"|target \"CUDA::(\w+)\"|\bCUDA_(\w+?)_LIBRARY\b"
 )
+_NOT_LINKED = (
+    "library or source file is missing from the link: check requires and the build's options."
+)
+_TEMPLATE_ENDINGS = (".in", ".cmake", ".cmakein", ".cmake.in", ".meson")
 _BY_SIGN = {
     r"relocation truncated to fit|failed to convert GOTPCREL": (
         "The code is beyond the linker's 2 GB: build fewer targets, or add -Xfatbin=-compress-all."
@@ -24,9 +33,10 @@ _BY_SIGN = {
         "Device code that calls into another file needs separable compilation (-rdc=true) and a "
         "device link with that file."
     ),
-    r"undefined reference to": (
-        "A library or source file is missing from the link: check requires and the build's options."
+    rf"undefined (reference to .|(hidden )?symbol: ){VOID_TEMPLATE}": (
+        f"{TEMPLATE_STUB_FIX}\nOtherwise a {_NOT_LINKED}"
     ),
+    r"undefined reference to": f"A {_NOT_LINKED}",
     r"requires \.target|not supported on \.target|uses too much shared data": (
         "The code does not fit one of the GPU targets: drop that target from archs, or list the "
         "file in [[verify.exceptions]] and have the library compile it for fewer."
@@ -47,16 +57,53 @@ _BY_SIGN = {
 }
 
 
-def advice_for(text: str) -> str | None:
+def advice_for(text: str, cwd: Path, *, for_test: bool = False) -> str | None:
+    """`cwd` is where the command ran, in a sandbox."""
     if header := _first_group(_MISSING_HEADER, text):
         if part := part_with_header(header):
             return _require(header, part.to_build)
-        return f"Add the conda package that has {header} to requires, and run `depbuild lock`."
+        return _for_header(header, cwd, for_test)
     if library := _first_group(_MISSING_LIBRARY, text):
         if part := part_with_library(library):
             return _require(library, part.to_link(library))
         return f"Add the conda package that has lib{library} to requires, and run `depbuild lock`."
     return next((advice for sign, advice in _BY_SIGN.items() if re.search(sign, text)), None)
+
+
+def _for_header(header: str, cwd: Path, for_test: bool) -> str:
+    root = next((one for one in (cwd, *cwd.parents) if os.path.islink(one / layout.LOCKED)), cwd)
+    name = re.sub(r"^(\.\./)+", "", os.path.normpath(header))
+    whose = "the test's" if for_test else "the library's"
+    for folder, place in (
+        ("src", f"{whose} own source"),
+        ("build", "the build folder"),
+        ("toolchain/include", "a dependency's include/"),
+    ):
+        if found := _ending_in(root / folder, name):
+            return (
+                f"{header} is in {place}, as {found}, but this command's include path does not "
+                f"lead to it. Add that folder to the include path in {whose} build files."
+            )
+    if for_test:
+        return (
+            f"If {header} is the library's, have its build or [install] put it into include/. "
+            "Otherwise add the conda package that has it to test_requires, and run `depbuild lock`."
+        )
+    base = os.path.basename(name)
+    if found := _ending_in(root / "src", *(base + ending for ending in _TEMPLATE_ENDINGS)):
+        return (
+            f"{header} is the library's own, and has yet to be made from {found}. Check the "
+            "build's options, or add the command that makes it to prepare."
+        )
+    return f"Add the conda package that has {header} to requires, and run `depbuild lock`."
+
+
+def _ending_in(folder: Path, *names: str) -> str:
+    """The files below a folder whose paths end in one of these names."""
+    endings = tuple(f"/{name}" for name in names)
+    paths = (f"{place}/{file}" for place, _, files in os.walk(folder) for file in files)
+    found = (os.path.relpath(path, folder) for path in paths if path.endswith(endings))
+    return console.some(sorted(found), 3)
 
 
 def _first_group(pattern: re.Pattern[str], text: str) -> str | None:

@@ -46,7 +46,9 @@ def build(
             doing="the test",
         )
         ninja = sandbox.program("ninja")
-        run_or_explain("building the test", [ninja], log=log, cwd=sandbox.build, env=env)
+        run_or_explain(
+            "building the test", [ninja], log=log, cwd=sandbox.build, env=env, kind="test build"
+        )
 
 
 def run(
@@ -63,7 +65,9 @@ def run(
     command: list[str | Path] = [ctest, "--output-on-failure", "--output-junit", report]
     command += ["--label-exclude", f"^{GPU_LABEL}$"] if no_gpu else []
     try:
-        run_or_explain("the test", command, log=plan.work.log("test"), cwd=sandbox.build, env=env)
+        run_or_explain(
+            "the test", command, log=plan.work.log("test"), cwd=sandbox.build, env=env, kind="test"
+        )
     finally:
         cases = ElementTree.parse(report).iter("testcase") if os.path.exists(report) else ()
         ran = {case.get("name"): case for case in cases}

@@ -4,7 +4,9 @@ import re
 from collections import deque
 from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import Literal
 
+from depbuild.base.credentials import urls_masked
 from depbuild.base.errors import DISK_FULL_FIX, BuildError, file_size_fix
 from depbuild.base.process import Argv, run_logged
 from depbuild.base.reproducible import PADDING
@@ -33,14 +35,21 @@ _MACHINE_FAULTS = {
         "a file is too large",
         file_size_fix(),
     ),
-    re.compile(
-        r"(?i)\bsignal 9\b|Killed signal terminated|^Killed$|out of memory|memory exhausted"
-        r"|instance of 'std::bad_alloc|Cannot allocate memory|Memory allocation failure"
-    ): (
-        "the compiler was killed, most likely for lack of memory",
-        "Run with fewer --jobs, or raise memory_per_job (GiB) in the recipe.",
-    ),
 }
+_NO_MEMORY = re.compile(
+    r"(?i)\bsignal 9\b|Killed signal terminated|^Killed$|out of memory|memory exhausted"
+    r"|instance of 'std::bad_alloc|Cannot allocate memory|Memory allocation failure"
+)
+# A script may run the library's own tests, so the words count only beside a tool's name.
+_TOOL = re.compile(
+    r"(?:^|[\s/'-])(?:cc1\w*|lto1|as|ld(?:\.\w+)?|collect2|g?cc|[cg]\+\+|gfortran|f951|hipcc"
+    r"|clang[\w+-]*|nvcc|cicc|ptxas|nvlink|fatbinary|cudafe\+\+|depbuild|LLVM ERROR)"
+    r"(?:'|\s*:| +fatal| +error)|^virtual memory exhausted|(?i:catastrophic error)"
+)
+_KILLED_COMPILER = (
+    "the compiler was killed, most likely for lack of memory",
+    "Run with fewer --jobs, or raise memory_per_job (GiB) in the recipe.",
+)
 
 
 class _Excerpt:
@@ -48,16 +57,22 @@ class _Excerpt:
 
     def __init__(self) -> None:
         self.machine_fault: tuple[str, str] | None = None
+        self.lacks_memory = self.tool_lacks_memory = False
         self._count = 0
         self._around: dict[int, str] = {}
         self._last: deque[tuple[int, str]] = deque(maxlen=MOST_LINES)
         self._error_at: int | None = None
         self._is_final = False
+        self._recent: deque[tuple[bool, bool]] = deque(maxlen=LAST_LINES)
 
     def add(self, line: str) -> None:
         said = _QUOTED_SOURCE.sub("", line)
         for sign, fault in _MACHINE_FAULTS.items():
             self.machine_fault = self.machine_fault or (fault if sign.search(said) else None)
+        self._recent.append((bool(_NO_MEMORY.search(said)), bool(_TOOL.search(said))))
+        lacks_memory, names_tool = map(any, zip(*self._recent, strict=True))
+        self.lacks_memory |= lacks_memory
+        self.tool_lacks_memory |= lacks_memory and names_tool
         self._count += 1
         is_final = not self._is_final and bool(_FINAL_ERROR.match(line))
         if is_final or (self._error_at is None and _ERROR.search(said)):
@@ -77,7 +92,7 @@ class _Excerpt:
         found: list[str] = []
         for number, line in sorted(kept.items()):
             found += ["..."] if found and number - 1 not in kept else []
-            found.append(_NOISE.sub("", line)[:SHOWN_WIDTH])
+            found.append(urls_masked(_NOISE.sub("", line))[:SHOWN_WIDTH])
         return found
 
 
@@ -134,6 +149,7 @@ def run_or_explain(
     cwd: Path,
     env: Mapping[str, str],
     on_line: Callable[[str], None] = lambda line: None,
+    kind: Literal["build", "test build", "test"] = "build",
 ) -> None:
     """Run a command into the log. If it fails, raise its cause and the log's path."""
     reader = _Reader()
@@ -153,7 +169,12 @@ def run_or_explain(
         reader.excerpt.add(f"{Path(command[0]).name} was killed by signal {-status}")
     cause = f"{doing} failed" + (f" at {reader.target}" if reader.target else "")
     lines = reader.excerpt.lines()
-    advice = advice_for("\n".join(lines))
-    if fault := reader.excerpt.machine_fault:
+    fault, advice = reader.excerpt.machine_fault, None
+    if kind != "test":  # what a test prints is about the library, whatever the words
+        advice = advice_for("\n".join(lines), cwd, for_test=kind == "test build")
+        is_compile = reader.target.endswith(".o")
+        if reader.excerpt.tool_lacks_memory or (is_compile and reader.excerpt.lacks_memory):
+            fault = fault or _KILLED_COMPILER
+    if fault:
         cause, advice = f"{cause}: {fault[0]}", fault[1]
     raise BuildError(cause, "\n".join(filter(None, [*lines, advice, f"The full log is {log}"])))
