@@ -7,11 +7,17 @@ import time
 
 import pytest
 from support.projects import TestProject, finish
+from support.scaffolding import tarball
 
+from depbuild.base.cache_usage import remove_unused, size_of
 from depbuild.base.files import locked
-from depbuild.sources import git
+from depbuild.plan.memo import plan_for
+from depbuild.plan.model import Request
+from depbuild.recipe.project import RecipeFiles
+from depbuild.sources import checked_tree, git
 from depbuild.sources.download import download
 from depbuild.sources.git_mirror import Mirror
+from depbuild.steps.fetch import lay_out
 from depbuild.workspace.folder import Work
 from depbuild.workspace.lock import work_lock
 
@@ -175,3 +181,27 @@ def test_a_build_keeps_the_compiler_cache_within_its_size(cold, tmp_path):
     files = [path for path in (tmp_path / "compiler-cache").glob("*/*/*") if path.is_file()]
     assert 0 < sum(path.stat().st_size for path in files) <= 100 * 1024
     assert not old.exists()
+
+
+@pytest.mark.parametrize("part", ["downloads", "git"])
+def test_prune_keeps_a_source_while_it_is_unpacked(user, monkeypatch, part):
+    if part == "git":
+        user.write("repository/a", "text")
+        for words in (["init", "-q"], ["add", "a"], ["commit", "-qm", "one"]):
+            author = ["-c", "user.name=me", "-c", "user.email=me@h.invalid"]
+            subprocess.run(["git", *author, *words], cwd=user.root / "repository", check=True)
+        source = {"git": "repository"}
+    else:
+        url = user.write("a.tgz", content := tarball({"a": "text"})).as_uri()
+        source = {"url": url, "sha256": hashlib.sha256(content).hexdigest()}
+    user.add_tiny().set({"source": source})
+    write, kept = checked_tree.write, []
+
+    def prune():
+        return [entry.part for entry in remove_unused(user.root / "cache", time.time() + 9)[1]]
+
+    monkeypatch.setattr(checked_tree, "write", lambda *given: (kept.extend(prune()), write(*given)))
+    lay_out(plan_for(Request(RecipeFiles(user.root, "tiny", "cuda130"))), user.root / "out")
+    assert (kept, (user.root / "out/a").read_text()) == ([part], "text")
+    assert prune() == []
+    assert size_of(user.root / "cache" / part) == 0

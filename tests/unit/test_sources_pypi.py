@@ -12,7 +12,7 @@ from support.source_cache import server as server
 
 from depbuild.base.errors import BuildError, InputError
 from depbuild.sources import pip_settings
-from depbuild.sources.pypi import sdist
+from depbuild.sources.pypi import newest_version, sdist
 
 DATA = b"an sdist"
 HASH = sha256(DATA)
@@ -192,3 +192,17 @@ def test_with_no_index_set_the_default_is_used(real_pip, monkeypatch):
     (default,) = pip_settings.pip_settings().indexes
     assert default.startswith("https://")
     assert default.endswith("/simple/")
+
+
+@pytest.mark.parametrize("as_json", [False, True])
+def test_a_yanked_sdist_is_named(server, capsys, as_json):
+    file = {"filename": "my_lib-1.0.zip", "url": "/my_lib-1.0.zip", "hashes": {}, "yanked": "wrong"}
+    html = serve(b'<a href="/my_lib-1.0.zip" data-yanked="wrong">x</a>')
+    listing = serve(json.dumps({"files": [file]}).encode(), JSON)
+    server.route("/simple/my-lib/", listing if as_json else html)
+    server.route("/my_lib-1.0.zip", serve(DATA))
+    for ask in (lambda: newest_version("my-lib"), lambda: got("2.0")):
+        with pytest.raises(BuildError, match=r"has sdists of 1\.0 \(yanked\)"):
+            ask()
+    got()
+    assert "My_Lib 1.0 was yanked from its index by its authors: wrong" in capsys.readouterr().err

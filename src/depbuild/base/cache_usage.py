@@ -91,12 +91,11 @@ def _entries(cache: Path) -> Iterator[Entry]:
     for folder in _folders(cache / "downloads", "[0-9a-f]{64}"):
         lock = folder / ".lock"
         if files := tuple(path for path in folder.iterdir() if path != lock and path.is_file()):
-            yield Entry("downloads", files, lock)
+            yield Entry("downloads", files, lock, use_lock_of(folder))
     for part, pattern in (("git", ".*-[0-9a-f]{16}"), ("toolchains", "[0-9a-f]{16}")):
         for folder in _folders(cache / part, pattern):
             if (lock := folder.with_name(f"{folder.name}.lock")).is_file():
-                use_lock = use_lock_of(folder) if part == "toolchains" else None
-                yield Entry(part, (folder,), lock, use_lock)
+                yield Entry(part, (folder,), lock, use_lock_of(folder))
     for folder in _folders(cache / SANDBOXES, "[0-9a-f]{16}"):
         yield Entry(SANDBOXES, (folder,), use_lock=use_lock_of(folder))
 

@@ -2,12 +2,12 @@
 
 import argparse
 import os
-import re
 
 from depbuild.base import console
 from depbuild.base.errors import DepbuildError, InputError, explained
 from depbuild.cli import library_argument, path_argument, toolkits
 from depbuild.recipe.project import Project
+from depbuild.recipe.rules import with_minor
 from depbuild.scaffold import origins
 from depbuild.scaffold.comparison import described
 from depbuild.scaffold.new_library import add_library
@@ -45,7 +45,7 @@ def run(args: argparse.Namespace) -> int:
     project = Project.at(args.project)
     ((vendor, version),) = toolkits.typed(args).items()
     given = {
-        vendor: re.sub(r"^\d\d?$", r"\g<0>.0", version.strip()),
+        vendor: with_minor(version.strip()),
         "archs": args.archs,
         "skip_unsupported": args.skip_unsupported or None,
         "toolchain": args.toolchain,

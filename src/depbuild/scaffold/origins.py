@@ -12,7 +12,7 @@ from depbuild.recipe.template import fill
 from depbuild.scaffold import upstream
 from depbuild.sources import git, pypi
 from depbuild.sources.archive import unpack
-from depbuild.sources.download import download_unpinned
+from depbuild.sources.download import download_unpinned, in_use
 
 NO_HASH = "0" * 64
 
@@ -46,7 +46,8 @@ def from_url(url: str, version: str | None) -> Origin:
 
     def obtain(into: Path) -> Obtained:
         archive, sha256 = download_unpinned(fill(url, known))
-        unpack(archive, into)
+        with in_use(sha256):
+            unpack(archive, into)
         return Obtained(into, known, {"sha256": sha256})
 
     template, to_do = upstream.templated(without_credentials(url), known), _secrets("url", url)
@@ -66,7 +67,8 @@ def from_pypi(project: str, version: str | None) -> Origin:
     def obtain(into: Path) -> Obtained:
         chosen = version or pypi.newest_version(project)
         archive, sha256 = pypi.sdist(project, chosen, None)
-        unpack(archive, into)
+        with in_use(sha256):
+            unpack(archive, into)
         return Obtained(into, chosen, {"sha256": sha256})
 
     return Origin("--pypi", project, version, {"pypi": project, "sha256": NO_HASH}, obtain)

@@ -7,7 +7,7 @@ import os
 import re
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from depbuild.base import console, files, settings
@@ -21,11 +21,20 @@ _NOT_THE_FILE = "the server sent a web page, not the file"
 _USE_DIRECT_LINK = "Use the direct link to the file, and check for a login page or a proxy's page."
 
 
+@contextmanager
+def in_use(*hashes: str) -> Iterator[None]:
+    """Keep these downloads from being pruned. Enter it before asking for the files."""
+    with ExitStack() as held:
+        for sha256 in hashes:
+            held.enter_context(files.using(_entry(sha256)))
+        yield
+
+
 def cached(sha256: str) -> Path | None:
     """The cached file with this hash. It is read in full, so a damaged one is not returned."""
     for file in _visible_files(_entry(sha256)):
         with suppress(OSError):
-            if files.sha256_of(file) == sha256.lower():
+            if file.is_file() and files.sha256_of(file) == sha256.lower():
                 with suppress(OSError):
                     os.utime(file)  # pruning goes by last use
                 return file

@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from depbuild.base.errors import BuildError, InputError, did_you_mean
+from depbuild.base.files import using
 from depbuild.sources import checked_tree, git_command
 from depbuild.sources.checked_tree import TreeMember, refusal
 from depbuild.sources.git_command import FetchError
@@ -25,6 +26,11 @@ def resolve(url: str, rev: str | None, *, offline: bool = False) -> str:
         raise InputError(
             f"source.rev: {rev!r} is not a branch, tag or commit", "Give one of those by its name."
         )
+    with using(mirror.folder):
+        return _resolve(mirror, rev, offline)
+
+
+def _resolve(mirror: Mirror, rev: str, offline: bool) -> str:
     # Upstream can give any name but a full commit another meaning.
     if (offline or _FULL_COMMIT.fullmatch(rev)) and (commit := _look_up(mirror, rev)):
         return commit
@@ -41,8 +47,10 @@ def resolve(url: str, rev: str | None, *, offline: bool = False) -> str:
 
 def tags(url: str) -> list[str]:
     mirror = Mirror(url)
-    mirror.update()
-    return (mirror.ask("for-each-ref", "--format=%(refname:strip=2)", "refs/tags") or "").split()
+    with using(mirror.folder):
+        mirror.update()
+        listed = mirror.ask("for-each-ref", "--format=%(refname:strip=2)", "refs/tags")
+    return (listed or "").split()
 
 
 def export(url: str, commit: str, into: Path, *, offline: bool = False) -> None:
@@ -116,6 +124,7 @@ def _fetch(mirror: Mirror, rev: str, offline: bool) -> None:
 def _members(
     mirror: Mirror, commit: str, prefix: str, offline: bool, readers: ExitStack
 ) -> Iterator[TreeMember]:
+    readers.enter_context(using(mirror.folder))
     if not mirror.commit_of(commit):
         _fetch(mirror, commit, offline)
     reader = readers.enter_context(git_command.start(mirror.folder, "cat-file", "--batch"))

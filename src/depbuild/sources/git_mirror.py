@@ -50,8 +50,6 @@ class Mirror:
         return None if git.returncode else os.fsdecode(output)
 
     def commit_of(self, name: str) -> str | None:
-        with suppress(OSError):
-            os.utime(self.folder)  # pruning goes by last use
         commit = self.ask("rev-parse", "--verify", "--quiet", f"{name}^{{commit}}")
         return commit and commit.strip()
 

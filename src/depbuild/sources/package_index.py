@@ -31,6 +31,11 @@ class Sdist:
     sha256: str | None
     is_zip: bool
     is_yanked: bool
+    why_yanked: str
+
+    @property
+    def label(self) -> str:
+        return f"{self.version} (yanked)" if self.is_yanked else self.version
 
 
 def sdists_on(page: str, project: str, options: TransferOptions) -> list[Sdist]:
@@ -39,7 +44,8 @@ def sdists_on(page: str, project: str, options: TransferOptions) -> list[Sdist]:
         is_its = canonicalize_name(file.project or "") == canonicalize_name(project)
         if file.package_type == "sdist" and file.version and is_its:
             url, is_zip = _with_login_of(page, file.url), ".zip" in file.filename
-            sdists.append(Sdist(file.version, url, _sha256(file), is_zip, file.is_yanked))
+            why = "".join(filter(str.isprintable, file.yanked_reason or ""))[:200]
+            sdists.append(Sdist(file.version, url, _sha256(file), is_zip, file.is_yanked, why))
     return sdists
 
 
@@ -60,7 +66,7 @@ def _files_on(page: str, project: str, options: TransferOptions) -> list[Distrib
             return [_listed(file, project, received.url) for file in json.loads(text)["files"]]
         with warnings.catch_warnings(action="ignore"):  # they are meant for programmers
             links = RepositoryPage.from_html(text, received.url).links
-        return [_linked(link.url, project, "data-yanked" in link.attrs) for link in links]
+        return [_linked(link.url, project, link.get_str_attrib("data-yanked")) for link in links]
     except Exception:  # zlib, json, pydantic and the HTML parser have no error in common
         raise TransferError("not a page of a package index", "Check the index's URL.") from None
 
@@ -68,14 +74,13 @@ def _files_on(page: str, project: str, options: TransferOptions) -> list[Distrib
 def _listed(file: dict[str, Any], project: str, page: str) -> DistributionPackage:
     """Only what we need is passed on, so that a flaw in the rest does not cost the whole page."""
     needed = {"filename": file["filename"].lower(), "url": file["url"], "hashes": file["hashes"]}
-    return DistributionPackage.from_json_data(
-        needed | {"yanked": bool(file.get("yanked"))}, project, page
-    )
+    yanked = told if (told := file.get("yanked")) and isinstance(told, str) else bool(told)
+    return DistributionPackage.from_json_data(needed | {"yanked": yanked}, project, page)
 
 
-def _linked(url: str, project: str, is_yanked: bool = False) -> DistributionPackage:
+def _linked(url: str, project: str, yanked: str | None = None) -> DistributionPackage:
     """The name comes from the URL, because a link on a find-links page may have any text."""
-    link = Link(file_name(url).lower(), url, {"data-yanked": ""} if is_yanked else {})
+    link = Link(file_name(url).lower(), url, {} if yanked is None else {"data-yanked": yanked})
     return DistributionPackage.from_link(link, project)
 
 

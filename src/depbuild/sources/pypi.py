@@ -52,7 +52,7 @@ def newest_version(project: str) -> str:
     notes: list[str] = []
     versions = []
     for page, offered, _ in _offers(project, notes):
-        notes.append(f"{without_credentials(page)}: has no sdist, or only yanked ones")
+        notes.append(_what_it_has(page, offered))
         for link in offered:
             with suppress(InvalidVersion):
                 versions += [] if link.is_yanked else [Version(link.version)]
@@ -85,21 +85,29 @@ def _from_indexes(project: str, version: str, sha256: str | None) -> tuple[Path,
     for page, offered, options in _offers(project, notes):
         links = [link for link in offered if canonicalize_version(link.version) == wanted]
         # A release may have both a .tar.gz and a .zip; the hash tells which one is meant.
-        for link in sorted(links, key=lambda link: (link.sha256 != sha256, link.is_zip)):
+        links.sort(key=lambda link: (link.sha256 != sha256, link.is_yanked, link.is_zip))
+        for link in links:
+            if link.is_yanked:  # as for pip, it still serves whoever asks for that very version
+                why = f": {link.why_yanked}" if link.why_yanked else ""
+                console.warn(f"{project} {version} was yanked from its index by its authors{why}")
             try:
                 if expected := sha256 or link.sha256:
                     return download([link.url], expected, options=options), expected
                 return download_unpinned(link.url, options=options)
             except BuildError as error:
                 failures.append(error)
-        others = console.some(dict.fromkeys(link.version for link in reversed(offered)))
-        notes.append(f"{without_credentials(page)}: has sdists of {others or 'no version'}")
+        notes.append(_what_it_has(page, offered))
     if failures:
         raise failures[0]
     raise BuildError(
         f"found no sdist of {project} {version}",
         "\n".join([*notes, "Check source.pypi and version, and what `pip config list` shows."]),
     )
+
+
+def _what_it_has(page: str, offered: list[Sdist]) -> str:
+    versions = console.some(dict.fromkeys(link.label for link in reversed(offered)))
+    return f"{without_credentials(page)}: has sdists of {versions or 'no version'}"
 
 
 def _project_page(index: str, project: str) -> str:

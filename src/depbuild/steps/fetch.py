@@ -78,12 +78,13 @@ def _get(plan: Plan, source: Source, into: Path, offline: bool, commit: str | No
     from depbuild.sources import archive, download, pypi
 
     assert source.sha256
-    if source.pypi:
-        path, _ = pypi.sdist(source.pypi, plan.recipe.version, source.sha256, offline=offline)
-    else:
-        assert source.url
-        path = download.download([source.url, *source.mirrors], source.sha256, offline=offline)
-    archive.unpack(path, into)
+    with download.in_use(source.sha256):
+        if source.pypi:
+            path, _ = pypi.sdist(source.pypi, plan.recipe.version, source.sha256, offline=offline)
+        else:
+            assert source.url
+            path = download.download([source.url, *source.mirrors], source.sha256, offline=offline)
+        archive.unpack(path, into)
 
 
 def scan_source(plan: Plan) -> Tree:
