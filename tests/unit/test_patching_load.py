@@ -187,7 +187,7 @@ def test_a_file_over_the_limit_is_refused(tmp_path, name, limit):
 
 @pytest.mark.parametrize("name", ["missing.patch", "."])
 def test_a_patch_that_is_not_there(tmp_path, name):
-    with pytest.raises(InputError, match="patches/x: (no such file|is a folder)"):
+    with pytest.raises(InputError, match=r"patches/x: (no such file|is a folder)"):
         load_patch(tmp_path / name, name="x", origin="patches/x", variables={})
 
 

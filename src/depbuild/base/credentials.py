@@ -28,7 +28,7 @@ _KEY = r"(?![./~])(?=[\w+/=.~-]{0,99}\d)(?=[\w+/=.~-]{0,99}[a-z])([\w+/=.~-]{8,}
 _IN_A_SETTING = (
     rf"(?:{_NAMES})(?:=|: ?)['\"]?{_KEY}",
     rf"authorization: ?(?:bearer|basic|token) {_KEY}",
-    rf"proxy=['\"]?([^\s/:@]*:(?!//|{_VARIABLE}@)[^\s@]+)@",
+    rf"proxy=['\"]?([^\s/:@]{{0,99}}:(?!//|{_VARIABLE}@)[^\s@]{{1,999}})@",
 )
 
 
