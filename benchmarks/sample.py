@@ -27,7 +27,7 @@ from rivals import PlainBuild
 
 from depbuild import arch
 from depbuild.compiler.cache.settings import CompilerCache
-from depbuild.compiler.times import carried_by
+from depbuild.recipe.times import carried_by
 from depbuild.workspace.folder import Work
 
 Seconds = dict[str, float]  # by source file

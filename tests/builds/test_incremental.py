@@ -93,7 +93,7 @@ def test_a_recipe_carries_times_for_a_first_build(project):
     assert "times.json: larger than" in project.build(name=name, status=2)["error"]
     file.unlink()
     os.mkfifo(file)
-    assert "times.json: no such file" in project.build(name=name, status=2)["error"]
+    assert "times.json: is a pipe" in project.build(name=name, status=2)["error"]
     file.unlink()
 
     others = "".join(f'"src/of/a/large/library/{number}.cu": 1,\r\n' for number in range(9000))

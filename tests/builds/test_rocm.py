@@ -72,7 +72,9 @@ def test_the_demo_builds_for_two_targets_and_another_folder_reuses_it(tmp_path):
     files = first.files(built)
     assert json.loads(files["info/depbuild.json"])["gpu_targets"]["gfx"] == ["gfx90a", "gfx1030"]
     index = json.loads(files["info/index.json"])
-    assert index["depends"] == [] and "demo-cuda130 <0.0a0" in index["constrains"]
+    assert {spec.split()[0] for spec in index["depends"]} <= {"__glibc", "libgcc", "libstdcxx"}
+    assert index["depends"][0].startswith("__glibc >=2.")
+    assert "demo-cuda130 <0.0a0" in index["constrains"]
 
     cached = TestProject(tmp_path / "else/where", tmp_path / "cache").add_shipped("demo")
     again = cached.build(name="demo-rocm52")

@@ -69,6 +69,28 @@ def test_one_command_builds_all_layers_and_they_install_and_run(first, micromamb
         assert answer_in(tmp_path / "env") == 721
         assert list(tmp_path.glob(f"env/conda-meta/base-{toolkit}-*"))
     assert "mid-" not in (project.root / "recipes/top/cuda130.lock").read_text()
+    (index,) = read_json(project.root / outcomes["top-cuda130"]["artifacts"][0], "index.json")
+    assert "mid-cuda130 >=1.0,<2.0a0" in index["depends"]
+    assert index["depbuild_libraries"] == ["libtop.so"]
+    assert "libmid.so" in index["depbuild_needed"]
+
+
+@pytest.mark.slow
+def test_a_published_dependent_keeps_the_library_that_it_links(stack, micromamba, tmp_path):
+    """top links base too, though it requires only mid. base keeps its library outside lib/."""
+    stack.replace("base/CMakeLists.txt", "EXPORT baseConfig)", "EXPORT baseConfig DESTINATION opt)")
+    stack.append("base/CMakeLists.txt", "set_target_properties(base PROPERTIES SOVERSION 7)\n")
+    stack.append(
+        "top/CMakeLists.txt", "find_package(base)\ntarget_link_libraries(top PRIVATE base)"
+    )
+    stack.append("top/top.cu", 'extern "C" int base();\nint (*used)() = base;\n')
+    built = stack.outcomes("build", "top-cuda130")["top-cuda130"]
+    assert "base-cuda130 ==1.0" in json.loads(stack.files(built)["info/index.json"])["depends"]
+    stack.set({"version": "1.1"}, "base")
+    stack.replace("base/CMakeLists.txt", "SOVERSION 7", "SOVERSION 8")
+    stack.outcomes("build", "base-cuda130")
+    assert micromamba(stack, "top-cuda130").returncode == 0
+    assert answer_in(tmp_path / "env") == 721
 
 
 def test_an_edit_at_the_bottom_rebuilds_what_it_reaches(stack, micromamba, tmp_path):

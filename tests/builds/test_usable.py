@@ -26,16 +26,19 @@ def test_an_undefined_symbol_is_stopped_unless_it_is_the_drivers_or_a_hosts(proj
     uses = """#include <cuda.h>
 namespace host { int hook(int); }
 extern "C" int gettid();  // this machine's glibc may have it, but the oldest that we claim has not
-int f() { return cuInit(0) + host::hook(1) + gettid(); }
+template <class X> void fill(X *);  // as a kernel from another file would look
+int f() { fill<int>(0); return cuInit(0) + host::hook(1) + gettid(); }
 """
     driver = "find_package(CUDAToolkit)\ntarget_link_libraries(tiny CUDA::cuda_driver)"
     project.add_small(driver, {"f.cpp": uses}, sources="f.cpp")
     error = project.build(status=1)["error"]
     assert error.splitlines()[0] == (
-        "lib/libtiny.so cannot be loaded: nothing that it links defines host::hook(int), gettid"
+        "lib/libtiny.so cannot be loaded: nothing that it links defines "
+        "void fill<int>(int*), host::hook(int), gettid"
     )
+    assert "-static-global-template-stub=false" in error
     assert not project.channel.exists()
-    project.set({"verify.external_symbols": ["host::*", "gettid"]})
+    project.set({"verify.external_symbols": ["host::*", "gettid", "*fill*"]})
     assert project.build()["ran"] == ["package", "test", "channel"]
 
 

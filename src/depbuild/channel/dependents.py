@@ -9,8 +9,8 @@ from itertools import islice
 
 from depbuild.base import console
 from depbuild.base.errors import BuildError
-from depbuild.channel.index import Index, Record, recipe_of, stem_of
-from depbuild.channel.libraries import LIBRARIES_KEY, Libraries, libraries_of
+from depbuild.channel.index import LIBRARIES_KEY, Index, Record, recipe_of, stem_of
+from depbuild.channel.libraries import Libraries, libraries_of
 from depbuild.channel.packages import PackageFiles
 from depbuild.conda import installer
 from depbuild.recipe.lock import name_in

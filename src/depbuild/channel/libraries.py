@@ -12,11 +12,11 @@ from depbuild.base import elf
 from depbuild.base.damage import refusing_damage
 from depbuild.base.errors import BuildError, InputError
 from depbuild.base.span import Damaged, Span
-from depbuild.channel.index import Record
+from depbuild.channel.index import LIBRARIES_KEY, NEEDED_KEY, Record
 from depbuild.channel.packages import PackageFiles
 from depbuild.conda.info import members
 
-LIBRARIES_KEY, NEEDED_KEY = "depbuild_libraries", "depbuild_needed"
+SHARED_LIBRARY = re.compile(r"\.so(\.\d\w*)*$")
 
 
 class Libraries(NamedTuple):
@@ -45,7 +45,7 @@ def libraries_of(name: str, row: Record, files: PackageFiles) -> Libraries:
 def _read(package: Path) -> Libraries:
     has, needs = set[str](), set[str]()
     for member, content in members(package, "pkg"):
-        if re.search(r"\.so(\.|$)", name := Path(member.name).name) and not member.isdir():
+        if SHARED_LIBRARY.search(name := Path(member.name).name) and not member.isdir():
             has.add(name)
         if content and content.read(len(elf.ELF64)) == elf.ELF64:
             needs.update(_needed(content))

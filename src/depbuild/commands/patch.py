@@ -2,7 +2,6 @@
 
 import os
 import re
-from collections.abc import Callable
 from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -11,6 +10,7 @@ from depbuild.base import console
 from depbuild.base.errors import InputError, did_you_mean
 from depbuild.base.files import write_users_file
 from depbuild.base.tree import Tree, is_file
+from depbuild.patching import limits
 from depbuild.patching.amend import amended
 from depbuild.patching.diff import Changes, make_patch
 from depbuild.patching.model import FileContent
@@ -103,15 +103,23 @@ def _changes(tree: WorkTree, current: Tree, patched: PatchedSource, src: Path) -
             "Edit what generates it, or undo that change until the patch is saved.",
         )
 
-    def content(name: str, entry: str | None, read: Callable[[str], bytes]) -> FileContent | None:
-        if entry and not is_file(entry):
+    def content(name: str, entry: str | None, file: Path) -> FileContent | None:
+        if not entry:
+            return None
+        if not is_file(entry):
             raise InputError(f"{src / name}: a patch cannot hold a link", "Use a file.")
-        return FileContent(read(name), entry.startswith("program:")) if entry else None
+        if file.stat().st_size > limits.PATCHED_FILE_BYTES:
+            raise InputError(
+                f"{src / name}: is over {limits.PATCHED_FILE_BYTES // limits.MIB} MiB, "
+                "too large to patch",
+                "Change it with a `prepare` command in the recipe.",
+            )
+        return FileContent(file.read_bytes(), entry.startswith("program:"))
 
     return {
         name: (
-            content(name, wanted.get(name), patched.read),
-            content(name, current.get(name), lambda name: (src / name).read_bytes()),
+            content(name, wanted.get(name), patched.place_of(name)),
+            content(name, current.get(name), src / name),
         )
         for name in edits
     }

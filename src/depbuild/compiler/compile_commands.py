@@ -5,13 +5,13 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache
-from pathlib import Path
 from typing import NamedTuple
 
 from depbuild.compiler.times import Times
 from depbuild.sandbox.folder import Sandbox
 from depbuild.toolchain.cuda_parts import part_with_header
 
+_BYTES_SEARCHED = 2**22  # of each file; only the order of the compiles depends on it
 _INCLUDE = re.compile(rb'include[ \t]*[<"]([^>"\n]+)')
 
 
@@ -40,8 +40,10 @@ def naming_missing_headers(sandbox: Sandbox, sources: Sequence[str], times: Time
 
     @cache
     def included(path: str) -> list[str]:
-        text = Path(path).read_bytes() if os.path.isfile(path) else b""
-        return list(map(os.fsdecode, _INCLUDE.findall(text)))
+        if not os.path.isfile(path):
+            return []
+        with open(path, "rb") as file:
+            return list(map(os.fsdecode, _INCLUDE.findall(file.read(_BYTES_SEARCHED))))
 
     found = set()
     seen: set[tuple[str, bool]] = set()

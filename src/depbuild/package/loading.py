@@ -19,6 +19,7 @@ from depbuild.package.elf import dynamically_linked
 from depbuild.recipe.model import Verify
 from depbuild.sandbox.folder import Sandbox
 from depbuild.toolchain.cuda_parts import part_with_library
+from depbuild.toolchain.template_stubs import TEMPLATE_STUB_FIX, may_be_template_stub
 
 _FOUND = re.compile(r"(?m)^\t(?:(\S+) => )?(?:not found|(.*/.*) \(0x\w+\))$")
 _UNDEFINED = re.compile(r"(?m)^(?:undefined symbol: |symbol )([^\s,]+).*\t\((.*)\)$")
@@ -46,11 +47,13 @@ def check_loading(paths: Iterable[Path], prefix: Path, sandbox: Sandbox, verify:
         if symbols := _unmatched(own, [*drivers, *verify.external_symbols]):
             readable = output_of(["c++filt", *symbols], env=sandbox.environment()).splitlines()
             if readable := _unmatched(readable, verify.external_symbols):
+                hint = f"{TEMPLATE_STUB_FIX}\n" if any(map(may_be_template_stub, readable)) else ""
                 raise BuildError(
                     f"{name} cannot be loaded: nothing that it links defines "
                     + console.some(readable),
-                    "Have the build link the library or source file with these symbols. If the "
-                    "program that loads a plug-in has them, list them in verify.external_symbols.",
+                    f"{hint}Have the build link the library or source file with these symbols. "
+                    "If the program that loads a plug-in has them, list them in "
+                    "verify.external_symbols.",
                 )
 
 

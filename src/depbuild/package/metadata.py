@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from depbuild.base.files import digest_of, remove, sha256_of, write_whole
 from depbuild.base.reproducible import PLACEHOLDER
 from depbuild.base.tree import EMPTY_FOLDER, Tree, scan
-from depbuild.channel.index import RECIPE_KEY
+from depbuild.channel.index import LIBRARIES_KEY, NEEDED_KEY, RECIPE_KEY
 from depbuild.package import recorded
 from depbuild.package.needs import requirements_of
 from depbuild.plan.model import Plan
@@ -95,8 +95,8 @@ def write_info(
         "build_number": recipe.build_number,
         "depends": depends,
         "constrains": sorted({*needs.constrains, *recipe.constrains}),
-        "depbuild_libraries": needs.libraries,
-        "depbuild_needed": needs.needed,
+        LIBRARIES_KEY: needs.libraries,
+        NEEDED_KEY: needs.needed,
         "license": recipe.license,
         "subdir": plan.platform,
         "platform": "linux",

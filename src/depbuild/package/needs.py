@@ -11,13 +11,13 @@ from depbuild.arch.target import Code
 from depbuild.base.files import read_state
 from depbuild.base.reproducible import COMPILED
 from depbuild.base.tree import Tree
+from depbuild.channel.libraries import SHARED_LIBRARY
 from depbuild.package.elf import Linked, dynamically_linked
 from depbuild.package.floors import RUNTIMES, floors
 from depbuild.plan.model import Plan
 from depbuild.recipe.lock import name_in
 from depbuild.toolchain.model import OwnPackage, Toolchain
 
-_SHARED = re.compile(r"\.so(\.\d\w*)*$")
 _SONAMES_NUMBER = re.compile(r"\.so\.(.+)$|-(\d[\d.]*)\.so$")
 
 
@@ -32,7 +32,7 @@ class Requirements:
 
 def requirements_of(plan: Plan, toolchain: Toolchain, stage: Tree) -> Requirements:
     binaries = list(dynamically_linked((plan.work.stage / one for one in stage), plan.work.stage))
-    libraries = {os.path.basename(path) for path in stage if _SHARED.search(path)}
+    libraries = {os.path.basename(path) for path in stage if SHARED_LIBRARY.search(path)}
     needed = {name for binary in binaries for name in binary.needed} - libraries
     is_static = any(path.endswith(".a") for path in stage)
     # What uses a static library or headers must link what they were built against, too.

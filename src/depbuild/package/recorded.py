@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from depbuild.base.tree import EMPTY_FOLDER, Tree, is_file, place, scan
+from depbuild.base.tree import EMPTY_FOLDER, Tree, place, scan
 from depbuild.plan.model import Plan
 from depbuild.recipe.model import Recipe, Source, without_logins
 
@@ -41,5 +41,4 @@ def test_files(plan: Plan) -> Tree:
 def copy_test(plan: Plan, into: Path) -> None:
     for path, entry in test_files(plan).items():
         if plan.test_folder and entry != EMPTY_FOLDER:
-            content = (plan.test_folder / path).read_bytes() if is_file(entry) else b""
-            place(into / path, entry, content)
+            place(into / path, entry, plan.test_folder / path)

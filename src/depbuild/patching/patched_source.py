@@ -49,9 +49,6 @@ class PatchedSource:
     def place_of(self, path: str) -> Path:
         return (self.folder if path in self.changes else self.pristine) / path
 
-    def read(self, path: str) -> bytes:
-        return self.place_of(path).read_bytes()
-
     def copy_to(self, target: Path) -> None:
         """Make a new copy, in which nothing tells of the clock or of an earlier build."""
         target.mkdir()

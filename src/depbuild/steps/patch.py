@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from hashlib import sha256
 from pathlib import Path
-from typing import Any
 
 from depbuild.base import console
 from depbuild.base.errors import InputError, did_you_mean
@@ -61,8 +60,7 @@ def run(plan: Plan, options: Options, _: Fetched, toolchain: Toolchain | None = 
     if toolchain:
         source = _prepared(plan, options, toolchain, source)
     tree = source.tree()
-    content: Any = source.place_of  # the work tree hands it to `place`, which copies the file
-    WorkTree(work).sync(tree, content, discard_edits=options.discard_edits, name=plan.name)
+    WorkTree(work).sync(tree, source.place_of, discard_edits=options.discard_edits, name=plan.name)
     _check_needed_files(plan, source)
     return Patched(digest_of(tree), source.changes, digest_of(work.scan(work.patched)))
 

@@ -61,7 +61,8 @@ def run(plan: Plan, options: Options) -> Toolchain:
 def _system_compilers(plan: Plan) -> Compilers | None:
     if plan.recipe.toolchain != "system":
         return None
-    found: Compilers = _system_of(plan).find_compilers(plan.files.shown(plan.files.own))
+    recipe_file = plan.files.shown(plan.files.own)
+    found: Compilers = _system_of(plan).find_compilers(recipe_file, plan.toolkit.version)
     return found
 
 

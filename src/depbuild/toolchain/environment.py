@@ -11,6 +11,7 @@ from depbuild.base import console, settings
 from depbuild.base.files import digest_of, locked, read_state, using, write_state, write_whole
 from depbuild.base.tree import scan
 from depbuild.recipe.lock import Package, name_in
+from depbuild.sources import download
 
 in_use = ExitStack()  # closing it lets all of this process's environments be pruned
 
@@ -40,7 +41,8 @@ class Environment:
         if not self._is_whole():
             with locked(self.home.with_suffix(".lock"), f"the toolchain {self.home}"):
                 if not self._is_whole():
-                    self._install(offline, channels)
+                    with download.in_use(*(package.sha256 for package in self.packages)):
+                        self._install(offline, channels)
         return self.prefix
 
     def facts(self) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from pathlib import Path
 from depbuild.base.errors import BuildError
 from depbuild.base.files import read_state, remove
 from depbuild.base.reproducible import COMPILED
+from depbuild.channel.index import LIBRARIES_KEY
 from depbuild.conda import installer
 from depbuild.conda.info import read_json
 from depbuild.recipe.lock import Package, name_in
@@ -25,7 +26,7 @@ def with_own(toolchain: Toolchain, names: Sequence[str], sources: PackageSources
             files = ("index.json", "depbuild.json", "run_exports.json")
             index, record, exports = read_json(sources.archive_of(name), *files)
             depends, exported = tuple(index["depends"]), tuple(exports.get("weak", ()))
-            libraries = tuple(index.get("depbuild_libraries", ()))
+            libraries = tuple(index.get(LIBRARIES_KEY, ()))
             own[name] = OwnPackage(
                 name, index["version"], record["content"], depends, exported, libraries
             )

@@ -7,6 +7,7 @@ from pathlib import Path
 from depbuild.base.files import read_state
 from depbuild.conda import installer
 from depbuild.recipe.lock import name_in
+from depbuild.sources import download
 from depbuild.toolchain.model import PackageSources, Toolchain
 
 _LARGE_LIBRARY = 2**24  # bytes
@@ -25,8 +26,9 @@ def install(
     taken = {one: files for one in locked if (files := _files_of(records[one]))}
     rest = [one for one in locked if one not in taken]
     archives = [package, *(sources.archive_of(one.name) for one in own)]
-    archives += installer.archives_of(rest, offline=sources.offline, channels=sources.channels)
-    installer.install(archives, prefix, specs, beside=[records[one] for one in taken])
+    with download.in_use(*(one.sha256 for one in rest)):
+        archives += installer.archives_of(rest, offline=sources.offline, channels=sources.channels)
+        installer.install(archives, prefix, specs, beside=[records[one] for one in taken])
     for one, files in taken.items():
         for name in [*files, str(records[one].relative_to(installed))]:
             _bring(installed / name, prefix / name)

@@ -26,7 +26,7 @@ def host_compilers(recipe_file: str) -> tuple[str, str]:
     return cc, cxx
 
 
-def find_compilers(recipe_file: str) -> Compilers:
+def find_compilers(recipe_file: str, _version: str) -> Compilers:
     home, fix = os.environ.get("CUDA_HOME"), "Set CUDA_HOME to the toolkit, or put nvcc on PATH."
     nvcc = _found(f"{home}/bin/nvcc" if home else "nvcc", fix, recipe_file)
     cc, cxx = host_compilers(recipe_file)

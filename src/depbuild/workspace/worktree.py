@@ -49,9 +49,9 @@ class WorkTree:
         return list(filter(is_edit, differences(self.laid, current)))
 
     def sync(
-        self, wanted: Tree, read: Callable[[str], bytes], *, discard_edits: bool, name: str
+        self, wanted: Tree, read: Callable[[str], bytes | Path], *, discard_edits: bool, name: str
     ) -> None:
-        """Make the tree `wanted`, touching only what differs. `read` gives a path's content."""
+        """Make the tree `wanted`, touching only what differs. `read` gives content, or a file."""
         current = self.scan()
         edits = [path for path in self.edits(current) if current.get(path) != wanted.get(path)]
         if edits and not discard_edits:
@@ -107,7 +107,7 @@ class WorkTree:
         ledger = {"laid": self.laid, "pending": self._pending, "certain": self._certain}
         write_state(self._path, ledger)
 
-    def _put(self, path: str, entry: str, content: bytes) -> None:
+    def _put(self, path: str, entry: str, content: bytes | Path) -> None:
         """Whole or not at all."""
         target, scratch = self._work.src / path, self._work.state("incoming")
         is_folder = target.is_dir() and not target.is_symlink()
