@@ -9,10 +9,11 @@ from itertools import islice
 
 from depbuild.base import console
 from depbuild.base.errors import BuildError
-from depbuild.channel.index import LIBRARIES_KEY, Index, Record, recipe_of, stem_of
+from depbuild.channel.index import Index, Record, recipe_of, stem_of
 from depbuild.channel.libraries import Libraries, libraries_of
 from depbuild.channel.packages import PackageFiles
 from depbuild.conda import installer
+from depbuild.conda.keys import LIBRARIES_KEY
 from depbuild.recipe.lock import name_in
 
 _OUR_BUILD_STRING = re.compile(r"h[0-9a-f]{10}_\d+")

@@ -11,12 +11,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, cast
 
+from depbuild.conda.keys import RECIPE_KEY
+
 Record = dict[str, Any]
 Records = dict[str, Record]  # by file name
 INDEX = "repodata.json"
-RECIPE_KEY = "depbuild_recipe"  # in the record of a package that is not named after its recipe
-# In a record: the shared libraries that the package has, and those that it needs from others.
-LIBRARIES_KEY, NEEDED_KEY = "depbuild_libraries", "depbuild_needed"
 SECTIONS = {".tar.bz2": "packages", ".conda": "packages.conda"}
 TICK_MS = 1000  # of a solver's clock: libsolv compares whole seconds
 

@@ -12,9 +12,10 @@ from depbuild.base import elf
 from depbuild.base.damage import refusing_damage
 from depbuild.base.errors import BuildError, InputError
 from depbuild.base.span import Damaged, Span
-from depbuild.channel.index import LIBRARIES_KEY, NEEDED_KEY, Record
+from depbuild.channel.index import Record
 from depbuild.channel.packages import PackageFiles
 from depbuild.conda.info import members
+from depbuild.conda.keys import LIBRARIES_KEY, NEEDED_KEY
 
 SHARED_LIBRARY = re.compile(r"\.so(\.\d\w*)*$")
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from depbuild.base.files import digest_of, remove, sha256_of, write_whole
 from depbuild.base.reproducible import PLACEHOLDER
 from depbuild.base.tree import EMPTY_FOLDER, Tree, scan
-from depbuild.channel.index import LIBRARIES_KEY, NEEDED_KEY, RECIPE_KEY
+from depbuild.conda.keys import LIBRARIES_KEY, NEEDED_KEY, RECIPE_KEY
 from depbuild.package import recorded
 from depbuild.package.needs import requirements_of
 from depbuild.plan.model import Plan

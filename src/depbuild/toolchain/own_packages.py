@@ -9,9 +9,9 @@ from pathlib import Path
 from depbuild.base.errors import BuildError
 from depbuild.base.files import read_state, remove
 from depbuild.base.reproducible import COMPILED
-from depbuild.channel.index import LIBRARIES_KEY
 from depbuild.conda import installer
 from depbuild.conda.info import read_json
+from depbuild.conda.keys import LIBRARIES_KEY
 from depbuild.recipe.lock import Package, name_in
 from depbuild.toolchain.model import OwnPackage, PackageSources, Toolchain
 

@@ -1,0 +1,5 @@
+"""depbuild's own keys in a package's index.json, and so in its record in a channel."""
+
+RECIPE_KEY = "depbuild_recipe"  # if the package is not named after its recipe
+LIBRARIES_KEY = "depbuild_libraries"  # the names of its shared libraries
+NEEDED_KEY = "depbuild_needed"  # the names of those that it needs from others
