@@ -1,7 +1,7 @@
 """What nvcc makes of its flags -gencode, -arch and -code."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import islice
 
 from depbuild.arch.target import Code, Target, parse_target
@@ -10,6 +10,8 @@ from depbuild.base.nvcc_flags import CHOOSE_TARGETS, LTO, SHORT_NAMES
 # The word after one of these is for another tool, even if it looks like one of our flags.
 _FORWARDING = re.compile(r"-X[a-z]+|--[a-z]+-options")
 _NAME = re.compile(r"(sm|compute|lto)_([1-9][0-9]{1,2}[af]?)")
+_RELOCATABLE = ("-rdc", "--relocatable-device-code")
+_PRESETS = ("all", "all-major", "native")
 _QUOTING = str.maketrans("", "", "[]\"'\\ ")
 
 
@@ -49,11 +51,26 @@ def code_of_gencode(value: str) -> Code | None:
     return _assembled(match["arch"], match["codes"]) if match else None
 
 
-def without_targets(argv: Sequence[str]) -> list[str]:
-    """An nvcc command less its -gencode, -arch and -code flags."""
-    return [
-        word for flag, _, words in _options(argv) if flag not in CHOOSE_TARGETS for word in words
-    ]
+def without_targets(argv: Sequence[str], flags: Collection[str] = CHOOSE_TARGETS) -> list[str]:
+    """An nvcc command less its -gencode, -arch and -code flags, or less some of them."""
+    return [word for flag, _, words in _options(argv) if flag not in flags for word in words]
+
+
+def preset_in(argv: Sequence[str]) -> str | None:
+    """The value of -arch, if it is a word that stands for a list."""
+    archs = [value for flag, value, _ in _options(argv) if flag == "-arch"]
+    return archs[-1] if archs and archs[-1] in _PRESETS else None
+
+
+def is_relocatable(argv: Sequence[str]) -> bool:
+    """Whether the device code that an nvcc command compiles needs a device link."""
+    answer = False
+    for flag, value, _ in _options(argv):
+        if flag in ("-dc", "-dw", *LTO):
+            answer = flag != "-dw"
+        elif flag in _RELOCATABLE:
+            answer = value == "true"
+    return answer
 
 
 def _options(argv: Sequence[str]) -> Iterator[tuple[str, str, list[str]]]:
@@ -61,7 +78,8 @@ def _options(argv: Sequence[str]) -> Iterator[tuple[str, str, list[str]]]:
     words = iter(argv)
     for word in words:
         flag, _, value = word.partition("=")
-        takes_next = SHORT_NAMES.get(word) in CHOOSE_TARGETS or _FORWARDING.fullmatch(word)
+        is_ours = SHORT_NAMES.get(word) in CHOOSE_TARGETS or word in _RELOCATABLE
+        takes_next = is_ours or _FORWARDING.fullmatch(word)
         rest = list(islice(words, 1 if takes_next else 0))
         yield (
             SHORT_NAMES.get(flag, flag),

@@ -21,5 +21,9 @@ def code_of_hip_command(argv: Sequence[str]) -> Code | None:
     return None if None in targets else Code(gfx=frozenset(filter(None, targets)))
 
 
+def without_native(argv: Sequence[str]) -> list[str]:
+    return [word for word in argv if not (TARGET_FLAG.match(word) and word.endswith("=native"))]
+
+
 def without_hip_targets(argv: Sequence[str]) -> list[str]:
     return [word for word in argv if not (TARGET_FLAG.match(word) or _TAKEN_BACK.match(word))]

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from depbuild.arch.cover import coverage, covered_by_others, min_driver
+from depbuild.arch.parse import PRESETS, code_of_word, words_of
+from depbuild.arch.presets import code_of_name
 from depbuild.arch.target import Code, Target
 
 
@@ -109,3 +111,11 @@ class Resolution:
             return both if target in self.cubins else ptx
 
         return ";".join(form(target).format(target) for target in self.code.targets)
+
+
+def spells_out_ptx(spec: str) -> bool:
+    """Whether a sound list asks for PTX by itself, and not only through a preset or a name."""
+    return any(
+        word.endswith("+ptx") if word in PRESETS or code_of_name(word) else code_of_word(word).ptx
+        for word in words_of(spec.lower())
+    )

@@ -56,6 +56,11 @@ class Command:
         return not self.has_work or not _ONLY_ASKS.isdisjoint(self.words)
 
     @property
+    def makes_code(self) -> bool:
+        """Whether it compiles anything, unlike a plain link."""
+        return bool(self.compiles or self.sources or {"-S", "-x"} & {*self.words})
+
+    @property
     def makes_one_object(self) -> bool:
         return self.compiles and len(self.sources) == 1
 

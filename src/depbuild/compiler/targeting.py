@@ -4,11 +4,12 @@ import os
 import re
 import subprocess
 from collections.abc import Sequence
+from functools import cache
 
-from depbuild.arch.flags import code_of_command, without_targets
-from depbuild.arch.hip_flags import code_of_hip_command, without_hip_targets
-from depbuild.arch.target import Code
-from depbuild.arch.vendor import CUDA, ROCM
+from depbuild.arch.flags import code_of_command, preset_in, without_targets
+from depbuild.arch.hip_flags import code_of_hip_command, without_hip_targets, without_native
+from depbuild.arch.target import ArchError, Code
+from depbuild.arch.vendor import CUDA, ROCM, Release
 from depbuild.base.errors import InputError
 from depbuild.base.nvcc_flags import COMPILE, FOR_ONE_TARGET, LTO, PREPROCESS, short_names
 from depbuild.compiler import protocol
@@ -35,6 +36,24 @@ def with_targets(command: Command, flags: tuple[str, ...], *, force: bool) -> li
         _LEFT_ALONE & short_names(words) or re.search(r"[=\[,]lto_", " ".join(words))
     )
     return words if is_left_alone or (len(bare) < len(words) and not force) else [*bare, *flags]
+
+
+def with_preset_spelt_out(words: list[str], toolkit: Release) -> tuple[list[str], str | None]:
+    """The words with flags in place of -arch=all, all-major or native; and which one it was."""
+    if toolkit.vendor == CUDA:
+        preset, rest = preset_in(words), without_targets(words, ["-arch"])
+    else:
+        rest = without_native(words)
+        preset = "native" if len(rest) < len(words) else None
+    return [*rest, *_flags_of(preset, toolkit)] if preset else words, preset
+
+
+@cache
+def _flags_of(preset: str, toolkit: Release) -> tuple[str, ...]:
+    try:
+        return toolkit.resolve(preset).flags
+    except ArchError:  # native, on a machine with no GPU that the toolkit knows
+        return ()
 
 
 def check_commands(commands: Sequence[tuple[str, list[str]]], expected: Expectation) -> None:

@@ -23,6 +23,7 @@ def recorded_recipe(plan: Plan, commit: str | None) -> Recipe:
         recipe,
         source=source,
         archs=plan.targets.spec,
+        optional_ptx=plan.ptx_is_optional,  # the list above no longer shows that it was a preset
         constrains=tuple(sorted({*recipe.constrains, *refusals})),
         patches=tuple(patch.name for patch in plan.patches),
         test=plan.recipe.test and TEST_FOLDER,

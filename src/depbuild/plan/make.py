@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
+from depbuild.arch.resolution import spells_out_ptx
 from depbuild.base import settings
 from depbuild.base.errors import InputError, InputErrors
 from depbuild.patching.load import load_patch
@@ -88,6 +89,7 @@ def make_plan(request: Request, catalog: Catalog | None = None) -> Plan:
         raise InputErrors(errors)
 
     own_folder = files.root / recipe.source.path if recipe.source.path else None
+    has_both = bool(targets.code.cubins and targets.code.ptx)
     return Plan(
         request=request,
         recipe=recipe,
@@ -96,6 +98,7 @@ def make_plan(request: Request, catalog: Catalog | None = None) -> Plan:
         platform=platform,
         toolkit=recipe.release,
         targets=targets,
+        ptx_is_optional=has_both and (recipe.optional_ptx or not spells_out_ptx(spec)),
         exceptions=tuple(
             (exception.files, resolved(recipe, exception.archs, platform))
             for exception in recipe.verify.exceptions

@@ -13,6 +13,9 @@ from depbuild.recipe.model import Recipe
 from depbuild.recipe.project import RecipeFiles
 from depbuild.workspace.folder import Work
 
+# conda-forge's. It has no files, and a build for each processor that `__archspec` can name.
+CPU_PACKAGE = "_x86_64-microarch-level"
+
 
 @dataclass(frozen=True)
 class Request:
@@ -63,6 +66,7 @@ class Plan:
     platform: str
     toolkit: Release
     targets: Targets
+    ptx_is_optional: bool  # the targets have PTX, which a device link may drop
     exceptions: tuple[tuple[tuple[str, ...], Targets], ...]
     patches: tuple[Patch, ...]
     values: Values
@@ -87,6 +91,15 @@ class Plan:
     @property
     def work(self) -> Work:
         return self.request.work
+
+    @property
+    def cpu_requires(self) -> tuple[str, ...]:
+        """The run dependencies by which a solver refuses a processor below the recipe's `cpu`."""
+        return self.requires_for(self.recipe.cpu)
+
+    def requires_for(self, cpu: str) -> tuple[str, ...]:
+        level = cpu.partition("-v")[2]
+        return (f"{CPU_PACKAGE} >={level}",) if level and self.platform == "linux-64" else ()
 
     @property
     def pristine(self) -> Path:

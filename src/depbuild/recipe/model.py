@@ -19,6 +19,7 @@ from depbuild.recipe.mistake import stays_inside
 from depbuild.recipe.rules import Commands, Specs, Switch, Texts, in_source, owned
 
 Platform = Literal["linux-64", "linux-aarch64"]
+Cpu = Literal["x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4"]
 Format = Literal["conda", "tar.bz2"]
 
 
@@ -210,6 +211,9 @@ class Verify:
     """Globs for libraries that a plug-in's host brings."""
     external_symbols: rules.Patterns = ()
     """Globs for symbols that a plug-in's host defines."""
+    cpu_dispatch: Annotated[rules.Patterns, Key('["*_avx2.c"]')] = ()
+    """Globs for files that the library chooses among at run time, by testing the processor.
+    They may use any instructions."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -257,6 +261,8 @@ class Recipe:
     """The GPU targets: a preset, a string, a list, or a table with one value for each platform."""
     skip_unsupported: Switch = False
     """Drop, with a warning, targets that this toolkit lacks."""
+    optional_ptx: Switch = False
+    """Let separable compilation drop the PTX that `archs` spells out, as it may a preset's."""
     share_ptx: Annotated[
         bool | Texts, Key('["7.5", "10.0"]', "true, false or a list of capabilities")
     ] = False
@@ -306,8 +312,11 @@ class Recipe:
     """One table for each further source: an archive with its hash, or a git commit."""
     position_independent: Switch = True
     """Compile every file with `-fPIC`, so that a static library can go into a shared one."""
+    cpu: Annotated[Cpu, Key('"x86-64-v3"')] = "x86-64"
+    """On linux-64, the level of processor whose instructions the library may use. The package
+    requires that level. It adds no flag to any command."""
     allow_native_cpu: Switch = False
-    """Allow flags that tie the package to a processor."""
+    """Allow any instructions. The package then requires the highest level that the build uses."""
     build: Annotated[BuildSettings, Key('{ system = "meson" }')] = field(
         default_factory=BuildSettings
     )

@@ -7,12 +7,12 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from depbuild.base import console
 from depbuild.base.files import digest_of, remove
 from depbuild.compiler.cache.settings import CompilerCache
 from depbuild.compiler.counts import Counts
 from depbuild.compiler.protocol import LAUNCHER_FORMAT
-from depbuild.plan.model import Plan
+from depbuild.plan.model import CPU_PACKAGE, Plan
+from depbuild.recipe.lock import name_in
 from depbuild.sandbox import inputs as outside
 from depbuild.steps.options import Options
 from depbuild.steps.patch import Patched, source_of
@@ -29,6 +29,9 @@ class Staged:
     placeholders: Mapping[str, str]  # files that conda writes its prefix into: "text" or "binary"
     counts: Counts = field(compare=False)
     not_enforced: tuple[str, ...] = ()  # by the kernel's seal: "files", "network"
+    ran_gpu_compiler: bool = True
+    has_relocatable_code: bool = False
+    cpu_requires: tuple[str, ...] = ()  # the plan's, and what else the build showed it to need
 
 
 def inputs(plan: Plan) -> dict[str, object]:
@@ -54,6 +57,9 @@ def inputs(plan: Plan) -> dict[str, object]:
         },
         "the names of extra_sources": [extra.name for extra in plan.recipe.extra_sources],
         "position_independent": plan.recipe.position_independent,
+        "optional_ptx": plan.ptx_is_optional,
+        "cpu": plan.recipe.cpu,
+        "verify.cpu_dispatch": plan.recipe.verify.cpu_dispatch,
         "allow_native_cpu": plan.recipe.allow_native_cpu,
         "SOURCE_DATE_EPOCH": plan.epoch,
         "depbuild's launcher": LAUNCHER_FORMAT,
@@ -68,6 +74,7 @@ def faults(plan: Plan, options: Options, result: Staged) -> list[str]:
 
 def run(plan: Plan, options: Options, patched: Patched, toolchain: Toolchain) -> Staged:
     from depbuild.builders import installed
+    from depbuild.builders.device_links import check_device_links
     from depbuild.builders.install_table import install_listed
     from depbuild.builders.job import counts_in, warn_of_changing_bytes
     from depbuild.builders.systems import BUILDERS
@@ -84,23 +91,32 @@ def run(plan: Plan, options: Options, patched: Patched, toolchain: Toolchain) ->
         job.seal.check()
         installed.take_prefix_out_of_sources(sandbox)
         job.flag_check.check(compiles)
+        check_device_links(job, compiles)
         builder.build_and_install(job, compiles)
         roots = list(dict.fromkeys([job.folder, job.source, sandbox.src]))
         origin = plan.files.shown(plan.files.folder)
         install_listed(listed, roots, sandbox.install_prefix, origin, job.seal.take)
         installed.collect(sandbox, work.stage)
-    if plan.recipe.verify.gpu_code and not job.flag_check.has_seen_gpu_compiler:
-        name = plan.toolkit.vendor.compiler
-        console.warn(
-            f"{plan.name}: the build never ran depbuild's {name}, so any GPU code is not from the "
-            f"locked toolchain. If the library names its {name} by a path, have it use plain {name}"
-        )
 
     placeholders = relocate(work.stage, sandbox)
     warn_of_changing_bytes(sandbox, work.stage)
     counts = counts_in(sandbox)
     remove(sandbox.root)  # after a failure it stays, to be looked at
-    return Staged(digest_of(work.scan(work.stage)), placeholders, counts, not_enforced())
+    return Staged(
+        digest_of(work.scan(work.stage)),
+        placeholders,
+        counts,
+        not_enforced(),
+        ran_gpu_compiler=job.flag_check.has_seen_gpu_compiler,
+        has_relocatable_code=job.flag_check.has_seen_relocatable_code,
+        cpu_requires=_cpu_requires(plan, toolchain, job.flag_check.cpu.level),
+    )
+
+
+def _cpu_requires(plan: Plan, toolchain: Toolchain, level: str) -> tuple[str, ...]:
+    """The project's own packages count too, since their code may have been linked in."""
+    theirs = (spec for one in toolchain.own for spec in one.depends if name_in(spec) == CPU_PACKAGE)
+    return tuple(sorted({*plan.requires_for(level), *theirs}))
 
 
 def job_for(
