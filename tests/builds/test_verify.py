@@ -136,7 +136,6 @@ def test_a_device_link_may_drop_ptx_that_was_not_spelt_out(project):
     assert "dropped the PTX, so the package does not run on 8.0 (A100)" in built["stderr"]
     held = held_by(project, built)
     assert (held["cubins"], held["ptx"], held["runs_on"]["8.0"]) == (["75"], [], "none")
-    project.run("rebuild", built["artifacts"][0])
 
 
 @pytest.mark.slow
@@ -147,7 +146,9 @@ def test_a_static_library_keeps_its_ptx_for_a_later_device_link(project):
         project.set({"archs": archs})
         assert held_by(project, project.build())["ptx"] == ["75"]
     project.append("tiny/CMakeLists.txt", "install(TARGETS main)\n")
-    assert held_by(project, project.build())["ptx"] == []
+    built = project.build()
+    assert held_by(project, built)["ptx"] == []
+    assert "identical" in project.run("rebuild", built["artifacts"][0]).stdout
     project.set({"archs": "7.5+PTX"})
     assert project.build(status=1)["error"].startswith("main uses separable compilation")
 

@@ -7,7 +7,8 @@ import pytest
 from depbuild.arch import resolve
 from depbuild.arch.flags import code_of_command, is_relocatable, without_targets
 from depbuild.arch.resolution import spells_out_ptx
-from depbuild.arch.vendor import CUDA
+from depbuild.arch.target import Gfx
+from depbuild.arch.vendor import CUDA, ROCM
 from depbuild.compiler.targeting import with_preset_spelt_out
 
 
@@ -61,6 +62,12 @@ def test_native_names_no_target_on_a_machine_without_a_gpu(monkeypatch):
     monkeypatch.setenv("PATH", "")
     spelt = with_preset_spelt_out(["nvcc", "-arch=native", "-c"], CUDA.release("12.6"))
     assert spelt == (["nvcc", "-c"], "native")
+
+
+def test_hipccs_native_is_spelt_out_too(monkeypatch):
+    monkeypatch.setattr("depbuild.arch.amd_resolver.present_gpus", lambda: [Gfx("gfx90a")])
+    spelt = with_preset_spelt_out(["hipcc", "--offload-arch=native"], ROCM.release("6.4"))
+    assert spelt == (["hipcc", "--offload-arch=gfx90a"], "native")
 
 
 @pytest.mark.parametrize(

@@ -30,7 +30,7 @@ def check_device_links(job: Job, compiles: Sequence[CompileCommand]) -> None:
 def _device_linked(job: Job) -> Iterator[str]:
     """The libraries and programs that take in a device link of relocatable code with PTX."""
     targets = job.plan.recipe.cmake.targets or ["all"]
-    tool = [job.sandbox.program("ninja"), "-t", "compdb-targets", "-x", "--", *targets]
+    tool = [str(job.sandbox.program("ninja")), "-t", "compdb-targets", "-x", "--", *targets]
     rows = json.loads(output_of(tool, cwd=job.folder, env=job.env))
     relocatable, linked = set(job.flag_check.must_keep_ptx), set[str]()
     for row in rows:  # each comes after those that make its inputs

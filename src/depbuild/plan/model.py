@@ -9,12 +9,9 @@ from depbuild.arch.vendor import Release, Targets
 from depbuild.patching.model import Patch
 from depbuild.plan.values import Values
 from depbuild.recipe.lock import Section
-from depbuild.recipe.model import Recipe
+from depbuild.recipe.model import CPU_PACKAGE, Recipe
 from depbuild.recipe.project import RecipeFiles
 from depbuild.workspace.folder import Work
-
-# conda-forge's. It has no files, and a build for each processor that `__archspec` can name.
-CPU_PACKAGE = "_x86_64-microarch-level"
 
 
 @dataclass(frozen=True)

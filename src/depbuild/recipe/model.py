@@ -21,6 +21,8 @@ from depbuild.recipe.rules import Commands, Specs, Switch, Texts, in_source, own
 Platform = Literal["linux-64", "linux-aarch64"]
 Cpu = Literal["x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4"]
 Format = Literal["conda", "tar.bz2"]
+# conda-forge's. It has no files, and a build for each processor that `__archspec` can name.
+CPU_PACKAGE = "_x86_64-microarch-level"
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -11,8 +11,9 @@ from depbuild.base.files import digest_of, remove
 from depbuild.compiler.cache.settings import CompilerCache
 from depbuild.compiler.counts import Counts
 from depbuild.compiler.protocol import LAUNCHER_FORMAT
-from depbuild.plan.model import CPU_PACKAGE, Plan
+from depbuild.plan.model import Plan
 from depbuild.recipe.lock import name_in
+from depbuild.recipe.model import CPU_PACKAGE
 from depbuild.sandbox import inputs as outside
 from depbuild.steps.options import Options
 from depbuild.steps.patch import Patched, source_of
