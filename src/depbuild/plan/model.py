@@ -9,7 +9,7 @@ from depbuild.arch.vendor import Release, Targets
 from depbuild.patching.model import Patch
 from depbuild.plan.values import Values
 from depbuild.recipe.lock import Section
-from depbuild.recipe.model import Recipe
+from depbuild.recipe.model import CPU_PACKAGE, Recipe
 from depbuild.recipe.project import RecipeFiles
 from depbuild.workspace.folder import Work
 
@@ -63,6 +63,7 @@ class Plan:
     platform: str
     toolkit: Release
     targets: Targets
+    ptx_is_optional: bool  # the targets have PTX, which a device link may drop
     exceptions: tuple[tuple[tuple[str, ...], Targets], ...]
     patches: tuple[Patch, ...]
     values: Values
@@ -87,6 +88,15 @@ class Plan:
     @property
     def work(self) -> Work:
         return self.request.work
+
+    @property
+    def cpu_requires(self) -> tuple[str, ...]:
+        """The run dependencies by which a solver refuses a processor below the recipe's `cpu`."""
+        return self.requires_for(self.recipe.cpu)
+
+    def requires_for(self, cpu: str) -> tuple[str, ...]:
+        level = cpu.partition("-v")[2]
+        return (f"{CPU_PACKAGE} >={level}",) if level and self.platform == "linux-64" else ()
 
     @property
     def pristine(self) -> Path:
