@@ -175,10 +175,10 @@ echo "PREFIX = $1" >> Makefile
     assert (row["_path"], row["file_mode"]) == ("lib/libtiny.so", "binary")
 
 
-def test_an_nvcc_that_is_named_by_its_path_is_noticed(project, tools):
+def test_an_nvcc_that_is_named_by_its_path_is_refused(project, tools):
     as_kind(project, tools, "make").set({"build.env.NVCC_CCBIN": "g++"})
     project.replace("tiny/Makefile", "\tnvcc", "\t../toolchain/bin/nvcc -Xcompiler=-fPIC")
-    assert "never ran depbuild's nvcc" in project.build()["warnings"][0]
+    assert "never ran depbuild's nvcc" in project.build(status=1)["error"]
 
 
 @pytest.mark.parametrize(

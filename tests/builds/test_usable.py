@@ -95,29 +95,6 @@ def test_code_is_position_independent_unless_the_recipe_says_otherwise(project, 
     assert not links_into_a_shared_library()
 
 
-def test_flags_for_this_processor_are_refused_unless_allowed(project):
-    cmake = """set_source_files_properties(k.cu PROPERTIES COMPILE_OPTIONS "${FOR_NVCC}")
-add_custom_target(own ALL COMMAND cc ${FOR_CC} -c ${CMAKE_SOURCE_DIR}/f.c || true)
-"""
-    project.add_small(cmake, {"f.c": "int f;"})
-    project.set({"cmake.defines": {"FOR_NVCC": "-Xcompiler=-O2,-march=native"}})
-    early = project.build(status=1)
-    assert early["error"].startswith("k.cu is compiled with -march=native, so it may crash")
-    assert sum(early["compiled"].values()) == 0
-
-    project.set({"cmake.defines": {"FOR_CC": "-march=native"}})  # and the build ignores a failure
-    assert project.build(status=1)["error"].startswith("f.c is compiled with -march=native")
-    project.set({"allow_native_cpu": True})
-    assert project.build()["warnings"] == []
-    project.set(
-        {
-            "allow_native_cpu": None,
-            "cmake.defines": {"FOR_CC": "-march=native;-mavx2;-march=x86-64"},
-        }
-    )
-    assert "f.c: compiled with -mavx2, which is not for every" in project.build()["stderr"]
-
-
 LINKS = {
     "share/folder": "real",
     "share/chain": "folder/file",

@@ -30,6 +30,7 @@ class Provenance(NamedTuple):
     licence: Path | None
     toolchain: Toolchain
     not_enforced: tuple[str, ...]  # the parts of the seal that the kernel lacked
+    cpu_requires: tuple[str, ...]
 
 
 class Described(NamedTuple):
@@ -65,7 +66,7 @@ def write_info(
         write_whole(info / "recipe/patches" / patch.name, patch.content)
     recorded.copy_test(plan, info / "recipe" / recorded.TEST_FOLDER)
     needs = requirements_of(plan, toolchain, stage)
-    depends, exports = needs.depends, needs.run_exports
+    depends, exports = tuple(sorted({*needs.depends, *origin.cpu_requires})), needs.run_exports
     if exports:
         _write_json(info / "run_exports.json", {"weak": exports})
     own, locked = toolchain.needed_for([*depends, *exports])

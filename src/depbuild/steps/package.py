@@ -57,6 +57,7 @@ def run(
         licence=source_of(plan, patched).file(licence) if licence else None,
         toolchain=toolchain,
         not_enforced=staged.not_enforced,
+        cpu_requires=staged.cpu_requires,
     )
     found = {key: value for key, value in asdict(verified).items() if value or key != "gfx"}
     described = write_info(plan, origin, staged.placeholders, gpu_targets=found)

@@ -7,6 +7,7 @@ from pathlib import Path
 from depbuild.base.files import read_state
 from depbuild.conda import installer
 from depbuild.recipe.lock import name_in
+from depbuild.recipe.model import CPU_PACKAGE
 from depbuild.sources import download
 from depbuild.toolchain.model import PackageSources, Toolchain
 
@@ -44,7 +45,7 @@ def files_beside(depends: list[str], toolchain: Toolchain, prefix: Path) -> dict
 
 def _installable(depends: list[str], toolchain: Toolchain) -> list[str]:
     # A system toolkit is not a conda package, so nothing in the lock can meet its pin.
-    unlocked = ("__", "cuda-version") if toolchain.system else ("__",)
+    unlocked = ("__", CPU_PACKAGE, *(["cuda-version"] if toolchain.system else []))
     return [spec for spec in depends if not name_in(spec).startswith(unlocked)]
 
 

@@ -92,8 +92,7 @@ def prepared(
         return [compiler, *words]
 
     # The build has the last word on flags that choose a GPU or a processor.
-    chooses = command.takes_targets or any(word.startswith("-m") for word in words)
-    judged = judge(cwd, [compiler, *words]) if chooses else [compiler, *words]
+    judged = judge(cwd, [compiler, *words])
     if isinstance(judged, str) or command.only_asks:
         return judged
     env.update({protocol.SANDBOX: sandbox, "PWD": reproducible.ANY_CWD})
