@@ -24,6 +24,7 @@ class Vendor:
     compiler: str
     device_files: tuple[str, ...]  # one of these is there on a machine with such a GPU
     visible_devices: str  # the variable that hides GPUs
+    torch_list: str  # the variable from which PyTorch takes an extension's targets
     other_target_lists: tuple[str, ...] = ()  # in the toolkit's own CMake files
 
     @property
@@ -54,6 +55,7 @@ CUDA = Vendor(
     "nvcc",
     ("/dev/nvidiactl", "/dev/dxg", "/dev/nvgpu"),
     "CUDA_VISIBLE_DEVICES",
+    "TORCH_CUDA_ARCH_LIST",
 )
 ROCM = Vendor(
     "rocm",
@@ -62,6 +64,7 @@ ROCM = Vendor(
     "hipcc",
     ("/dev/kfd",),
     "HIP_VISIBLE_DEVICES",
+    "PYTORCH_ROCM_ARCH",
     ("GPU_TARGETS", "AMDGPU_TARGETS"),
 )
 VENDORS = {vendor.key: vendor for vendor in (CUDA, ROCM)}

@@ -11,6 +11,7 @@ from depbuild.base.errors import BuildError
 from depbuild.base.files import read_state, write_state
 from depbuild.base.process import Argv
 from depbuild.builders.failure import run_or_explain
+from depbuild.builders.python_environment import python_environment
 from depbuild.compiler import events, protocol
 from depbuild.compiler.cache.service import all_cached
 from depbuild.compiler.cache.settings import CompilerCache
@@ -52,7 +53,8 @@ class Job:
     @property
     def folder(self) -> Path:
         """Where it builds."""
-        return self.source if self.plan.recipe.build.system == "script" else self.sandbox.build
+        is_in_source = self.plan.recipe.build.system in ("script", "python")
+        return self.source if is_in_source else self.sandbox.build
 
     @property
     def log(self) -> Path:
@@ -98,7 +100,7 @@ def job_in(
             jobs = cluster.jobs()
         prefix = str(sandbox.install_prefix)
         values = values_of(plan.recipe, plan.targets, str, prefix=prefix, jobs=jobs)
-        env |= _environment(plan, sandbox, values)
+        env |= _environment(plan, sandbox, values, jobs)
         flag_check = FlagCheck(plan, sandbox, is_final=not by_hand)
         failures = plan.work.state("failed.json")
         failed = frozenset(str(sandbox.root / name) for name in read_state(failures))
@@ -106,7 +108,7 @@ def job_in(
             with (
                 sealed(plan, sandbox, offline=sources.offline, by_hand=by_hand) as seal,
                 all_cached(sandbox, cache, flag_check.judge, seal.admit),
-                flag_check.open(),
+                flag_check.open(refused_downloads=seal.addresses),
             ):
                 yield Job(plan, sandbox, values, env, jobs, times, failed, flag_check, seal)
             if not by_hand:
@@ -123,8 +125,13 @@ def job_in(
         cache.trim(cache.max_bytes)
 
 
-def _environment(plan: Plan, sandbox: Sandbox, values: Values) -> dict[str, str]:
-    env = sandbox.environment() | {f"{plan.toolkit.vendor.language}ARCHS": plan.targets.cmake}
+def _environment(plan: Plan, sandbox: Sandbox, values: Values, jobs: int) -> dict[str, str]:
+    vendor, env = plan.toolkit.vendor, sandbox.environment()
+    env |= {f"{vendor.language}ARCHS": plan.targets.cmake, vendor.torch_list: plan.targets.torch}
+    # With no GPU in sight, the setup.py of many an extension would leave its kernels out.
+    env |= {"FORCE_CUDA": "1", "MAX_JOBS": str(jobs)}
+    if plan.recipe.build.system == "python":
+        env = python_environment(plan, sandbox, values, env)
     search = {name: env.pop(name) for name in _SEARCH_FLAGS if name in env}
     env |= values.env
     if plan.recipe.build.system == "cmake":

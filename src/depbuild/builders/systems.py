@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Protocol
 
-from depbuild.builders import cmake, meson, script
+from depbuild.builders import cmake, meson, python, script
 from depbuild.builders.job import Job
 from depbuild.compiler.compile_commands import CompileCommand
 
@@ -19,4 +19,4 @@ class Builder(Protocol):
         """Into the sandbox's install prefix."""
 
 
-BUILDERS: dict[str, Builder] = {"cmake": cmake, "meson": meson, "script": script}
+BUILDERS: dict[str, Builder] = {"cmake": cmake, "meson": meson, "python": python, "script": script}

@@ -4,13 +4,17 @@ import argparse
 
 from depbuild.arch.resolver import PLATFORMS
 from depbuild.base import console, settings
-from depbuild.base.errors import BuildError, InputError, explained
+from depbuild.base.errors import DepbuildError, InputError, explained
 from depbuild.base.files import refuse_special, write_users_file
 from depbuild.plan.catalog import Catalog
+from depbuild.plan.make import make_plan
+from depbuild.plan.model import Request
 from depbuild.recipe.load import load_recipe
-from depbuild.recipe.lock import Lock, NewerLock, Package, Section, dump_lock, read_lock
+from depbuild.recipe.lock import Lock, NewerLock, Package, Section, Wheel, dump_lock, read_lock
 from depbuild.recipe.project import Project, RecipeFiles
+from depbuild.scaffold.draft import drafted
 from depbuild.scaffold.solving import solved
+from depbuild.steps.toolchain import with_wheels
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -33,7 +37,11 @@ def run(args: argparse.Namespace) -> int:
         advice = f'set toolchain = "system" in {files.own.name}'
         try:
             after = solved(recipe, dependencies, args.platform, to_use_system=advice)
-        except BuildError as error:
+            if recipe.uses_python:
+                with drafted(files, {}) as unlocked:
+                    plan = make_plan(Request(unlocked), catalog)
+                after = with_wheels(after, plan, args.platform)
+        except DepbuildError as error:
             console.say(f"error: {shown}: {explained(error)}")
             status = error.exit_status
             continue
@@ -52,9 +60,12 @@ def run(args: argparse.Namespace) -> int:
 
 def _what_moved(before: Section | None, after: Section) -> str:
     if not before:
-        return f"locked {len(after.packages)} packages"
+        return f"locked {len(after.packages) + len(after.wheels)} packages"
     old, new = (
-        {package.name: package for package in (*side.packages, *side.test_packages)}
+        dict[str, Package | Wheel](
+            [(package.name, package) for package in (*side.packages, *side.test_packages)]
+            + [(f"{wheel.name} (wheel)", wheel) for wheel in side.wheels]
+        )
         for side in (before, after)
     )
     rows = []
@@ -68,7 +79,9 @@ def _what_moved(before: Section | None, after: Section) -> str:
     return "nothing moved" + ("" if before.needs == after.needs else "; it fits its recipe again")
 
 
-def _build_of(package: Package | None) -> str:
+def _build_of(package: Package | Wheel | None) -> str:
+    if isinstance(package, Wheel):
+        return package.version
     return f"{package.version} {package.build}" if package else "-"
 
 

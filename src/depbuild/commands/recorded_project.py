@@ -11,6 +11,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from depbuild.base import settings
 from depbuild.base.errors import InputError
 from depbuild.base.files import write_whole
 from depbuild.conda.info import members, read_info, read_json
@@ -29,7 +30,9 @@ class RecordedProject:
 
     def plan(self, source: Path | None, near: Path) -> Plan:
         """The packages that it was built with are looked for beside it, and in `near`'s channel."""
-        folders = [self.package.parent, near / "dist" / self.package.parent.name]
+        is_wheel = self.package.suffix == ".whl"
+        platform = settings.host_platform() if is_wheel else self.package.parent.name
+        folders = [self.package.parent, near / "dist" / platform]
         prebuilt = tuple(
             (name, _build_with(name, content, folders))
             for name, content in self.record.get("built_with", {}).items()
@@ -57,7 +60,7 @@ def project_of(package: Path, keep: Path | None) -> Iterator[RecordedProject]:
 def record_of(package: Path) -> dict[str, Any]:
     if not package.is_file():
         cause = "not a file" if package.exists() else "no such file"
-        raise InputError(f"{package}: {cause}", "Name a .conda or .tar.bz2 from dist/.")
+        raise InputError(f"{package}: {cause}", "Name a .conda, .tar.bz2 or .whl from dist/.")
     try:
         record: dict[str, Any] = json.loads(read_info(package, "depbuild.json")["depbuild.json"])
         is_newer = record["format"] > PACKAGE_FORMAT

@@ -40,6 +40,7 @@ class FlagCheck:
         self._refusal: BuildError | None = None
         self._own_files = sandbox.files()  # before the build writes any
         self._failed_trials: set[str] = set()
+        self._downloads: Sequence[str] = ()
 
     def check(self, compiles: Sequence[CompileCommand]) -> None:
         """A wrong flag then costs seconds, where the verify step would find it after hours."""
@@ -56,7 +57,9 @@ class FlagCheck:
         self._check_targets(for_gpus)
 
     @contextmanager
-    def open(self) -> Iterator[None]:
+    def open(self, refused_downloads: Sequence[str]) -> Iterator[None]:
+        """A build that tried to download has failed, though it may fall back on a long compile."""
+        self._downloads = refused_downloads if self._is_final else ()
         try:
             with answering(self._sandbox.root / protocol.FLAG_CHECK_SOCKET, self.judge):
                 yield
@@ -79,6 +82,8 @@ class FlagCheck:
         """The words to run, or why none may."""
         if self._refusal:
             return self._refusal.cause
+        if self._downloads:
+            return "the build tried to download"
         command = Command(words, cwd)
         named = command.sources or [command.output or ""]
         sources = [os.path.relpath(os.path.join(cwd, one), self._sandbox.src) for one in named]

@@ -1,17 +1,20 @@
-"""Reading a conda package as a stream, without unpacking it."""
+"""Reading a conda package as a stream, without unpacking it. A wheel of ours reads like one."""
 
 import json
+import re
+import zipfile
 from collections.abc import Iterator
 from contextlib import nullcontext
 from io import BufferedReader
 from pathlib import Path
 from tarfile import TarInfo
-from typing import Any
+from typing import Any, cast
 
 from conda_package_streaming.package_streaming import stream_conda_component
 
 from depbuild.base.damage import refusing_damage
 
+WHEEL_INFO = "depbuild"  # in its .dist-info: what a conda package has in info/
 MAX_INFO_FILE_BYTES = 256 * 2**20
 
 
@@ -22,7 +25,9 @@ def members(
 
     `suffix` gives the format of a package whose name may not be its own.
     """
-    name = suffix or str(package)
+    if (name := suffix or str(package)).endswith(".whl"):
+        yield from _of_wheel(package, components)
+        return
     with package.open("rb") if suffix else nullcontext() as file:
         # A .tar.bz2 has no components: it gives all its members for either.
         for component in components if name.endswith(".conda") else components[:1]:
@@ -31,10 +36,22 @@ def members(
                     yield member, tar.extractfile(member) if member.isfile() else None
 
 
+def _of_wheel(
+    wheel: Path, components: tuple[str, ...]
+) -> Iterator[tuple[TarInfo, BufferedReader | None]]:
+    with zipfile.ZipFile(wheel) as archive:
+        for entry in archive.infolist():
+            member = TarInfo(re.sub(rf"^[^/]+\.dist-info/{WHEEL_INFO}/", "info/", entry.filename))
+            member.size, member.mode = entry.file_size, entry.external_attr >> 16 & 0o777
+            if ("pkg" if member.name == entry.filename else "info") in components:
+                with archive.open(entry) as content:
+                    yield member, cast(BufferedReader, content)
+
+
 def read_info(package: Path, *prefixes: str) -> dict[str, bytes]:
     """The files whose names below `info/` start with one of the prefixes."""
     found = {}
-    fix = "Name a whole .conda or .tar.bz2 file."
+    fix = "Name a whole .conda, .tar.bz2 or .whl file."
     with refusing_damage(f"{package}: not a readable conda package", fix):
         for member, content in members(package, "info"):
             name = member.name.removeprefix("info/")

@@ -9,11 +9,11 @@ from depbuild.base import settings
 from depbuild.base.cache_usage import UNPACKED
 from depbuild.base.files import digest_of, locked, read_state, remove, replacing, write_state
 from depbuild.base.tree import scan
-from depbuild.recipe.lock import Package
+from depbuild.recipe.lock import Package, Wheel
 
 
 @contextmanager
-def sound(packages: Sequence[Package]) -> Iterator[Path]:
+def sound(packages: Sequence[Package | Wheel]) -> Iterator[Path]:
     """The folder, for us alone, in which these packages are either whole or absent.
 
     Whatever damages a file of a toolchain damages it here too, and the installer would not look.
@@ -21,7 +21,7 @@ def sound(packages: Sequence[Package]) -> Iterator[Path]:
     store = (settings.cache_folder() / "toolchains").resolve() / UNPACKED
     seals_file = store / "seals.json"
 
-    def seal(package: Package) -> str:
+    def seal(package: Package | Wheel) -> str:
         return digest_of([package.sha256, scan(store / package.stem, store / "hashes.json")])
 
     with locked(store.with_suffix(".lock"), "the unpacked packages"):

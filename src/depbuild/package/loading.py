@@ -26,9 +26,12 @@ _UNDEFINED = re.compile(r"(?m)^(?:undefined symbol: |symbol )([^\s,]+).*\t\((.*)
 _NO_VERSION = re.compile(r"version `(\S+)' not found \(required by (.*)\)")
 
 
-def check_loading(paths: Iterable[Path], prefix: Path, sandbox: Sandbox, verify: Verify) -> None:
+def check_loading(
+    paths: Iterable[Path], prefix: Path, sandbox: Sandbox, verify: Verify, machines: str = ""
+) -> None:
+    """`machines` is a folder with the libraries beside glibc that any machine is taken to have."""
     for binary in dynamically_linked(paths, prefix):
-        name, told = binary.path.relative_to(prefix), _trace(binary.path, sandbox)
+        name, told = binary.path.relative_to(prefix), _trace(binary.path, sandbox, machines)
         found = _FOUND.findall(told)
         absent = [library or path for library, path in found if not _is_ours(path, prefix, sandbox)]
         if missing := _unmatched(absent, [*DRIVER, *verify.external_libraries]):
@@ -44,7 +47,8 @@ def check_loading(paths: Iterable[Path], prefix: Path, sandbox: Sandbox, verify:
         unresolved = [*_UNDEFINED.findall(told), *_NO_VERSION.findall(told)]
         own = sorted({symbol for symbol, user in unresolved if user == str(binary.path)})
         drivers = [DRIVER[glob] for glob in DRIVER if _unmatched(absent, [glob]) != absent]
-        if symbols := _unmatched(own, [*drivers, *verify.external_symbols]):
+        pythons = ["Py*", "_Py*"] if "site-packages" in name.parts else []
+        if symbols := _unmatched(own, [*drivers, *pythons, *verify.external_symbols]):
             readable = output_of(["c++filt", *symbols], env=sandbox.environment()).splitlines()
             if readable := _unmatched(readable, verify.external_symbols):
                 hint = f"{TEMPLATE_STUB_FIX}\n" if any(map(may_be_template_stub, readable)) else ""
@@ -57,14 +61,15 @@ def check_loading(paths: Iterable[Path], prefix: Path, sandbox: Sandbox, verify:
                 )
 
 
-def _trace(binary: Path, sandbox: Sandbox) -> str:
+def _trace(binary: Path, sandbox: Sandbox, machines: str) -> str:
     env = {"LD_TRACE_LOADED_OBJECTS": "1", "LD_WARN": "1", "LD_BIND_NOW": "1"}
     if sandbox.toolchain.system:
         command: list[str | Path] = ["ldd", "-r", binary]
         env = sandbox.environment() | {"LD_LIBRARY_PATH": sandbox.system_libraries}
     else:
         loader = next(sandbox.sysroot.glob("lib*/ld-linux*"))
-        command = [loader, "--inhibit-cache", "--library-path", sandbox.sysroot / "lib64", binary]
+        searched = f"{sandbox.sysroot}/lib64:{machines}".rstrip(":")
+        command = [loader, "--inhibit-cache", "--library-path", searched, binary]
     done = subprocess.run(command, env=env, capture_output=True)
     if done.returncode:
         raise BuildError(f"{binary.name} cannot be loaded", os.fsdecode(done.stderr)[-1000:])

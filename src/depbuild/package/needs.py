@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from depbuild.arch.cover import coverage, min_driver
 from depbuild.arch.known import chip_of
 from depbuild.arch.target import Code
+from depbuild.base.errors import BuildError
 from depbuild.base.files import read_state
 from depbuild.base.reproducible import COMPILED
 from depbuild.base.tree import Tree
@@ -18,6 +19,7 @@ from depbuild.plan.model import Plan
 from depbuild.recipe.lock import name_in
 from depbuild.toolchain.model import OwnPackage, Toolchain
 
+SITE_PACKAGES = re.compile(r"lib/python(3\.\d+)/site-packages/")
 _SONAMES_NUMBER = re.compile(r"\.so\.(.+)$|-(\d[\d.]*)\.so$")
 
 
@@ -47,6 +49,7 @@ def requirements_of(plan: Plan, toolchain: Toolchain, stage: Tree) -> Requiremen
         exports = tuple(sorted({spec for one in passed_on for spec in one.run_exports}))
 
     depends = _declared(plan, toolchain, passed_on)
+    depends |= _python(toolchain, stage)
     depends |= _providers(plan, toolchain, depends, needed)
     depends |= floors(binaries, toolchain, depends, has_objects=is_static)
     constrains = {*_exported(plan, toolchain, "weak_constrains", "strong_constrains")}
@@ -101,6 +104,21 @@ def _declared(plan: Plan, toolchain: Toolchain, passed_on: list[OwnPackage]) -> 
     # Or a solver could take another of the project's versions, which may lack GPUs.
     own = {*plan.dependencies.required} & {*map(name_in, specs)}
     return specs | {one for one in plan.recipe.requires if name_in(one) in own and one not in own}
+
+
+def _python(toolchain: Toolchain, stage: Tree) -> set[str]:
+    """Modules are found only by the Python whose folder they are in."""
+    versions = {found[1] for found in map(SITE_PACKAGES.match, stage) if found}
+    if others := sorted(versions - {toolchain.locked.python}):
+        raise BuildError(
+            f"the library installs modules for Python {others[0]}, which is not the lock's",
+            f'Add "python {others[0]}.*" to requires, or have it leave them out.',
+        )
+    if not versions:
+        return set()
+    major, minor = map(int, toolchain.locked.python.split("."))
+    abi = toolchain.facts()["python"]["run_exports"].get("weak", ())
+    return {f"python >={major}.{minor},<{major}.{minor + 1}.0a0", *abi}
 
 
 def _providers(plan: Plan, toolchain: Toolchain, specs: set[str], needed: set[str]) -> set[str]:

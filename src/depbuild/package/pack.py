@@ -38,7 +38,7 @@ def pack(work: Work, stem: str, epoch: int, *, tar_bz2_jobs: int | None) -> None
             (work.packing / entry.name).symlink_to(entry)
         else:
             shutil.copy2(entry, work.packing, follow_symlinks=False)
-    work.packages.mkdir()
+    work.packages.mkdir(exist_ok=True)
     _in_own_process(work, work.root, conda := work.packages / f"{stem}.conda", epoch)
     remove(work.packing)
     if tar_bz2_jobs:

@@ -54,7 +54,7 @@ def relocate(
     corrupted, dead = [], []
     for path in files:
         name = str(path.relative_to(stage))
-        found, is_binary = _search(path, needles)
+        found, is_binary = search(path, needles)
         fault = dead_path = ""
         if found and _is_cached_byte_code(path):
             path.unlink()  # Python makes it again
@@ -62,7 +62,7 @@ def relocate(
         if is_binary and found:
             if prefix in found:
                 _overwrite(path, prefix, _PLACEHOLDER)
-                found, _ = _search(path, needles)
+                found, _ = search(path, needles)
             placeholders |= {name: "binary"} if _PLACEHOLDER in found else {}
             fault = _fault_of(path, prefix, compiled)
             dead_path = os.fsdecode(max(found - {_PLACEHOLDER, PIECE}, key=len, default=b""))
@@ -156,7 +156,7 @@ def _overwrite(path: Path, old: bytes, new: bytes) -> None:
             content[at : at + len(old)] = new
 
 
-def _search(path: Path, needles: list[bytes]) -> tuple[set[bytes], bool]:
+def search(path: Path, needles: list[bytes]) -> tuple[set[bytes], bool]:
     """Which needles a file holds, and whether it is binary. An archive may be gigabytes."""
     found: set[bytes] = set()
     is_binary, window, overlap = False, b"", max(map(len, needles))

@@ -40,13 +40,13 @@ def set_rpaths(
                 folders.append(min(homes, key=lambda one: os.path.relpath(one, here).count("..")))
         entries = (f"$ORIGIN/{os.path.relpath(one, here)}".removesuffix("/.") for one in folders)
         try:
-            _patch(binary, ":".join(dict.fromkeys(entries)), sandbox.program("patchelf"))
+            patch_rpath(binary, ":".join(dict.fromkeys(entries)), sandbox.program("patchelf"))
         except BuildError as error:
             cause = f"cannot set the RPATH of {binary.path.relative_to(stage)}: {error.cause}"
             raise BuildError(cause, error.fix) from None
 
 
-def _patch(binary: Linked, rpath: str, patchelf: Path) -> None:
+def patch_rpath(binary: Linked, rpath: str, patchelf: Path) -> None:
     # A library with no SONAME is recorded by the path that the linker was given.
     for folder, name in (os.path.split(one) for one in binary.needed if "/" in one):
         old = os.fsencode(f"{folder}/{name}")
@@ -55,7 +55,8 @@ def _patch(binary: Linked, rpath: str, patchelf: Path) -> None:
             content.seek(content.find(old + b"\0"))
             content.write(crossed_out)  # since patchelf leaves the old text in the file
         output_of([patchelf, "--replace-needed", os.fsdecode(crossed_out), name, binary.path])
-    output_of([patchelf, "--force-rpath", "--set-rpath", rpath, binary.path])
+    change = ["--force-rpath", "--set-rpath", rpath] if rpath else ["--remove-rpath"]
+    output_of([patchelf, *change, binary.path])
 
 
 def _link_by_soname(binary: Linked) -> Path | None:

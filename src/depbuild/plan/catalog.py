@@ -97,6 +97,7 @@ class Catalog:
             if (key := (asker.files.toolkit, specs)) not in self._providers:
                 self._providers[key] = self._provider(asker, name, specs)
             if provider := self._providers[key]:
+                _check_is_published(asker, provider)
                 found.append(provider)
             else:
                 self._check_not_ours(asker, name)
@@ -196,6 +197,13 @@ def _can_use(toolkit: str, other: str) -> bool:
     if not (ours and theirs):
         return False
     return ours.group(1, 2) == theirs.group(1, 2) and int(theirs[3]) < int(ours[3])
+
+
+def _check_is_published(asker: Listing, provider: Listing) -> None:
+    is_wanted = asker.recipe and asker.recipe.conda_formats
+    if is_wanted and provider.recipe and provider.recipe.formats == ("wheel",):
+        cause = f"{provider.files.name} is only a wheel, which a conda package cannot depend on"
+        raise asker.mistake("requires", cause, 'Add "conda" to its formats.')
 
 
 def _check_one_of_each_library(own: Listing, below: Iterable[Listing]) -> None:

@@ -81,7 +81,7 @@ def make_plan(request: Request, catalog: Catalog | None = None) -> Plan:
         errors.append(InputError(cause, "Rename one: a package records its patches as rendered."))
     with collecting():
         values = values_of(recipe, targets, loaded.file_of)
-    if recipe.build.system == "script" and not is_plain(request.work.sandboxes):
+    if recipe.build.system in ("script", "python") and not is_plain(request.work.sandboxes):
         cause = f"{request.work.sandboxes}: a script may split this path, and write outside it"
         fix = "Set DEPBUILD_CACHE to a path with only letters, digits, dots and dashes."
         errors.append(InputError(cause, fix))

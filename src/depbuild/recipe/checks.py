@@ -1,6 +1,7 @@
 """Apply each key's rules, and check what spans several values. Nothing here looks at the disk."""
 
 import posixpath
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
@@ -15,7 +16,9 @@ SOURCE_KINDS = {"url": ["mirrors", "sha256"], "pypi": ["sha256"], "git": ["rev"]
 def check_values(recipe: Recipe) -> Iterator[Mistake]:
     yield from _check_rules(recipe)
     if not recipe.formats:
-        yield Mistake("formats", "is empty", 'List "conda", "tar.bz2" or both.')
+        yield Mistake("formats", "is empty", 'List "conda", "tar.bz2" or "wheel".')
+    if "wheel" in recipe.formats:
+        yield from _check_for_wheel(recipe)
     if not all(one.files and all(one.files) for one in recipe.verify.exceptions):
         yield Mistake("verify.exceptions.files", "is empty", "List the files that differ.")
     for patch, count in Counter(map(posixpath.normpath, recipe.patches)).items():
@@ -24,6 +27,18 @@ def check_values(recipe: Recipe) -> Iterator[Mistake]:
     yield from _check_source_kind(recipe.source)
     yield from _check_extra_sources(recipe.extra_sources)
     yield from _check_build_system(recipe)
+
+
+def _check_for_wheel(recipe: Recipe) -> Iterator[Mistake]:
+    from packaging.version import VERSION_PATTERN
+
+    if not re.fullmatch(f"(?xi){VERSION_PATTERN}", recipe.version):
+        cause = f"a wheel cannot have {quoted(recipe.version)} as its version"
+        yield Mistake("version", cause, "Write one that pip knows, such as 2.10.0rc1.")
+    if "-v" in recipe.cpu:
+        cause = f"a wheel cannot say that it needs {recipe.cpu}, so pip would install it anywhere"
+        fix = "Remove cpu. For a wheel that stays on your own machines, set allow_native_cpu."
+        yield Mistake("cpu", cause, fix)
 
 
 def _check_rules(table: object, prefix: str = "") -> Iterator[Mistake]:
@@ -103,8 +118,10 @@ def _check_build_system(recipe: Recipe) -> Iterator[Mistake]:
         ("cmake", "cmake", recipe.cmake != CMake()),
         ("meson", "meson", recipe.meson != Meson()),
         ("build.commands", "script", recipe.build.commands),
+        ("python.config_settings", "python", recipe.python.config_settings),
     ):
-        if is_set and system != its_system:
+        is_passed_on = system == "python" and its_system in ("cmake", "meson")  # by its backend
+        if is_set and system != its_system and not is_passed_on:
             fix = f'Remove it, or set system = "{its_system}" in [build].'
             yield Mistake(key, f"does not go with the build system {system}", fix)
     if system == "script" and not recipe.build.commands:

@@ -15,8 +15,9 @@ from depbuild.base.urls import scrubbed
 from depbuild.recipe.checks import check_values
 from depbuild.recipe.document import Table, dotted_keys, merged, read_table
 from depbuild.recipe.key import item_of
+from depbuild.recipe.matrix import Values, check_matrix
 from depbuild.recipe.mistake import Mistake, quoted, stays_inside
-from depbuild.recipe.model import KEYS, Recipe
+from depbuild.recipe.model import KEYS, Matrix, Recipe
 from depbuild.recipe.project import RecipeFiles
 from depbuild.recipe.rules import CONDA_NAME, MAX_NAME_LENGTH, SPEC
 from depbuild.recipe.secrets import secrets_in_test, without_secrets
@@ -28,6 +29,7 @@ from depbuild.recipe.times import carried_by
 from depbuild.recipe.variants import Variants
 
 _SPECS = [name for name, key in KEYS.items() if SPEC in key.rules]
+_PYTHONS_TEMPLATES = ("requires", "run_requires", "indexes")
 _LISTS_OF_TABLES = [name for name, key in KEYS.items() if key.table and item_of(key.hint)]
 
 
@@ -61,7 +63,8 @@ def load_recipe(
 
     recipe, misshapen = validate(layers.table)
     mistakes = [m for m in misshapen if not (m.cause == "missing" and m.key in layers.attempted)]
-    recipe, unfilled = _filled(recipe, files)
+    mistakes += check_matrix(recipe.matrix, has_wheels="wheel" in recipe.formats)
+    recipe, unfilled = _filled(layers.narrowed(recipe), files)
     mistakes += unfilled
     found = [*check_values(recipe), *_check_targets(recipe, files, own_archs=archs is None)]
     if check_files:
@@ -85,9 +88,11 @@ def load_recipe(
 
 
 def outline_of(files: RecipeFiles) -> Recipe | None:
-    """A recipe less whatever is wrong with it, for its dependencies. None if it cannot be read."""
+    """A recipe less its mistakes, for the project's other recipes. None if it cannot be read."""
     layers = _Layers.of(files)
-    return _filled(validate(layers.table)[0], files)[0] if layers.is_whole else None
+    return (
+        _filled(layers.narrowed(validate(layers.table)[0]), files)[0] if layers.is_whole else None
+    )
 
 
 @dataclass
@@ -99,10 +104,14 @@ class _Layers:
     attempted: set[str] = field(default_factory=set)
     errors: list[InputError] = field(default_factory=list)
     is_whole: bool = True
+    combination: Values = field(default_factory=dict)
 
     @classmethod
     def of(cls, files: RecipeFiles) -> "_Layers":
         layers, overrides, has_variants, only_in = cls(), [], False, None
+        variant = files.variant
+        with suppress(InputError):  # which is told below
+            variant, layers.combination = files.variants().split(variant)
         for path in files.tomls:
             shown = files.shown(path)
             try:
@@ -116,14 +125,19 @@ class _Layers:
             has_variants |= bool(table.get("variants"))
             only_in = shown if variants.only else only_in
             layers._lay_over(table, shown)
-            if override := variants.overrides.get(files.variant):
-                overrides.append((override, f"{shown}: [variants.{files.variant}]"))
+            if override := variants.overrides.get(variant):
+                overrides.append((override, f"{shown}: [variants.{variant}]"))
         for override, shown in overrides:
             layers._lay_over(override, shown)
         if only_in and layers.is_whole and not has_variants:
             fix = "Add [variants.NAME], or remove the key."
             layers.errors.append(InputError(f"{only_in}: only_variants: there is no variant", fix))
         return layers
+
+    def narrowed(self, recipe: Recipe) -> Recipe:
+        """With only its own values in the matrix. One that has mistakes stays, to show them."""
+        own: Table = {axis: (value,) for axis, value in self.combination.items()}
+        return replace(recipe, matrix=Matrix(**own)) if own else recipe
 
     def _lay_over(self, table: Table, shown: str) -> None:
         table, secrets = without_secrets(table)
@@ -145,7 +159,7 @@ def _follows_from(mistake: Mistake, unsound: set[str]) -> bool:
         kinds = ("", ".url", ".pypi", ".git", ".path")
         return any(mistake.key + kind in unsound for kind in kinds)
     # A list loses only its wrong items, and the others are still worth checking.
-    checked_by_item = (*_SPECS, "patches", "cmake.targets")
+    checked_by_item = (*_SPECS, "python.requires", "patches", "cmake.targets")
     if mistake.key in ("build.commands", "meson") and unsound & {"build", "build.system"}:
         return True
     return mistake.key in unsound and mistake.key not in checked_by_item
@@ -175,6 +189,11 @@ def _filled(recipe: Recipe, files: RecipeFiles) -> tuple[Recipe, list[Mistake]]:
 
     specs: Table = {key: rendered(key, *some) for key in _SPECS if (some := getattr(recipe, key))}
     name = recipe.name and next(iter(rendered("name", recipe.name)), None)
+    texts: Table = {
+        key: rendered(f"python.{key}", *getattr(recipe.python, key)) for key in _PYTHONS_TEMPLATES
+    }
+    texts["version"] = "".join(rendered("python.version", recipe.python.version))
+    specs["python"] = replace(recipe.python, **texts)
     source = replace(
         recipe.source,
         url=recipe.source.url and filled("url", recipe.source.url),

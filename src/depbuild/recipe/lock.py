@@ -1,18 +1,20 @@
-"""Lock files: the exact conda packages of a recipe's toolchain, for each platform."""
+"""Lock files: the exact conda and Python packages of a recipe's toolchain, for each platform."""
 
 import json
 import re
 import tomllib
 from collections.abc import Collection, Iterable
 from dataclasses import asdict, dataclass, field, fields
+from typing import Any
 
 from depbuild.base.errors import InputError
-from depbuild.base.files import refuse_special
+from depbuild.base.files import digest_of, refuse_special
 from depbuild.base.urls import public_channel
 from depbuild.recipe.model import Recipe
 from depbuild.recipe.project import RecipeFiles
 
 FORMAT = 1
+DEFAULT_PYTHON = "3.12"
 MAX_LOCK_BYTES = 4 * 2**20
 # CMake and Ninja are in every lock.
 BUILD_SYSTEM_TOOLS = {"meson": ("meson", "pkg-config"), "script": ("make",)}
@@ -40,6 +42,24 @@ class Package:
         return f"{self.stem}.{self.archive}"
 
 
+@dataclass(frozen=True, order=True)
+class Wheel:
+    file: str = field(metadata={"pattern": r"^\w[\w.]*-\d[\w.+!]*(-[\w.]+){3,4}\.whl$"})
+    sha256: str = field(metadata={"pattern": "^[0-9a-f]{64}$"})
+
+    @property
+    def name(self) -> str:
+        return re.sub(r"[_.]+", "-", self.file.split("-")[0]).lower()
+
+    @property
+    def version(self) -> str:
+        return self.file.split("-")[1]
+
+    @property
+    def stem(self) -> str:
+        return self.file.removesuffix(".whl")
+
+
 @dataclass(frozen=True)
 class Needs:
     """What a recipe asks of its toolchain. A lock fits while this stays the same."""
@@ -50,6 +70,9 @@ class Needs:
     channels: tuple[str, ...] = ()
     rocm: str = ""  # in place of `cuda`
     test_requires: tuple[str, ...] = ()
+    python_requires: tuple[str, ...] = ()
+    python_indexes: str = ""  # a digest, so that a lock names no host
+    for_wheel: bool = False
 
     @classmethod
     def of(cls, recipe: Recipe, own: Collection[str] = ()) -> "Needs":
@@ -62,7 +85,35 @@ class Needs:
         channels = tuple(map(public_channel, recipe.channels))
         for_test = tuple(sorted({*recipe.test_requires}))
         cuda, rocm = (version or "" for version in recipe.release.by_vendor().values())
-        return cls(cuda, recipe.toolchain, tuple(sorted(specs)), channels, rocm, for_test)
+        if recipe.uses_python:
+            specs |= _python_specs(recipe)
+        indexes = recipe.python.indexes
+        return cls(
+            cuda,
+            recipe.toolchain,
+            tuple(sorted(specs)),
+            channels,
+            rocm,
+            for_test,
+            python_requires=tuple(sorted({*_python_requires(recipe)})),
+            python_indexes=digest_of(indexes)[:16] if indexes else "",
+            for_wheel="wheel" in recipe.formats,
+        )
+
+
+def _python_specs(recipe: Recipe) -> set[str]:
+    named = {spec for spec in recipe.requires if name_in(spec) == "python" and spec != "python"}
+    version = recipe.python.version or "".join(recipe.matrix.python[:1])
+    return named | {f"python {version or DEFAULT_PYTHON}.*"} if version or not named else named
+
+
+def _python_requires(recipe: Recipe) -> list[str]:
+    """The matrix's PyTorch needs no line of its own."""
+    given = [*recipe.python.requires, *recipe.python.run_requires]
+    is_condas = any(name_in(spec).startswith(("pytorch", "libtorch")) for spec in recipe.requires)
+    if is_condas or "torch" in map(name_in, recipe.python.requires):
+        return given
+    return given + [f"torch=={version}" for version in recipe.matrix.torch]
 
 
 def name_in(spec: str) -> str:
@@ -79,6 +130,13 @@ class Section:
     needs: Needs
     packages: tuple[Package, ...]
     test_packages: tuple[Package, ...] = ()  # an environment of its own, which no build sees
+    wheels: tuple[Wheel, ...] = ()
+
+    @property
+    def python(self) -> str:
+        """The locked Python's first two numbers; empty if there is none."""
+        versions = (one.version for one in self.packages if one.name == "python")
+        return ".".join(next(versions, "").split(".")[:2])
 
 
 Lock = dict[str, Section]  # by platform
@@ -147,10 +205,11 @@ def dump_lock(lock: Lock) -> str:
                 lines.append(f"{key} = {json.dumps(value, ensure_ascii=False)}")
         lines += _listed("packages", section.packages)
         lines += _listed("test_packages", section.test_packages) if section.test_packages else []
+        lines += _listed("wheels", section.wheels) if section.wheels else []
     return "\n".join(lines) + "\n"
 
 
-def _listed(name: str, packages: Iterable[Package]) -> list[str]:
+def _listed(name: str, packages: Iterable[Any]) -> list[str]:
     lines = [f"{name} = ["]
     for package in sorted(packages):
         pairs = [
@@ -174,7 +233,7 @@ def _section(platform: str, typed: object) -> Section:
     except ValidationError as error:
         key, *inner = (step for step in error.errors()[0]["loc"] if step != "needs")
         cause = f"{key}: missing, or of the wrong type"
-        if inner and key in ("packages", "test_packages"):
+        if inner and key in ("packages", "test_packages", "wheels"):
             index, name, *_ = *inner, "name"  # what is no table lacks even its first key
             cause = f"{key}, entry {int(index) + 1}: {name}: missing or malformed"
         raise ValueError(f"{platform}.{cause}") from None
@@ -183,4 +242,4 @@ def _section(platform: str, typed: object) -> Section:
         raise ValueError(f"{platform}.packages: is empty")
     if {package.channel for package in (*packages, *for_test)} - {"", *section.needs.channels}:
         raise ValueError(f"{platform}.channels: must list the channels of its packages")
-    return Section(section.needs, packages, for_test)
+    return Section(section.needs, packages, for_test, tuple(sorted(section.wheels)))

@@ -20,7 +20,7 @@ from depbuild.recipe.rules import Commands, Specs, Switch, Texts, in_source, own
 
 Platform = Literal["linux-64", "linux-aarch64"]
 Cpu = Literal["x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4"]
-Format = Literal["conda", "tar.bz2"]
+Format = Literal["conda", "tar.bz2", "wheel"]
 # conda-forge's. It has no files, and a build for each processor that `__archspec` can name.
 CPU_PACKAGE = "_x86_64-microarch-level"
 
@@ -99,8 +99,9 @@ class ExtraSource:
 
 @dataclass(frozen=True, kw_only=True)
 class BuildSettings:
-    system: Annotated[Literal["cmake", "meson", "script"], Key('"script"')] = "cmake"
-    """The library's build system. `"script"` is for Make, autotools and anything else."""
+    system: Annotated[Literal["cmake", "meson", "python", "script"], Key('"script"')] = "cmake"
+    """The library's build system. `"python"` is for any PEP 517 project, and `"script"` for Make,
+    autotools and anything else."""
     directory: Annotated[
         str, Key('"cpp"', "one folder"), Rule(rules.is_top_or_inside, *in_source("folder", "cpp"))
     ] = "."
@@ -191,6 +192,63 @@ class CMake:
         ),
     ] = field(default_factory=dict)
     """Cache variables: text on one line, numbers, `true` or `false`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Python:
+    version: Annotated[str, Key('"3.11"', "one Python version"), rules.PYTHON_VERSION] = ""
+    """The Python to build with, and to test a wheel with. By default it is the matrix's, or else
+    the one in `requires`, or else 3.12."""
+    requires: Annotated[rules.Requirements, Key('["torch=={{ matrix.torch }}"]')] = ()
+    """Python packages to lock, beside those that the project's own files name."""
+    run_requires: rules.Requirements = ()
+    """Python packages that the wheel needs, and that the project forgot to name."""
+    indexes: Annotated[
+        Texts, Key('["https://download.pytorch.org/whl/cu130"]', "URLs"), rules.URL
+    ] = ()
+    """Package indexes, searched before those that pip is set to use."""
+    imports: Annotated[
+        Texts | None,
+        Key('["solver.ops"]', "modules"),
+        Rule(
+            lambda name: all(map(str.isidentifier, name.split("."))),
+            "{} is not a module's name",
+            "Write it as it follows `import`.",
+        ),
+    ] = None
+    """The modules that the test imports. By default they are all those at the package's top."""
+    config_settings: Annotated[
+        dict[str, Texts],
+        Key('{ "cmake.build-type" = "Release" }'),
+        rules.NO_NUL,
+    ] = field(default_factory=dict)
+    """Settings for the project's build backend, as `pip wheel -C` takes them."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Combination:
+    python: Annotated[str | None, Key('"3.12"', "one version")] = None
+    """One of the matrix's Python versions. Without it, all are meant."""
+    torch: Annotated[str | None, Key('"2.13.0"', "one version")] = None
+    """One of the matrix's PyTorch versions. Without it, all are meant."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Matrix:
+    """Once it is loaded, each list has only the recipe's own value."""
+
+    python: Annotated[Texts, Key('["3.11", "3.12"]', "versions"), rules.PYTHON_VERSION] = ()
+    """Python versions."""
+    torch: Annotated[
+        Texts,
+        Key('["2.13.0", "2.14.1"]', "versions"),
+        Rule(r"(?a)\d+(\.\d+){1,2}", "{} is not a version of PyTorch", 'Write one as "2.14.1".'),
+    ] = ()
+    """PyTorch versions."""
+    exclude: Annotated[
+        tuple[Combination, ...], Key('[{ python = "3.12", torch = "2.13.0" }]', "tables")
+    ] = ()
+    """Combinations to leave out."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -329,6 +387,10 @@ class Recipe:
     """The settings of a CMake build."""
     meson: Annotated[Meson, Key("{ options = { tests = false } }")] = field(default_factory=Meson)
     """The settings of a Meson build."""
+    python: Annotated[Python, Key('{ version = "3.11" }')] = field(default_factory=Python)
+    """The settings of a Python build, and of wheels."""
+    matrix: Annotated[Matrix, Key('{ python = ["3.11", "3.12"] }')] = field(default_factory=Matrix)
+    """Versions to cross with each toolkit. Each combination is a variant."""
     install: Annotated[
         dict[str, Texts],
         Key('{ lib = ["libfoo.so*"] }'),
@@ -383,6 +445,15 @@ class Recipe:
     @property
     def release(self) -> Release:
         return ROCM.release(self.rocm) if self.rocm else CUDA.release(self.cuda)
+
+    @property
+    def conda_formats(self) -> tuple[Format, ...]:
+        return tuple(name for name in self.formats if name != "wheel")
+
+    @property
+    def uses_python(self) -> bool:
+        is_asked_for = self.python != Python() or self.matrix != Matrix()
+        return is_asked_for or self.build.system == "python" or "wheel" in self.formats
 
 
 @dataclass(frozen=True, kw_only=True)

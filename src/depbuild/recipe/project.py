@@ -1,6 +1,7 @@
 """Where things are in a project: any folder with `recipes/`."""
 
 import os
+import re
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import reduce
@@ -66,7 +67,7 @@ class RecipeFiles:
 
     def variants(self) -> Variants:
         texts = {self.shown(path): read_text(path, self.shown(path)) for path in self.tomls}
-        if not any("variants" in text for text in texts.values()):  # spares most of the parsing
+        if not re.search("variants|matrix", "".join(texts.values())):  # spares most of the parsing
             return Variants()
         return Variants.of(reduce(merged, (parse(text, shown) for shown, text in texts.items())))
 
@@ -124,6 +125,8 @@ class Project:
     def why_absent(self, name: str) -> str:
         """For a name that looks like a variant's. A file that cannot be read raises its error."""
         for plain in reversed(self.toolkit_files()):
+            if name.startswith(plain.name) and plain.variants().combinations:
+                return f"Its [matrix] makes several: ask for '{plain.name}-*', or for one of them."
             if name == plain.name:
                 return f"{plain.shown(plain.folder)} has only_variants = true."
             if name.startswith(f"{plain.name}-"):

@@ -38,6 +38,15 @@ def is_url(text: str) -> bool:
     return bool(located) and url.scheme in ("https", "http", "file") and is_plain
 
 
+def _is_requirement(text: str) -> bool:
+    from packaging.requirements import InvalidRequirement, Requirement
+
+    try:
+        return not Requirement(text).url
+    except InvalidRequirement:
+        return False
+
+
 def is_top_or_inside(folder: str) -> bool:
     return stays_inside(f"{folder or '..'}/file")
 
@@ -64,6 +73,16 @@ SPEC = Rule(
     "{} is not a plain conda package specification",
     'Write one package in each string, with no channel or URL: ["nccl >=2.20,<3", "zlib"].',
 )
+PYTHON_VERSION = Rule(
+    r"(?a)(3\.(9|[1-9]\d))?",
+    "{} is not a Python version from 3.9 on",
+    'Give its first two numbers, as in "3.12".',
+)
+REQUIREMENT = Rule(
+    _is_requirement,
+    "{} is not a requirement with a name and no URL",
+    'Write one in each string, as for pip: ["torch==2.14.1", "numpy>=2"].',
+)
 PRINTABLE = Rule(
     lambda text: text.strip() and text.isprintable(),
     "is empty or has a control character",
@@ -76,6 +95,7 @@ ARCHS = Key('"8.0;9.0"', "GPU targets", separator=";")
 Texts = tuple[str, ...]
 Switch = Annotated[bool, Key("true")]
 Specs = Annotated[Texts, Key('["nccl"]', "conda packages"), SPEC]
+Requirements = Annotated[Texts, Key('["numpy>=2"]', "Python packages"), REQUIREMENT]
 Url = Annotated[str | None, Key('"https://example.org/x.tar.gz"'), URL]
 Mirrors = Annotated[Texts, Key('["https://example.org/x.tar.gz"]', "URLs"), URL]
 GitUrl = Annotated[str | None, Key('"https://example.org/x.git"'), PRINTABLE, NO_OPTION]

@@ -56,12 +56,13 @@ def _without(value: Any, wrong: set[Place], at: Place = ()) -> Any:
 def _mistake(place: Place, missing: bool, value: object) -> Mistake:
     *tables, name = (step for step in place if isinstance(step, str))
     dotted, parent = ".".join([*tables, name]), KEYS.get(".".join(tables))
-    if parent and item_of(parent.entry):
+    if tables == ["install"]:
         return Mistake(
             dotted, "must be a list of globs", 'For example: "include/foo" = ["api/*.h"].'
         )
     if parent and parent.entry:
-        key = Key('"..."', "text" if parent.entry is str else "text, a number, true or false")
+        is_text = parent.entry is str or item_of(parent.entry)
+        key = Key('"..."', "text" if is_text else "text, a number, true or false")
     else:
         key = KEYS[dotted]
     cause = f"must be {_expected(key)}"

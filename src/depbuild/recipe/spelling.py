@@ -27,11 +27,15 @@ NAMES: dict[str, list[str]] = {
 # In a table whose keys are the user's own, a recipe's key was most likely typed below the wrong
 # heading. These were not.
 _USUAL_NAMES = {
-    "cmake.defines": ("build", "channels", "install", "meson", "name", "rocm", "variants"),
+    "cmake.defines": (
+        *("build", "channels", "install", "matrix", "meson", "name", "python", "rocm", "variants"),
+    ),
     "meson.options": (
         *("build", "channels", "cmake", "cuda", "install", "name", "test", "toolchain"),
-        *("rocm", "variants", "version"),
+        *("matrix", "python", "rocm", "variants", "version"),
     ),
+    "build.env": ("matrix", "python"),
+    "install": ("matrix", "python"),
 }
 
 
@@ -88,6 +92,7 @@ class Respelled:
     def _refuse_unknown(self, parent: str, name: str) -> None:
         key = _dotted(parent, name if name.isprintable() and "/" not in name else quoted(name))
         homes = [table for table, names in NAMES.items() if name in names]
+        homes = [] if parent.startswith("matrix") and name in ("cuda", "rocm") else homes
         cause = "unknown key"
         if key == "format":
             cause = f"must be the number {FORMAT}"

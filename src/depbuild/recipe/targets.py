@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from depbuild.arch import Resolution
 from depbuild.arch.vendor import Targets
+from depbuild.recipe.matrix import AXES
 from depbuild.recipe.model import Recipe
 
 
@@ -37,4 +38,6 @@ def variables_of(recipe: Recipe, targets: Targets) -> dict[str, object]:
 def names_of(recipe: Recipe, toolkit: str) -> dict[str, object]:
     """Those that need no targets."""
     own = {"rocm": recipe.rocm} if recipe.rocm else {"cuda": recipe.cuda}
-    return {**own, "toolkit": toolkit, "version": recipe.version}
+    names: dict[str, object] = {**own, "toolkit": toolkit, "version": recipe.version}
+    matrix = {axis: values[0] for axis in AXES if (values := getattr(recipe.matrix, axis))}
+    return names | ({"matrix": matrix} if matrix else {})

@@ -5,11 +5,13 @@ from dataclasses import dataclass, field
 from fnmatch import filter as filter_names
 
 from depbuild.recipe.document import Table
+from depbuild.recipe.matrix import Values, combinations
 from depbuild.recipe.mistake import Mistake, quoted
 from depbuild.recipe.rules import CONDA_NAME
 
 _TOOLKITS = [*(f"cuda{n}" for n in range(110, 200)), *(f"rocm{n}" for n in range(50, 200))]
 OWN_KEYS = ("variants", "only_variants")
+_NO_OVERRIDES = (*OWN_KEYS, "matrix", "toolkits")
 
 
 @dataclass
@@ -19,11 +21,12 @@ class Variants:
     overrides: dict[str, Table] = field(default_factory=dict)
     toolkits: dict[str, list[str]] = field(default_factory=dict)
     only: bool = False
+    combinations: dict[str, Values] = field(default_factory=dict)  # the matrix's
     mistakes: list[Mistake] = field(default_factory=list)
 
     @classmethod
     def of(cls, typed: Table) -> "Variants":
-        found = cls()
+        found = cls(combinations=combinations(typed.get("matrix")))
         only, tables = typed.get("only_variants", False), typed.get("variants", {})
         found.only = only is True
         if not isinstance(only, bool):
@@ -38,7 +41,17 @@ class Variants:
         """The variants that a toolkit's file has; "" is the plain recipe, which shows mistakes."""
         names = [name for name in self.overrides if self._is_for(name, stem)]
         has_plain = not self.only or self.mistakes or not self.overrides
-        return ["", *names] if has_plain else names
+        names = ["", *names] if has_plain else names
+        if not self.combinations or stem.endswith(tuple(self.combinations)):  # as in a package
+            return names
+        return [f"{name}-{one}".lstrip("-") for name in names for one in self.combinations]
+
+    def split(self, suffix: str) -> tuple[str, Values]:
+        """A recipe's own variant, and its values from the matrix: by default the first."""
+        for name, values in self.combinations.items():
+            if f"-{suffix}".endswith(f"-{name}"):
+                return suffix.removesuffix(name).removesuffix("-"), values
+        return suffix, next(iter(self.combinations.values()), {})
 
     def _is_for(self, name: str, stem: str) -> bool:
         spellings = (stem, stem.partition("-")[0])
@@ -54,8 +67,9 @@ class Variants:
         if digits := next((inner for inner in table if inner[:1].isdecimal()), None):
             fix = f'For a name with a dot, write [variants."{name}.{digits}"].'
             return self._refuse(f"{key}.{digits}", "unknown key", fix)
-        for inner in filter(table.__contains__, OWN_KEYS):
-            fix = "Move it above the first [table]."
+        for inner in filter(table.__contains__, (*OWN_KEYS, "matrix")):
+            is_table = inner == "matrix"
+            fix = "Make it a table [matrix]." if is_table else "Move it above the first [table]."
             self._refuse(f"{key}.{inner}", "does not belong in a variant", fix)
         globs = table.get("toolkits", "*")
         globs = globs if isinstance(globs, list) else [globs]
@@ -66,7 +80,7 @@ class Variants:
             fix = 'Name them as their files are named: ["cuda12*", "cuda130"].'
             return self._refuse(f"{key}.toolkits", "must be a list of toolkits", fix)
         self.toolkits[name] = globs
-        self.overrides[name] = {k: v for k, v in table.items() if k not in (*OWN_KEYS, "toolkits")}
+        self.overrides[name] = {k: v for k, v in table.items() if k not in _NO_OVERRIDES}
         return None
 
     def _refuse(self, key: str, cause: str, fix: str) -> None:

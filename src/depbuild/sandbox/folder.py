@@ -176,6 +176,8 @@ class Sandbox:
             "CMAKE_INSTALL_ALWAYS": "1",  # or it skips a file whose time equals one in its place
             "CCACHE_DISABLE": "1",  # for a library that finds ccache and puts it in front of ours
         }
+        if self.toolchain.locked.wheels:
+            path.insert(-1, self.prefix / "site-packages/bin")
         if self.toolchain.system:
             path.insert(-1, self.real_cxx.parent)
         if self.toolchain.own:  # the lock's Python looks only in its own folder

@@ -18,6 +18,7 @@ from depbuild.recipe.project import Project, RecipeFiles
 from depbuild.recipe.write import edited
 from depbuild.scaffold.draft import Contents, create_all, drafted, no_such_library
 from depbuild.scaffold.solving import solved
+from depbuild.steps.toolchain import with_wheels
 
 
 @dataclass(frozen=True)
@@ -74,8 +75,10 @@ def add_recipes(files: RecipeFiles, contents: Contents) -> Added:
     recipes = tuple(replace(files, variant=plan.files.variant) for plan in plans)
     sections, locks, advice = [], {}, "add --toolchain system"
     for plan, recipe in zip(plans, recipes, strict=True):
-        sections.append(solved(plan.recipe, plan.dependencies, plan.platform, to_use_system=advice))
-        locks[recipe.lock] = dump_lock({plan.platform: sections[-1]}).encode()
+        section = solved(plan.recipe, plan.dependencies, plan.platform, to_use_system=advice)
+        section = with_wheels(section, plan, plan.platform) if plan.recipe.uses_python else section
+        sections.append(section)
+        locks[recipe.lock] = dump_lock({plan.platform: section}).encode()
     # The locks come last, because a recipe without one is still sound.
     create_all({**contents, **locks})
     return Added(recipes, replace(plans[0], locked=sections[0]))

@@ -1,4 +1,4 @@
-"""The sdists that a page of a package index offers, as pypi-simple reads them.
+"""The files that a page of a package index offers, as pypi-simple reads them.
 
 We fetch the page ourselves: pypi-simple's client sets no limit on its size, and reads no folders.
 """
@@ -47,6 +47,11 @@ def sdists_on(page: str, project: str, options: TransferOptions) -> list[Sdist]:
             why = "".join(filter(str.isprintable, file.yanked_reason or ""))[:200]
             sdists.append(Sdist(file.version, url, _sha256(file), is_zip, file.is_yanked, why))
     return sdists
+
+
+def urls_on(page: str, project: str, file: str, options: TransferOptions) -> list[str]:
+    listed = _files_on(page, project, options)
+    return [_with_login_of(page, one.url) for one in listed if one.filename == file.lower()]
 
 
 def _files_on(page: str, project: str, options: TransferOptions) -> list[DistributionPackage]:

@@ -22,6 +22,7 @@ class PipSettings:
     indexes: tuple[str, ...] = field(repr=False)
     find_links: tuple[str, ...] = field(repr=False)
     options: TransferOptions
+    constraints: tuple[str, ...] = ()  # files
 
 
 def pip_settings() -> PipSettings:
@@ -39,7 +40,8 @@ def pip_settings() -> PipSettings:
         proxy=values.get("proxy") or None,
     )
     find_links = values.get("find-links", "").split()
-    return PipSettings(tuple(map(_as_url, indexes)), tuple(map(_as_url, find_links)), options)
+    places = (tuple(map(_as_url, indexes)), tuple(map(_as_url, find_links)))
+    return PipSettings(*places, options, tuple(values.get("constraint", "").split()))
 
 
 def _configured() -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""A project's sdist, from the indexes that pip is set to use.
+"""A project's sdist or wheel, from the indexes that pip is set to use.
 
 `pip download` would run the sdist's build to learn its metadata, so we read the index ourselves.
 """
@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -41,6 +41,30 @@ def sdist(
             "Run once without --offline.",
         )
     return _from_indexes(project, version, sha256 and sha256.lower())
+
+
+def wheel(project: str, file: str, sha256: str, indexes: Sequence[str], *, offline: bool) -> Path:
+    """A locked one, in the cache. `indexes` are searched before pip's."""
+    if found := cached(sha256):
+        return found
+    if offline:
+        fix = "Run once without --offline."
+        raise BuildError(f"--offline: {file} is not in {settings.cache_folder()}", fix)
+    from depbuild.sources.package_index import urls_on
+    from depbuild.sources.pip_settings import pip_settings
+
+    pip, notes = pip_settings(), []
+    pages = [*(_project_page(one, project) for one in (*indexes, *pip.indexes)), *pip.find_links]
+    # The hash decides, so a copy on this machine may go first.
+    for page in sorted(pages, key=lambda page: not page.startswith("file:")):
+        try:
+            if urls := urls_on(page, project, file, pip.options):
+                return download(urls, sha256, options=pip.options)
+            notes.append(f"{without_credentials(page)}: does not list it")
+        except (TransferError, BuildError) as error:
+            notes.append(f"{without_credentials(page)}: {error.cause}")
+    fix = "Check python.indexes, and what `pip config list` shows."
+    raise BuildError(f"cannot download the locked {file}", "\n".join([*notes, fix]))
 
 
 def is_project_name(text: str) -> bool:

@@ -42,12 +42,14 @@ def inputs(plan: Plan) -> dict[str, object]:
         "meson.options": values.options,
         "build.env": values.env,
         "install": plan.recipe.install,
+        "python.config_settings": plan.recipe.python.config_settings,
     }
     return {
         "archs": plan.targets.spec,
         "share_ptx": [list(map(str, group)) for group in plan.targets.ptx_groups] or None,
         "verify.exceptions": [(files, targets.spec) for files, targets in plan.exceptions],
         "build.system": build.system,
+        "version": plan.recipe.version if build.system == "python" else None,
         "build.directory": build.directory,
         "build.commands": values.commands,
         "build.force_archs": build.force_archs,
@@ -80,6 +82,7 @@ def run(plan: Plan, options: Options, patched: Patched, toolchain: Toolchain) ->
     from depbuild.builders.install_table import install_listed
     from depbuild.builders.job import counts_in, warn_of_changing_bytes
     from depbuild.builders.prefix_probe import prefix_strings
+    from depbuild.builders.python import compile_byte_code
     from depbuild.builders.systems import BUILDERS
     from depbuild.package.relocate import relocate
     from depbuild.sandbox.seal import not_enforced
@@ -99,6 +102,7 @@ def run(plan: Plan, options: Options, patched: Patched, toolchain: Toolchain) ->
         roots = list(dict.fromkeys([job.folder, job.source, sandbox.src]))
         origin = plan.files.shown(plan.files.folder)
         install_listed(listed, roots, sandbox.install_prefix, origin, job.seal.take)
+        compile_byte_code(sandbox)
         compiled = prefix_strings(sandbox, job.env)
         installed.collect(sandbox, work.stage)
 

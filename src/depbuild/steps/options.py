@@ -28,4 +28,5 @@ class Options:
         below, request = plan.dependencies.below, plan.request
         own = {name: Work.of(files, request.is_trial).packages for name, files in below.items()}
         channels = (*plan.dependencies.channels_below, *plan.recipe.channels)
-        return PackageSources(self.offline, channels, own | dict(request.prebuilt))
+        indexes = plan.recipe.python.indexes
+        return PackageSources(self.offline, channels, own | dict(request.prebuilt), indexes)

@@ -62,6 +62,18 @@ def run(
     found = {key: value for key, value in asdict(verified).items() if value or key != "gfx"}
     described = write_info(plan, origin, staged.placeholders, gpu_targets=found)
     remove(plan.work.packages)
+    if "wheel" in plan.recipe.formats:
+        _make_wheel(plan, options, toolchain, staged)
     jobs = options.jobs_for(plan) if "tar.bz2" in plan.recipe.formats else None
     pack(plan.work, described.stem, plan.epoch, tar_bz2_jobs=jobs)
     return Packed(plan.work.scan(plan.work.packages), described.depends, described.content)
+
+
+def _make_wheel(plan: Plan, options: Options, toolchain: Toolchain, staged: Staged) -> None:
+    from depbuild.package.wheel import make_wheel
+    from depbuild.sandbox.folder import Sandbox
+
+    sandbox = Sandbox(plan.work.sandbox("test"), toolchain, plan.epoch)
+    sandbox.make_anew(options.sources_of(plan), {})
+    make_wheel(plan, sandbox, staged.placeholders)
+    remove(sandbox.root)

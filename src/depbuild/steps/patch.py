@@ -20,7 +20,8 @@ from depbuild.toolchain.model import Toolchain
 from depbuild.workspace.worktree import WorkTree
 
 _ENTRY_FILES = {"cmake": "CMakeLists.txt", "meson": "meson.build"}
-_BUILD_FILES = (*_ENTRY_FILES.values(), "Makefile", "configure")
+_PYTHONS = ("pyproject.toml", "setup.py")
+_BUILD_FILES = (*_ENTRY_FILES.values(), "Makefile", "configure", *_PYTHONS)
 
 
 @dataclass(frozen=True)
@@ -129,6 +130,10 @@ def _check_needed_files(plan: Plan, source: PatchedSource) -> None:
         key, name = "build.directory", folder
     elif build.system in _ENTRY_FILES and not source.file(entry):
         key, name = "source" if folder == "." else "build.directory", entry
+    elif build.system == "python" and not any(
+        source.file(os.path.normpath(f"{entry}/{one}")) for one in _PYTHONS
+    ):
+        key, name = "source" if folder == "." else "build.directory", " or ".join(_PYTHONS)
     elif licence and not source.file(licence):
         key, name = "license_file", licence
     else:

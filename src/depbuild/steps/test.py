@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from depbuild.sandbox.folder import Sandbox
 
 _TEST_PACKAGES = "test-packages"
+_OF_MANYLINUX = ("libstdc++.so.6", "libgcc_s.so.1", "libz.so.1")  # which every machine has
 
 
 @dataclass(frozen=True)
@@ -45,13 +46,18 @@ def run(
 
     from depbuild.package.pack import check_same
 
-    # The .conda is always made, and is first.
-    package, *others = (plan.work.packages / name for name in sorted(packed.files))
-    with ThreadPoolExecutor(1) as beside:  # since bzip2 is slow, and takes one core
-        comparisons = beside.map(partial(check_same, package), others)
-        try_package(plan, options, toolchain, package, verified.runs_on, [])
-        list(comparisons)
-    return Tested({n: one for n, one in packed.files.items() if n.endswith(plan.recipe.formats)})
+    wanted = [".whl" if name == "wheel" else name for name in plan.recipe.formats]
+    passed = {name: one for name, one in packed.files.items() if name.endswith(tuple(wanted))}
+    files = {Path(name).suffix: plan.work.packages / name for name in packed.files}
+    if plan.recipe.conda_formats:  # the .conda is always made
+        with ThreadPoolExecutor(1) as beside:  # since bzip2 is slow, and takes one core
+            others = [files[".bz2"]] if ".bz2" in files else []
+            comparisons = beside.map(partial(check_same, files[".conda"]), others)
+            try_package(plan, options, toolchain, files[".conda"], verified.runs_on, [])
+            list(comparisons)
+    if ".whl" in files:
+        try_package(plan, options, toolchain, files[".whl"], verified.runs_on, [])
+    return Tested(passed)
 
 
 def try_package(
@@ -64,28 +70,27 @@ def try_package(
 ) -> None:
     """`results` gets one for the install, and one for each test of the recipe's."""
     from depbuild.builders import ctest
+    from depbuild.builders.imports import import_modules, modules_in
     from depbuild.compiler.launcher.scripts import make_with_launcher
-    from depbuild.conda.info import read_json
-    from depbuild.package.contents import check_links, check_no_clash
-    from depbuild.package.loading import check_loading
     from depbuild.sandbox.folder import Sandbox
     from depbuild.toolchain.gpus import why_no_gpu
-    from depbuild.toolchain.run_environment import files_beside, install
 
     sandbox = Sandbox(plan.work.sandbox("test"), toolchain, plan.epoch)
     sources = options.sources_of(plan)
     make_with_launcher(sandbox, sources)
     prefix = sandbox.root / "env"
-    index, paths = read_json(package, "index.json", "paths.json")
-    names = [row["_path"] for row in paths["paths"]]
-    check_no_clash(names, files_beside(index["depends"], toolchain, sandbox.prefix))
-    install(package, index["depends"], toolchain, sources, prefix)
-    check_links(names, prefix)
-    check_loading([prefix / name for name in names], prefix, sandbox, plan.recipe.verify)
+    if package.suffix == ".whl":
+        names = _install_wheel(plan, package, sandbox, prefix)
+    else:
+        names = _install_conda(plan, options, package, sandbox, prefix)
     results.append(ctest.Result("it installs and loads", "passed"))
+    tops, chosen = modules_in(names), plan.recipe.python.imports
+    if modules := tops if chosen is None or not tops else list(chosen):
+        import_modules(plan, sandbox, prefix, modules, sandbox.environment())
+        results.append(ctest.Result("it imports", "passed"))
     if plan.test_folder:
         # In a prefix of their own, so that they hide no run dependency that the package forgot.
-        prefixes = [prefix]
+        prefixes = [prefix, *_prefixes_of_wheels(sandbox)]
         if packages := toolchain.locked.test_packages:
             prefixes.append(sandbox.root / _TEST_PACKAGES)
             own = Environment(packages).ensure(offline=sources.offline, channels=sources.channels)
@@ -99,10 +104,52 @@ def try_package(
     remove(sandbox.root)  # it may be gigabytes; after a failure it stays, to be looked at
 
 
+def _install_conda(
+    plan: Plan, options: Options, package: Path, sandbox: Sandbox, prefix: Path
+) -> Sequence[str]:
+    from depbuild.builders.imports import check_requirements
+    from depbuild.conda.info import read_json
+    from depbuild.package.contents import check_links, check_no_clash
+    from depbuild.package.loading import check_loading
+    from depbuild.toolchain.run_environment import files_beside, install
+
+    toolchain = sandbox.toolchain
+    index, paths = read_json(package, "index.json", "paths.json")
+    names = [row["_path"] for row in paths["paths"]]
+    check_no_clash(names, files_beside(index["depends"], toolchain, sandbox.prefix))
+    install(package, index["depends"], toolchain, options.sources_of(plan), prefix)
+    check_links(names, prefix)
+    check_loading([prefix / name for name in names], prefix, sandbox, plan.recipe.verify)
+    check_requirements(plan, names, prefix, toolchain.locked.python)
+    return names
+
+
+def _install_wheel(plan: Plan, wheel: Path, sandbox: Sandbox, prefix: Path) -> Sequence[str]:
+    from depbuild.package.loading import check_loading
+    from depbuild.toolchain.venv import install_wheel
+
+    names = install_wheel(wheel, sandbox.toolchain, prefix, f"depbuild lock {plan.name}")
+    (machines := prefix / "manylinux").mkdir()
+    for name in _OF_MANYLINUX:
+        (machines / name).symlink_to(sandbox.prefix / "lib" / name)
+    paths = [prefix / name for name in names]
+    check_loading(paths, prefix, sandbox, plan.recipe.verify, str(machines))
+    return names
+
+
+def _prefixes_of_wheels(sandbox: Sandbox) -> list[Path]:
+    """A plain library's wheel has its prefix in its module, and NVIDIA's have theirs below one."""
+    if not (sandbox.root / "env/pyvenv.cfg").exists():
+        return []
+    globs = (f"env/lib/python3.*/site-packages/{inner}/lib" for inner in ("*", "nvidia/*"))
+    return sorted(folder.parent for glob in globs for folder in sandbox.root.glob(glob))
+
+
 def environment(sandbox: Sandbox) -> dict[str, str]:
     """With no RPATH into the toolchain, a test finds only what the fresh install has. It may run
     while it is built, as with gtest_discover_tests.
     """
     folders = [f"{sandbox.root}/{prefix}/lib" for prefix in ("env", _TEST_PACKAGES)]
+    folders += [f"{prefix}/lib" for prefix in _prefixes_of_wheels(sandbox)]
     folders += [str(sandbox.build), sandbox.system_libraries or str(sandbox.bin)]
     return sandbox.environment() | {"LD_LIBRARY_PATH": os.pathsep.join(folders)}

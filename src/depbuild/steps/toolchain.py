@@ -1,17 +1,20 @@
 """Toolchain: the locked conda environment, with the system's compilers if the recipe says so."""
 
 import os
+import tempfile
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from pathlib import Path
 from types import ModuleType
 
 from depbuild.arch.vendor import CUDA, ROCM
 from depbuild.base import console
-from depbuild.base.errors import BuildError
+from depbuild.base.errors import BuildError, DepbuildError, InputError
 from depbuild.base.files import digest_of, write_users_file
 from depbuild.base.tree import Hashes
 from depbuild.plan.model import Plan
-from depbuild.recipe.lock import Needs, Section, dump_lock, fitting_section, read_lock
+from depbuild.recipe.lock import Needs, Section, dump_lock, fitting_section, name_in, read_lock
+from depbuild.steps import fetch
 from depbuild.steps.options import Options
 from depbuild.toolchain.model import COMPILER_PACKAGES, Compilers, Toolchain
 
@@ -46,16 +49,56 @@ def run(plan: Plan, options: Options) -> Toolchain:
     identity = _identity_of(plan, programs) if compilers else digest_of(hashes)
     toolchain = Toolchain(locked, plan.platform, identity, compilers, programs)
     sources = options.sources_of(plan)
-    if not plan.dependencies.required:
+    if plan.dependencies.required:
+        from depbuild.toolchain.own_packages import check_agreement, with_own
+
+        toolchain = with_own(toolchain, plan.dependencies.required, sources)
         toolchain.ensure(sources)
-        return toolchain
-
-    from depbuild.toolchain.own_packages import check_agreement, with_own
-
-    toolchain = with_own(toolchain, plan.dependencies.required, sources)
+        below = (one.name for one in plan.dependencies.below.values())
+        check_agreement(toolchain, [plan.name, *below])
     toolchain.ensure(sources)
-    check_agreement(toolchain, [plan.name, *(one.name for one in plan.dependencies.below.values())])
+    if plan.recipe.conda_formats:
+        _check_exports_are_locked(plan, toolchain)
     return toolchain
+
+
+def with_wheels(section: Section, plan: Plan, platform: str) -> Section:
+    """Add the Python packages to a solved section. The source says which a project needs."""
+    from depbuild.patching.apply import apply_patches
+    from depbuild.toolchain.pyproject import PyProject, read_project
+    from depbuild.toolchain.python_locking import solve_wheels
+
+    recipe, project = plan.recipe, PyProject()
+    if recipe.build.system == "python":
+        with tempfile.TemporaryDirectory() as scratch:
+            if not (source := plan.source_folder):
+                fetch.lay_out(plan, source := Path(scratch, "source"))
+            folder = os.path.normpath(recipe.build.directory)
+            changed = apply_patches(source, plan.patches).items()
+            patched = {os.path.relpath(path, folder): new.data for path, new in changed if new}
+            project = read_project(source / folder, patched)
+    indexes, for_conda = recipe.python.indexes, bool(recipe.conda_formats)
+    try:
+        wheels = solve_wheels(section, project, platform, indexes, for_conda=for_conda)
+    except DepbuildError as error:
+        error.cause = f"{plan.name}: {error.cause}"
+        raise
+    return replace(section, wheels=wheels)
+
+
+def _check_exports_are_locked(plan: Plan, toolchain: Toolchain) -> None:
+    """The test installs them from the lock, after a compile that may take hours."""
+    facts = toolchain.facts()
+    for name in filter(facts.__contains__, map(name_in, plan.recipe.requires)):
+        exports = facts[name]["run_exports"]
+        named = map(name_in, [*exports.get("weak", ()), *exports.get("strong", ())])
+        lacking = [one for one in named if one not in facts and not one.startswith("__")]
+        if lacking and not toolchain.system:
+            raise InputError(
+                f"{plan.files.shown(plan.files.lock)}: lacks {lacking[0]}, "
+                f"which whatever is built with {name} needs to run",
+                f'Add "{lacking[0]}" to run_requires, and run `depbuild lock {plan.name}`.',
+            )
 
 
 def _system_compilers(plan: Plan) -> Compilers | None:
@@ -88,6 +131,7 @@ def _solved(plan: Plan, options: Options) -> Section:
     solved = solve_section(
         needs, plan.platform, plan.recipe.channels, plan.dependencies.asked_below
     )
+    solved = with_wheels(solved, plan, plan.platform) if plan.recipe.uses_python else solved
     write_users_file(files.lock, dump_lock(read_lock(files) | {plan.platform: solved}))
     return solved
 

@@ -15,7 +15,21 @@ class CudaPart:
         is_static = "_static" in library and self.to_build.endswith("-dev")
         return self.to_build.replace("-dev", "-static") if is_static else self.to_build
 
+    @property
+    def wheel(self) -> str:
+        """Its project on PyPI, less any CUDA version; empty if it has no library to run with."""
+        name = (self.to_run or "").removeprefix("lib")
+        own = {"cuda-cudart": "nvidia-cuda-runtime", "cuda-nvtx": "nvidia-nvtx", "cutensor": name}
+        return name and own.get(name, f"nvidia-{name}")
 
+    def wheel_for(self, cuda: str) -> str:
+        """Since CUDA 13, the toolkit's own parts have no version in their names."""
+        major = int(cuda.partition(".")[0])
+        is_apart = self.to_run in ("nccl", "cudnn", "cutensor", "libcudss")
+        return f"{self.wheel}-cu{major}" if is_apart or major < 13 else self.wheel
+
+
+RUNTIME = CudaPart("", "cudart", "cuda-cudart-dev", "cuda-cudart")
 PARTS = (
     CudaPart(
         r"cublas(_v2|_api|Lt|Xt)?|nvblas", r"cublas(Lt)?|nvblas", "libcublas-dev", "libcublas"
@@ -37,7 +51,7 @@ PARTS = (
     CudaPart(r"cupti(_\w+)?", "cupti", "cuda-cupti-dev", "cuda-cupti"),
     CudaPart("cuda_profiler_api|cudaProfiler", "", "cuda-profiler-api"),
     CudaPart("", "culibos", "cuda-culibos-static"),
-    CudaPart("", "cudart", "cuda-cudart-dev", "cuda-cudart"),
+    RUNTIME,
     CudaPart("nccl", "nccl", "nccl", "nccl"),
     CudaPart(r"cudnn(_version)?", "cudnn", "cudnn", "cudnn"),
     CudaPart("cutensor", "cutensor", "cutensor", "cutensor"),

@@ -10,7 +10,7 @@ from typing import Any
 from depbuild.base import console, settings
 from depbuild.base.files import digest_of, locked, read_state, using, write_state, write_whole
 from depbuild.base.tree import scan
-from depbuild.recipe.lock import Package, name_in
+from depbuild.recipe.lock import Package, Wheel, name_in
 from depbuild.sources import download
 
 in_use = ExitStack()  # closing it lets all of this process's environments be pruned
@@ -19,10 +19,11 @@ in_use = ExitStack()  # closing it lets all of this process's environments be pr
 @dataclass(frozen=True)
 class Environment:
     packages: tuple[Package, ...]
+    wheels: tuple[Wheel, ...] = ()
 
     @property
     def key(self) -> str:
-        return digest_of(sorted(package.sha256 for package in self.packages))[:16]
+        return digest_of(sorted(package.sha256 for package in self._all))[:16]
 
     @property
     def home(self) -> Path:
@@ -32,7 +33,9 @@ class Environment:
     def prefix(self) -> Path:
         return self.home / "env"
 
-    def ensure(self, *, offline: bool = False, channels: Sequence[str] = ()) -> Path:
+    def ensure(
+        self, *, offline: bool = False, channels: Sequence[str] = (), indexes: Sequence[str] = ()
+    ) -> Path:
         """Install the environment if it is missing or damaged, and return its prefix.
 
         It is then in use until this process ends.
@@ -41,14 +44,18 @@ class Environment:
         if not self._is_whole():
             with locked(self.home.with_suffix(".lock"), f"the toolchain {self.home}"):
                 if not self._is_whole():
-                    with download.in_use(*(package.sha256 for package in self.packages)):
-                        self._install(offline, channels)
+                    with download.in_use(*(package.sha256 for package in self._all)):
+                        self._install(offline, channels, indexes)
         return self.prefix
 
     def facts(self) -> dict[str, Any]:
         """`depends` and `run_exports` of each package, by name."""
         facts: dict[str, Any] = read_state(self._marker)["packages"]
         return facts
+
+    @property
+    def _all(self) -> list[Package | Wheel]:
+        return [*self.packages, *self.wheels]
 
     @property
     def _marker(self) -> Path:
@@ -64,14 +71,14 @@ class Environment:
         installed = read_state(self._marker).get("content")
         return installed is not None and installed == self._content()
 
-    def _install(self, offline: bool, channels: Sequence[str]) -> None:
+    def _install(self, offline: bool, channels: Sequence[str], indexes: Sequence[str]) -> None:
         from depbuild.conda import installer, unpacked
         from depbuild.conda.info import read_json
 
         if self._marker.exists():
             console.warn(f"the toolchain in {self.home} is damaged or was moved")
             self._marker.unlink()
-        console.say(f"installing a toolchain of {len(self.packages)} packages into {self.home}")
+        console.say(f"installing a toolchain of {len(self._all)} packages into {self.home}")
         archives = installer.archives_of(self.packages, offline=offline, channels=channels)
         facts = {}
         for archive in archives:
@@ -80,11 +87,15 @@ class Environment:
                 "depends": index.get("depends", []),
                 "run_exports": exports if isinstance(exports, dict) else {"weak": exports},
             }
-        with unpacked.sound(self.packages) as store:
+        with unpacked.sound(self._all) as store:
             installer.install(archives, self.prefix, store=store)
             unpacked.link_cmake(self.packages, store, self.prefix)
             _drop_built_in_rpath(self.prefix)
-            linked = [package.stem for package in self.packages]
+            if self.wheels:
+                from depbuild.toolchain import site_packages
+
+                site_packages.install(self.wheels, store, self.prefix, indexes, offline=offline)
+            linked = [package.stem for package in self._all]
             marker = {"content": self._content(), "packages": facts, "linked": linked}
             write_state(self._marker, marker)
 

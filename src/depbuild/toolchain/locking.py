@@ -10,6 +10,8 @@ from depbuild.recipe.lock import Needs, Section, name_in
 # CMake knows the `f` targets from 3.31.8 and 4.0.2. The rest are the oldest that have our options.
 BUILD_TOOLS = ("cmake >=3.31.8,<4|>=4.0.2", "ninja >=1.13", "patchelf")
 NEWEST_GLIBC = "2.28"
+# A wheel uses the machine's libstdc++. This GCC's is that of Ubuntu 22.04, and of manylinux_2_35.
+GCC_FOR_WHEELS = 12
 
 
 def solve_section(
@@ -29,12 +31,17 @@ def solve_section(
 
 
 def _specs_for(needs: Needs, platform: str) -> list[str]:
-    specs = [*BUILD_TOOLS, *needs.requires]
+    specs, named = [*BUILD_TOOLS, *needs.requires], {*map(name_in, needs.requires)}
+    if "python" in named:
+        specs.append("python_abi")  # which its run_exports name
     if needs.toolchain == "conda":
+        newest_gcc = arch.toolkit(needs.cuda).newest_gcc
+        if needs.for_wheel and f"gxx_{platform}" not in named:
+            newest_gcc = min(newest_gcc, GCC_FOR_WHEELS)
         specs += [
             f"cuda-version {needs.cuda}.*",
             f"cuda-nvcc {needs.cuda}.*",
-            f"gxx_{platform} <{arch.toolkit(needs.cuda).newest_gcc + 1}",
+            f"gxx_{platform} <{newest_gcc + 1}",
             f"sysroot_{platform} <={NEWEST_GLIBC}",
         ]
         if needs.cuda != "12.0":  # conda-forge has none for it

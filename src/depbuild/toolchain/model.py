@@ -51,10 +51,11 @@ class PackageSources:
     offline: bool = False
     channels: tuple[str, ...] = ()
     own: Mapping[str, Path] = field(default_factory=dict)  # a package's file, or its folder
+    indexes: tuple[str, ...] = ()  # of Python packages
 
     def archive_of(self, name: str) -> Path:
         place = self.own[name]
-        return min(place.iterdir()) if place.is_dir() else place
+        return min(place.glob("*.conda")) if place.is_dir() else place
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,7 @@ class Toolchain:
     @property
     def environment(self) -> Environment:
         """All but the project's own packages, which each sandbox lays over it."""
-        return Environment((*self.locked.packages, *self.borrowed))
+        return Environment((*self.locked.packages, *self.borrowed), self.locked.wheels)
 
     @property
     def key(self) -> str:
@@ -100,7 +101,9 @@ class Toolchain:
     def ensure(self, sources: PackageSources) -> Path:
         """Install the locked packages unless they are whole, and return their prefix."""
         if self.environment not in _ensured:
-            self.environment.ensure(offline=sources.offline, channels=sources.channels)
+            self.environment.ensure(
+                offline=sources.offline, channels=sources.channels, indexes=sources.indexes
+            )
             _ensured.add(self.environment)
         return self.environment.prefix
 

@@ -1,0 +1,62 @@
+"""Importing a package's Python modules, in a fresh install."""
+
+import os
+from collections.abc import Iterable, Mapping
+from importlib.metadata import PathDistribution
+from pathlib import Path
+
+from depbuild.base import console
+from depbuild.base.errors import BuildError
+from depbuild.builders.failure import run_or_explain
+from depbuild.package.needs import SITE_PACKAGES
+from depbuild.plan.model import Plan
+from depbuild.recipe.lock import name_in
+from depbuild.sandbox.folder import Sandbox
+from depbuild.toolchain.site_packages import installed_in, needed_for
+
+_IMPORT = "import importlib, sys; [*map(importlib.import_module, sys.argv[1:])]"
+_ADVICE = (
+    "If a package is missing, add it to python.run_requires for a wheel, or to run_requires for "
+    "conda. To import other modules, list them in python.imports."
+)
+
+
+def modules_in(names: Iterable[str]) -> list[str]:
+    """Those at the top, from the names of a package's files in its prefix."""
+    inner = (name[found.end() :] for name in names if (found := SITE_PACKAGES.match(name)))
+    tops = {name.partition("/")[0] for name in inner if name.endswith((".py", ".so"))}
+    modules = {top.partition(".")[0] if top.endswith((".py", ".so")) else top for top in tops}
+    return sorted(filter(str.isidentifier, modules))
+
+
+def check_requirements(plan: Plan, names: Iterable[str], prefix: Path, python: str) -> None:
+    """conda knows nothing of a Python project's own list. Some of its packages leave no record."""
+    installed, named = installed_in(prefix), {*map(name_in, plan.recipe.run_requires)}
+    records = (prefix / name for name in names if name.endswith(".dist-info/METADATA"))
+    ours = [PathDistribution(record.parent) for record in records]
+    for spec in (spec for package in ours for spec in package.requires or ()):
+        unmet = needed_for([spec], installed, python)[1][:1]
+        if [*map(name_in, unmet)] == [name_in(spec)] and name_in(spec) not in named:
+            raise BuildError(
+                f"the project requires {console.some(unmet)}, which no run dependency provides",
+                "Add its conda package to run_requires.",
+            )
+
+
+def import_modules(
+    plan: Plan, sandbox: Sandbox, prefix: Path, modules: list[str], env: Mapping[str, str]
+) -> None:
+    stubs = sandbox.tmp / "driver"  # so that a module which links the driver loads without one
+    stubs.mkdir(exist_ok=True)
+    if not os.path.exists(plan.toolkit.vendor.device_files[0]):
+        for stub in sandbox.toolkit_root.glob("lib*/stubs/libcuda.so"):
+            (stubs / "libcuda.so.1").unlink(missing_ok=True)
+            (stubs / "libcuda.so.1").symlink_to(stub)
+    env = {**env, "LD_LIBRARY_PATH": f"{sandbox.system_libraries}:{stubs}".lstrip(":")}
+    first = ["torch"] if "torch" in installed_in(prefix) else []  # as an extension's users do
+    command: list[str | Path] = [prefix / "bin/python", "-IB", "-c", _IMPORT, *first, *modules]
+    doing, log = f"importing {console.some(modules)}", plan.work.log("test")
+    try:
+        run_or_explain(doing, command, log=log, cwd=sandbox.build, env=env, kind="test")
+    except BuildError as error:
+        raise BuildError(error.cause, f"{error.fix}\n{_ADVICE}") from None
