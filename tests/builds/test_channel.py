@@ -108,7 +108,7 @@ def test_the_index_is_what_rattler_writes_but_for_the_order(history, tmp_path):
 
     def without_times(dist):
         return {
-            name: {key: value for key, value in row.items() if not key.endswith("timestamp")}
+            name: {key: row[key] for key in row if not re.search("timestamp$|^depbuild_", key)}
             for name, row in records_in(dist).items()
         }
 

@@ -71,11 +71,11 @@ def test_rebuild_builds_the_old_package_from_what_it_recorded(release, released,
     shutil.rmtree(released.root / "recipes")
     shutil.rmtree(released.root / "patches")
     # Its description is made anew, in today's format.
-    described = ["depbuild.json", "index.json", "recipe/recipe.toml"] if release == "0.1.0" else []
-    done = released.run("rebuild", old_package, "--json", status=int(bool(described)))
+    described = ["depbuild.json", "index.json", *["recipe/recipe.toml"] * (release == "0.1.0")]
+    done = released.run("rebuild", old_package, "--json", status=1)
     printed = with_released_keys("rebuild", done.stdout)
     assert printed["files"] == {f"info/{name}": "changed" for name in described}
-    assert printed["identical"] == (not described)
+    assert printed["identical"] is False
 
 
 @pytest.mark.parametrize(

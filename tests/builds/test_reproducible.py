@@ -93,10 +93,10 @@ install(TARGETS program)
 """,
     )
     project.set({"cmake.defines": {"BUILD_SHARED_LIBS": True}})
-    assert re.match(
-        r"lib/libtiny.so \(.*\): holds a path of this b", project.build(status=1)["error"]
-    )
     project.set({"verify.harmless_paths": "lib/libtiny.so"})
     told = project.build()["stderr"]
     assert "src/shift.cu: nvcc ran without" in told
     assert "program: was linked with a path of this build" in told
+    project.set({"verify.harmless_paths": None})
+    error = project.build(status=1)["error"]
+    assert re.match(r"lib/libtiny.so \(.*\): holds a path of this build", error)
