@@ -1,6 +1,7 @@
 """Importing a package's Python modules, in a fresh install."""
 
 import os
+import re
 from collections.abc import Iterable, Mapping
 from importlib.metadata import PathDistribution
 from pathlib import Path
@@ -14,6 +15,7 @@ from depbuild.recipe.lock import name_in
 from depbuild.sandbox.folder import Sandbox
 from depbuild.toolchain.site_packages import installed_in, needed_for
 
+_MODULE = re.compile(r"(.*?)\.(py|(cpython-[\w-]+|abi3)\.so)")
 _IMPORT = "import importlib, sys; [*map(importlib.import_module, sys.argv[1:])]"
 _ADVICE = (
     "If a package is missing, add it to python.run_requires for a wheel, or to run_requires for "
@@ -22,11 +24,17 @@ _ADVICE = (
 
 
 def modules_in(names: Iterable[str]) -> list[str]:
-    """Those at the top, from the names of a package's files in its prefix."""
-    inner = (name[found.end() :] for name in names if (found := SITE_PACKAGES.match(name)))
-    tops = {name.partition("/")[0] for name in inner if name.endswith((".py", ".so"))}
-    modules = {top.partition(".")[0] if top.endswith((".py", ".so")) else top for top in tops}
-    return sorted(filter(str.isidentifier, modules))
+    """Those at the top, from the names of a package's files in its prefix. A folder with no
+    __init__.py always imports, so those inside it count instead.
+    """
+    files = {name[found.end() :] for name in names if (found := SITE_PACKAGES.match(name))}
+    modules = set()
+    for found in filter(None, map(_MODULE.fullmatch, files)):
+        parts = found[1].split("/")
+        starts = (parts[:depth] for depth in range(1, len(parts)))
+        top = next((one for one in starts if "/".join([*one, "__init__.py"]) in files), parts)
+        modules |= {".".join(top)} if all(map(str.isidentifier, top)) else set()
+    return sorted(modules)
 
 
 def check_requirements(plan: Plan, names: Iterable[str], prefix: Path, python: str) -> None:

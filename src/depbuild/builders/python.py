@@ -2,6 +2,7 @@
 
 import csv
 import json
+import os
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from importlib.metadata import PathDistribution
@@ -91,6 +92,8 @@ def _install(wheel: Path, sandbox: Sandbox) -> None:
     from installer.destinations import SchemeDictionaryDestination
     from installer.sources import WheelFile
 
+    from depbuild.toolchain.uv import SCRIPT_START
+
     prefix, python = sandbox.install_prefix, f"python{sandbox.toolchain.locked.python}"
     site = prefix / "lib" / python / "site-packages"
     with WheelFile.open(wheel) as source:
@@ -100,6 +103,9 @@ def _install(wheel: Path, sandbox: Sandbox) -> None:
         destination = SchemeDictionaryDestination(scheme, f"{prefix}/bin/python", "posix")
         installer.install(source, destination, {"INSTALLER": b"conda\n"})
         record = site / source.dist_info_dir / "RECORD"
+    for script in filter(Path.is_file, prefix.glob("bin/*")):  # in the form that conda adapts
+        start = os.fsencode(f"#!{prefix}/bin/python\n")
+        script.write_bytes(SCRIPT_START.sub(start, script.read_bytes()))
     with record.open(encoding="utf-8", newline="") as file:
         names = [row[0] for row in csv.reader(file)]
     with record.open("w", encoding="utf-8", newline="") as file:  # relocating changes the hashes

@@ -86,4 +86,4 @@ def _uv(failure: str, words: Sequence[str | Path], given: Mapping[str, str]) -> 
     try:
         return output_of(command, cwd=Path("/"), env=env)
     except BuildError as error:
-        raise BuildError(failure, scrubbed(error.fix)) from None
+        raise BuildError(failure, scrubbed(re.sub(r"(?m)^warning: .*\n", "", error.fix))) from None

@@ -1,0 +1,181 @@
+"""Python projects and plain libraries as wheels, and Python modules in conda packages."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import zipfile
+
+import pytest
+from support.projects import REPOSITORY, TestProject
+from uv import find_uv_bin
+
+PYTHON = "{}.{}".format(*sys.version_info)
+NAME = f"op-cuda130-python{PYTHON.replace('.', '')}"
+RECIPE = f"""\
+version = "1.0"
+license = "MIT"
+archs = "8.0"
+formats = ["wheel"]
+
+[source]
+path = "op"
+
+[build]
+system = "python"
+
+[matrix]
+python = ["{PYTHON}"]
+"""
+SETUP = """\
+import os, subprocess, setuptools
+from setuptools.command.build_ext import build_ext
+
+class WithKernels(build_ext):
+    def run(self):
+        target = os.environ["TORCH_CUDA_ARCH_LIST"].replace(".", "")
+        subprocess.check_call(["nvcc", f"-gencode=arch=compute_{target},code=sm_{target}", "-c", "k.cu"])
+        super().run()
+
+module = setuptools.Extension(
+    "tiny_op._op", ["op.c"], extra_objects=["k.o"], libraries=["cudart", "gomp", "stdc++"]
+)
+setuptools.setup(ext_modules=[module], cmdclass={"build_ext": WithKernels})
+"""  # noqa: E501
+MESON = """\
+project('op', 'c', 'cpp', 'cuda')
+python = import('python').find_installation(pure: false)
+python.extension_module('_op', 'op.c', 'k.cu', link_args: '-lgomp', subdir: 'tiny_op', install: true)
+python.install_sources('src/tiny_op/__init__.py', subdir: 'tiny_op')
+"""  # noqa: E501
+
+
+@pytest.fixture
+def op(tmp_path, shared_compiler_cache):
+    project = TestProject(tmp_path / "project", shared_compiler_cache)
+    shutil.copytree(REPOSITORY / "tests/data/tiny-python", project.root / "op")
+    project.write("recipes/op/recipe.toml", RECIPE)
+    project.write("recipes/op/cuda130.toml", 'cuda = "13.0"\n')
+    return project
+
+
+def with_backend(project, backend):
+    names = {"setuptools": "setuptools.build_meta", "meson-python": "mesonpy"}
+    project.replace("op/pyproject.toml", "scikit-build-core", backend)
+    project.replace("op/pyproject.toml", "scikit_build_core.build", names[backend])
+    project.write(
+        *(("op/setup.py", SETUP) if backend == "setuptools" else ("op/meson.build", MESON))
+    )
+
+
+def installed(index, name, folder, installer="uv"):
+    """The bin/ of a new environment. Its other packages come from the usual index."""
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder], check=True)
+    start = [find_uv_bin(), "pip", "install", "--system-certs", "--python", folder / "bin/python"]
+    if installer == "pip":
+        start = [sys.executable, "-m", "pip", "--python", folder / "bin/python", "install"]
+    subprocess.run([*start, "-q", "--extra-index-url", index.as_uri(), name], check=True)
+    return folder / "bin"
+
+
+def test_a_python_project_becomes_a_wheel_that_is_published_and_installs(op, tmp_path):
+    (path,) = op.build(name=NAME)["artifacts"]
+    assert "/tiny_op-1.0+cu130-cp3" in path
+    assert "://" not in (op.root / f"recipes/op/{NAME.removeprefix('op-')}.lock").read_text()
+    with zipfile.ZipFile(op.root / path) as wheel:
+        metadata = wheel.read("tiny_op-1.0+cu130.dist-info/METADATA").decode()
+        copied = [name for name in wheel.namelist() if ".libs/" in name]
+    assert "Requires-Dist: nvidia-cuda-runtime>=13.0,<14\n" in metadata
+    assert [os.path.basename(name).partition("-")[0] for name in copied] == ["libgomp"]
+    assert op.build(name=NAME)["status"] == "up-to-date"
+
+    op.run("publish", (tmp_path / "www").as_uri())
+    programs = installed(tmp_path / "www/simple", "tiny-op==1.0+cu130", tmp_path / "venv")
+    assert subprocess.check_output([programs / "answer"]) == b"7\n"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("backend", ["scikit-build-core", "setuptools", "meson-python"])
+def test_each_backend_gives_the_same_bytes_in_another_folder(op, tmp_path, backend):
+    if backend != "scikit-build-core":
+        with_backend(op, backend)
+    (path,) = op.build(name=NAME)["artifacts"]
+    programs = installed(op.root / "dist/simple", "tiny-op==1.0+cu130", tmp_path / "venv", "pip")
+    assert subprocess.check_output([programs / "answer"]) == b"7\n"
+    assert "identical, byte for byte" in op.run("rebuild", path).stdout
+    tests = json.loads(op.run("test", path, "--json").stdout)["tests"]
+    assert [(one["name"], one["status"]) for one in tests][-1] == ("it imports", "passed")
+
+
+@pytest.mark.slow
+def test_a_conda_package_gets_python_its_byte_code_and_its_scripts(op, tmp_path, conda_forge):
+    op.set({"formats": ["conda"], "run_requires": ["cuda-cudart"]}, "op")
+    assert "requires six, which no run dependency" in op.build(name=NAME, status=1)["error"]
+    op.set({"run_requires": ["cuda-cudart", "six"]}, "op")
+    op.run("lock", NAME)
+    files = op.files(op.build(name=NAME))
+    depends = json.loads(files["info/index.json"])["depends"]
+    assert {"python", "python_abi"} <= {spec.split()[0] for spec in depends}
+    assert any(name.endswith(".pyc") for name in files)
+    create = [conda_forge("micromamba"), "create", "-qy", "-p", tmp_path / "env", "--no-rc", NAME]
+    channels = ["-r", tmp_path / "root", "-c", (op.root / "dist").as_uri(), "-c", "conda-forge"]
+    subprocess.run([*create, *channels], check=True)
+    programs = tmp_path / "env/bin"
+    assert subprocess.check_output([programs / "answer"], env={"PATH": programs}) == b"7\n"
+
+
+@pytest.mark.slow
+def test_a_plain_library_is_a_wheel_with_a_module_that_finds_it(project, tmp_path):
+    check = """cmake_minimum_required(VERSION 3.25)
+project(check C)
+enable_testing()
+find_package(tiny REQUIRED)
+add_executable(check check.c)
+target_link_libraries(check tiny)
+add_test(NAME check COMMAND check)
+"""
+    project.write("recipes/tiny/check/CMakeLists.txt", check)
+    project.write("recipes/tiny/check/check.c", "int tiny(); int main() { return tiny(0) != 7; }")
+    project.add_small(
+        "set_target_properties(tiny PROPERTIES VERSION 1.2 SOVERSION 1)\n"
+        "install(TARGETS tiny EXPORT tinyConfig)\n"
+        "install(EXPORT tinyConfig DESTINATION lib/cmake/tiny)"
+    )
+    project.set({"formats": ["conda", "wheel"], "test": "check", "build_number": 2})
+    project.run("lock", "*")
+    _, wheel = project.build()["artifacts"]
+    assert "/tiny-1.0+cu130-2-py3-none-manylinux" in wheel
+    programs = installed(project.root / "dist/simple", "tiny==1.0+cu130", tmp_path / "venv")
+    use = "import tiny; (one,) = tiny.load(); print(one.tiny(None), *tiny.libraries)"
+    said = subprocess.check_output([programs / "python", "-c", use], text=True)
+    assert said == f"7 {tmp_path}/venv/lib/python{PYTHON}/site-packages/tiny/lib/libtiny.so.1\n"
+
+
+@pytest.mark.slow
+def test_what_would_fail_later_stops_before_any_compile(op):
+    with_backend(op, "setuptools")
+    op.run("lock", NAME)
+    op.replace("op/pyproject.toml", '"six"', '"six", "idna"')
+    lacking = op.build(name=NAME, status=1)
+    assert "lacks idna, which the project needs to run" in lacking["error"]
+
+    op.replace("op/pyproject.toml", ', "idna"', "")
+    fetch = "try: __import__('urllib.request').request.urlopen('http://wheels.invalid/op.whl')"
+    op.replace(
+        "op/setup.py",
+        "        target =",
+        f"        {fetch}\n        except OSError: pass\n        target =",
+    )
+    fetching = op.build(name=NAME, status=1)
+    assert "may not download by itself: http://wheels.invalid/op.whl" in fetching["error"]
+    assert sum(lacking["compiled"].values()) == sum(fetching["compiled"].values()) == 0
+
+
+@pytest.mark.slow
+def test_a_module_that_does_not_import_is_stopped(op):
+    op.append("op/src/tiny_op/__init__.py", "import pathspec\n")  # which only the build has
+    assert "No module named 'pathspec'" in op.build(name=NAME, status=1)["error"]
+    op.set({"python.run_requires": ["pathspec"]}, "op")
+    op.run("lock", NAME)
+    assert op.build(name=NAME)["status"] == "built"

@@ -1,0 +1,7 @@
+import six
+
+from ._op import answer
+
+
+def main():
+    six.print_(answer())
