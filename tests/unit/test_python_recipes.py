@@ -10,6 +10,8 @@ from depbuild.recipe.load import load_recipe
 from depbuild.recipe.lock import Needs, Package, Section, dump_lock, read_lock
 from depbuild.recipe.project import Project, RecipeFiles
 from depbuild.recipe.write import dump_recipe
+from depbuild.sources.network import TransferOptions
+from depbuild.sources.pip_settings import PipSettings
 from depbuild.toolchain.pyproject import PyProject, read_project
 from depbuild.toolchain.python_locking import solve_wheels
 
@@ -76,8 +78,8 @@ def locking(tmp_path, monkeypatch):
             wheel.writestr(f"{name}-{version}.dist-info/METADATA", text)
             wheel.writestr(f"{name}-{version}.dist-info/WHEEL", f"Wheel-Version: 1.0\nTag: {tag}\n")
             wheel.writestr(f"{name}-{version}.dist-info/RECORD", "")
-    for name, value in {"NO_INDEX": "1", "FIND_LINKS": str(tmp_path)}.items():
-        monkeypatch.setenv(f"PIP_{name}", value)
+    settings = PipSettings((), (tmp_path.as_uri(),), TransferOptions())  # pip is slow to ask
+    monkeypatch.setattr("depbuild.toolchain.uv.pip_settings", lambda: settings)
 
     def lock(cuda, spec, python="3.11.9", for_conda=False):
         needs = Needs(cuda, "conda", (), python_requires=(spec,), for_wheel=True)
