@@ -82,6 +82,7 @@ def test_workers_compile_the_same_bytes_and_get_no_cached_file(two_workers, cold
     assert remote == cold.build(status=1)["error"]
 
 
+@pytest.mark.slow
 def test_a_long_files_targets_go_to_several_workers(two_workers, cold, project):
     address, workers = two_workers
     for one in (cold, project):
@@ -100,6 +101,7 @@ def test_a_long_files_targets_go_to_several_workers(two_workers, cold, project):
     assert cold.build()["target_steps_reused"] == 2 + 3
 
 
+@pytest.mark.slow
 def test_a_header_that_is_generated_late_is_sent_too(two_workers, cold, project):
     """It hides one that the workers already have, so they would compile without an error."""
     address, _ = two_workers

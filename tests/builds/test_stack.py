@@ -93,6 +93,7 @@ def test_a_published_dependent_keeps_the_library_that_it_links(stack, micromamba
     assert answer_in(tmp_path / "env") == 721
 
 
+@pytest.mark.slow
 def test_an_edit_at_the_bottom_rebuilds_what_it_reaches(stack, micromamba, tmp_path):
     assert work_of(stack.outcomes("build", "top-cuda130")) == {}
     stack.replace("base/base.cu", "return 1", "return 2")
