@@ -110,12 +110,12 @@ jobs:
           pattern: job-${{ vars.GPU_TOOLKITS || 'cuda*' }}
           merge-multiple: true
           path: ${{ runner.temp }}/jobs
-      - name: Test each build, in one of its formats
+      - name: Test each wheel, and each conda package in one of its formats
         run: |
           shopt -s nullglob
           status=0
           results=$(mktemp -p "$RUNNER_TEMP")
-          for package in "$RUNNER_TEMP"/jobs/*/dist/linux-*/*.{conda,tar.bz2}; do
+          for package in "$RUNNER_TEMP"/jobs/*/dist/{linux-*/*.{conda,tar.bz2},simple/*/*/*.whl}; do
             if [ ! -e "${package%.tar.bz2}.conda" ]; then
               depbuild test --require-gpu --json "$package" | tee -a "$results" || status=1
             fi

@@ -185,12 +185,15 @@ def test_a_wrong_command_line_builds_nothing(project, words, status, told):
     ("packages", "status"),
     [([], 1), (["cpu"], 1), (["cpu", "gpu"], 0), (["gpu", "failing"], 1)],
 )
-def test_the_gpu_job_passes_only_if_a_test_ran_on_the_gpu(tmp_path, packages, status):
+@pytest.mark.parametrize(("place", "ending"), [("linux-64", "conda"), ("simple/a/0123", "whl")])
+def test_the_gpu_job_passes_only_if_a_test_ran_on_the_gpu(
+    tmp_path, packages, status, place, ending
+):
     workflow = yaml.safe_load((REPOSITORY / ".github/workflows/nightly.yml").read_text())
-    (folder := tmp_path / "jobs/cuda130/dist/linux-64").mkdir(parents=True)
+    (folder := tmp_path / "jobs/cuda130/dist" / place).mkdir(parents=True)
     for name in packages:
         result = Result(name=name, status="passed", needs_gpu=name != "cpu", why="")
-        (folder / f"{name}.conda").write_text(json.dumps({"tests": [asdict(result)]}, indent=2))
+        (folder / f"{name}.{ending}").write_text(json.dumps({"tests": [asdict(result)]}, indent=2))
     (program := tmp_path / "depbuild").write_text('#!/bin/sh\ncat "$4"; ! grep -q failing "$4"\n')
     program.chmod(0o755)
     env = {"PATH": f"{tmp_path}:{os.environ['PATH']}", "RUNNER_TEMP": str(tmp_path)}

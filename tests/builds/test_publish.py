@@ -23,6 +23,7 @@ from support.channels import MadeUp, channel_of_dependencies, shards_in, solved_
 from support.http_server import Server
 from support.projects import TestProject, finish
 from support.s3 import KEY, SECRET, s3_server
+from support.wheel_index import Installer, add_wheel
 
 from depbuild.base import settings
 from depbuild.channel.bucket import BucketStorage
@@ -313,6 +314,59 @@ def test_a_kill_leaves_a_working_channel_and_the_next_run_finishes(tmp_path, rem
     with mock.patch.dict(os.environ, remote.env), storage_at(remote.url) as storage:
         assert len(shards_in(storage)["a"]["packages.conda"]) == kills
     assert not [name for name in remote.files.find(remote.root) if name.endswith(".partial")]
+
+
+def test_pip_and_uv_install_the_current_wheel_from_a_bucket(tmp_path, s3):
+    remote = Remote(f"s3://bucket/{uuid.uuid4().hex}", s3)
+    remote.write("simple/tiny/index.html", b'<a href="old/tiny-0.9.zip">tiny-0.9.zip</a>')
+    ours, url = Publisher(tmp_path / "ours", remote), f"{s3['AWS_ENDPOINT_URL']}/{remote.root}"
+    pip, uv = (Installer(name, tmp_path, f"{url}/simple/") for name in ("pip", "uv"))
+    for text, what in (("one", "added"), ("two", "added"), ("one", "made current")):
+        name = add_wheel(ours.root / "dist", text)
+        assert ours.publish() == {name: what}
+        assert uv.install() == text
+    assert pip.install() == "one"
+    assert ours.publish("--withdraw", name) == {name: "withdrawn"}
+    assert uv.install() == "two"
+    for page in ("simple/tiny/", "simple/tiny/index.html"):
+        assert "old/tiny-0.9.zip" in requests.get(f"{url}/{page}", timeout=30).text
+    assert 'href="tiny/"' in requests.get(f"{url}/simple/", timeout=30).text
+
+
+def test_a_slow_publisher_leaves_no_stale_page(tmp_path, s3):
+    """The quick one finds the page as it wants it, so the slow one's write of it succeeds."""
+    remote = Remote(f"s3://bucket/{uuid.uuid4().hex}", s3)
+    slow, quick = (Publisher(tmp_path / name, remote) for name in ("slow", "quick"))
+    add_wheel(quick.root / "dist", "one")
+    quick.publish()
+    add_wheel(slow.root / "dist", "two")
+    waiting, write = [quick], BucketStorage._write
+
+    def overtaken(storage, name, *rest):
+        if name == "simple/tiny/index.html" and waiting:
+            add_wheel(quick.root / "dist", "three")
+            add_wheel(quick.root / "dist", "one")
+            waiting.pop().publish()
+        return write(storage, name, *rest)
+
+    with mock.patch.object(BucketStorage, "_write", overtaken):
+        slow.publish()
+    assert not waiting
+    page = "simple/tiny/index.html"
+    assert remote.read(page) == (quick.root / "dist" / page).read_bytes()
+
+
+@pytest.mark.slow
+def test_publishers_of_wheels_at_once_lose_nothing(tmp_path, remote):
+    publishers = [Publisher(tmp_path / str(n), remote) for n in range(3)]
+    names = [
+        add_wheel(one.root / "dist", recipe=f"r{n}", version=f"1.{n}")
+        for n, one in enumerate(publishers)
+    ]
+    for process in [one.start("publish", remote.url) for one in publishers]:
+        finish(process)
+    page = remote.read("simple/tiny/index.html").decode()
+    assert [name.split("/")[2] in page for name in names] == [True] * 3
 
 
 def test_credentials_reach_no_message(tmp_path, s3):

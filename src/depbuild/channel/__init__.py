@@ -1,1 +1,1 @@
-"""A conda channel: dist/, or a folder or bucket that is published to."""
+"""A conda channel and an index of wheels: dist/, or a folder or bucket that is published to."""

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import nullcontext, suppress
 from pathlib import Path
 from random import uniform
+from typing import Any
 
 from s3fs import S3FileSystem
 
@@ -14,6 +15,7 @@ from depbuild.channel.storage import Change
 
 _LOST_A_RACE = ("PreconditionFailed", "ConditionalRequestConflict", "NoSuchKey")
 _MOST_TRIES = 30
+_CONTENT_TYPES = {".json": "application/json", ".html": "text/html", "/": "text/html"}
 
 
 class BucketStorage:
@@ -61,7 +63,7 @@ class BucketStorage:
         for _ in _tries(name):
             condition = {"IfNoneMatch": "*"}
             with suppress(FileNotFoundError):  # the tag first: newer content only fails the write
-                condition = {"IfMatch": self._files.info(f"{self._root}/{name}")["ETag"]}
+                condition = {"IfMatch": self._call("head_object", name)["ETag"]}
             if (content := change(self.read(name))) is None:
                 return
             self._check_conditions()
@@ -73,11 +75,15 @@ class BucketStorage:
             self._files.rm_file(f"{self._root}/{name}")
 
     def _write(self, name: str, content: bytes, condition: dict[str, str]) -> bool:
-        bucket, key, _ = self._files.split_path(f"{self._root}/{name}")
-        kind = "application/json" if name.endswith(".json") else "application/octet-stream"
+        kinds = (kind for ending, kind in _CONTENT_TYPES.items() if name.endswith(ending))
+        kind = next(kinds, "application/octet-stream")
         headers = {"ContentType": kind, "CacheControl": "no-cache", **condition}
-        request = {"Bucket": bucket, "Key": key, "Body": content, **headers}
-        return _won(lambda: self._files.call_s3("put_object", **request))
+        return _won(lambda: self._call("put_object", name, Body=content, **headers))
+
+    def _call(self, method: str, name: str, **request: object) -> Any:
+        """s3fs's own methods take a name that ends in a slash for a folder."""
+        bucket, _, key = f"{self._root}/{name}".partition("/")
+        return self._files.call_s3(method, Bucket=bucket, Key=key, **request)
 
     def _check_conditions(self) -> None:
         """A server that passed over them would lose packages in silence."""

@@ -14,7 +14,7 @@ from depbuild.base import console
 from depbuild.base.errors import InputError
 from depbuild.base.files import sha256_of
 from depbuild.channel.channel import Channel
-from depbuild.channel.index import INDEX, SECTIONS, TICK_MS, Index, Record, Records, recipe_of
+from depbuild.channel.index import INDEX, Index, Record, Records, recipe_of
 from depbuild.channel.storage import FolderStorage
 
 _NEEDED = {"name": str, "version": str, "build": str, "sha256": str, "size": int, "timestamp": int}
@@ -26,8 +26,13 @@ class Dist(Channel):
         super().__init__(FolderStorage(folder.parent), folder.name)
         self.folder = folder
 
-    def has_noarch(self) -> bool:
-        return _sound(self.storage.read(f"noarch/{INDEX}")) is not None
+    def name_for(self, package: Path) -> str:
+        """In the index, and below `folder`."""
+        return package.name
+
+    def serves(self, name: str) -> bool:
+        """Whether all is there that a client needs, beside the index and this file."""
+        return self._has_noarch()
 
     def holds(self, name: str, index: Index) -> bool:
         """Whether a file is there, with the bytes that the index promises."""
@@ -38,15 +43,16 @@ class Dist(Channel):
         """Make the files of one build the current ones, and say whether the channel changed."""
         with self.storage.locked():
             index = self._present()
+            files = {self.name_for(package): package for package in packages}
             # A file that is there and whole stays, even if another zstd packed it otherwise.
-            new = [package for package in packages if not self.holds(package.name, index)]
-            own = {p.name: _record_of(p) if p in new else index.records[p.name] for p in packages}
-            recipe = recipe_of(own[packages[0].name])
+            new = {n: self._record_of(p) for n, p in files.items() if not self.holds(n, index)}
+            own = {name: new.get(name) or index.records[name] for name in files}
+            recipe = recipe_of(own[min(own)])
             if changed := bool(new or own.keys() - index.current(recipe)):
-                for package in new:
-                    self.storage.put(self.path(package.name), package, replace=True)
+                for name in new:
+                    self.storage.put(self.path(name), files[name], replace=True)
                 times = [row["timestamp"] for row in index.recipes.get(recipe, {}).values()]
-                now = max(time.time_ns() // 10**6, max(times, default=0) + TICK_MS)
+                now = max(time.time_ns() // 10**6, max(times, default=0) + index.tick_ms)
                 for name in own:
                     own[name] = own[name] | {"timestamp": now}
                     # The order can then be recovered if the index is lost.
@@ -63,64 +69,74 @@ class Dist(Channel):
             if not dry_run:
                 self._list_only({name: index.records[name] for name in index.records.keys() - old})
                 for name in old:
-                    self.storage.remove(self.path(name))
+                    self._remove(name)
         return [self.folder / name for name in sorted(old)]
 
     def _parsed(self, text: bytes | None) -> Index:
-        return _sound(text) or Index.empty(self.platform)
+        return _sound(self.kind, text) or self.kind.empty(self.platform)
+
+    def _has_noarch(self) -> bool:
+        return _sound(Index, self.storage.read(f"noarch/{INDEX}")) is not None
+
+    def _files(self) -> list[Path]:
+        return [path for ending in self.kind.sections for path in self.folder.glob(f"*{ending}")]
+
+    def _remove(self, name: str) -> None:
+        self.storage.remove(self.path(name))
 
     def _present(self) -> Index:
         """An index of the files that are really there."""
         known, records = self.index().records, {}
-        for path in sorted(p for ending in SECTIONS for p in self.folder.glob(f"*{ending}")):
-            row = known.get(path.name) or _record_if_whole(path)
-            if row and row["size"] == self.storage.size_of(self.path(path.name)):
-                records[path.name] = row
+        for path in sorted(self._files()):
+            name = str(path.relative_to(self.folder))
+            row = known.get(name) or self._record_if_whole(path)
+            if row and row["size"] == self.storage.size_of(self.path(name)):
+                records[name] = row
             else:
                 console.warn(f"{path} is damaged, and is left out of the index")
-        return Index.empty(self.platform).with_records(records)
+        return self.kind.empty(self.platform).with_records(records)
 
     def _list_only(self, records: Records) -> None:
-        if not self.has_noarch():
+        if not self._has_noarch():
             self.storage.remove(f"noarch/{INDEX}")  # the update makes it again
         self.update(lambda _: Index.empty(self.platform).with_records(records))
 
+    def _record_if_whole(self, package: Path) -> Record | None:
+        """With no hash to go by, the archive's own checksums tell. Its info/ alone would not."""
+        from depbuild.base.damage import refusing_damage
 
-@lru_cache(maxsize=4)  # each recipe of a build looks at the same index
-def _sound(text: bytes | None) -> Index | None:
-    index = Index.parse(text or b"")
+        with (
+            suppress(InputError, FileNotFoundError, IsADirectoryError),
+            refusing_damage(str(package), ""),
+        ):
+            if self.folder / self.name_for(package) != package:
+                return None
+            if package.suffix == ".bz2":
+                with bz2.open(package) as stream:
+                    while stream.read(2**20):
+                        pass
+            else:
+                with zipfile.ZipFile(package) as archive:
+                    if archive.testzip():
+                        return None
+            return self._record_of(package)
+        return None
+
+    def _record_of(self, package: Path) -> Record:
+        from depbuild.conda.info import read_json
+
+        (index,) = read_json(package, "index.json")
+        if not {"name", "version", "build"} <= index.keys():
+            raise InputError(f"{package}: has no info/index.json")
+        with package.open("rb") as file:
+            md5 = hashlib.file_digest(file, lambda: hashlib.md5(usedforsecurity=False)).hexdigest()
+        status = package.stat()
+        measured = {"sha256": sha256_of(package), "md5": md5, "size": status.st_size}
+        return {**index, **measured, "timestamp": status.st_mtime_ns // 10**6}
+
+
+@lru_cache(maxsize=8)  # each recipe of a build looks at the same indexes
+def _sound(kind: type[Index], text: bytes | None) -> Index | None:
+    index = kind.parse(text or b"")
     rows = index.records.values() if index else ()
     return index if all(type(r.get(key)) is _NEEDED[key] for r in rows for key in _NEEDED) else None
-
-
-def _record_if_whole(package: Path) -> Record | None:
-    """With no hash to go by, the archive's own checksums tell. Its info/ alone would not."""
-    from depbuild.base.damage import refusing_damage
-
-    with (
-        suppress(InputError, FileNotFoundError, IsADirectoryError),
-        refusing_damage(str(package), ""),
-    ):
-        if package.suffix == ".conda":
-            with zipfile.ZipFile(package) as archive:
-                if archive.testzip():
-                    return None
-        else:
-            with bz2.open(package) as stream:
-                while stream.read(2**20):
-                    pass
-        return _record_of(package)
-    return None
-
-
-def _record_of(package: Path) -> Record:
-    from depbuild.conda.info import read_json
-
-    (index,) = read_json(package, "index.json")
-    if not {"name", "version", "build"} <= index.keys():
-        raise InputError(f"{package}: has no info/index.json")
-    with package.open("rb") as file:
-        md5 = hashlib.file_digest(file, lambda: hashlib.md5(usedforsecurity=False)).hexdigest()
-    status = package.stat()
-    measured = {"sha256": sha256_of(package), "md5": md5, "size": status.st_size}
-    return {**index, **measured, "timestamp": status.st_mtime_ns // 10**6}

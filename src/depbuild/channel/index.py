@@ -9,7 +9,7 @@ from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, cast
+from typing import Any, ClassVar, Self, cast
 
 from depbuild.conda.keys import RECIPE_KEY
 
@@ -17,23 +17,27 @@ Record = dict[str, Any]
 Records = dict[str, Record]  # by file name
 INDEX = "repodata.json"
 SECTIONS = {".tar.bz2": "packages", ".conda": "packages.conda"}
-TICK_MS = 1000  # of a solver's clock: libsolv compares whole seconds
+WHEELS, WHEEL_INDEX = "simple", "wheels.json"  # a project's folder has no dot in its name
 
 
 @dataclass(frozen=True)
 class Index:
+    file: ClassVar = INDEX
+    sections: ClassVar = SECTIONS
+    tick_ms: ClassVar = 1000  # of a solver's clock: libsolv compares whole seconds
+
     repodata: dict[str, Any]  # all of it, so that what others wrote stays
 
     @classmethod
-    def empty(cls, platform: str) -> "Index":
+    def empty(cls, platform: str) -> Self:
         head = {"info": {"subdir": platform}, "removed": [], "repodata_version": 1}
-        return cls(head | {key: {} for key in SECTIONS.values()})
+        return cls(head | {key: {} for key in cls.sections.values()})
 
     @classmethod
-    def parse(cls, text: bytes) -> "Index | None":
+    def parse(cls, text: bytes) -> Self | None:
         """None if it is damaged."""
         with suppress(AttributeError, KeyError, TypeError, ValueError):
-            index = cls({key: {} for key in SECTIONS.values()} | json.loads(text))
+            index = cls({key: {} for key in cls.sections.values()} | json.loads(text))
             names = (row["name"] for row in index.records.values())
             if all(isinstance(text, str) for text in (*names, *index.removed, index.base_url)):
                 return index
@@ -44,7 +48,8 @@ class Index:
 
     @cached_property
     def records(self) -> Records:
-        return {name: row for key in SECTIONS.values() for name, row in self.repodata[key].items()}
+        tables = (self.repodata[key] for key in self.sections.values())
+        return {name: row for table in tables for name, row in table.items()}
 
     @property
     def base_url(self) -> str:
@@ -57,17 +62,17 @@ class Index:
 
     def has_withdrawn(self, name: str) -> bool:
         """A withdrawn build must not come back in its other format either."""
-        formats = [name] if name in self.records else [stem_of(name) + one for one in SECTIONS]
-        return not self.removed.isdisjoint(formats)
+        others = () if name in self.records else (stem_of(name) + one for one in self.sections)
+        return not self.removed.isdisjoint([name, *others])
 
-    def withdrawing(self, names: Collection[str]) -> "Index":
+    def withdrawing(self, names: Collection[str]) -> Self:
         if not names:
             return self
         sections = {
             key: {name: row for name, row in self.repodata[key].items() if name not in names}
-            for key in SECTIONS.values()
+            for key in self.sections.values()
         }
-        return Index(self.repodata | sections | {"removed": sorted({*self.removed, *names})})
+        return type(self)(self.repodata | sections | {"removed": sorted({*self.removed, *names})})
 
     @cached_property
     def recipes(self) -> dict[str, Records]:
@@ -88,19 +93,20 @@ class Index:
     def current(self, recipe: str, version: str | None = None) -> list[str]:
         """The files of the first build in the history, if a solver can tell that it is first."""
         latest, *earlier = self.history(recipe, version) or [[]]
-        tick = self._time(earlier[0][0]) // TICK_MS if earlier else -1
-        return sorted(name for name in latest if self._time(name) // TICK_MS > tick)
+        tick = self._time(earlier[0][0]) // self.tick_ms if earlier else -1
+        return sorted(name for name in latest if self._time(name) // self.tick_ms > tick)
 
-    def with_records(self, records: Records) -> "Index":
+    def with_records(self, records: Records) -> Self:
         """A listed file keeps its record, with the later time, whoever publishes first."""
-        sections = {key: dict(self.repodata[key]) for key in SECTIONS.values()}
+        sections = {key: dict(self.repodata[key]) for key in self.sections.values()}
         for name, row in records.items():
             if self.has_withdrawn(name):
                 continue
             if name in self.records:
                 row = self.records[name] | {"timestamp": max(self._time(name), row["timestamp"])}
-            sections[section_of(name)][name] = row
-        return Index(self.repodata | sections)
+            (ending,) = filter(name.endswith, self.sections)
+            sections[self.sections[ending]][name] = row
+        return type(self)(self.repodata | sections)
 
     def _time(self, name: str) -> int:
         return int(self.records[name].get("timestamp", 0))

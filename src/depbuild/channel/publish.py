@@ -11,20 +11,26 @@ from depbuild.base.errors import BuildError, InputError
 from depbuild.channel import dependents, derived
 from depbuild.channel.channel import Channel
 from depbuild.channel.dist import Dist
-from depbuild.channel.index import INDEX, Index, Record, Records, recipe_of, stem_of
+from depbuild.channel.index import INDEX, WHEELS, Index, Record, Records, recipe_of, stem_of
 from depbuild.channel.packages import PackageFiles
 from depbuild.channel.storage import ChannelStorage, FolderStorage
+from depbuild.channel.wheels.dist import WheelDist
+from depbuild.channel.wheels.publish import WheelUpdate, wheels_like
+
+_Updates = list["_Update | WheelUpdate"]
 
 
 def publish(dist: Path, to: ChannelStorage, *, fixed_names: bool, dry_run: bool) -> dict[str, str]:
     """For each file's name: "added", "made current", "replaced", "withdrawn" or "there"."""
     folders = sorted(dist.glob("linux-*"))  # trials lie in a folder of their own
     builds = {Channel(to, one.name): own for one in folders if (own := _current_in(Dist(one)))}
-    if not builds:
+    wheels = _current_in(WheelDist(dist))
+    if not (builds or wheels):
         raise InputError(f"{dist} has no package to publish", "Build one. A trial never goes.")
     copies = _fixed_names(builds) if fixed_names else {}
     # Every refusal comes before the first write.
-    updates = [_Update(channel, dist, own=own) for channel, own in builds.items()]
+    updates: _Updates = [_Update(channel, dist, own=own) for channel, own in builds.items()]
+    updates += [WheelUpdate(to, dist, own=wheels)] if wheels else []
 
     with nullcontext() if dry_run else to.locked():
         done = _carry_out(updates, dry_run)
@@ -47,9 +53,13 @@ def withdraw(
 ) -> dict[str, str]:
     """The files stay, so that locks which name them still install."""
     going: dict[Channel, set[str]] = {}
+    wheels: set[str] = set()
     for glob in globs:
+        if glob.startswith(f"{WHEELS}/"):
+            wheels |= wheels_like(to, glob)
+            continue
         if not (parts := re.fullmatch(r"([\w-]+)/([^/]+)", glob)):
-            fix = "Write it like 'linux-64/NAME-1.0-*'."
+            fix = "Write it like 'linux-64/NAME-1.0-*', or 'simple/NAME-1.0+*' for wheels."
             raise InputError(f"--withdraw: {glob} is not a platform's folder and a file name", fix)
         index = (channel := Channel(to, parts[1])).index()
         known = [*index.records, *index.removed]  # so that a killed run can be repeated
@@ -57,12 +67,13 @@ def withdraw(
             fix = f"See the names in {channel.path(INDEX)}."
             raise InputError(f"--withdraw: the channel lists nothing like {glob}", fix)
         going.setdefault(channel, set()).update(name for name in known if stem_of(name) in stems)
-    updates = [_Update(channel, dist, own={}, going=names) for channel, names in going.items()]
+    updates: _Updates = [_Update(one, dist, own={}, going=names) for one, names in going.items()]
+    updates += [WheelUpdate(to, dist, own={}, going=wheels)] if wheels else []
     with nullcontext() if dry_run else to.locked():
         return _carry_out(updates, dry_run)
 
 
-def _carry_out(updates: Sequence["_Update"], dry_run: bool) -> dict[str, str]:
+def _carry_out(updates: _Updates, dry_run: bool) -> dict[str, str]:
     for update in () if dry_run else updates:
         update.write()
     return {u.channel.path(name): what for u in updates for name, what in u.changes.items()}

@@ -12,7 +12,7 @@ from typing import IO, Protocol
 
 from depbuild.base.errors import BuildError
 from depbuild.base.files import locked, remove, replacing, sha256_of
-from depbuild.channel.index import INDEX
+from depbuild.channel.index import INDEX, WHEEL_INDEX, WHEELS
 
 Change = Callable[[bytes | None], bytes | None]  # from a file's content to its new one, if any
 
@@ -77,7 +77,8 @@ class FolderStorage:
 
     def _write(self, path: Path, source: IO[bytes]) -> None:
         self._prepare(path.parent)
-        models = (path, path.with_name(INDEX), self.root / "noarch" / INDEX)
+        indexes = (self.root / "noarch" / INDEX, self.root / WHEELS / WHEEL_INDEX)
+        models = (path, path.with_name(INDEX), *indexes)
         with replacing(path) as scratch, scratch.open("wb") as target:
             if model := next(filter(Path.is_file, models), None):
                 _own_like(scratch, model)

@@ -3,7 +3,7 @@
 import argparse
 
 from depbuild.base import console
-from depbuild.channel.dist import Dist
+from depbuild.channel.builds import dists_in
 from depbuild.cli import building
 from depbuild.recipe.project import Project
 
@@ -17,8 +17,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     root = Project.at(args.project).root
     count = 0
-    for folder in [*sorted(root.glob("dist/linux-*/")), *sorted(root.glob("dist/trial/linux-*/"))]:
-        for path in Dist(folder).prune(args.keep, dry_run=args.dry_run):
+    for dist in [*dists_in(root / "dist"), *dists_in(root / "dist/trial")]:
+        for path in dist.prune(args.keep, dry_run=args.dry_run):
             print(path.relative_to(root))
             count += 1
     console.say(f"files {'to remove' if args.dry_run else 'removed'}: {count}")

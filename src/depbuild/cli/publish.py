@@ -25,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--withdraw",
         action="append",
         metavar="GLOB",
-        help="publish nothing, and take files such as 'linux-64/NAME-1.0-*' out of the index",
+        help="only unlist files such as 'linux-64/NAME-1.0-*' or 'simple/NAME-1.0+*'",
     )
     add("--json", action="store_true", help="print what happened to each file as JSON")
 

@@ -9,7 +9,7 @@ from depbuild.arch.vendor import VENDORS
 from depbuild.base import console, settings
 from depbuild.base.errors import BuildError, DepbuildError, explained
 from depbuild.base.files import read_state
-from depbuild.channel.dist import Dist
+from depbuild.channel.builds import add_build, current_files, place_of
 from depbuild.compiler.counts import Counts
 from depbuild.engine.outcome import Outcome, StepRun
 from depbuild.engine.state import from_json
@@ -47,9 +47,8 @@ def merge_all(stack: Stack, jobs: Path, asked: Collection[str]) -> dict[str, Out
 
 
 def _current(request: Request) -> tuple[str, ...]:
-    dist = Dist(request.channel / settings.host_platform())
-    names = dist.index().current(request.files.name)
-    return tuple(request.files.shown(dist.folder / name) for name in names)
+    files = current_files(request.channel, settings.host_platform(), request.files.name)
+    return tuple(map(request.files.shown, files))
 
 
 def _take(request: Request, job: Path, row: Outcome | None, below: Mapping[str, Path]) -> Outcome:
@@ -60,12 +59,13 @@ def _take(request: Request, job: Path, row: Outcome | None, below: Mapping[str, 
         )
     if not (packages := [job / artifact for artifact in row.artifacts]):
         return row
-    theirs = Dist(job / "dist" / packages[0].parent.name)
     for package in packages:
-        if package.parent != theirs.folder or not theirs.holds(package.name, theirs.index()):
+        theirs, name = place_of(package)
+        if theirs.folder.parent != job / "dist" or not theirs.holds(name, theirs.index()):
             raise BuildError(f"{package} is missing or damaged", "Run its job again.")
     _check_built_with(packages[0], below)
-    return replace(row, published=Dist(request.channel / theirs.platform).add(packages))
+    _, changed = add_build(request.channel, place_of(packages[0])[0].platform, packages)
+    return replace(row, published=changed)
 
 
 def _check_built_with(package: Path, below: Mapping[str, Path]) -> None:

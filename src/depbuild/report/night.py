@@ -67,7 +67,8 @@ class Night:
     @property
     def gpus(self) -> list[AnyGpu]:
         """Those that some package runs on. Embedded ones exist only on aarch64."""
-        on_arm = any("/linux-aarch64/" in path for r in self.rows for path in r.outcome.artifacts)
+        paths = (path for row in self.rows for path in row.outcome.artifacts)
+        on_arm = any("/linux-aarch64/" in path or path.endswith("_aarch64.whl") for path in paths)
         covers = [row.outcome.runs_on for row in self.rows]
         return [
             gpu

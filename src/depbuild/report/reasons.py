@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from depbuild.base.errors import InputError
-from depbuild.channel.dist import Dist
+from depbuild.channel.builds import place_of
 from depbuild.channel.index import recipe_of
 from depbuild.engine.outcome import Outcome
 
@@ -25,12 +25,13 @@ def why_rebuilt(outcome: Outcome, root: Path) -> list[str]:
 
 
 def _since_the_last_build(package: Path) -> list[str]:
-    index = Dist(package.parent).index()
-    history = index.history(recipe_of(index.records[package.name]))
-    earlier = [build for build in history if package.name not in build]
+    dist, name = place_of(package)
+    index = dist.index()
+    history = index.history(recipe_of(index.records[name]))
+    earlier = [build for build in history if name not in build]
     if not earlier:
         return ["first build in the channel"]
-    last = package.with_name(min(earlier[0]))  # its .conda, if any, which is quicker to read
+    last = dist.folder / min(earlier[0])  # its .conda, if any, which is quicker to read
     before, now = _inputs(last), _inputs(package)
     changes = [
         f"{label} changed from {old} to {new}"
