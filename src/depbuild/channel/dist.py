@@ -5,7 +5,7 @@ import hashlib
 import os
 import time
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext, suppress
 from functools import lru_cache
 from pathlib import Path
@@ -73,10 +73,10 @@ class Dist(Channel):
         return [self.folder / name for name in sorted(old)]
 
     def _parsed(self, text: bytes | None) -> Index:
-        return _sound(self.kind, text) or self.kind.empty(self.platform)
+        return _sound(self.kind.parse, text) or self.kind.empty(self.platform)
 
     def _has_noarch(self) -> bool:
-        return _sound(Index, self.storage.read(f"noarch/{INDEX}")) is not None
+        return _sound(Index.parse, self.storage.read(f"noarch/{INDEX}")) is not None
 
     def _files(self) -> list[Path]:
         return [path for ending in self.kind.sections for path in self.folder.glob(f"*{ending}")]
@@ -136,7 +136,7 @@ class Dist(Channel):
 
 
 @lru_cache(maxsize=8)  # each recipe of a build looks at the same indexes
-def _sound(kind: type[Index], text: bytes | None) -> Index | None:
-    index = kind.parse(text or b"")
+def _sound(parse: Callable[[bytes], Index | None], text: bytes | None) -> Index | None:
+    index = parse(text or b"")
     rows = index.records.values() if index else ()
     return index if all(type(r.get(key)) is _NEEDED[key] for r in rows for key in _NEEDED) else None

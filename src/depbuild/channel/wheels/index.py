@@ -38,7 +38,7 @@ class WheelIndex(Index):
     def shown(self) -> dict[str, Records]:
         """By project. One whose wheels are all withdrawn is there too, since it has a page."""
         shown: dict[str, Records] = {project_of(n): {} for n in (*self.records, *self.removed)}
-        taken, later_abis = set(), defaultdict(set)
+        taken, later_abis = set(), defaultdict[object, set[str]](set)
         names = self.records.keys() - self.removed
         for name in sorted(names, key=lambda name: (self._time(name), name), reverse=True):
             row, (python, abi) = self.records[name], name.split("-")[-3:-1]
