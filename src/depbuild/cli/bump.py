@@ -9,6 +9,7 @@ from depbuild.recipe.project import Project
 from depbuild.scaffold.bump import prepare_bump
 from depbuild.scaffold.draft import replace_all
 from depbuild.scaffold.patch_check import verdicts_on
+from depbuild.scaffold.relocking import with_new_locks
 from depbuild.scaffold.upstream import plain_version
 
 
@@ -24,6 +25,7 @@ def run(args: argparse.Namespace) -> None:
     project = Project.at(args.project)
     bump = prepare_bump(project, args.library, version, args.rev)
     verdicts = verdicts_on(bump, Catalog(project))
+    bump, unlocked = with_new_locks(bump, Catalog(project))
     replace_all(bump.contents)
 
     for path in bump.contents:
@@ -34,7 +36,7 @@ def run(args: argparse.Namespace) -> None:
         print(f"{member.files.name}: {move}")
     for member in bump.staying:
         files = member.files
-        pinner = f"[variants.{files.variant}]" if files.variant else files.own.name
+        pinner = f"[variants.{member.variant}]" if member.variant else files.own.name
         print(f"{files.name}: stays at {member.recipe.version}, as {pinner} pins it")
     for (patch, failure), names in verdicts.items():
         scope = f" for {', '.join(names)}" if len(names) < len(bump.moving) else ""
@@ -42,3 +44,5 @@ def run(args: argparse.Namespace) -> None:
         print(f"{patch}: {result}")
     if failed := sorted({patch for patch, failure in verdicts if failure}):
         console.warn(f"before building {version}, mend or remove {console.some(failed)}")
+    for name, error in unlocked.items():
+        console.warn(f"before building, mend this and run `depbuild lock {name}`: {error}")

@@ -32,6 +32,7 @@ class RecipeBeforeBump:
     recipe: Recipe
     shared: Table
     own: Table  # the toolkit's file, with the variant laid over it
+    variant: str  # less its combination of the matrix, which no file can set a key for
 
     def typed(self, key: str) -> Any:
         """A value as the files have it, `{{ version }}` and all."""
@@ -63,16 +64,16 @@ def prepare_bump(project: Project, name: str, version: str, rev: str | None) -> 
     """Download the new version and work out the new files. Nothing in the project changes."""
     moving, staying, in_shared = _choose(project, name)
     for member in staying:
-        if member.files.variant and member.recipe.version == version and member.recipe.name:
+        if member.variant and member.recipe.version == version and member.recipe.name:
             raise InputError(
-                f"the variant {member.files.variant} of {name} is at {version} already",
+                f"the variant {member.variant} of {name} is at {version} already",
                 f"Build it, as in `doit build {member.files.name}`, or remove it first.",
             )
     edits: Edits = defaultdict(dict)
 
     def set_own(member: RecipeBeforeBump, key: str, value: object) -> None:
         """Set a key so that the library's other recipes keep theirs."""
-        files = member.files
+        files = replace(member.files, variant=member.variant)
         path, place = place_in_variant(files, key) if files.variant else (files.own, key)
         edits[path][place] = value
 
@@ -104,12 +105,16 @@ def _choose(
 ) -> tuple[list[RecipeBeforeBump], list[RecipeBeforeBump], bool]:
     """The recipes that move, those that stay, and whether the shared file is to change."""
     recipes = project.recipes()
-    named = [files for files in recipes if files.name == name]
+    named = [files for files in recipes if name in (files.name, _less_matrix(files).name)]
     if named and all(files.library != name for files in recipes):
         # A variant's table serves all of its toolkits.
-        one = named[0]
-        same = [f for f in recipes if (f.library, f.variant) == (one.library, one.variant)]
-        return list(map(_before_bump, same if one.variant else [one])), [], False
+        one = _less_matrix(named[0])
+        same = [
+            _before_bump(files)
+            for files in recipes
+            if _less_matrix(files) == (replace(one, stem=files.stem) if one.variant else one)
+        ]
+        return same, [], False
     members = [_before_bump(files) for files in recipes if files.library == name]
     if not members:
         raise no_such_library(project, name, "Start one with `depbuild new`.")
@@ -130,8 +135,15 @@ def _before_bump(files: RecipeFiles) -> RecipeBeforeBump:
         Respelled.of(read_table(path, files.shown(path))).table if path.exists() else {}
         for path in (files.shared, files.own)
     )
-    variant = Respelled.of(files.variants().overrides.get(files.variant, {})).table
-    return RecipeBeforeBump(files, recipe, shared, merged(own, variant))
+    variant = _less_matrix(files).variant
+    overrides = Respelled.of(files.variants().overrides.get(variant, {})).table
+    return RecipeBeforeBump(files, recipe, shared, merged(own, overrides), variant)
+
+
+def _less_matrix(files: RecipeFiles) -> RecipeFiles:
+    return (
+        replace(files, variant=files.variants().split(files.variant)[0]) if files.variant else files
+    )
 
 
 def _new_version(member: RecipeBeforeBump, version: str, rev: str | None) -> dict[str, object]:
