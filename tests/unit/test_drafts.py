@@ -33,7 +33,10 @@ def draft(tmp_path):
         own = b'cuda = "13.0"\narchs = "8.0;9.0+PTX"'
         [plan] = checked(recipe, {recipe.shared: text.encode(), recipe.own: own})
         return SimpleNamespace(
-            **vars(plan.recipe), text=text, values=plan.values, to_do="\n".join(found.to_do)
+            **vars(plan.recipe),
+            text=text,
+            values=plan.values,
+            to_do="\n".join(found.to_do + found.first),
         )
 
     return of

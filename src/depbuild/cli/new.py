@@ -39,6 +39,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     first.add_argument("--rev", help="a tag, branch or commit; default: the newest version tag")
     first.add_argument("--version", help="default: the newest, or the one that the source names")
     first.add_argument("--license", metavar="NAME", help="such as MIT; default: a guess")
+    first.add_argument(
+        "--wheel",
+        action=argparse.BooleanOptionalAction,
+        help="draft its Python package, or else its C or C++ library; default: a guess",
+    )
 
 
 def run(args: argparse.Namespace) -> int:
@@ -57,7 +62,7 @@ def run(args: argparse.Namespace) -> int:
             raise InputError("--all does not go with a library's name", "Give one of the two.")
         return _add_to_all(project, own_keys)
     if origin:
-        added = add_library(project, args.library, own_keys, origin, args.license)
+        added = add_library(project, args.library, own_keys, origin, args.license, args.wheel)
         print(f"wrote {added.files.shown(added.files.shared)}")
     elif args.library is not None:
         added = add_version(project, args.library, own_keys)
@@ -67,8 +72,8 @@ def run(args: argparse.Namespace) -> int:
     _report(added)
     if origin and b"  # guess: " in added.files.shared.read_bytes():
         console.say(f"check the lines marked `# guess` in {added.files.shown(added.files.shared)}")
-    console.say(f"next: doit build {added.files.name}")
-    return 0
+    _say_what_is_next([added], added.to_build)
+    return int(bool(added.unlocked))
 
 
 def _origin(args: argparse.Namespace, project: Project) -> origins.Origin | None:
@@ -86,6 +91,9 @@ def _origin(args: argparse.Namespace, project: Project) -> origins.Origin | None
         return origins.from_git(args.git, args.rev, version, project.root)
     if args.path is not None:
         return origins.from_path(args.path, version, project.root)
+    if args.wheel is not None:
+        fix = "For a library that has a recipe, set formats and build.system there."
+        raise InputError(f"--wheel and --no-wheel are for a new library, and need {_SOURCES}", fix)
     if args.version or args.license:
         raise InputError(
             f"--version and --license are for a new library, and need {_SOURCES}",
@@ -98,7 +106,7 @@ def _add_to_all(project: Project, own_keys: dict[str, object]) -> int:
     release = release_in(own_keys)
     if not (libraries := libraries_in_order(project)):
         raise InputError("--all: recipes/ has no library", f"Start one with {_SOURCES}.")
-    failed, names = {}, []
+    failed, done = {}, []
     for library in libraries:
         if os.path.lexists(project.root / "recipes" / library / f"{release.name}.toml"):
             print(f"skipped {library}: it has {release.name}.toml already", flush=True)
@@ -110,16 +118,29 @@ def _add_to_all(project: Project, own_keys: dict[str, object]) -> int:
             failed[library] = explained(error).exit_status
         else:
             _report(added)
-            names.append(added.files.name)
+            done.append(added)
     if failed:
         console.say(f"error: {release} was not added to {', '.join(failed)}")
-    if names:
-        console.say(f"next: doit build '*-{release.name}'")
-    return max(failed.values(), default=0)
+    if done:
+        variants = "*" if any(added.files.variant for added in done) else ""
+        _say_what_is_next(done, f"'*-{release.name}{variants}'")
+    return max(failed.values(), default=int(any(added.unlocked for added in done)))
+
+
+def _say_what_is_next(done: list[Added], names: str) -> None:
+    first = [note for added in done for note in added.first]
+    first += [
+        f"mend this, and run `depbuild lock {added.to_build}`: {added.unlocked}"
+        for added in done
+        if added.unlocked
+    ]
+    for note in first:
+        console.say(f"first: {note}")
+    console.say(f"{'then' if first else 'next'}: doit build {names}")
 
 
 def _report(added: Added) -> None:
-    for path in (added.files.own, *(files.lock for files in added.recipes)):
+    for path in (added.files.own, *(one.lock for one in added.recipes if not added.unlocked)):
         print(f"wrote {added.files.shown(path)}")
     print(described(added), flush=True)
     for warning in added.plan.targets.warnings:

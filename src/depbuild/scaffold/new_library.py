@@ -1,9 +1,12 @@
 """A library's first recipe, drafted from its source."""
 
 import os
+import posixpath
 import re
 import tempfile
 from collections.abc import Mapping
+from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 import tomlkit
@@ -12,21 +15,27 @@ from depbuild.arch.vendor import CUDA
 from depbuild.base import console, settings
 from depbuild.base.errors import BuildError, DepbuildError, InputError
 from depbuild.base.urls import without_credentials
+from depbuild.plan.model import Plan
 from depbuild.recipe.project import Project
 from depbuild.recipe.rules import CONDA_NAME
 from depbuild.scaffold.draft import Contents
 from depbuild.scaffold.guess.build import guess_build
 from depbuild.scaffold.guess.choice import chosen_build
 from depbuild.scaffold.guess.licence import licence_files, licence_of
-from depbuild.scaffold.guess.metadata import stated_versions
+from depbuild.scaffold.guess.metadata import python_versions, stated_versions
 from depbuild.scaffold.guess.model import Findings, Guess
+from depbuild.scaffold.guess.python_build import guess_python_build, is_the_product, python_file
 from depbuild.scaffold.guess.source_files import SourceFiles
 from depbuild.scaffold.new_version import Added, add_recipes, checked, files_for, release_in
 from depbuild.scaffold.origins import Obtained, Origin
+from depbuild.scaffold.solving import newest_torch
 
 UNKNOWN_LICENSE = "LicenseRef-unknown"
 UNKNOWN_VERSION = "0"
-_TABLES = ("", "source", "build", "cmake.defines", "meson.options", "install")
+_TABLES = (
+    *("", "source", "build", "build.env", "cmake.defines", "meson.options"),
+    *("python", "matrix", "install"),
+)
 _SHORT = 20  # lines; a longer draft gets no blank lines between its tables
 
 
@@ -36,6 +45,7 @@ def add_library(
     own_keys: Mapping[str, object],
     origin: Origin,
     license: str | None,
+    wheel: bool | None = None,
 ) -> Added:
     release = release_in(own_keys)
     files = files_for(project, _new_name(project, library, origin), release)
@@ -51,11 +61,13 @@ def add_library(
         Guess("", "license", license or UNKNOWN_LICENSE),
         *(Guess("source", key, value) for key, value in origin.keys.items()),
     ]
-    checked(files, contents(given))  # every mistake that shows without the download
+    [plan] = checked(files, contents(given))  # every mistake that shows without the download
     with tempfile.TemporaryDirectory() as scratch:
-        found = draft_of(project, origin, _obtained(origin, Path(scratch, "source")), license)
+        source = _obtained(origin, Path(scratch, "source"))
+        found = draft_of(project, origin, source, license, wheel)
     if release.vendor != CUDA:
         _drop_cuda_guesses(found)
+    no_torch = _choose_torch(found, plan) if found.with_torch else ""
     try:
         added = add_recipes(files, contents(found.guesses))
     except BuildError:  # a wrong guess must not cost the whole draft
@@ -64,13 +76,30 @@ def add_library(
             raise
         added = add_recipes(files, contents([g for g in found.guesses if g not in needs]))
         lines = " and ".join(tomlkit.dumps({g.key: g.value}).strip() for g in needs)
-        found.to_do.append(
+        found.first.append(
             f"left out {lines}, with which the toolchain could not be solved: "
-            f"add those that it needs, then run `depbuild lock {files.name}`"
+            f"add those that it needs, then run `depbuild lock {added.to_build}`"
         )
     for note in found.to_do:
         console.warn(f"{files.shown(files.shared)}: {note}")
-    return added
+    if no_torch and not added.unlocked:  # which would say the same
+        found.first.append(f"set matrix.torch, as none suits pip's constraints: {no_torch}")
+    return replace(added, first=tuple(f"{files.shown(files.shared)}: {n}" for n in found.first))
+
+
+def _choose_torch(found: Findings, plan: Plan) -> str:
+    """Gives the reason if there is none to choose. The draft then asks for any."""
+    lists = {(g.table, g.key): g.value for g in found.guesses if isinstance(g.value, list)}
+    [python] = lists["matrix", "python"]
+    try:
+        version = newest_torch(found.with_torch, plan.recipe, python, plan.platform)
+    except DepbuildError as error:
+        found.guesses = [g for g in found.guesses if (g.table, g.key) != ("python", "requires")]
+        specs = [*lists.get(("python", "requires"), ()), "torch"]
+        found.guess("python", "requires", specs, "remove torch once [matrix] has it")
+        return str(error)
+    found.guess("matrix", "torch", [version])
+    return ""
 
 
 def recipe_text(guesses: list[Guess]) -> str:
@@ -95,22 +124,46 @@ def _drop_cuda_guesses(found: Findings) -> None:
         guess
         for guess in found.guesses
         if not (guess.why and (guess.key.endswith("requires") or is_about_cuda(repr(guess))))
+        or guess.table == "python"
         or guess.key in ("version", "license", "license_file", "system", "directory", "commands")
     ]
     found.to_do = [note for note in found.to_do if not is_about_cuda(note)]
-    found.to_do.append("the draft does not turn HIP on: add the library's own switch for that")
+    found.first = [note for note in found.first if not is_about_cuda(note)]
+    if not found.with_torch:  # which turns it on by itself
+        found.to_do.append("the draft does not turn HIP on: add the library's own switch for that")
 
 
-def draft_of(project: Project, origin: Origin, source: Obtained, license: str | None) -> Findings:
+def draft_of(
+    project: Project,
+    origin: Origin,
+    source: Obtained,
+    license: str | None,
+    wheel: bool | None = None,
+) -> Findings:
+    """`wheel` says whether the source's Python project is wanted, if the user has said."""
     # The project, and so our own output, may lie inside the source folder.
     ours = [project.root / name for name in ("build", "dist", "recipes")]
     files = SourceFiles(source.folder, skip={*ours, settings.cache_folder().resolve()})
     choice, found = chosen_build(files), Findings()
-    folder = choice.reading.folder if choice else "."
+    folder, python = choice.reading.folder if choice else ".", python_file(files)
+    if wheel and not python:
+        raise InputError(
+            "--wheel: the source has no setup.py, nor a pyproject.toml that describes a project",
+            'Leave it out. To have the library itself in a wheel, then set formats = ["wheel"].',
+        )
+    if python and wheel is None and not (wheel := is_the_product(files, python, choice)):
+        found.to_do.append(
+            f"this builds the library alone: for the Python package of {python}, "
+            "draft it under another name with --wheel"
+        )
+    versions = stated_versions(files, folder)
+    if python and wheel:
+        folder = posixpath.dirname(python) or "."
+        versions = chain(python_versions(files, folder), versions)
 
     if source.version:
         found.guess("", "version", source.version)
-    elif stated := next(stated_versions(files, folder), None):
+    elif stated := next(versions, None):
         found.guess("", "version", stated[0], f"{stated[1]} says so")
     else:
         found.guess("", "version", UNKNOWN_VERSION, "the source states none")
@@ -119,7 +172,10 @@ def draft_of(project: Project, origin: Origin, source: Obtained, license: str | 
     for key, value in (origin.keys | source.keys).items():
         found.guess("source", key, value, source.rev_why if key == "rev" else "")
     found.to_do += origin.to_do
-    guess_build(files, choice, found)
+    if python and wheel:
+        guess_python_build(files, python, found)
+    else:
+        guess_build(files, choice, found)
     return found
 
 

@@ -7,13 +7,14 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from depbuild.arch.vendor import VENDORS, Release
-from depbuild.base.errors import InputError, InputErrors
+from depbuild.base.errors import DepbuildError, InputError, InputErrors
 from depbuild.plan.catalog import Catalog
 from depbuild.plan.make import make_plan
 from depbuild.plan.model import Plan, Request
 from depbuild.recipe.document import read_table
 from depbuild.recipe.load import load_recipe, outline_of
 from depbuild.recipe.lock import dump_lock
+from depbuild.recipe.model import Matrix
 from depbuild.recipe.project import Project, RecipeFiles
 from depbuild.recipe.write import edited
 from depbuild.scaffold.draft import Contents, create_all, drafted, no_such_library
@@ -27,10 +28,19 @@ class Added:
     plan: Plan  # of the first, with its new lock
     nearest: RecipeFiles | None = None
     copied_keys: tuple[str, ...] = ()
+    unlocked: str = ""  # why no lock was written
+    first: tuple[str, ...] = ()  # what must be done before a build
 
     @property
     def files(self) -> RecipeFiles:
         return self.recipes[0]
+
+    @property
+    def to_build(self) -> str:
+        """As a shell takes it. The recipes of a matrix are meant together."""
+        if len(self.recipes) > 1 and self.plan.recipe.matrix != Matrix():
+            return f"'{replace(self.files, variant='').name}-*'"
+        return self.files.name
 
 
 def release_in(own_keys: Mapping[str, object]) -> Release:
@@ -70,18 +80,25 @@ def add_version(project: Project, library: str, own_keys: Mapping[str, object]) 
 
 
 def add_recipes(files: RecipeFiles, contents: Contents) -> Added:
-    """Check and solve each recipe that these new files make, then write them with their locks."""
+    """Check and solve each recipe that these new files make, then write them with their locks.
+
+    Python packages that cannot be solved cost only the locks, since the cure is an edit to a file.
+    """
     plans = checked(files, contents)
     recipes = tuple(replace(files, variant=plan.files.variant) for plan in plans)
-    sections, locks, advice = [], {}, "add --toolchain system"
+    sections, locks, unlocked, advice = [], {}, "", "add --toolchain system"
     for plan, recipe in zip(plans, recipes, strict=True):
         section = solved(plan.recipe, plan.dependencies, plan.platform, to_use_system=advice)
-        section = with_wheels(section, plan, plan.platform) if plan.recipe.uses_python else section
+        try:
+            if plan.recipe.uses_python and not unlocked:
+                section = with_wheels(section, plan, plan.platform)
+        except DepbuildError as error:
+            unlocked = str(error)
         sections.append(section)
         locks[recipe.lock] = dump_lock({plan.platform: section}).encode()
     # The locks come last, because a recipe without one is still sound.
-    create_all({**contents, **locks})
-    return Added(recipes, replace(plans[0], locked=sections[0]))
+    create_all(contents if unlocked else {**contents, **locks})
+    return Added(recipes, replace(plans[0], locked=sections[0]), unlocked=unlocked)
 
 
 def checked(files: RecipeFiles, contents: Contents) -> list[Plan]:

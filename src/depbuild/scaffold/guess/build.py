@@ -26,8 +26,8 @@ _WORRIES = {
 
 def guess_build(files: SourceFiles, choice: Choice | None, found: Findings) -> None:
     if not choice:
-        found.to_do.append(
-            "the source has no CMakeLists.txt, meson.build, configure or Makefile: "
+        found.first.append(
+            "the source has no CMakeLists.txt, meson.build, configure, Makefile or setup.py: "
             "add one with a patch, or give the commands in [build]"
         )
         return
@@ -38,7 +38,7 @@ def guess_build(files: SourceFiles, choice: Choice | None, found: Findings) -> N
         found.guess("build", "system", system, f"found {choice.file}")
     if reading.folder != ".":
         found.guess("build", "directory", reading.folder, f"{choice.file} builds the library")
-    settings = _settings(choice, found)
+    settings = guess_settings(choice, found)
     if reading.system in _TABLES:
         found.guesses += settings
     else:
@@ -46,13 +46,20 @@ def guess_build(files: SourceFiles, choice: Choice | None, found: Findings) -> N
     if not reading.installs:
         guess_install(files, reading, found)
     if not cuda_lines(reading):
-        found.to_do.append(f"found no use of CUDA in {choice.file}, nor a switch that turns it on")
+        found.first.append(
+            f"found no use of CUDA in {choice.file}, nor a switch that turns it on: set its switch"
+        )
+    point_at_worries(reading, found)
+
+
+def point_at_worries(reading: Reading, found: Findings) -> None:
     for pattern, worry in _WORRIES.items():
-        if places := dict.fromkeys(line.place for line, _ in reading.search(pattern)):
-            found.to_do.append(f"{console.some(places, 3)} {worry}")
+        if lines := [line for line, _ in reading.search(pattern)]:
+            places = dict.fromkeys(line.place for line in lines)
+            found.worry(f"{console.some(places, 3)} {worry}", lines)
 
 
-def _settings(choice: Choice, found: Findings) -> list[Guess]:
+def guess_settings(choice: Choice, found: Findings) -> list[Guess]:
     reading, settings = choice.reading, []
     table = _TABLES.get(reading.system, "")
     for name, on in choice.switched.items():

@@ -34,7 +34,7 @@ _USES_CUDA = re.compile(
 )
 _FOR_PYTHON = re.compile(
     r"^project\(.* NONE\b|\$\{SKBUILD_\w+_DIR|^(python\d?_add_library|\w+bind\w*_add_module)\("
-    r"|import\('python'\)"
+    r"|import\('python'\)|^project\(\$\{SKBUILD|\bpybind11::module\b"
 )
 _VERB = r"(\w+_)?(USE|WITH|ENABLE|BUILD|LINK|HAVE)_"
 _CUDA_SWITCHES = (
@@ -50,7 +50,7 @@ _EXTRAS = {
     "docs": r"DOCS?|DOCUMENTATION",
     "code for this CPU alone": r"NATIVE",
 }
-_NEGATIVE = r"\b(DISABLE|NO|SKIP|WITHOUT)\b"
+NEGATIVE = r"\b(DISABLE|NO|SKIP|WITHOUT)\b"
 
 
 @dataclass
@@ -68,17 +68,18 @@ def chosen_build(files: SourceFiles) -> Choice | None:
         system = _SYSTEMS[posixpath.basename(path)]
         return bool(_BORROWED.search(path)), path.count("/"), list(_READERS).index(system)
 
-    def drawbacks(choice: Choice) -> tuple[bool, bool, bool]:
-        is_borrowed = bool(_BORROWED.search(choice.file))
-        return is_borrowed, not cuda_lines(choice.reading), bool(choice.reading.first(_FOR_PYTHON))
-
     starts = sorted((path for path in files.paths if _starts_a_build(files, path)), key=nearness)
     choices = []
     for path in starts[:MAX_BUILDS]:
-        choices.append(_switched(files, path))
+        choices.append(switched_build(files, path))
         if not any(drawbacks(choices[-1])):
             break
     return min(choices, key=drawbacks, default=None)
+
+
+def drawbacks(choice: Choice) -> tuple[bool, bool, bool]:
+    is_borrowed = bool(_BORROWED.search(choice.file))
+    return is_borrowed, not cuda_lines(choice.reading), bool(choice.reading.first(_FOR_PYTHON))
 
 
 def _starts_a_build(files: SourceFiles, path: str) -> bool:
@@ -89,15 +90,16 @@ def _starts_a_build(files: SourceFiles, path: str) -> bool:
     return not is_inner or bool(re.search(r"(?im)^[ \t]*project[ \t]*\(", files.text(path)))
 
 
-def _switched(files: SourceFiles, path: str) -> Choice:
+def switched_build(files: SourceFiles, path: str, *, for_python: bool = False) -> Choice:
     """A switch is drafted only if its name is plain and a second reading shows that it works."""
     read, folder = _READERS[_SYSTEMS[posixpath.basename(path)]], posixpath.dirname(path) or "."
-    choice = Choice(path, read(files, folder, {}))
+    given = {"SKBUILD": True} if for_python else {}  # as scikit-build sets it
+    choice = Choice(path, read(files, folder, given))
 
     def flip(name: str, why: str, adds_cuda: bool) -> bool:
         before = choice.reading
         switched = choice.switched | {name: not before.switches.get(name)}
-        after = read(files, folder, switched)
+        after = read(files, folder, given | switched)
         if adds_cuda:
             works = cuda_lines(after) > cuda_lines(before)
         else:
@@ -113,16 +115,18 @@ def _switched(files: SourceFiles, path: str) -> Choice:
             name: on
             for name, on in _plainly_named(choice.reading).items()
             if re.fullmatch(pattern, name.upper().replace("-", "_"))
-            and not re.search(_NEGATIVE, _spaced(name))
+            and not re.search(NEGATIVE, _spaced(name))
         }
         if any(named.values()) or any(flip(n, "turns CUDA on", True) for n in list(named)[:3]):
             break
     limit = len(choice.switched) + MAX_SWITCHES
     for what, pattern in reversed(_EXTRAS.items()):
+        if for_python and what == "Python bindings":
+            continue
         for name, on in _plainly_named(choice.reading).items():
             words = _spaced(name)
             is_wanted = re.search(rf"\b({pattern})\b", words) and name not in choice.switched
-            if is_wanted and on != bool(re.search(_NEGATIVE, words)) and len(choice.why) < limit:
+            if is_wanted and on != bool(re.search(NEGATIVE, words)) and len(choice.why) < limit:
                 flip(name, f"leaves out {what}", False)
     return choice
 

@@ -113,7 +113,7 @@ class _CMakeWalk:
             self.offer(first, words[2] if words[2:] else "OFF", is_switch=True)
             return
         text = f"{name}({' '.join(shown)[:MAX_TEXT]})"
-        self.reading.lines.append(Line(command.file, command.line, text))
+        self.reading.lines.append(Line(command.file, command.line, text, bool(sure)))
         if is_cached:
             value = ";".join(words[1 : words.index("CACHE")])[:MAX_TEXT]
             if "FORCE" in words or "INTERNAL" in words:

@@ -29,6 +29,10 @@ def gpu_variable(reading: Reading, table: str) -> Guess | None:
     return None
 
 
+def is_named_for_gpus(variable: str) -> bool:
+    return bool(_NAME.fullmatch(variable))
+
+
 def _is_flags(value: str) -> bool:
     return bool(_ONLY_FLAGS.fullmatch(value) and re.search(r"sm_|compute_|native|all", value))
 
@@ -40,7 +44,7 @@ def _spelling(reading: Reading, name: str, default: str) -> tuple[str, str] | No
         return reading.first(re.compile(before + after))
 
     between = next((mark for mark in ";, " if mark in default), None)
-    between = between or {"cmake": ";", "meson": ","}.get(reading.system, " ")
+    between = between or {"cmake": ";", "meson": ",", "python": ";"}.get(reading.system, " ")
     if used(r"(sm_|compute_|-arch[ =])'?( ?\+ ?)?"):
         return None  # it takes one target
     if _is_flags(default):

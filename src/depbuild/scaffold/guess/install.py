@@ -14,7 +14,7 @@ def guess_install(files: SourceFiles, reading: Reading, found: Findings) -> None
     # Beside a shared library, a static one is most often a part of it.
     names = [name for name in reading.libraries if name.endswith(".so")] or reading.libraries
     if not names:
-        found.to_do.append("found no install rules and no library: list its files in [install]")
+        found.first.append("found no install rules and no library: list its files in [install]")
         return
     if len(names) > 6 or not all(map(_PLAIN.fullmatch, names)):
         names = [f"lib*{posixpath.splitext(names[0])[1]}"]

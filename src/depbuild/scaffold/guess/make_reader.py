@@ -3,6 +3,7 @@
 import posixpath
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from depbuild.scaffold.guess.model import Branches, Line, Reading, Switched, negated
 from depbuild.scaffold.guess.source_files import MAX_TEXT, SourceFiles, joined
@@ -86,7 +87,7 @@ class _MakeWalk:
             elif word in ("else", "endif"):
                 branches.follow(word)
             elif word and branches.in_effect is not False:
-                self.reading.lines.append(line)
+                self.reading.lines.append(replace(line, is_sure=bool(branches.in_effect)))
                 self.obey(line.text, branches.in_effect)
 
     def obey(self, text: str, sure: bool | None) -> None:

@@ -57,7 +57,7 @@ def _follow(files: SourceFiles, folder: str, reading: Reading) -> list[str]:
             else:
                 entered.append(joined(folder, inner[1]))
         elif branches.in_effect is not False:
-            kept.append(Line(path, number, line))
+            kept.append(Line(path, number, line, bool(branches.in_effect)))
     reading.lines += kept
     text = "\n".join(line.text for line in kept)
     reading.installs |= bool(re.search(r"\binstall\s*:\s*(?!false)\w", text))

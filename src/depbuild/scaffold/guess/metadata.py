@@ -17,17 +17,22 @@ _VERSIONS = {
     "VERSION": rf"\Av?{_NUMBER}",
     "VERSION.txt": rf"\Av?{_NUMBER}",
 }
+_IN_SCRIPT = re.compile(r"\b(?:version|__version__|VERSION) ?= ?['\"]([\w.]{1,40})['\"]")
 
 
 def package_info(files: SourceFiles) -> Message:
     return HeaderParser().parsestr(files.text("PKG-INFO"))
 
 
-def python_project(files: SourceFiles) -> dict[str, Any]:
+def pyproject(files: SourceFiles, folder: str) -> dict[str, Any]:
     try:
-        project = tomllib.loads(files.text("pyproject.toml")).get("project")
+        return tomllib.loads(files.text(joined(folder, "pyproject.toml")))
     except (ValueError, RecursionError):
         return {}
+
+
+def python_project(files: SourceFiles, folder: str = ".") -> dict[str, Any]:
+    project = pyproject(files, folder).get("project")
     return project if isinstance(project, dict) else {}
 
 
@@ -37,9 +42,15 @@ def stated_versions(files: SourceFiles, folder: str) -> Iterator[tuple[str, str]
         for name, pattern in _VERSIONS.items():
             if found := re.search(pattern, files.text(path := joined(start, name))):
                 yield found[1], path
+    yield from python_versions(files, ".")
+
+
+def python_versions(files: SourceFiles, folder: str) -> Iterator[tuple[str, str]]:
+    in_script = _IN_SCRIPT.search(files.text(script := joined(folder, "setup.py")))
     for path, stated in (
         ("PKG-INFO", package_info(files)["Version"]),
-        ("pyproject.toml", python_project(files).get("version")),
+        (joined(folder, "pyproject.toml"), python_project(files, folder).get("version")),
+        (script, in_script and in_script[1]),
     ):
         if re.fullmatch(rf"{_NUMBER}(\.?[a-z]{{1,4}}\d{{1,9}})?", str(stated), re.ASCII):
             yield str(stated), path

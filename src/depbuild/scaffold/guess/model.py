@@ -1,6 +1,6 @@
 """What a build's files say, in the same terms for every build system, and what is made of it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from re import Match, Pattern
 
@@ -19,9 +19,14 @@ class Guess:
 class Findings:
     guesses: list[Guess] = field(default_factory=list)
     to_do: list[str] = field(default_factory=list)
+    first: list[str] = field(default_factory=list)  # to do as well, or the build will stop
+    with_torch: list[str] = field(default_factory=list)  # all that a PyTorch extension requires
 
     def guess(self, table: str, key: str, value: object, why: str = "") -> None:
         self.guesses.append(Guess(table, key, value, why))
+
+    def worry(self, note: str, causes: Iterable["Line"]) -> None:
+        (self.first if any(line.is_sure for line in causes) else self.to_do).append(note)
 
 
 @dataclass(frozen=True)
@@ -29,6 +34,7 @@ class Line:
     file: str
     number: int
     text: str
+    is_sure: bool = field(default=True, compare=False)  # false in a branch that may not be taken
 
     @property
     def place(self) -> str:
@@ -39,7 +45,7 @@ class Line:
 class Reading:
     """A build with some switches set, less the branches that it surely does not take."""
 
-    system: str  # cmake, meson, configure or make
+    system: str  # cmake, meson, configure, make or python
     folder: str
     lines: list[Line] = field(default_factory=list)
     switches: dict[str, bool] = field(default_factory=dict)  # as they stand

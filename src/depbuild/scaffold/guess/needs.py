@@ -1,10 +1,10 @@
 """The conda packages that a build asks for."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from depbuild.base import console
-from depbuild.scaffold.guess.model import Branches, Findings, Reading
+from depbuild.scaffold.guess.model import Branches, Findings, Line, Reading
 from depbuild.scaffold.guess.source_files import MAX_TEXT, SourceFiles, is_aside, joined
 from depbuild.toolchain.cuda_parts import part_with_header, part_with_library
 
@@ -30,23 +30,31 @@ _IN_EVERY_TOOLCHAIN = re.compile(
 )
 # The runtime comes with nvcc. So does culibos, in the toolkits that have no package of it.
 _NOT_ASKED_FOR = ("cudart", "culibos")
+_HEADERS_WITH_TORCH = re.compile(r"cu(blas|sparse|solver|fft|rand|file|pti|dnn)|nv(rtc|tx)|nccl")
 
 
-def guess_needs(files: SourceFiles, reading: Reading, found: Findings) -> None:
+def guess_needs(
+    files: SourceFiles, reading: Reading, found: Findings, from_pypi: Collection[str] = ()
+) -> None:
+    """`from_pypi` names a Python project's packages. Its wheel needs no conda package to run."""
     asked: dict[str, str] = {}  # by package, the word that asks for it
     for name in _linked(reading):
         part = part_with_library(name) or part_with_library(name.lower())
         if part and not name.lower().startswith(_NOT_ASKED_FOR):
             asked.setdefault(part.to_link(name), name.lower())
     for header in _included(files, reading):
-        if part := part_with_header(header):
+        part = part_with_header(header)
+        if part and not ("torch" in from_pypi and _HEADERS_WITH_TORCH.search(part.to_build)):
             asked.setdefault(part.to_build, header)
-    others = []
-    for name in dict.fromkeys(match[1] or match[2] for _, match in reading.search(_REQUIRED)):
+    others: dict[Line, str] = {}
+    for line, match in reading.search(_REQUIRED):
+        name = match[1] or match[2]
+        if name.lower() in from_pypi or (from_pypi and name.startswith("Python")):
+            continue
         if name.startswith("Python"):
             asked["python"] = "Python"
         elif not (_IN_EVERY_TOOLCHAIN.fullmatch(name) or part_with_library(name.lower())):
-            others.append(name)
+            others[line] = name
     if reading.system == "configure" and joined(reading.folder, "configure") not in files.paths:
         asked |= dict.fromkeys(("autoconf", "automake", "libtool"), "autoreconf")
     if asked:
@@ -60,12 +68,13 @@ def guess_needs(files: SourceFiles, reading: Reading, found: Findings) -> None:
         )
         if reading.first(pattern)
     }
-    if linked:
+    if linked and not from_pypi:
         found.guess("", "run_requires", list(linked), f"links {' and '.join(linked.values())}")
     if others:
-        found.to_do.append(
-            f"the build may also need {console.some(others)}: "
-            "add their conda packages to requires, then run `depbuild lock`"
+        found.worry(
+            f"the build may also need {console.some(dict.fromkeys(others.values()))}: "
+            "add their conda packages to requires, then run `depbuild lock`",
+            others,
         )
 
 
