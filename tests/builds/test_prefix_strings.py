@@ -5,8 +5,8 @@ import os
 import pytest
 from support.sandboxes import TestSandbox
 
+from depbuild.base.prefix import strings_in
 from depbuild.builders.prefix_probe import prefix_strings
-from depbuild.package.prefix_strings import strings_in
 
 C = "char *strcpy(char *, const char *), *strcat(char *, const char *);\n"
 VIEW = "struct View { const char *text; long size; };\n"
@@ -31,9 +31,8 @@ def faults(box, files, *flags):
         compiler = {".c": "cc", ".cpp": "c++", ".cu": "nvcc"}[os.path.splitext(name)[1]]
         box.make(compiler, *flags, f'-DAT="{prefix}"', "-c", f"{{src}}/{name}", output=f"{name}.o")
     known = prefix_strings(box.sandbox, box.env)
-    held = {name: strings_in(box.cwd / f"{name}.o", os.fsencode(prefix)) for name in files}
-    assert all(held.values())
-    return {name: known.fault_in(strings) for name, strings in held.items()}
+    assert all(strings_in(box.cwd / f"{name}.o", os.fsencode(prefix)) for name in files)
+    return {name: known.fault_in(box.cwd / f"{name}.o", os.fsencode(prefix)) for name in files}
 
 
 def test_only_code_that_looks_for_the_strings_end_survives(tmp_path, locked):
@@ -43,8 +42,27 @@ def test_only_code_that_looks_for_the_strings_end_survives(tmp_path, locked):
             name: f"the code of {name} depends on the prefix's length" for name in CORRUPTED
         }
     assert {event.kind for event in box.events} == {"cached"}
-    # The linker would let the string "/small" of any other file be this one's end.
-    assert faults(box, {"small.c": 'const char *f(void) { return AT "/small"; }'}, "-Os")["small.c"]
+
+
+@pytest.mark.parametrize("at_once", [False, True])
+def test_no_other_string_is_the_end_of_one_and_only_what_is_linked_counts(
+    tmp_path, locked, at_once
+):
+    box = TestSandbox(tmp_path / "box", locked("13.0"), None)
+    prefix = box.sandbox.install_prefix
+    box.write("a.c", 'const char *absolute(void) { return AT "/share/x"; }')
+    box.write("b.c", 'const char *relative(void) { return "share/x"; }')
+    box.write("unused.c", 'const char text[] = AT "/share/x"; int size = sizeof text;')
+    flags, inputs = ["-Os", f'-DAT="{prefix}"'], ["{src}/a.c", "{src}/b.c"]
+    for name in ["unused"] if at_once else ["unused", "a", "b"]:
+        box.make("cc", *flags, "-c", f"{{src}}/{name}.c", output=f"{name}.o")
+    linked = box.make(
+        "cc", *flags, "-shared", *(inputs if at_once else ["a.o", "b.o"]), output="x.so"
+    )
+    assert linked.count(b"share/x\0") == 2
+    for made in box.cwd.glob("*.o"):
+        made.unlink()
+    assert not prefix_strings(box.sandbox, box.env).fault_in(box.cwd / "x.so", os.fsencode(prefix))
 
 
 @pytest.mark.slow

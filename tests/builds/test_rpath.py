@@ -15,7 +15,7 @@ mkdir -p stage/bin env/conda-meta env/opt/base env/lib/stubs
 link() { gcc -shared -nostdlib -xc /dev/null -xnone -Wl,--no-as-needed "$@"; }
 link -o env/opt/base/libbase.so -Wl,-soname,libbase.so
 link -o env/lib/stubs/libcuda.so.1 -Wl,-soname,libcuda.so.1
-link -o stage/bin/tool env/opt/base/libbase.so env/lib/stubs/libcuda.so.1 \\
+link -o stage/bin/tool -Wl,--defsym=build=0 env/opt/base/libbase.so env/lib/stubs/libcuda.so.1 \\
     -Wl,-rpath,$PWD/env/plugins:$PWD/env/lib/stubs:$PWD/env/lib/gcc/15:/usr/local/lib:$PWD/build
 """
 
@@ -36,6 +36,7 @@ def test_a_dependencys_folder_is_found_and_a_failure_of_patchelf_is_told(tmp_pat
     set_rpaths([tool], binaries, stage, sandbox)
     (after,) = dynamically_linked([tool], stage)
     assert after.rpath == ("$ORIGIN/../plugins", "$ORIGIN/../lib", "$ORIGIN/../opt/base")
+    assert bytes(tmp_path) not in tool.read_bytes()
 
     tool.write_bytes(tool.read_bytes()[:200])
     with pytest.raises(BuildError, match=r"^cannot set the RPATH of bin/tool: patchelf failed"):

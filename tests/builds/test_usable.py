@@ -183,6 +183,7 @@ def test_a_prefix_that_conda_would_corrupt_is_refused_or_left_out(project):
         "objcopy --only-keep-debug lib/libtiny.so lib/libtiny.so.debug",
         'touch lib/m.py; python -m compileall -q "$PWD/lib"',
         'printf "\\0%s/data" "$PWD" > lib/table',
+        'printf "\\0%s/src/h.f90\\0" "$TMPDIR" > lib/fortran',
     )
     uses = {"f.cpp": "unsigned long size = sizeof AT; const char *at = AT;"}
     assert (

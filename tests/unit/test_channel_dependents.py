@@ -72,6 +72,21 @@ def refusal(made, action=MadeUp.publish):
     return str(caught.value)
 
 
+@pytest.mark.parametrize(
+    ("spec", "said"),
+    [("base >=1", f"needs {ONE}, which base-2-h2_0"), ("base <2", "needs a build of base that")],
+)
+def test_a_dependent_of_an_earlier_build_is_not_published_with_the_later(tmp_path, spec, said):
+    made = MadeUp(tmp_path).add("base-1-h1_0", **keys([ONE]))
+    made.add("top-1-h1_0", spec, **keys(needs=[ONE])).add("base-2-h2_0", **keys([TWO]))
+    assert said in refusal(made)
+
+
+def test_the_last_build_that_a_dependent_can_use_is_not_withdrawn(ours):
+    said = refusal(ours, lambda made: made.withdraw("linux-64/base-*"))
+    assert "needs a build of base that the channel would not have" in said
+
+
 @pytest.mark.parametrize("stem", ["base-2-h2_0", "base-1-h2_0"])
 def test_a_lost_library_is_refused_with_the_real_matching(ours, stem):
     said = refusal(ours.add(stem, **keys([TWO])))

@@ -37,6 +37,8 @@ LINK = "gcc -shared -nostdlib f.o"
         ("a.cmake", "cmake_language(DEFER CALL f /p)", "cmake_language(DEFER CALL f CONDA)"),
         ("config.h.cmake", 'f("/p")', 'f("CONDA")'),
         ("Use.cmake", "set(@NAME@ /p)", "set(@NAME@ CONDA)"),
+        ("a.cmake", "# From @PACKAGE_INIT@\nset(A /p)", "# From @PACKAGE_INIT@\nset(A HERE)"),
+        ("a.pc", "src=/b/s\nCflags: -I /b/i -include /b/c.h -I${src}/i -DA=/b -g", "Cflags: -g"),
         ("a.pc", "prefix=/p\nCflags: -I/b/src -DX", "prefix=${pcfiledir}/..\nCflags: -DX"),
     ],
 )
@@ -48,17 +50,19 @@ def test_a_path_is_relative_only_where_it_means_the_same(tmp_path, name, text, e
 
 
 @pytest.mark.parametrize(
-    ("text", "dead"),
+    ("name", "text", "dead"),
     [
-        ('set(INCLUDES "/b/src/include")', ".../src/include"),
-        ('#define DATA "/b/data"', ".../data"),
-        ("#!/b/tool", ".../tool"),
-        ("# Generated from /b/a.in\n// and /b/b.in", ""),
+        ("a.cmake", 'set(INCLUDES "/b/src/include")', ".../src/include"),
+        ("a.h", '#define DATA "file:///b/data"', ".../data"),
+        ("a.h", "/*\n  From /b/a.in\n*/\nint x; // and /b/b.in", ""),
+        ("a.F90", "! From /b/a.in", ""),
+        ("tool", "#!/b/tool", ".../tool"),
+        ("a", "# Generated from /b/a.in\n// and /b/b.in", ""),
     ],
 )
-def test_a_path_into_the_build_is_dead_unless_in_a_comment(tmp_path, text, dead):
-    (tmp_path / "file").write_text(text)
-    assert rewrite(tmp_path / "file", MARKS, "..").dead_path == dead
+def test_a_path_into_the_build_is_dead_unless_in_a_comment(tmp_path, name, text, dead):
+    (tmp_path / name).write_text(text)
+    assert rewrite(tmp_path / name, MARKS, "..").dead_path == dead
 
 
 @pytest.mark.parametrize(

@@ -20,13 +20,20 @@ _IN_A_URL = (
     # With these schemes, a lone name is as a rule a token.
     rf"^\w*(?:http|redis)s?://(?!(?:git|anonymous|{_VARIABLE})@)([^/:@?#,;']++(?:@[^/?#,;']*)?)@",
     rf"[?&#](?:[\w-]*(?:{_NAMES}|signature)|sig|key|auth|jwt|pwd)=(?!{_VARIABLE})([^&#']+)",
-    r"^\w+://[^/]*(?:/conda)?/t/([\w-]{20,})/",
+    r"^\w+://[^/]*(?:/conda)?/t/([\w-]{20,})/(?!\d)",  # a forum has a topic's number there
     r"^\w+://(?=[^/]*conda)[^/]*/t/([\w-]+)",
 )
-# A word of letters and digits, and so neither a switch, a number nor a path.
-_KEY = r"(?![./~])(?=[\w+/=.~-]{0,99}\d)(?=[\w+/=.~-]{0,99}[a-z])([\w+/=.~-]{8,})"
+# A word with letters and digits, and so no switch or number. Nor is it a path or a variable.
+_PATH = r"[.~]*/(?![\w+/]{39}(?!\S))"  # one of AWS's keys may start with a slash
+_PART = r"[^\s'\"]"
+_KEY = (
+    rf"(?!{_PATH}|{_VARIABLE}|\w+://)(?={_PART}{{0,99}}\d)(?={_PART}{{0,99}}[a-z])({_PART}{{8,}})"
+)
 _IN_A_SETTING = (
     rf"(?:{_NAMES})(?:=|: ?)['\"]?{_KEY}",
+    rf"--[\w-]{{0,30}}(?:{_NAMES}) ['\"]?{_KEY}",
+    rf"(?:-u|--user)[ =]['\"]?[\w.@-]{{1,99}}:(?!{_VARIABLE}|\d+\b)({_PART}+)",
+    r"\b((?-i:gh[pousr]_|github_pat_|glpat-|hf_|pypi-AgE)(?=[\w-]{0,99}(?-i:[A-Z]))[\w-]{20,})",
     rf"authorization: ?(?:bearer|basic|token) {_KEY}",
     rf"proxy=['\"]?([^\s/:@]{{0,99}}:(?!//|{_VARIABLE}@)[^\s@]{{1,999}})@",
 )

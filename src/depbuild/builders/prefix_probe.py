@@ -13,20 +13,19 @@ from pathlib import Path
 from depbuild.base import elf
 from depbuild.base.errors import BuildError
 from depbuild.base.nvcc_flags import COMPILE
+from depbuild.base.prefix import strings_in
 from depbuild.base.process import output_of
 from depbuild.base.reproducible import PLACEHOLDER
 from depbuild.base.span import Span
 from depbuild.compiler import protocol
 from depbuild.compiler.command import Command, without_option
-from depbuild.compiler.events import read_commands
-from depbuild.package.prefix_strings import PrefixStrings, strings_in
+from depbuild.compiler.events import read_prefix_notes
+from depbuild.package.prefix_strings import PrefixStrings
 from depbuild.sandbox.folder import Sandbox
 
 _PLACEHOLDER = PLACEHOLDER.encode()
 _SHAPE_CODE = ("-O", "-std", "-f", "-m")
 _IS_CODE = 4
-# The linker may let a shorter string be the end of one in such a section.
-_SHARES_ENDS = ".str1.1"
 
 
 def prefix_strings(sandbox: Sandbox, env: Mapping[str, str]) -> PrefixStrings:
@@ -35,15 +34,13 @@ def prefix_strings(sandbox: Sandbox, env: Mapping[str, str]) -> PrefixStrings:
     for archive in sandbox.prefix.rglob("*.[ao]") if sandbox.toolchain.own else ():
         if not archive.is_symlink():  # the project's own, which passed in their own builds
             found.add(strings_in(archive, prefix))
-    for cwd, words in read_commands(str(sandbox.root)):
+    for cwd, words, strings in read_prefix_notes(str(sandbox.root)):
         command = Command(words, cwd)
-        output = Path(cwd, command.output or "a.out")
-        if output.is_file() and (strings := strings_in(output, prefix)):
-            with suppress(BuildError):  # its strings then stay unknown
-                probes = (_Probe(command, source, sandbox, env) for source in command.sources)
-                if holding := [probe for probe in probes if _PLACEHOLDER in probe.text]:
-                    fixed = [probe.source for probe in holding if probe.needs_length()]
-                    found.add(strings, os.path.basename(fixed[0]) if fixed else "")
+        with suppress(BuildError):  # its strings then stay unknown
+            probes = (_Probe(command, source, sandbox, env) for source in command.sources)
+            if holding := [probe for probe in probes if _PLACEHOLDER in probe.text]:
+                fixed = [probe.source for probe in holding if probe.needs_length()]
+                found.add(strings, os.path.basename(fixed[0]) if fixed else "")
     return found
 
 
@@ -87,7 +84,6 @@ def _without(prefix: bytes, object_file: Path) -> list[bytes]:
     with object_file.open("rb") as file, elf.opened(Span.whole(file)) as content:
         for section in content.iter_sections("SHT_PROGBITS"):
             part = elf.body(section).read()
-            has_end = section.name.endswith(_SHARES_ENDS) and prefix + b"/" in part
-            is_kept_whole = has_end or section["sh_flags"] & _IS_CODE
-            parts.append(part if is_kept_whole else part.replace(prefix, b"").replace(b"\0", b""))
+            is_code = section["sh_flags"] & _IS_CODE
+            parts.append(part if is_code else part.replace(prefix, b"").replace(b"\0", b""))
     return parts

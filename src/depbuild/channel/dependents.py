@@ -73,7 +73,7 @@ class _Solver:
 def check(
     before: Index, after: Index, own: Collection[str], files: PackageFiles, platform: str
 ) -> None:
-    """`own` has the files that are being published, which were tested together."""
+    """`own` has the files that are being published."""
     was, now = _builds(before), _builds(after)
     at_risk = _above({build.name for build in was ^ now}, now)
     names = {build.name for build in was | now}
@@ -108,8 +108,23 @@ def check(
                 for meant in (ours if dependent.file in own else others)[name]:
                     yield from ((meant, best) for best in _best(choices) if meant in choices)
 
+    def never_met(dependent: _Build) -> Iterator[str]:
+        """A dependency may have been built again since its dependent was, or be withdrawn."""
+        is_new, given = dependent not in was and dependent.file in own, then.choices(dependent)
+        had = {} if is_new else today.choices(dependent)
+        for name in (name for name in given if not given[name] and (is_new or had.get(name))):
+            yield f"{dependent.file} needs a build of {name} that the channel would not have."
+        best = [build for choices in given.values() for build in _best(choices)] if is_new else []
+        has = {name: build for build in best for name in libraries(build).has}
+        stems = {name.partition(".so")[0]: build for name, build in has.items()}
+        for name in sorted(libraries(dependent).needs - has.keys()) if has else ():
+            if other := stems.get(name.partition(".so")[0]):
+                yield f"{dependent.file} needs {name}, which {other.file} does not have."
+
     broken: dict[_Build, str] = {}
     for dependent in sorted(dependents, key=lambda build: build.stem):
+        for why in never_met(dependent):
+            broken[dependent] = why
         for good, taken in swaps(dependent):
             # In this order, so that a dependent is read only if a library goes.
             if good.stem == taken.stem or not (lost := libraries(good).has - libraries(taken).has):
@@ -132,6 +147,7 @@ def _refusal(broken: Mapping[_Build, str], platform: str) -> BuildError:
     lines = [
         *list(broken.values())[:10],
         "Do one of these:",
+        "- If the dependent is not published yet, build it again.",
         "- Raise the library's version beyond what the dependent allows.",
         "- Rebuild that version of the dependent with a higher build_number, and publish both.",
         f"- Withdraw the dependent: depbuild publish URL {' '.join(globs)}",

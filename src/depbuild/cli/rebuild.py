@@ -12,7 +12,7 @@ from depbuild.steps.options import Options
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("package", type=path_argument, metavar="PACKAGE", help="a .conda or .tar.bz2")
+    add("package", type=path_argument, metavar="PACKAGE", help="a .conda, .tar.bz2 or .whl")
     add("--source", type=path_argument, metavar="DIR", help="its source, if a local folder")
     add("--cached", action="store_true", help="trust the compiler cache")
     add("--keep", type=path_argument, metavar="DIR", help="build in this new folder")

@@ -14,7 +14,7 @@ from depbuild.steps.options import Options
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("package", type=path_argument, metavar="PACKAGE", help="a .conda or .tar.bz2")
+    add("package", type=path_argument, metavar="PACKAGE", help="a .conda, .tar.bz2 or .whl")
     add("--require-gpu", action="store_true", help="fail if a test that needs a GPU is skipped")
     add("--keep", type=path_argument, metavar="DIR", help="work in this new folder")
     add("--offline", action="store_true", help="use only what is in the cache")

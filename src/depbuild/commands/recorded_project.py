@@ -14,6 +14,7 @@ from typing import Any
 from depbuild.base import settings
 from depbuild.base.errors import InputError
 from depbuild.base.files import write_whole
+from depbuild.channel.builds import place_of
 from depbuild.conda.info import members, read_info, read_json
 from depbuild.package.recorded import PACKAGE_FORMAT
 from depbuild.plan.memo import plan_for
@@ -30,9 +31,10 @@ class RecordedProject:
 
     def plan(self, source: Path | None, near: Path) -> Plan:
         """The packages that it was built with are looked for beside it, and in `near`'s channel."""
-        is_wheel = self.package.suffix == ".whl"
-        platform = settings.host_platform() if is_wheel else self.package.parent.name
-        folders = [self.package.parent, near / "dist" / platform]
+        folders = [self.package.parent, near / "dist" / self.package.parent.name]
+        if self.package.suffix == ".whl":
+            tops = (place_of(self.package.absolute())[0].folder.parent, near / "dist")
+            folders[1:] = [top / settings.host_platform() for top in tops]
         prebuilt = tuple(
             (name, _build_with(name, content, folders))
             for name, content in self.record.get("built_with", {}).items()

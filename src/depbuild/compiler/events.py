@@ -5,7 +5,9 @@ import os
 from contextlib import suppress
 from typing import NamedTuple
 
-from depbuild.compiler.protocol import COMMANDS_FILE, EVENTS_FILE
+from depbuild.base.prefix import strings_in
+from depbuild.compiler.protocol import EVENTS_FILE, PREFIX_FILE
+from depbuild.sandbox.layout import INSTALLED
 
 LOCAL, REMOTE, CACHED = "local", "remote", "cached"  # where a source file's object came from
 FAILED = "failed"
@@ -25,18 +27,23 @@ class Event(NamedTuple):
             file.write(os.fsencode(line))
 
 
-def note_command(sandbox: str, cwd: str, words: list[str]) -> None:
-    """One that compiled sources, as it was run or looked up."""
-    with open(f"{sandbox}/{COMMANDS_FILE}", "ab", buffering=0) as file:
-        file.write(marshal.dumps((cwd, words)))
+def note_prefix(sandbox: str, cwd: str, words: list[str], output: str | None) -> None:
+    """Note a command that compiled sources, if what it wrote holds the install prefix."""
+    if strings := strings_in(os.path.join(cwd, output or "a.out"), install_prefix(sandbox)):
+        with open(f"{sandbox}/{PREFIX_FILE}", "ab", buffering=0) as file:
+            file.write(marshal.dumps((cwd, words, strings)))
 
 
-def read_commands(sandbox: str) -> list[tuple[str, list[str]]]:
-    commands = []
-    with suppress(FileNotFoundError, EOFError), open(f"{sandbox}/{COMMANDS_FILE}", "rb") as file:
+def read_prefix_notes(sandbox: str) -> list[tuple[str, list[str], set[bytes]]]:
+    notes = []
+    with suppress(FileNotFoundError, EOFError), open(f"{sandbox}/{PREFIX_FILE}", "rb") as file:
         while True:
-            commands.append(marshal.load(file))
-    return commands
+            notes.append(marshal.load(file))
+    return notes
+
+
+def install_prefix(sandbox: str) -> bytes:
+    return os.fsencode(os.readlink(f"{sandbox}/{INSTALLED}"))
 
 
 def read_events(sandbox: str) -> list[Event]:

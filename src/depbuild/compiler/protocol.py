@@ -22,5 +22,5 @@ CACHE_SOCKET = "tmp/cache/socket"
 FLAG_CHECK_SOCKET = "tmp/flag-check/socket"
 HIT_SOCKET = "tmp/hit/socket"
 EVENTS_FILE = "tmp/events"
-COMMANDS_FILE = "tmp/commands"
+PREFIX_FILE = "tmp/holding-prefix"
 ON_MISS = "bin/depbuild-compile"  # the program that a cluster's worker starts

@@ -2,6 +2,7 @@
 
 import mmap
 import os
+import re
 import shutil
 from collections.abc import Sequence
 from contextlib import suppress
@@ -11,12 +12,13 @@ from pathlib import Path
 from depbuild.base import ar, console, elf
 from depbuild.base.errors import BuildError
 from depbuild.base.files import replacing
-from depbuild.base.reproducible import PLACEHOLDER
+from depbuild.base.prefix import PIECE
+from depbuild.base.reproducible import FIXED_ROOT, PLACEHOLDER
 from depbuild.base.span import Damaged, Span
 from depbuild.package.contents import check_binaries, check_installable
 from depbuild.package.elf import dynamically_linked
 from depbuild.package.pack import settle
-from depbuild.package.prefix_strings import PIECE, PrefixStrings, strings_in
+from depbuild.package.prefix_strings import PrefixStrings
 from depbuild.package.rpath import set_rpaths
 from depbuild.package.text_files import BUILD, PREFIX, rewrite
 from depbuild.sandbox.folder import Sandbox
@@ -31,6 +33,7 @@ def relocate(
     stage: Path, sandbox: Sandbox, compiled: PrefixStrings, harmless: Sequence[str]
 ) -> dict[str, str]:
     """Returns the files that conda must write its prefix into, each with "text" or "binary"."""
+    _drop_pips_notes(stage)
     paths = sorted(stage.rglob("*"))
     for path in paths:
         check_installable(path, stage)
@@ -60,9 +63,8 @@ def relocate(
             path.unlink()  # Python makes it again
             continue
         if is_binary and found:
-            if prefix in found:
-                _overwrite(path, prefix, _PLACEHOLDER)
-                found, _ = search(path, needles)
+            _overwrite(path, prefix, os.fsencode(sandbox.root))
+            found, _ = search(path, needles)
             placeholders |= {name: "binary"} if _PLACEHOLDER in found else {}
             fault = _fault_of(path, prefix, compiled)
             dead_path = os.fsdecode(max(found - {_PLACEHOLDER, PIECE}, key=len, default=b""))
@@ -95,7 +97,15 @@ def relocate(
 def _fault_of(path: Path, prefix: bytes, compiled: PrefixStrings) -> str:
     with path.open("rb") as file:
         is_code = file.read(len(ar.ARCHIVE)).startswith((elf.ELF, ar.ARCHIVE))
-    return (compiled if is_code else PrefixStrings()).fault_in(strings_in(path, prefix))
+    return (compiled if is_code else PrefixStrings()).fault_in(path, prefix)
+
+
+def _drop_pips_notes(stage: Path) -> None:
+    """pip notes the folder that it installed from."""
+    for note in stage.glob("lib/python3.*/site-packages/*.dist-info/direct_url.json"):
+        note.unlink()
+        if (record := note.with_name("RECORD")).is_file():
+            record.write_bytes(re.sub(rb".*/direct_url\.json,.*\n", b"", record.read_bytes()))
 
 
 def _is_cached_byte_code(path: Path) -> bool:
@@ -149,11 +159,17 @@ def _undate_archive(path: Path) -> None:
                 os.pwrite(file.fileno(), b"%-12d%-6d%-6d%-8d" % (0, 0, 0, 644), header.start + 16)
 
 
-def _overwrite(path: Path, old: bytes, new: bytes) -> None:
+def _overwrite(path: Path, prefix: bytes, root: bytes) -> None:
+    """The prefix, and the names of Fortran sources, which gfortran keeps for its messages."""
+    fortran = re.escape(root) + rb"(?=/[^\0 ]*\.[fF](?:or|\d\d)?\b)"
+    same_length = {
+        re.escape(prefix): _PLACEHOLDER,
+        fortran: FIXED_ROOT.encode().rjust(len(root), b"/"),
+    }
     with path.open("r+b") as file, mmap.mmap(file.fileno(), 0) as content:
-        at = 0
-        while (at := content.find(old, at)) >= 0:
-            content[at : at + len(old)] = new
+        for pattern, new in same_length.items():
+            for start, end in [found.span() for found in re.finditer(pattern, content)]:
+                content[start:end] = new
 
 
 def search(path: Path, needles: list[bytes]) -> tuple[set[bytes], bool]:

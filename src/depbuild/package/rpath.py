@@ -47,16 +47,25 @@ def set_rpaths(
 
 
 def patch_rpath(binary: Linked, rpath: str, patchelf: Path) -> None:
+    # patchelf leaves old text in the file. A path's last part may be the name of a symbol too.
+    paths = [one for one in (*binary.needed, *binary.rpath) if one.startswith("/")]
+    with binary.path.open("r+b") as file, mmap.mmap(file.fileno(), 0) as content:
+        for path in sorted(paths, key=len, reverse=True):
+            places = (content.find(os.fsencode(path) + end, 0) for end in (b"\0", b":"))
+            if start := min((place for place in places if place > 0), default=0):
+                content.seek(start)
+                content.write(os.fsencode(_crossed_out(path)))
     # A library with no SONAME is recorded by the path that the linker was given.
-    for folder, name in (os.path.split(one) for one in binary.needed if "/" in one):
-        old = os.fsencode(f"{folder}/{name}")
-        crossed_out = b"X" * len(os.fsencode(folder)) + os.fsencode(f"/{name}")
-        with binary.path.open("r+b") as file, mmap.mmap(file.fileno(), 0) as content:
-            content.seek(content.find(old + b"\0"))
-            content.write(crossed_out)  # since patchelf leaves the old text in the file
-        output_of([patchelf, "--replace-needed", os.fsdecode(crossed_out), name, binary.path])
+    for name in (name for name in binary.needed if "/" in name):
+        old = _crossed_out(name) if name in paths else name
+        output_of([patchelf, "--replace-needed", old, os.path.basename(name), binary.path])
     change = ["--force-rpath", "--set-rpath", rpath] if rpath else ["--remove-rpath"]
     output_of([patchelf, *change, binary.path])
+
+
+def _crossed_out(path: str) -> str:
+    folder, slash, name = path.rpartition("/")
+    return "X" * len(os.fsencode(folder)) + slash + name
 
 
 def _link_by_soname(binary: Linked) -> Path | None:

@@ -111,9 +111,7 @@ def _python_requires(recipe: Recipe) -> list[str]:
     """The matrix's PyTorch needs no line of its own."""
     given = [*recipe.python.requires, *recipe.python.run_requires]
     is_condas = any(name_in(spec).startswith(("pytorch", "libtorch")) for spec in recipe.requires)
-    if is_condas or "torch" in map(name_in, recipe.python.requires):
-        return given
-    return given + [f"torch=={version}" for version in recipe.matrix.torch]
+    return given + [f"torch=={version}" for version in recipe.matrix.torch if not is_condas]
 
 
 def name_in(spec: str) -> str:

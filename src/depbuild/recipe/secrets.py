@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from depbuild.base.credentials import CAUSE, INSTEAD, masked, urls_masked
+from depbuild.base.credentials import CAUSE, INSTEAD, MASK, masked, urls_masked
 from depbuild.base.errors import InputError
 from depbuild.base.files import paths_below
 from depbuild.recipe.document import Table
@@ -32,6 +32,10 @@ def without_secrets(typed: Table) -> tuple[Table, list[Mistake]]:
         if isinstance(value, dict):
             return {name: cleaned(one, (*names, name), depth + 1) for name, one in value.items()}
         if isinstance(value, list):
+            words = " ".join(one for one in value if isinstance(one, str))
+            if key in KEYS and masked(words) != words and _are_public(value):  # as --token WORD
+                mistakes.append(Mistake(key, CAUSE, INSTEAD))
+                return [MASK]
             return [cleaned(item, names, depth + 1) for item in value]
         if not isinstance(value, str) or (public := masked(value, names[-1])) == value:
             return value
@@ -41,6 +45,10 @@ def without_secrets(typed: Table) -> tuple[Table, list[Mistake]]:
         return public
 
     return cleaned(typed, ()), mistakes
+
+
+def _are_public(values: list[object]) -> bool:
+    return all(masked(one) == one for one in values if isinstance(one, str))
 
 
 def secrets_in_test(files: RecipeFiles, folder: Path) -> Iterator[InputError]:

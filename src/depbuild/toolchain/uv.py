@@ -11,7 +11,6 @@ from urllib.parse import unquote
 
 from uv import find_uv_bin
 
-from depbuild.base import settings
 from depbuild.base.errors import BuildError
 from depbuild.base.process import output_of
 from depbuild.base.urls import file_name, scrubbed
@@ -38,7 +37,7 @@ def resolve(
         "UV_DEFAULT_INDEX": default,
         "UV_INDEX": " ".join([*indexes, *others]),
         "UV_FIND_LINKS": ",".join(pip.find_links),
-        "UV_CACHE_DIR": str(settings.cache_folder() / "repodata/uv"),
+        "UV_NO_CACHE": "1",  # it would keep whole wheels, beside ours
         "SSL_CERT_FILE": pip.options.ca_bundle or "",
         "SSL_CLIENT_CERT": pip.options.client_certificate or "",
         "ALL_PROXY": pip.options.proxy or "",

@@ -59,7 +59,7 @@ def all_cached(
         if (found := results.restore(command, env)) and not admit(found[2]):
             source = os.path.normpath(os.path.join(cwd, command.sources[0]))
             events.Event(events.CACHED, source, found[1]).note(root)
-            events.note_command(root, cwd, command.words)
+            events.note_prefix(root, cwd, command.words, command.output)
             connection.sendall(b"!" + found[0])
 
     with (

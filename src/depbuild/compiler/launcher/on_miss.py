@@ -6,8 +6,10 @@ import time
 from hashlib import sha256
 
 from depbuild.base import reproducible
+from depbuild.base.prefix import keep_apart, strings_in
 from depbuild.compiler import protocol, spawn
 from depbuild.compiler.command import Command
+from depbuild.compiler.events import install_prefix
 from depbuild.compiler.request import request
 from depbuild.compiler.slots import slot
 from depbuild.compiler.spawn import Ran
@@ -44,6 +46,9 @@ def _compile_here(command: Command, *, on_cluster: bool) -> Ran:
         with slot():
             ran = spawn.run([*command.words, *(host_flags if takes_flags else [])], os.environ)
         ran = ran._replace(is_reproducible=not command.is_nvcc)
+    prefix = install_prefix(os.environ[protocol.SANDBOX])
+    if command.makes_one_object and not ran.status and strings_in(command.output or "", prefix):
+        keep_apart(command.output or "", prefix)
     return ran._replace(notes=list(dict.fromkeys(ran.notes)), started_ns=started_ns)
 
 
@@ -58,6 +63,8 @@ def _host_flags(command: Command) -> list[str]:
     place = os.path.join(os.getcwd(), command.output or "").removeprefix(sandbox)
     if not any("-frandom-seed" in word for word in command.words):
         flags.append(f"-frandom-seed={place}")
+    if not (command.compiles or command.compiles_hip or "clang" in command.words[0]):
+        flags.append("-fno-merge-constants")  # it links too, so `keep_apart` sees no object
     has_own_id = any("cuid" in word for word in command.words if word.startswith("-"))
     if command.compiles_hip and len(command.sources) == 1 and not has_own_id:
         # Clang makes this from the source's real path, and puts it into symbols.

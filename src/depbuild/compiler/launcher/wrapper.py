@@ -48,7 +48,7 @@ def launch(sandbox: str, compiler: str, host_compiler: str, *words: str) -> int:
     for source in command.sources:
         Event(kind, os.path.abspath(source), ran.seconds, ran.steps_reused).note(sandbox)
     if command.sources and not status:
-        events.note_command(sandbox, command.cwd, command.words)
+        events.note_prefix(sandbox, command.cwd, command.words, command.output)
     if not (status or ran.is_reproducible):
         named = command.sources[0] if command.sources else command.output or ""
         Event(events.NOT_REPRODUCIBLE, os.path.abspath(named)).note(sandbox)
