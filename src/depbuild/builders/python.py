@@ -49,7 +49,8 @@ def compile_byte_code(sandbox: Sandbox) -> None:
     if version and (folder := prefix / f"lib/python{version}/site-packages").is_dir():
         words = ["-m", "compileall", "-qqf", "--invalidation-mode=checked-hash", f"-s{prefix}"]
         with suppress(BuildError):  # a template that is named .py, which nothing imports
-            output_of([sandbox.program("python"), *words, folder], env=sandbox.environment())
+            python, env = sandbox.program("python"), sandbox.environment()
+            output_of([python, *words, folder], cwd=sandbox.tmp, env=env)
 
 
 def _call(job: Job, hook: str, *folder: Path) -> Any:

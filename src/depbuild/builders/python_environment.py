@@ -3,6 +3,7 @@
 import os
 import shlex
 from collections.abc import Mapping
+from pathlib import Path
 
 from depbuild.plan.model import Plan
 from depbuild.plan.values import Values
@@ -33,6 +34,7 @@ def python_environment(
         "CMAKE_BUILD_PARALLEL_LEVEL": usual["MAX_JOBS"],
         "CMAKE_GENERATOR": "Ninja",
         "CMAKE_PREFIX_PATH": os.pathsep.join(map(str, searched)),
+        "DIST_EXTRA_CONFIG": str(Path(__file__).with_name("setuptools.cfg")),
         "SETUPTOOLS_SCM_PRETEND_VERSION": plan.recipe.version,  # a build has no .git
         # Each of the backend's hooks may import PyTorch, which is slow without byte code.
         "PYTHONPYCACHEPREFIX": str(sandbox.tmp / "pycache"),
