@@ -13,6 +13,7 @@ from depbuild.recipe.project import Project
 
 PROJECT = Project.at(REPOSITORY)
 EXAMPLES = ["beampower-cuda130", "cutwed-cuda130", "deepmd-kit-cuda129"]
+EXAMPLES += ["causal-conv1d-cuda130-python311-torch2141"]
 
 
 def resolved(name):

@@ -48,7 +48,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     parser = argparse.ArgumentParser(
         prog="depbuild",
-        description="Build CUDA and ROCm libraries into conda packages.",
+        description="Build CUDA and ROCm libraries into conda packages and wheels.",
         epilog="commands:\n" + console.table([("", *row) for row in COMMANDS.items()]),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )

@@ -89,12 +89,8 @@ class Plan:
     def work(self) -> Work:
         return self.request.work
 
-    @property
-    def cpu_requires(self) -> tuple[str, ...]:
-        """The run dependencies by which a solver refuses a processor below the recipe's `cpu`."""
-        return self.requires_for(self.recipe.cpu)
-
     def requires_for(self, cpu: str) -> tuple[str, ...]:
+        """The run dependencies by which a solver refuses a processor below that level."""
         level = cpu.partition("-v")[2]
         return (f"{CPU_PACKAGE} >={level}",) if level and self.platform == "linux-64" else ()
 

@@ -3,6 +3,7 @@
 import compileall
 import shlex
 import sys
+from functools import cache
 from pathlib import Path
 
 from depbuild.compiler import protocol
@@ -16,7 +17,7 @@ _LAUNCHER = shlex.join([sys.executable, "-I", "-S", str(_HERE / "__main__.py")])
 
 def make_with_launcher(sandbox: Sandbox, sources: PackageSources) -> None:
     """Make the sandbox anew, and the launcher's byte code if it is missing."""
-    compileall.compile_dir(_HERE.parent, quiet=2)  # the launcher is sealed, and could not keep it
+    _compile_launcher()
     hit = sandbox.bin / "depbuild-hit"  # while the build has a cache, that is asked first
     ask_cache = shlex.join(map(str, [hit, (sandbox.root / protocol.HIT_SOCKET).parent]))
     scripts = {sandbox.root / protocol.ON_MISS: f"exec {_LAUNCHER} compile"}
@@ -26,3 +27,8 @@ def make_with_launcher(sandbox: Sandbox, sources: PackageSources) -> None:
         scripts |= dict.fromkeys(names, script)
     sandbox.make_anew(sources, scripts)
     sandbox.add_compiled(hit, _HERE / "hit.c")
+
+
+@cache
+def _compile_launcher() -> None:
+    compileall.compile_dir(_HERE.parent, quiet=2)  # the launcher is sealed, and could not keep it
