@@ -201,9 +201,7 @@ def test_on_aarch64_the_baseline_is_armv8(tmp_path, flags, beyond):
 
 
 def test_the_plan_names_what_a_level_requires(project):
-    assert plan_of(project).cpu_requires == ()
-    project.set({"cpu": "x86-64-v3"})
-    assert plan_of(project).cpu_requires == (V3,)
+    assert list(map(plan_of(project).requires_for, ["x86-64", "x86-64-v3"])) == [(), (V3,)]
 
 
 TRIES_AND_USES = """include(CheckCCompilerFlag)

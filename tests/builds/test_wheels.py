@@ -100,6 +100,9 @@ def test_a_python_project_becomes_a_wheel_that_is_published_and_installs(op, tmp
 def test_each_backend_gives_the_same_bytes_in_another_folder(op, tmp_path, backend):
     if backend != "scikit-build-core":
         with_backend(op, backend)
+        op.write(
+            f"op/build/lib.linux-x86_64-cpython-{PYTHON.replace('.', '')}/tiny_op/__init__.py", ""
+        )
     (path,) = op.build(name=NAME)["artifacts"]
     programs = installed(op.root / "dist/simple", "tiny-op==1.0+cu130", tmp_path / "venv", "pip")
     assert subprocess.check_output([programs / "answer"]) == b"7\n"
@@ -157,7 +160,7 @@ def test_what_would_fail_later_stops_before_any_compile(op):
     with_backend(op, "setuptools")
     op.run("lock", NAME)
     op.replace("op/pyproject.toml", '"six"', '"six", "idna"')
-    lacking = op.build(name=NAME, status=1)
+    lacking = op.build(name=NAME, status=2)
     assert "lacks idna, which the project needs to run" in lacking["error"]
 
     op.replace("op/pyproject.toml", ', "idna"', "")

@@ -1,11 +1,14 @@
 """The matrix, and locking Python packages from made-up wheels in a folder."""
 
+import subprocess
 import zipfile
 
 import pytest
 
 from depbuild.base.errors import BuildError, InputError
+from depbuild.base.files import names_below, write_whole
 from depbuild.builders.imports import modules_in
+from depbuild.package.wheel_layout import lay_out_modules
 from depbuild.recipe.load import load_recipe
 from depbuild.recipe.lock import Needs, Package, Section, dump_lock, read_lock
 from depbuild.recipe.project import Project, RecipeFiles
@@ -53,6 +56,8 @@ def test_each_combination_is_a_variant_of_each_variant(tmp_path):
         ('[matrix]\npython = "3.12"\nexclude = [{ python = 3.12 }]', "leaves no combination"),
         ('[matrix]\ntorch = ["2.14.0", "2.14.1"]', "would give packages of one name"),
         ('[python]\nrequires = ["torch 2.14"]', "'torch 2.14' is not a requirement"),
+        (MATRIX + '[python]\nversion = "3.12"', "is 3.12, but the matrix has 3.10"),
+        ('[matrix]\npython = ["", "3.12"]', "'' is not a Python version"),
         ('cpu = "x86-64-v3"', "a wheel cannot say that it needs x86-64-v3"),
     ],
 )
@@ -115,13 +120,49 @@ def test_a_projects_requirements_are_read_without_running_it(tmp_path):
     assert read_project(tmp_path) == PyProject(
         ("setuptools", "wheel"), ("six>1",), "setuptools.build_meta:__legacy__"
     )
+    (tmp_path / "setup.cfg").write_text("[options]\ninstall_requires = file: r.txt")
+    (tmp_path / "r.txt").write_text("# for names\nidna>3  # the newest\n")
+    assert read_project(tmp_path).run_requires == ("six>1", "idna>3")
+    with pytest.raises(InputError, match=r"requires Python >=3.12, and the recipe has 3.11"):
+        PyProject(pythons=">=3.12").check_python("3.11")
     patched = {"pyproject.toml": b'build-system.requires = ["x @ https://example.org/x.whl"]'}
     with pytest.raises(InputError, match="takes x from a URL"):
         read_project(tmp_path, patched)
 
 
-def test_the_modules_to_import_are_the_topmost_that_have_code():
+def test_the_modules_to_import_are_the_topmost_that_have_code(tmp_path):
     files = ["a/__init__.py", "a/b.py", "c.cpython-311-x86_64-linux-gnu.so", "space/d/__init__.py"]
     files += ["space/e.abi3.so", "space/libplain.so", "a.libs/f.py", "g/data.txt"]
+    files += ["_plain.so", "space/__main__.py"]
     names = [f"lib/python3.11/site-packages/{file}" for file in files]
-    assert modules_in([*names, "share/h.py"]) == ["a", "c", "space.d", "space.e"]
+    for name in names:
+        write_whole(tmp_path / name, "" if "libplain" in name else "PyInit_x")
+    assert modules_in([*names, "share/h.py"], tmp_path) == [
+        "_plain",
+        "a",
+        "c",
+        "space.d",
+        "space.e",
+    ]
+
+
+def test_a_toolkits_file_may_shorten_a_list_and_settings_may_have_dots(tmp_path):
+    text = MATRIX + 'exclude = [{ torch = "2.13.0", python = "3.12" }]\n'
+    recipes(
+        tmp_path,
+        text + '[build]\nsystem = "python"\n[python.config_settings]\ncmake.verbose = true',
+    )
+    (tmp_path / "recipes/op/cuda130.toml").write_text('cuda = "13.0"\nmatrix.torch = "2.14.1"')
+    _, last = Project(tmp_path).recipes()
+    assert load_recipe(last).recipe.python.config_settings == {"cmake.verbose": ("true",)}
+
+
+def test_a_projects_own_library_stays_a_library_in_its_wheel(tmp_path):
+    site = tmp_path / "stage/lib/python3.11/site-packages"
+    write_whole(site / "op-1.dist-info/METADATA", "")
+    link = ["gcc", "-shared", "-xc", "/dev/null", "-Wl,-soname,libk.so.1", "-o", site / "libk.so"]
+    subprocess.run(link, check=True)
+    (site / "libk.so.1").symlink_to("libk.so")
+    lay_out_modules(tmp_path / "stage", tmp_path / "wheel", "op-1.data")
+    assert names_below(tmp_path / "wheel") == ["libk.so", "op-1.dist-info/METADATA"]
+    assert (tmp_path / "wheel/libk.so").read_bytes() == (site / "libk.so").read_bytes()

@@ -10,12 +10,13 @@ from depbuild.base import console
 from depbuild.base.errors import BuildError
 from depbuild.builders.failure import run_or_explain
 from depbuild.package.needs import SITE_PACKAGES
+from depbuild.package.relocate import search
 from depbuild.plan.model import Plan
 from depbuild.recipe.lock import name_in
 from depbuild.sandbox.folder import Sandbox
 from depbuild.toolchain.site_packages import installed_in, needed_for
 
-_MODULE = re.compile(r"(.*?)\.(py|(cpython-[\w-]+|abi3)\.so)")
+_MODULE = re.compile(r"(.*?)\.(py|((cpython-[\w-]+|abi3)\.)?so)")
 _IMPORT = "import importlib, sys; [*map(importlib.import_module, sys.argv[1:])]"
 _ADVICE = (
     "If a package is missing, add it to python.run_requires for a wheel, or to run_requires for "
@@ -23,11 +24,16 @@ _ADVICE = (
 )
 
 
-def modules_in(names: Iterable[str]) -> list[str]:
+def modules_in(names: Iterable[str], prefix: Path) -> list[str]:
     """Those at the top, from the names of a package's files in its prefix. A folder with no
     __init__.py always imports, so those inside it count instead.
     """
-    files = {name[found.end() :] for name in names if (found := SITE_PACKAGES.match(name))}
+    files = {
+        name[found.end() :]
+        for name in names
+        if (found := SITE_PACKAGES.match(name)) and not name.endswith("/__main__.py")
+        if not name.endswith(".so") or search(prefix / name, [b"PyInit_"])[0]
+    }
     modules = set()
     for found in filter(None, map(_MODULE.fullmatch, files)):
         parts = found[1].split("/")
@@ -44,10 +50,11 @@ def check_requirements(plan: Plan, names: Iterable[str], prefix: Path, python: s
     ours = [PathDistribution(record.parent) for record in records]
     for spec in (spec for package in ours for spec in package.requires or ()):
         unmet = needed_for([spec], installed, python)[1][:1]
-        if [*map(name_in, unmet)] == [name_in(spec)] and name_in(spec) not in named:
+        is_unrecorded = name_in(spec) in named - installed.keys()
+        if [*map(name_in, unmet)] == [name_in(spec)] and not is_unrecorded:
             raise BuildError(
                 f"the project requires {console.some(unmet)}, which no run dependency provides",
-                "Add its conda package to run_requires.",
+                "Add its conda package to run_requires, at such a version.",
             )
 
 

@@ -130,10 +130,10 @@ def _environment(plan: Plan, sandbox: Sandbox, values: Values, jobs: int) -> dic
     env |= {f"{vendor.language}ARCHS": plan.targets.cmake, vendor.torch_list: plan.targets.torch}
     # With no GPU in sight, the setup.py of many an extension would leave its kernels out.
     env |= {"FORCE_CUDA": "1", "MAX_JOBS": str(jobs)}
-    if plan.recipe.build.system == "python":
-        env = python_environment(plan, sandbox, values, env)
     search = {name: env.pop(name) for name in _SEARCH_FLAGS if name in env}
     env |= values.env
+    if plan.recipe.build.system == "python":
+        env = python_environment(plan, sandbox, values, env)
     if plan.recipe.build.system == "cmake":
         env |= {name: f"{flags} {env.get(name, '')}".rstrip() for name, flags in search.items()}
         env |= {protocol.RUN_PATH: "1"} if "LDFLAGS" in search else {}

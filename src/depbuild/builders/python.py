@@ -11,6 +11,7 @@ from typing import Any
 
 from depbuild.base import console
 from depbuild.base.errors import BuildError, InputError
+from depbuild.base.files import remove
 from depbuild.base.process import output_of
 from depbuild.builders.job import Job
 from depbuild.compiler.compile_commands import CompileCommand
@@ -23,7 +24,14 @@ def configure(job: Job) -> Sequence[CompileCommand]:
     """Only asks what the project needs, so that a lock which lacks it costs no compile."""
     from depbuild.toolchain.pyproject import read_project
 
-    _check_locked(job, read_project(job.source).build_requires, "to build")
+    project = read_project(job.source)
+    project.check_python(job.sandbox.toolchain.locked.python)
+    for kind in ("lib", "temp", "bdist", "scripts"):  # setuptools would take them for up to date
+        for left_over in job.source.glob(f"build/{kind}[.-]*"):
+            remove(left_over)
+        if (job.source / "setup.py").exists():
+            remove(job.source / "build" / kind)
+    _check_locked(job, project.build_requires, "to build")
     _check_locked(job, _call(job, "get_requires_for_build_wheel") or (), "to build")
     if "wheel" in job.plan.recipe.formats:
         (folder := job.sandbox.tmp / "metadata").mkdir()
@@ -62,6 +70,9 @@ def _call(job: Job, hook: str, *folder: Path) -> Any:
     }
     if project.backend.startswith(("scikit_build_core", "mesonpy")):  # or it is named by chance
         settings["build-dir"] = [str(job.sandbox.build)]
+    build_type = job.values.defines.get("CMAKE_BUILD_TYPE")
+    if project.backend.startswith("scikit_build_core") and build_type:  # it drops that argument
+        settings.setdefault("cmake.build-type", [str(build_type)])
     if project.backend == "mesonpy":
         options = {"b_pch": False, **job.values.options}.items()
         texts = (f"-D{k}={str(v).lower() if isinstance(v, bool) else v}" for k, v in options)

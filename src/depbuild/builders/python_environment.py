@@ -1,6 +1,7 @@
 """The variables by which Python's build backends find the toolchain, and keep out chance."""
 
 import os
+import re
 import shlex
 from collections.abc import Mapping
 from pathlib import Path
@@ -21,7 +22,9 @@ def python_environment(
         "CMAKE_DISABLE_PRECOMPILE_HEADERS": True,
         **values.defines,
     }
-    arguments = (f"-D{name}={value}" for name, value in defines.items())
+    words = (f"-D{name}={value}" for name, value in defines.items())
+    # Many a setup.py only splits this at blanks, so a word has quotes only if it must.
+    arguments = [shlex.quote(word) if re.search(r"""[\s"'\\]""", word) else word for word in words]
     searched = (sandbox.root, sandbox.prefix, sandbox.toolkit_root, site)
     env = {
         **usual,
@@ -30,7 +33,6 @@ def python_environment(
         "LDCXXSHARED": f"{sandbox.cxx} -shared",
         # PyTorch's headers include those of cuBLAS and its like, which come with its wheels.
         "CPLUS_INCLUDE_PATH": os.pathsep.join(map(str, sorted(site.glob("nvidia/*/include")))),
-        "CMAKE_ARGS": " ".join(shlex.quote(one) if " " in one else one for one in arguments),
         "CMAKE_BUILD_PARALLEL_LEVEL": usual["MAX_JOBS"],
         "CMAKE_GENERATOR": "Ninja",
         "CMAKE_PREFIX_PATH": os.pathsep.join(map(str, searched)),
@@ -41,4 +43,5 @@ def python_environment(
         "PYTHONDONTWRITEBYTECODE": "",
         "DESTDIR": "",
     }
-    return {name: value for name, value in env.items() if value}
+    own = " ".join([*arguments, values.env.get("CMAKE_ARGS", "")]).rstrip()
+    return {name: value for name, value in env.items() if value} | {**values.env, "CMAKE_ARGS": own}

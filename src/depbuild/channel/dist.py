@@ -48,7 +48,7 @@ class Dist(Channel):
             new = {n: self._record_of(p) for n, p in files.items() if not self.holds(n, index)}
             own = {name: new.get(name) or index.records[name] for name in files}
             recipe = recipe_of(own[min(own)])
-            if changed := bool(new or own.keys() - index.current(recipe)):
+            if changed := bool(new or own.keys() - filter(index.shows, index.current(recipe))):
                 for name in new:
                     self.storage.put(self.path(name), files[name], replace=True)
                 times = [row["timestamp"] for row in index.recipes.get(recipe, {}).values()]

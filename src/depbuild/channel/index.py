@@ -108,6 +108,10 @@ class Index:
             sections[self.sections[ending]][name] = row
         return type(self)(self.repodata | sections)
 
+    def shows(self, name: str) -> bool:
+        """Whether clients are told of a listed file."""
+        return True
+
     def _time(self, name: str) -> int:
         return int(self.records[name].get("timestamp", 0))
 

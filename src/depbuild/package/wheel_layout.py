@@ -5,11 +5,12 @@ import os
 import re
 import shutil
 import sys
+from collections.abc import Collection, Mapping
 from importlib.metadata import PathDistribution
 from pathlib import Path
 
 from depbuild.base.files import names_below, write_whole
-from depbuild.package.elf import dynamically_linked
+from depbuild.package.elf import Linked, dynamically_linked
 from depbuild.package.needs import SITE_PACKAGES
 from depbuild.toolchain.uv import SCRIPT_START
 
@@ -44,16 +45,24 @@ def has_modules(stage: Path) -> bool:
 def lay_out_library(stage: Path, root: Path, module: str) -> dict[str, Path]:
     """The whole prefix goes into one module. Returns each staged file's place."""
     places = {name: root / module / name for name in _files_of(stage)}
-    libraries = _copy(stage, places)
-    shown = sorted(str(path.relative_to(root / module)) for path in libraries)
-    in_lib = [name for name in shown if os.path.dirname(name) in ("lib", "lib64")]
+    binaries = _binaries(stage, places)
+    aliases = {  # each library is there once, under the name that the loader asks for
+        name: one.soname
+        for name, one in binaries.items()
+        if binaries.get(own := os.path.join(os.path.dirname(name), one.soname)) == one
+        if name != own and os.path.basename(name).startswith("lib")
+    }
+    _copy(stage, places, aliases)
+    in_lib = sorted(
+        n for n in binaries.keys() - aliases if re.fullmatch(r"lib(64)?/[^/]*\.so.*", n)
+    )
     write_whole(root / module / "__init__.py", _MODULE.format(libraries=in_lib))
     return places
 
 
 def lay_out_modules(stage: Path, root: Path, data: str) -> dict[str, Path]:
     """`data` names the wheel's folder for all that lies outside site-packages."""
-    records = stage.glob("lib/python3.*/site-packages/*.dist-info")
+    records = list(stage.glob("lib/python3.*/site-packages/*.dist-info"))
     points = (point for record in records for point in PathDistribution(record).entry_points)
     made = {f"bin/{one.name}" for one in points if one.group in ("console_scripts", "gui_scripts")}
     places = {}
@@ -65,7 +74,12 @@ def lay_out_modules(stage: Path, root: Path, data: str) -> dict[str, Path]:
         else:
             places[name] = root / data / "data" / name
     places = {n: place for n, place in places.items() if n not in made and "/__pycache__/" not in n}
-    _copy(stage, places)
+    binaries = _binaries(stage, places)
+    needed = {name for one in binaries.values() for name in one.needed}
+    for name in binaries if records else ():  # a project's wheel had no links, so these are ours
+        if (stage / name).is_symlink() and os.path.basename(name) not in needed:
+            del places[name]
+    _copy(stage, places, {})  # Python code may load a library by any of its names
     for script in filter(Path.is_file, root.glob(f"{data}/scripts/*")):
         script.write_bytes(SCRIPT_START.sub(b"#!python\n", script.read_bytes()))
     return places
@@ -92,20 +106,18 @@ def _files_of(stage: Path) -> list[str]:
     return names
 
 
-def _copy(stage: Path, places: dict[str, Path]) -> list[Path]:
-    """Returns the shared libraries. Each is there once, under the name that the loader asks for.
-    Its other names are linker scripts, as glibc's libc.so is.
-    """
-    real = {name: (stage / name).resolve() for name in places}
-    sonames = {one.path: one.soname for one in dynamically_linked({*real.values()}, stage)}
-    libraries = []
+def _copy(stage: Path, places: dict[str, Path], aliases: Mapping[str, str]) -> None:
+    """An alias becomes a linker script that names the SONAME, as glibc's libc.so is."""
     for name, place in places.items():
         place.parent.mkdir(parents=True, exist_ok=True)
-        soname = sonames.get(real[name]) or ""
-        is_alias = real.get(os.path.join(os.path.dirname(name), soname)) == real[name]
-        if soname and is_alias and place.name != soname and place.name.startswith("lib"):
-            place.write_text(f'INPUT("{soname}")\n')
+        if name in aliases:
+            place.write_text(f'INPUT("{aliases[name]}")\n')
         else:
-            shutil.copy(real[name], place)
-            libraries += [place] if real[name] in sonames and ".so" in place.name else []
-    return libraries
+            shutil.copy(stage / name, place)
+
+
+def _binaries(stage: Path, names: Collection[str]) -> dict[str, Linked]:
+    """By each of their names."""
+    real = {name: (stage / name).resolve() for name in names}
+    found = {one.path: one for one in dynamically_linked({*real.values()}, stage)}
+    return {name: found[path] for name, path in real.items() if path in found}

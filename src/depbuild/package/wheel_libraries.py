@@ -1,11 +1,13 @@
 """The shared libraries that a wheel needs: which are copied in, and which are other wheels'."""
 
+import json
 import os
 import re
 import sys
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from importlib.metadata import Distribution
+from importlib.resources import files
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,6 +16,7 @@ from depbuild.base.files import names_below
 from depbuild.base.process import output_of
 from depbuild.package.contents import DRIVER
 from depbuild.package.elf import Linked, dynamically_linked
+from depbuild.package.needs import SITE_PACKAGES
 from depbuild.package.rpath import patch_rpath
 from depbuild.package.wheel_layout import installed_place
 from depbuild.sandbox.folder import Sandbox
@@ -26,6 +29,12 @@ _ROCMS = ("libamdhip64*", "libhip*", "libroc*", "libhsa*", "librccl*")  # come w
 class Offer(NamedTuple):
     package: Distribution
     file: str  # below site-packages
+
+
+def manylinux_libraries() -> set[str]:
+    """Those that auditwheel takes every machine to have."""
+    policies = json.loads(files("auditwheel").joinpath("policy/manylinux-policy.json").read_bytes())
+    return {name for policy in policies for name in policy["lib_whitelist"]}
 
 
 def links_torch(binaries: Iterable[Linked]) -> bool:
@@ -75,7 +84,7 @@ def connect(root: Path, sandbox: Sandbox, offered: dict[str, Offer]) -> list[Dis
     for binary in list(dynamically_linked(sorted(root.rglob("*")), root)):
         here = os.path.dirname(installed_place(str(binary.path.relative_to(root)), python))
         given = (os.path.normpath(entry.replace("$ORIGIN", here)) for entry in binary.rpath)
-        folders = [folder for folder in given if folder in own_folders]
+        folders = [one for one in given if one in own_folders or SITE_PACKAGES.match(one)]
         for name in binary.needed:
             if homes[name] and {*folders}.isdisjoint(homes[name]):
                 folders.append(min(homes[name], key=lambda one: len(os.path.relpath(one, here))))

@@ -17,6 +17,12 @@ def check_values(recipe: Recipe) -> Iterator[Mistake]:
     yield from _check_rules(recipe)
     if not recipe.formats:
         yield Mistake("formats", "is empty", 'List "conda", "tar.bz2" or "wheel".')
+    if len(recipe.matrix.python) == 1 and recipe.python.version not in (
+        None,
+        *recipe.matrix.python,
+    ):
+        cause = f"is {recipe.python.version}, but the matrix has {recipe.matrix.python[0]}"
+        yield Mistake("python.version", cause, "Remove it.")
     if "wheel" in recipe.formats:
         yield from _check_for_wheel(recipe)
     if not all(one.files and all(one.files) for one in recipe.verify.exceptions):
@@ -124,6 +130,9 @@ def _check_build_system(recipe: Recipe) -> Iterator[Mistake]:
         if is_set and system != its_system and not is_passed_on:
             fix = f'Remove it, or set system = "{its_system}" in [build].'
             yield Mistake(key, f"does not go with the build system {system}", fix)
+    if system == "python" and recipe.cmake.targets:
+        fix = 'Remove it. For scikit-build-core, set "build.targets" in python.config_settings.'
+        yield Mistake("cmake.targets", "does not go with the build system python", fix)
     if system == "script" and not recipe.build.commands:
         yield Mistake(
             "build.commands",

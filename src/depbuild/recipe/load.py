@@ -15,7 +15,7 @@ from depbuild.base.urls import scrubbed
 from depbuild.recipe.checks import check_values
 from depbuild.recipe.document import Table, dotted_keys, merged, read_table
 from depbuild.recipe.key import item_of
-from depbuild.recipe.matrix import Values, check_matrix
+from depbuild.recipe.matrix import AXES, Values, check_matrix
 from depbuild.recipe.mistake import Mistake, quoted, stays_inside
 from depbuild.recipe.model import KEYS, Matrix, Recipe
 from depbuild.recipe.project import RecipeFiles
@@ -63,7 +63,12 @@ def load_recipe(
 
     recipe, misshapen = validate(layers.table)
     mistakes = [m for m in misshapen if not (m.cause == "missing" and m.key in layers.attempted)]
-    mistakes += check_matrix(recipe.matrix, has_wheels="wheel" in recipe.formats)
+    # A toolkit's file may shorten a list that the shared file has exclusions for.
+    checked = [
+        axis for axis in AXES if set_in.get(f"matrix.{axis}") == set_in.get("matrix.exclude")
+    ]
+    checked += [axis for axis in AXES if f"matrix.{axis}" not in set_in]
+    mistakes += check_matrix(recipe.matrix, checked, has_wheels="wheel" in recipe.formats)
     recipe, unfilled = _filled(layers.narrowed(recipe), files)
     mistakes += unfilled
     found = [*check_values(recipe), *_check_targets(recipe, files, own_archs=archs is None)]
@@ -192,7 +197,7 @@ def _filled(recipe: Recipe, files: RecipeFiles) -> tuple[Recipe, list[Mistake]]:
     texts: Table = {
         key: rendered(f"python.{key}", *getattr(recipe.python, key)) for key in _PYTHONS_TEMPLATES
     }
-    texts["version"] = "".join(rendered("python.version", recipe.python.version))
+    texts["version"] = "".join(rendered("python.version", recipe.python.version or "")) or None
     specs["python"] = replace(recipe.python, **texts)
     source = replace(
         recipe.source,

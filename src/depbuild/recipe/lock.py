@@ -87,6 +87,9 @@ class Needs:
         cuda, rocm = (version or "" for version in recipe.release.by_vendor().values())
         if recipe.uses_python:
             specs |= _python_specs(recipe)
+        if _has_condas_torch(recipe):
+            name = "pytorch" if "pytorch" in map(name_in, recipe.requires) else "libtorch"
+            specs |= {f"{name} {version}.*" for version in recipe.matrix.torch}
         indexes = recipe.python.indexes
         return cls(
             cuda,
@@ -110,8 +113,12 @@ def _python_specs(recipe: Recipe) -> set[str]:
 def _python_requires(recipe: Recipe) -> list[str]:
     """The matrix's PyTorch needs no line of its own."""
     given = [*recipe.python.requires, *recipe.python.run_requires]
-    is_condas = any(name_in(spec).startswith(("pytorch", "libtorch")) for spec in recipe.requires)
-    return given + [f"torch=={version}" for version in recipe.matrix.torch if not is_condas]
+    versions = () if _has_condas_torch(recipe) else recipe.matrix.torch
+    return given + [f"torch=={version}" for version in versions]
+
+
+def _has_condas_torch(recipe: Recipe) -> bool:
+    return any(re.match(r"(pytorch(-gpu)?|libtorch)$", name_in(spec)) for spec in recipe.requires)
 
 
 def name_in(spec: str) -> str:

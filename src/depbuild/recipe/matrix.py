@@ -1,7 +1,7 @@
 """`[matrix]`: versions of Python and PyTorch, each combination of which is a variant."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from itertools import product
 from math import prod
 
@@ -20,7 +20,7 @@ def combinations(typed: object) -> dict[str, Values]:
     axes = {axis: dict.fromkeys(map(str, _listed(table.get(axis, [])))) for axis in AXES}
     axes = {axis: values for axis, values in axes.items() if values}
     are_sound = (
-        value and rule.allows(value)
+        rule.allows(value)
         for axis in axes
         for value in axes[axis]
         for rule in KEYS[f"matrix.{axis}"].rules
@@ -40,8 +40,10 @@ def without_combination(variant: str) -> str:
     return re.sub(r"(^|-)(python|torch)\d+(?=-|$)", "", variant).lstrip("-")
 
 
-def check_matrix(matrix: Matrix, *, has_wheels: bool) -> Iterator[Mistake]:
-    """The whole of it, as the files have it."""
+def check_matrix(
+    matrix: Matrix, checked: Collection[str], *, has_wheels: bool
+) -> Iterator[Mistake]:
+    """The whole of it, as the files have it. Exclusions must be in the lists of `checked` axes."""
     if max(len(matrix.python), 1) * max(len(matrix.torch), 1) > MOST_COMBINATIONS:
         cause = f"has more than {MOST_COMBINATIONS} combinations, which is the limit"
         yield Mistake("matrix", cause, "List fewer versions.")
@@ -50,7 +52,7 @@ def check_matrix(matrix: Matrix, *, has_wheels: bool) -> Iterator[Mistake]:
         if not given:
             yield Mistake("matrix.exclude", "has an empty table", "Remove it.")
         for axis, value in given.items():
-            if value not in getattr(matrix, axis):
+            if axis in checked and value not in getattr(matrix, axis):
                 cause = f"{quoted(value)} is not in matrix.{axis}"
                 yield Mistake("matrix.exclude", cause, "Spell it as it is spelt there.")
     typed = {axis: list(getattr(matrix, axis)) for axis in AXES}

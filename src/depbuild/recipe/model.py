@@ -196,7 +196,7 @@ class CMake:
 
 @dataclass(frozen=True, kw_only=True)
 class Python:
-    version: Annotated[str, Key('"3.11"', "one Python version"), rules.PYTHON_VERSION] = ""
+    version: Annotated[str | None, Key('"3.11"', "one Python version"), rules.PYTHON_VERSION] = None
     """The Python to build with, and to test a wheel with. By default it is the matrix's, or else
     the one in `requires`, or else 3.12."""
     requires: Annotated[rules.Requirements, Key('["torch=={{ matrix.torch }}"]')] = ()

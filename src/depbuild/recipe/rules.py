@@ -74,7 +74,7 @@ SPEC = Rule(
     'Write one package in each string, with no channel or URL: ["nccl >=2.20,<3", "zlib"].',
 )
 PYTHON_VERSION = Rule(
-    r"(?a)(3\.(9|[1-9]\d))?",
+    r"(?a)3\.(9|[1-9]\d)",
     "{} is not a Python version from 3.9 on",
     'Give its first two numbers, as in "3.12".',
 )

@@ -40,8 +40,10 @@ def without_secrets(typed: Table) -> tuple[Table, list[Mistake]]:
         if not isinstance(value, str) or (public := masked(value, names[-1])) == value:
             return value
         table = KEYS.get(".".join(names[:-1]))
-        if key in KEYS or (table and table.entry):  # any other is refused as unknown
-            mistakes.append(Mistake(key, CAUSE, INSTEAD))
+        if key == "python.indexes":
+            mistakes.append(Mistake(key, CAUSE, "Put the index's login into ~/.netrc."))
+        elif key in KEYS or (table and table.entry) or "config_settings" in names:
+            mistakes.append(Mistake(key, CAUSE, INSTEAD))  # any other key is refused as unknown
         return public
 
     return cleaned(typed, ()), mistakes

@@ -6,6 +6,7 @@ overrides it, and `depbuild bump` reads each file alone.
 """
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field, fields
 from datetime import date, time
 from typing import Any, get_args
@@ -81,6 +82,8 @@ class Respelled:
             return {}  # no table belongs here, whatever it holds
         ours = {*NAMES[""], *NAMES.get(dotted.partition(".")[0], ())}
         ours -= {*_USUAL_NAMES.get(dotted, ())}
+        if dotted == "python.config_settings":
+            return {name: _respelled(one, key.entry, key) for name, one in _flattened(value)}
         for name in filter(ours.__contains__, value):
             self._refuse_unknown(dotted, name)
         return {
@@ -108,6 +111,15 @@ class Respelled:
         else:
             fix = f"The keys here are: {', '.join(NAMES[parent])}."
         self.mistakes.append(Mistake(key, cause, fix))
+
+
+def _flattened(table: Table, parent: str = "") -> Iterator[tuple[str, Any]]:
+    """A backend's settings have dots in their names, which TOML takes for tables unless quoted."""
+    for name, value in table.items():
+        if isinstance(value, dict) and parent.count(".") < 10:
+            yield from _flattened(value, _dotted(parent, name))
+        else:
+            yield _dotted(parent, name), str(value).lower() if isinstance(value, bool) else value
 
 
 def _dotted(parent: str, name: str) -> str:

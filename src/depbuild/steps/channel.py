@@ -4,8 +4,10 @@ from dataclasses import dataclass, field
 
 from depbuild.base.tree import Hashes
 from depbuild.channel.builds import add_build, place_of
-from depbuild.channel.index import recipe_of
+from depbuild.channel.index import Index, Record, recipe_of
+from depbuild.channel.wheels.index import key_of
 from depbuild.plan.model import Plan
+from depbuild.recipe.project import Project
 from depbuild.steps.options import Options
 from depbuild.steps.package import Packed
 from depbuild.steps.test import Tested
@@ -33,7 +35,20 @@ def faults(plan: Plan, options: Options, result: Listed) -> list[str]:
                 return [f"{artifact} is damaged"]
             if name not in index.current(recipe_of(row)):
                 return [f"{artifact} is not the channel's current build"]
+            if not index.shows(name) and _is_hidden_by_former_recipe(plan, index, row):
+                return [f"{artifact} is hidden by the wheel of a recipe that is gone"]
     return []
+
+
+def _is_hidden_by_former_recipe(plan: Plan, index: Index, row: Record) -> bool:
+    """Two recipes of a matrix may give one wheel, and must not take turns to list it."""
+    present = {key_of(plan.platform, one.name) for one in Project(plan.files.root).recipes()}
+    return any(
+        index.shows(name) and recipe_of(other) not in present
+        for name, other in index.records.items()
+        if (other["name"], other["version"]) == (row["name"], row["version"])
+        if other["timestamp"] > row["timestamp"]
+    )
 
 
 def run(plan: Plan, options: Options, packed: Packed, tested: Tested) -> Listed:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -23,7 +23,6 @@ if TYPE_CHECKING:
     from depbuild.sandbox.folder import Sandbox
 
 _TEST_PACKAGES = "test-packages"
-_OF_MANYLINUX = ("libstdc++.so.6", "libgcc_s.so.1", "libz.so.1")  # which every machine has
 
 
 @dataclass(frozen=True)
@@ -84,8 +83,8 @@ def try_package(
     else:
         names = _install_conda(plan, options, package, sandbox, prefix)
     results.append(ctest.Result("it installs and loads", "passed"))
-    tops, chosen = modules_in(names), plan.recipe.python.imports
-    if modules := tops if chosen is None or not tops else list(chosen):
+    chosen, has_python = plan.recipe.python.imports, (prefix / "bin/python").exists()
+    if modules := list(chosen) if chosen is not None and has_python else modules_in(names, prefix):
         import_modules(plan, sandbox, prefix, modules, sandbox.environment())
         results.append(ctest.Result("it imports", "passed"))
     if plan.test_folder:
@@ -126,14 +125,19 @@ def _install_conda(
 
 def _install_wheel(plan: Plan, wheel: Path, sandbox: Sandbox, prefix: Path) -> Sequence[str]:
     from depbuild.package.loading import check_loading
+    from depbuild.package.wheel_libraries import manylinux_libraries
     from depbuild.toolchain.venv import install_wheel
 
     names = install_wheel(wheel, sandbox.toolchain, prefix, f"depbuild lock {plan.name}")
     (machines := prefix / "manylinux").mkdir()
-    for name in _OF_MANYLINUX:
-        (machines / name).symlink_to(sandbox.prefix / "lib" / name)
-    paths = [prefix / name for name in names]
-    check_loading(paths, prefix, sandbox, plan.recipe.verify, str(machines))
+    verify, absent = plan.recipe.verify, []
+    for name in manylinux_libraries():
+        if (sandbox.prefix / "lib" / name).exists():
+            (machines / name).symlink_to(sandbox.prefix / "lib" / name)
+        else:
+            absent.append(name)
+    verify = replace(verify, external_libraries=(*verify.external_libraries, *absent))
+    check_loading([prefix / name for name in names], prefix, sandbox, verify, str(machines))
     return names
 
 

@@ -18,7 +18,11 @@ def solve_wheels(
     """`section` has the conda packages. `for_conda` says whether a conda package is wanted."""
     needs = section.needs
     building = [*needs.python_requires, *project.build_requires]
-    if any(package.name == "pytorch" for package in section.packages):
+    project.check_python(section.python)
+    if condas := next((one for one in section.packages if one.name == "pytorch"), None):
+        if condas.build.startswith("cpu"):
+            cause = f"conda's PyTorch {condas.version} {condas.build} is for the CPU"
+            raise InputError(cause, 'Ask for "pytorch * cuda*" in requires.')
         if needs.for_wheel:
             raise InputError(
                 "a wheel cannot be built with conda's PyTorch, which pip's users do not have",
@@ -31,7 +35,9 @@ def solve_wheels(
             "a conda package cannot be built with PyPI's PyTorch, which conda's users do not have",
             'Set formats = ["wheel"]. For conda, add "pytorch * cuda*" to requires in a variant.',
         )
-    running = [*project.run_requires, *_nvidias(section, uses_torch)] if needs.for_wheel else []
+    running = list(project.run_requires) if needs.for_wheel else []
+    uses_torch |= "torch" in map(name_in, running)
+    running += _nvidias(section, uses_torch) if needs.for_wheel else []
     if not (specs := [*building, *running]):
         return ()
     if uses_torch:

@@ -1,6 +1,7 @@
 """A toolchain's Python packages: installing them, and asking what they hold and require."""
 
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Iterable, Mapping, Sequence
@@ -60,7 +61,8 @@ def needed_for(
     unmet, seen = [], set()
     waiting = [(spec, "") for spec in specs]
     for spec, extra in waiting:
-        one = Requirement(spec)
+        # Old wheels have limits such as >=5.1.*, which installers mend in this way.
+        one = Requirement(re.sub(r"([<>]=?\s*[\d.]+)\.\*", r"\1", spec))
         if one.marker and not one.marker.evaluate(machine | {"extra": extra}):
             continue
         found = installed.get(name := canonicalize_name(one.name))
