@@ -1,12 +1,15 @@
 """The matrix, and locking Python packages from made-up wheels in a folder."""
 
 import subprocess
+import sys
 import zipfile
 
 import pytest
+from support.wheel_index import add_wheel, listed
 
 from depbuild.base.errors import BuildError, InputError
 from depbuild.base.files import names_below, write_whole
+from depbuild.builders.failure import run_or_explain
 from depbuild.builders.imports import modules_in
 from depbuild.package.wheel_layout import lay_out_modules
 from depbuild.recipe.load import load_recipe
@@ -155,6 +158,23 @@ def test_a_toolkits_file_may_shorten_a_list_and_settings_may_have_dots(tmp_path)
     (tmp_path / "recipes/op/cuda130.toml").write_text('cuda = "13.0"\nmatrix.torch = "2.14.1"')
     _, last = Project(tmp_path).recipes()
     assert load_recipe(last).recipe.python.config_settings == {"cmake.verbose": ("true",)}
+
+
+def test_a_wheel_that_is_added_again_is_listed_in_place_of_a_former_recipes(tmp_path):
+    first = add_wheel(tmp_path / "dist", "one", recipe="tiny-cuda130-torch2140")
+    add_wheel(tmp_path / "dist", "two", recipe="tiny-cuda130-torch2141")
+    assert add_wheel(tmp_path / "dist", "one", recipe="tiny-cuda130-torch2140") == first
+    assert listed(tmp_path / "dist") == {first}
+
+
+def test_a_traceback_of_the_projects_is_cut_to_its_end(tmp_path):
+    command, log = [sys.executable, "-c", "def f():\n import absent\nf()"], tmp_path / "log"
+    with pytest.raises(BuildError) as failed:
+        run_or_explain("it", command, log=log, cwd=tmp_path, env={}, kind="test")
+    assert failed.value.fix.splitlines()[:2] == [
+        'File "<string>", line 2, in f',
+        "ModuleNotFoundError: No module named 'absent'",
+    ]
 
 
 def test_a_projects_own_library_stays_a_library_in_its_wheel(tmp_path):

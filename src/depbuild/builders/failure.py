@@ -105,9 +105,21 @@ class _Reader:
         self._current = self.excerpt  # another, once Make has reported a failure
         self._total = ""  # of the Ninja whose command failed; a sub-build's has another
         self._is_done = self._command_is_next = False
+        self._frame: str | None = None  # the latest, while in a traceback of the library's Python
 
     def read(self, line: str) -> None:
+        """Of a traceback, only its last frame and its error count."""
         line = line.rstrip()
+        if line == "Traceback (most recent call last):":
+            self._frame = ""
+        elif self._frame is not None and line.startswith("  "):
+            self._frame = line.strip() if line.startswith("  File ") else self._frame
+        else:
+            for one in [self._frame, line] if self._frame else [line]:
+                self._read(one)
+            self._frame = None
+
+    def _read(self, line: str) -> None:
         if self._is_done or self._command_is_next:  # Ninja repeats the command, which is long
             self._command_is_next = False
         elif progress := _NINJA_PROGRESS.match(line):
