@@ -30,6 +30,6 @@ jobs:
           key: downloads/${{ hashFiles('recipes/demo/*.lock') }}
           restore-keys: downloads/
       - run: .ci/run
-      - name: The slow tests, less the one that needs more disk than a runner has
+      - name: The slow tests, less those that need more disk than a runner has
         if: github.event_name == 'schedule'
         run: .venv/bin/pytest -q -n 2 -m slow -k 'not pytorch_extension'

@@ -182,3 +182,23 @@ def test_a_module_that_does_not_import_is_stopped(op):
     op.set({"python.run_requires": ["pathspec"]}, "op")
     op.run("lock", NAME)
     assert op.build(name=NAME)["status"] == "built"
+
+
+@pytest.mark.slow
+def test_a_pytorch_extension_is_tied_to_its_pytorch_and_copies_none_of_it(op):
+    setup = """import setuptools
+from torch.utils.cpp_extension import BuildExtension, CUDAExtension
+module = CUDAExtension("tiny_op._op", ["op.cpp", "k.cu", "threads.cpp"], libraries=["gomp"])
+setuptools.setup(ext_modules=[module], cmdclass={"build_ext": BuildExtension})
+"""
+    with_backend(op, "setuptools")
+    op.write("op/setup.py", setup)
+    op.write("op/op.cpp", '#include <Python.h>\n#include <omp.h>\nextern "C" {\n#include "op.c"\n}')
+    uses = "#include <c10/core/thread_pool.h>\nauto used = c10::ThreadPool::defaultNumThreads;"
+    op.write("op/threads.cpp", uses)
+    op.set({"matrix.torch": ["2.14.1"]}, "op")
+    (path,) = op.build(name=f"{NAME}-torch2141")["artifacts"]
+    with zipfile.ZipFile(op.root / path) as wheel:
+        metadata = wheel.read("tiny_op-1.0+cu130torch2.14.dist-info/METADATA").decode()
+        assert not [name for name in wheel.namelist() if ".libs/" in name]
+    assert "Requires-Dist: torch==2.14.1\n" in metadata
