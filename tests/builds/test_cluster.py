@@ -113,6 +113,7 @@ def test_a_header_that_is_generated_late_is_sent_too(two_workers, cold, project)
     assert package_of(cold, built) == package_of(project, project.build())
 
 
+@pytest.mark.slow
 def test_a_build_survives_a_killed_worker(cluster, cold, project):
     workers = [cluster.add_worker(), cluster.add_worker()]
     running = cold.start("build", NAME, "--json", "--cluster", cluster.address)

@@ -18,6 +18,7 @@ from depbuild.compiler.flag_check import FlagCheck
 from depbuild.compiler.instructions import Instructions
 from depbuild.plan.make import make_plan
 from depbuild.plan.model import Request
+from depbuild.recipe.lock import Needs, Section
 from depbuild.recipe.project import RecipeFiles
 from depbuild.sandbox.folder import Sandbox
 from depbuild.toolchain.model import Compilers, Hip, Toolchain
@@ -153,7 +154,8 @@ def test_listed_commands_cost_one_question_for_each_set_of_flags(checking, monke
 
 
 def beyond_baseline(folder, platform, compilers, line):
-    sandbox = Sandbox(folder / "compile", Toolchain(None, platform, "one", compilers), 1)
+    locked = Section(Needs("13.0", "system", ()), ())
+    sandbox = Sandbox(folder / "compile", Toolchain(locked, platform, "one", compilers), 1)
     command = Command(shlex.split(line), str(folder))
     return next(Instructions(sandbox).beyond_each_level(command))[1]
 

@@ -80,6 +80,7 @@ def test_a_read_only_client_takes_entries_and_adds_none(redis):
     assert (untrusted.get("objects", "a"), trusted.get("objects", "b")) == (1, None)
 
 
+@pytest.mark.slow
 def test_a_colleague_who_adds_a_target_compiles_only_that_one(tmp_path, redis):
     checkout(tmp_path / "first", redis).build()
     colleague = checkout(tmp_path / "colleague", redis)
