@@ -32,6 +32,7 @@ def test_without_the_patch_a_launch_that_magma_gets_over_leaves_its_error(mocked
     assert wrong_cases(mocked) == {
         "the recipe's batched LU",
         "a second try within a function",
+        "a failure that MAGMA ignores",
         "a narrower kernel, after that",
     }
 

@@ -1,5 +1,5 @@
-// Factors a batch that is too tall for MAGMA's widest kernel. Like PyTorch, it then asks CUDA for
-// its last error.
+// Factors batches that are too tall for MAGMA's widest kernel. Like PyTorch, it then asks CUDA
+// for its last error.
 #include <cuda_runtime.h>
 #include <magma_v2.h>
 
@@ -12,7 +12,7 @@
 
 namespace {
 
-constexpr int N = 600, BATCH = 2;
+constexpr int BATCH = 2;
 
 // A vector's copy on the GPU.
 template <class T>
@@ -32,21 +32,22 @@ struct OnDevice {
   T *data = nullptr;
 };
 
-bool factor(std::vector<double> &a, std::vector<magma_int_t> &pivots, magma_queue_t queue) {
+bool factor(int m, int n, std::vector<double> &a, std::vector<magma_int_t> &pivots,
+            magma_queue_t queue) {
   std::vector<magma_int_t> infos(BATCH, -1);
   OnDevice<double> device_a(a, queue);
   OnDevice<magma_int_t> device_pivots(pivots, queue), device_infos(infos, queue);
   std::vector<double *> each_a;
   std::vector<magma_int_t *> each_pivots;
   for (int i = 0; i < BATCH; ++i) {
-    each_a.push_back(device_a.data + i * N * N);
-    each_pivots.push_back(device_pivots.data + i * N);
+    each_a.push_back(device_a.data + i * m * n);
+    each_pivots.push_back(device_pivots.data + i * n);
   }
   OnDevice<double *> device_each_a(each_a, queue);
   OnDevice<magma_int_t *> device_each_pivots(each_pivots, queue);
 
   const magma_int_t status = magma_dgetrf_batched(
-      N, N, device_each_a.data, N, device_each_pivots.data, device_infos.data, BATCH, queue);
+      m, n, device_each_a.data, m, device_each_pivots.data, device_infos.data, BATCH, queue);
   const cudaError_t error = cudaGetLastError();
   std::printf("MAGMA's status %d, CUDA's last error %s\n", int(status), cudaGetErrorName(error));
 
@@ -62,48 +63,55 @@ bool factor(std::vector<double> &a, std::vector<magma_int_t> &pivots, magma_queu
 }
 
 // How far L U x is from P A x, for a random x. Sums, since a maximum would pass over a NaN.
-double residual(const double *a, const double *lu, const magma_int_t *pivots) {
-  std::vector<double> ax(N), ux(N);
-  for (int column = 0; column < N; ++column) {
+double residual(int m, int n, const double *a, const double *lu, const magma_int_t *pivots) {
+  std::vector<double> ax(m), ux(m);
+  for (int column = 0; column < n; ++column) {
     const double x = drand48() - 0.5;
-    for (int row = 0; row < N; ++row) ax[row] += a[row + column * N] * x;
-    for (int row = 0; row <= column; ++row) ux[row] += lu[row + column * N] * x;
+    for (int row = 0; row < m; ++row) ax[row] += a[row + column * m] * x;
+    for (int row = 0; row <= column; ++row) ux[row] += lu[row + column * m] * x;
+  }
+  for (int row = 0; row < n; ++row) {
+    if (pivots[row] <= row || pivots[row] > m) return INFINITY;
+    std::swap(ax[row], ax[pivots[row] - 1]);
   }
   double difference = 0, size = 0;
-  for (int row = 0; row < N; ++row) {
-    if (pivots[row] <= row || pivots[row] > N) return INFINITY;
-    std::swap(ax[row], ax[pivots[row] - 1]);
+  for (int row = 0; row < m; ++row) {
     double lux = ux[row];
-    for (int column = 0; column < row; ++column) lux += lu[row + column * N] * ux[column];
+    for (int column = 0; column < row && column < n; ++column)
+      lux += lu[row + column * m] * ux[column];
     difference += std::fabs(lux - ax[row]);
     size += std::fabs(ax[row]);
   }
   return difference / size;
 }
 
+bool check(int m, int n, magma_queue_t queue) {
+  std::vector<double> a(BATCH * m * n);
+  for (double &value : a) value = drand48() - 0.5;
+  std::vector<double> lu = a;
+  std::vector<magma_int_t> pivots(BATCH * n);
+  bool good = factor(m, n, lu, pivots, queue);
+  for (int i = 0; i < BATCH; ++i) {
+    const double relative = residual(m, n, &a[i * m * n], &lu[i * m * n], &pivots[i * n]);
+    const double limit = 30 * n * DBL_EPSILON;
+    std::printf("%d by %d: relative residual %.1e, limit %.1e\n", m, n, relative, limit);
+    good = good && relative < limit;
+  }
+  return good;
+}
+
 }  // namespace
 
 extern "C" int check_batched_lu() {
-  std::vector<double> a(BATCH * N * N);
-  for (double &value : a) value = drand48() - 0.5;
-  std::vector<double> lu = a;
-  std::vector<magma_int_t> pivots(BATCH * N);
-
   if (const magma_int_t info = magma_init()) {
     std::printf("MAGMA's error %d\n", int(info));
     return 1;
   }
   magma_queue_t queue = nullptr;
   magma_queue_create(0, &queue);
-  bool good = factor(lu, pivots, queue);
+  // Of the second shape's panel, only the left half fits the kernel.
+  const bool square = check(600, 600, queue), tall = check(912, 31, queue);
   magma_queue_destroy(queue);
   magma_finalize();
-
-  for (int i = 0; i < BATCH; ++i) {
-    const double relative = residual(&a[i * N * N], &lu[i * N * N], &pivots[i * N]);
-    const double limit = 30 * N * DBL_EPSILON;
-    std::printf("relative residual %.1e, limit %.1e\n", relative, limit);
-    good = good && relative < limit;
-  }
-  return !good;
+  return !(square && tall);
 }

@@ -1,6 +1,5 @@
 """Importing a package's Python modules, in a fresh install."""
 
-import os
 import re
 from collections.abc import Iterable, Mapping
 from importlib.metadata import PathDistribution
@@ -14,6 +13,7 @@ from depbuild.package.relocate import search
 from depbuild.plan.model import Plan
 from depbuild.recipe.lock import name_in
 from depbuild.sandbox.folder import Sandbox
+from depbuild.toolchain.gpus import has_driver
 from depbuild.toolchain.site_packages import installed_in, needed_for
 
 _MODULE = re.compile(r"(.*?)\.(py|((cpython-[\w-]+|abi3)\.)?so)")
@@ -63,7 +63,7 @@ def import_modules(
 ) -> None:
     stubs = sandbox.tmp / "driver"  # so that a module which links the driver loads without one
     stubs.mkdir(exist_ok=True)
-    if not os.path.exists(plan.toolkit.vendor.device_files[0]):
+    if not has_driver(plan.toolkit.vendor):
         for stub in sandbox.toolkit_root.glob("lib*/stubs/libcuda.so"):
             (stubs / "libcuda.so.1").unlink(missing_ok=True)
             (stubs / "libcuda.so.1").symlink_to(stub)

@@ -44,11 +44,12 @@ static void expect(const char *what, bool call_is_right, int refused, bool error
 }
 
 int main() {
-  expect("the recipe's batched LU", check_batched_lu() == 0, 1, false);
+  expect("the recipe's batched LU", check_batched_lu() == 0, 2, false);
   expect("a second try within a function", stand_in_varied_panel(1 << 20) == 0, 2, false);
-  expect("a failure that MAGMA ignores", stand_in_panel(600, 33) == 0, 1, true);
+  expect("a failure that MAGMA ignores", stand_in_panel(600, 33) == 0, 1, false);
   expect("a narrower kernel, after that", stand_in_panel(600, 32) == 0, 1, false);
-  expect("a failure with no second try", magma_dgetf2_fused_batched(600, 32) != 0, 1, true);
+  expect("a failure with no second try",
+         magma_dgetf2_fused_batched(600, 32, nullptr, 0, 0, 0, nullptr, nullptr, 1, {}) != 0, 1, true);
   last = cudaErrorMemoryAllocation;
   expect("an earlier error, and no failure", stand_in_panel(100, 32) == 0, 0, true);
   last = cudaErrorMemoryAllocation;

@@ -33,8 +33,10 @@ void magma_getvector(magma_int_t n, magma_int_t size, const void *from, magma_in
                      void *to, magma_int_t to_step, magma_queue_t queue);
 void magma_version(magma_int_t *major, magma_int_t *minor, magma_int_t *micro);
 
-/* The patch for failed launches knows these two by name only. */
-magma_int_t magma_dgetf2_fused_batched(int rows, int columns);
+/* The patch for failed launches replaces the calls of these two. */
+magma_int_t magma_dgetf2_fused_batched(int rows, int columns, double **a, int row, int column,
+                                       int lda, int **pivots, int *infos, int count,
+                                       magma_queue_t queue);
 void magmablas_dtrsm_recursive_batched(void);
 
 magma_int_t stand_in_panel(int rows, int columns);
