@@ -27,7 +27,7 @@ from rivals import PlainBuild
 
 from depbuild import arch
 from depbuild.compiler.cache.settings import CompilerCache
-from depbuild.recipe.times import carried_by
+from depbuild.recipe.times import carried_in
 from depbuild.workspace.folder import Work
 
 Seconds = dict[str, float]  # by source file
@@ -130,7 +130,7 @@ def main() -> None:
         targets = arch.resolve(args.archs, Checkout(folder / "ours", library, env).recipe.cuda)
         library = of_recipe(args.project, args.recipe, args.source, targets.spec, "")
         ours = Checkout(folder / "ours", library, env)
-        times = carried_by(ours.files)
+        times = carried_in(ours.files.times[0], ours.files)
         weights = chosen_with_weights(times, args.files, args.seed)
         rival = PlainBuild(ours, folder / "plain")
         rival.configure()

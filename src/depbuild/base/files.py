@@ -144,3 +144,9 @@ def using(folder: Path) -> Iterator[None]:
             fcntl.flock(handle, fcntl.LOCK_SH)
             os.utime(folder)  # pruning goes by last use
         yield
+
+
+def write_script(path: Path, command: str) -> None:
+    """A shell script that adds its own arguments to the command."""
+    path.write_bytes(os.fsencode(f'#!/bin/sh\n{command} "$@"\n'))
+    path.chmod(0o755)

@@ -5,11 +5,10 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
-from depbuild.builders import cmake_probes, ninja
+from depbuild.builders import cmake_probes, cross, ninja
 from depbuild.builders.failure import run_or_explain
 from depbuild.builders.job import Job
 from depbuild.compiler.compile_commands import CompileCommand
-from depbuild.plan.model import Plan
 from depbuild.sandbox.folder import Sandbox
 
 Defines = Mapping[str, bool | int | str | Path]
@@ -31,7 +30,7 @@ def configure(job: Job) -> Sequence[CompileCommand]:
         # An RPATH of this folder's length would move everything after it in the binary.
         "CMAKE_BUILD_RPATH_USE_ORIGIN": True,
         **fetched,
-        **target_defines(plan),
+        **plan.target_defines,
         **job.values.defines,
         "CMAKE_INSTALL_PREFIX": sandbox.install_prefix,
     }
@@ -40,12 +39,6 @@ def configure(job: Job) -> Sequence[CompileCommand]:
         sandbox, job.source, defines, env=job.env, log=job.log, reads=reads, chosen=chosen
     )
     return ninja.compile_commands(job, _targets(job))
-
-
-def target_defines(plan: Plan) -> dict[str, str]:
-    vendor = plan.toolkit.vendor
-    names = [f"CMAKE_{vendor.language}_ARCHITECTURES", *vendor.other_target_lists]
-    return dict.fromkeys(names, plan.targets.cmake)
 
 
 def installs_files(job: Job) -> bool:
@@ -119,6 +112,7 @@ def _toolchain_defines(sandbox: Sandbox, prefixes: Sequence[Path], reads: Sequen
         "CMAKE_CXX_SCAN_FOR_MODULES": False,
         "CMAKE_DISABLE_PRECOMPILE_HEADERS": True,  # what uses them cannot be cached
         "CMAKE_SUPPRESS_REGENERATION": True,
+        **cross.cmake_defines(sandbox),
     }
     if sandbox.toolchain.hip:
         for folder in sandbox.toolkit_root.glob("lib/*-linux-gnu/cmake/hip-lang"):

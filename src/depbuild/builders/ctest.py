@@ -33,7 +33,7 @@ def build(
 ) -> None:
     """All of it, so a test that needs a GPU is compiled and linked on any machine."""
     copy_test(plan, sandbox.src)
-    log, defines = plan.work.log("test"), {"CMAKE_SKIP_RPATH": "ON", **cmake.target_defines(plan)}
+    log, defines = plan.work.log("test"), {"CMAKE_SKIP_RPATH": "ON", **plan.target_defines}
     with sealed(plan, sandbox, offline=offline, environments=prefixes):
         cmake.configure_project(
             sandbox,

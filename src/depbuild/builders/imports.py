@@ -49,7 +49,7 @@ def check_requirements(plan: Plan, names: Iterable[str], prefix: Path, python: s
     records = (prefix / name for name in names if name.endswith(".dist-info/METADATA"))
     ours = [PathDistribution(record.parent) for record in records]
     for spec in (spec for package in ours for spec in package.requires or ()):
-        unmet = needed_for([spec], installed, python)[1][:1]
+        unmet = needed_for([spec], installed, python, plan.platform)[1][:1]
         is_unrecorded = name_in(spec) in named - installed.keys()
         if [*map(name_in, unmet)] == [name_in(spec)] and not is_unrecorded:
             raise BuildError(
@@ -63,13 +63,13 @@ def import_modules(
 ) -> None:
     stubs = sandbox.tmp / "driver"  # so that a module which links the driver loads without one
     stubs.mkdir(exist_ok=True)
-    if not has_driver(plan.toolkit.vendor):
+    if sandbox.toolchain.is_cross or not has_driver(plan.toolkit.vendor):
         for stub in sandbox.toolkit_root.glob("lib*/stubs/libcuda.so"):
             (stubs / "libcuda.so.1").unlink(missing_ok=True)
             (stubs / "libcuda.so.1").symlink_to(stub)
     env = {**env, "LD_LIBRARY_PATH": f"{sandbox.system_libraries}:{stubs}".lstrip(":")}
     first = ["torch"] if "torch" in installed_in(prefix) else []  # as an extension's users do
-    command: list[str | Path] = [prefix / "bin/python", "-IB", "-c", _IMPORT, *first, *modules]
+    command = [*sandbox.to_run(prefix / "bin/python"), "-IB", "-c", _IMPORT, *first, *modules]
     doing, log = f"importing {console.some(modules)}", plan.work.log("test")
     try:
         run_or_explain(doing, command, log=log, cwd=sandbox.build, env=env, kind="test")

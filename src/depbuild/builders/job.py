@@ -10,6 +10,7 @@ from depbuild.base import console, machine
 from depbuild.base.errors import BuildError
 from depbuild.base.files import read_state, write_state
 from depbuild.base.process import Argv
+from depbuild.builders import cross
 from depbuild.builders.failure import run_or_explain
 from depbuild.builders.python_environment import python_environment
 from depbuild.compiler import events, protocol
@@ -120,7 +121,8 @@ def job_in(
             raise CompileFailed(error.cause, error.fix, counts_in(sandbox)) from None
         finally:
             # Hits too: a cached object knows its time, so a shared cache teaches a new machine.
-            times.record({event.file: event.seconds for event in _events(sandbox, *_OBJECTS)})
+            if not plan.request.quick:
+                times.record({one.file: one.seconds for one in _events(sandbox, *_OBJECTS)})
     if counts_in(sandbox).seconds:
         cache.trim(cache.max_bytes)
 
@@ -129,7 +131,8 @@ def _environment(plan: Plan, sandbox: Sandbox, values: Values, jobs: int) -> dic
     vendor, env = plan.toolkit.vendor, sandbox.environment()
     env |= {f"{vendor.language}ARCHS": plan.targets.cmake, vendor.torch_list: plan.targets.torch}
     # With no GPU in sight, the setup.py of many an extension would leave its kernels out.
-    env |= {"FORCE_CUDA": "1", "MAX_JOBS": str(jobs)}
+    env |= {"FORCE_CUDA": "1", "MAX_JOBS": str(jobs), **cross.environment(sandbox)}
+    env |= {protocol.QUICK: "1"} if plan.request.quick else {}
     search = {name: env.pop(name) for name in _SEARCH_FLAGS if name in env}
     env |= values.env
     if plan.recipe.build.system == "python":

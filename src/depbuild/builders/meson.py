@@ -3,26 +3,26 @@
 import json
 from collections.abc import Sequence
 
-from depbuild.builders import ninja
+from depbuild.builders import cross, ninja
 from depbuild.builders.job import Job
 from depbuild.compiler.compile_commands import CompileCommand
 
-_DEFAULTS = {
-    "buildtype": "release",
-    "libdir": "lib",
-    "b_pch": False,  # what uses a precompiled header cannot be cached
-}
-
 
 def configure(job: Job) -> Sequence[CompileCommand]:
-    options = {**_DEFAULTS, **job.values.options, "prefix": job.sandbox.install_prefix}
+    words = arguments(job, buildtype="release", libdir="lib", prefix=job.sandbox.install_prefix)
+    meson = job.sandbox.program("meson")
+    job.run("configuring the library", [meson, "setup", *words, job.folder, job.source])
+    return ninja.compile_commands(job, ["all"])
+
+
+def arguments(job: Job, **defaults: object) -> list[str]:
+    # What uses a precompiled header cannot be cached.
+    options = {**defaults, "b_pch": False, **job.values.options}
     words = [
         f"-D{name}={str(value).lower() if isinstance(value, bool) else value}"
         for name, value in options.items()
     ]
-    meson = job.sandbox.program("meson")
-    job.run("configuring the library", [meson, "setup", *words, job.folder, job.source])
-    return ninja.compile_commands(job, ["all"])
+    return [*words, *cross.meson_arguments(job.sandbox)]
 
 
 def installs_files(job: Job) -> bool:

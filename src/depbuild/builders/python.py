@@ -13,6 +13,7 @@ from depbuild.base import console
 from depbuild.base.errors import BuildError, InputError
 from depbuild.base.files import remove
 from depbuild.base.process import output_of
+from depbuild.builders import meson
 from depbuild.builders.job import Job
 from depbuild.compiler.compile_commands import CompileCommand
 from depbuild.sandbox.folder import Sandbox
@@ -74,9 +75,7 @@ def _call(job: Job, hook: str, *folder: Path) -> Any:
     if project.backend.startswith("scikit_build_core") and build_type:  # it drops that argument
         settings.setdefault("cmake.build-type", [str(build_type)])
     if project.backend == "mesonpy":
-        options = {"b_pch": False, **job.values.options}.items()
-        texts = (f"-D{k}={str(v).lower() if isinstance(v, bool) else v}" for k, v in options)
-        settings["setup-args"] = [*texts, *settings.get("setup-args", ())]
+        settings["setup-args"] = [*meson.arguments(job), *settings.get("setup-args", ())]
         settings.setdefault("compile-args", []).append(f"-j{job.jobs}")
     given = {name: values[0] if len(values) == 1 else values for name, values in settings.items()}
     asked = {"backend": project.backend, "path": project.backend_path, "hook": hook}
@@ -90,7 +89,8 @@ def _check_locked(job: Job, specs: Iterable[str], why: str) -> None:
     from depbuild.toolchain.site_packages import installed_in, needed_for
 
     installed, files = installed_in(job.sandbox.prefix), job.plan.files
-    if unmet := needed_for(specs, installed, job.sandbox.toolchain.locked.python)[1]:
+    python = job.sandbox.toolchain.locked.python
+    if unmet := needed_for(specs, installed, python, job.plan.platform)[1]:
         raise InputError(
             f"{files.shown(files.lock)}: lacks {console.some(unmet)}, "
             f"which the project needs {why}",

@@ -14,10 +14,9 @@ from depbuild.sandbox.folder import Sandbox
 def python_environment(
     plan: Plan, sandbox: Sandbox, values: Values, usual: Mapping[str, str]
 ) -> dict[str, str]:
-    site, vendor = sandbox.prefix / "site-packages", plan.toolkit.vendor
-    lists = [f"CMAKE_{vendor.language}_ARCHITECTURES", *vendor.other_target_lists]
+    site = sandbox.prefix / "site-packages"
     defines = {
-        **dict.fromkeys(lists, plan.targets.cmake),
+        **plan.target_defines,
         "CMAKE_BUILD_RPATH_USE_ORIGIN": True,
         "CMAKE_DISABLE_PRECOMPILE_HEADERS": True,
         **values.defines,

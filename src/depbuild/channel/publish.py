@@ -16,6 +16,7 @@ from depbuild.channel.packages import PackageFiles
 from depbuild.channel.storage import ChannelStorage, FolderStorage
 from depbuild.channel.wheels.dist import WheelDist
 from depbuild.channel.wheels.publish import WheelUpdate, wheels_like
+from depbuild.conda.keys import QUICK_MARK
 
 _Updates = list["_Update | WheelUpdate"]
 
@@ -27,6 +28,10 @@ def publish(dist: Path, to: ChannelStorage, *, fixed_names: bool, dry_run: bool)
     wheels = _current_in(WheelDist(dist))
     if not (builds or wheels):
         raise InputError(f"{dist} has no package to publish", "Build one. A trial never goes.")
+    for name in (name for own in (*builds.values(), wheels) for name in own):
+        if re.search(rf"-{QUICK_MARK}_h\w+\.|\+[\w.]*\.{QUICK_MARK}-", name):
+            fix = f"Remove it from {dist}, and build its recipe without --quick."
+            raise InputError(f"{name} was built with --quick, and is never published", fix)
     copies = _fixed_names(builds) if fixed_names else {}
     # Every refusal comes before the first write.
     updates: _Updates = [_Update(channel, dist, own=own) for channel, own in builds.items()]

@@ -6,7 +6,8 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from depbuild.base.errors import InputError
-from depbuild.base.settings import whole_number
+from depbuild.base.platforms import MACHINES
+from depbuild.base.settings import host_platform, whole_number
 from depbuild.cli import path_argument
 from depbuild.compiler.cache.settings import CompilerCache
 from depbuild.engine.outcome import Outcome
@@ -36,6 +37,13 @@ def add_trial_arguments(parser: argparse.ArgumentParser) -> None:
     where = "goes to dist/trial/"
     add("--archs", metavar="SPEC", help=f"other GPU targets; {where}")
     add("--source", metavar="DIR", type=path_argument, help=f"a local source tree; {where}")
+    add("--quick", action="store_true", help=f"one GPU target, and no optimisers; {where}")
+    add_platform_argument(parser)
+
+
+def add_platform_argument(parser: argparse.ArgumentParser) -> None:
+    about = "what the packages are for; default: this machine"
+    parser.add_argument("--platform", choices=MACHINES, default=host_platform(), help=about)
 
 
 def add_build_arguments(parser: argparse.ArgumentParser) -> None:
@@ -53,7 +61,10 @@ def add_build_arguments(parser: argparse.ArgumentParser) -> None:
 
 def requests_of(args: argparse.Namespace, names: list[str]) -> list[Request]:
     source = args.source and Path(os.path.realpath(args.source))
-    return [Request(files, args.archs, source) for files in Project.at(args.project).select(names)]
+    return [
+        Request(files, args.archs, source, platform=args.platform, quick=args.quick)
+        for files in Project.at(args.project).select(names)
+    ]
 
 
 def one_request(args: argparse.Namespace, fix: str) -> Request:

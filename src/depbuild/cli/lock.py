@@ -10,10 +10,20 @@ from depbuild.plan.catalog import Catalog
 from depbuild.plan.make import make_plan
 from depbuild.plan.model import Request
 from depbuild.recipe.load import load_recipe
-from depbuild.recipe.lock import Lock, NewerLock, Package, Section, Wheel, dump_lock, read_lock
+from depbuild.recipe.lock import (
+    Lock,
+    Needs,
+    NewerLock,
+    Package,
+    Section,
+    Wheel,
+    dump_lock,
+    platforms_in,
+    read_lock,
+)
 from depbuild.recipe.project import Project, RecipeFiles
 from depbuild.scaffold.draft import drafted
-from depbuild.scaffold.solving import solved
+from depbuild.scaffold.solving import sections_for, solved
 from depbuild.steps.toolchain import with_wheels
 
 
@@ -34,36 +44,45 @@ def run(args: argparse.Namespace) -> int:
     status = 0
     for files, recipe, dependencies, lock in chosen:
         shown = files.shown(files.lock)
-        advice = f'set toolchain = "system" in {files.own.name}'
-        try:
-            after = solved(recipe, dependencies, args.platform, to_use_system=advice)
-            if recipe.uses_python:
-                with drafted(files, {}) as unlocked:
-                    plan = make_plan(Request(unlocked), catalog)
-                after = with_wheels(after, plan, args.platform)
-        except DepbuildError as error:
-            console.say(f"error: {shown}: {explained(error)}")
-            status = error.exit_status
-            continue
-        before = lock.get(args.platform)
-        if after != before:
-            write_users_file(files.lock, dump_lock(lock | {args.platform: after}))
-        print(f"{shown} ({args.platform}): {_what_moved(before, after)}", flush=True)
-        for platform, section in lock.items():
-            if platform != args.platform and section.needs != after.needs:
-                console.warn(
-                    f"{shown}: the {platform} section no longer fits; "
-                    f"run `depbuild lock {files.name} --platform {platform}`"
-                )
+        advice = f'set toolchain = "{{}}" in {files.own.name}'
+        for at, name in enumerate(sections_for(recipe, args.platform)):
+            try:
+                after = solved(recipe, dependencies, name, to_choose=advice)
+                if recipe.uses_python:
+                    with drafted(files, {}) as unlocked:
+                        plan = make_plan(Request(unlocked), catalog)
+                    after = with_wheels(after, plan, args.platform)
+            except DepbuildError as error:
+                if at:  # this machine can build without it
+                    console.warn(f"{shown}: not solved for a {name} machine: {error.cause}")
+                    continue
+                console.say(f"error: {shown}: {explained(error)}")
+                status = error.exit_status
+                break
+            before, lock[name] = lock.get(name), after
+            if after != before:
+                write_users_file(files.lock, dump_lock(lock))
+            print(f"{shown} ({name}): {_what_moved(before, after)}", flush=True)
+        else:
+            _warn_of_unfitting(files, lock, Needs.of(recipe, dependencies.required))
     return status
+
+
+def _warn_of_unfitting(files: RecipeFiles, lock: Lock, needs: Needs) -> None:
+    for name in (name for name, section in lock.items() if section.needs != needs):
+        platform, host = platforms_in(name)
+        fix = f"run `depbuild lock {files.name} --platform {platform}`"
+        fix = "remove it" if platform != host and needs.toolchain != "pypi" else fix
+        console.warn(f"{files.shown(files.lock)}: the {name} section no longer fits; {fix}")
 
 
 def _what_moved(before: Section | None, after: Section) -> str:
     if not before:
-        return f"locked {len(after.packages) + len(after.wheels)} packages"
+        return f"locked {len((*after.packages, *after.tools, *after.wheels))} packages"
     old, new = (
         dict[str, Package | Wheel](
             [(package.name, package) for package in (*side.packages, *side.test_packages)]
+            + [(f"{package.name} (tool)", package) for package in side.tools]
             + [(f"{wheel.name} (wheel)", wheel) for wheel in side.wheels]
         )
         for side in (before, after)

@@ -30,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--all", action="store_true", help="add it to every library")
     add("--archs", metavar="SPEC", help="GPU targets for this version alone")
     add("--skip-unsupported", action="store_true", help="drop targets that this toolkit lacks")
-    add("--toolchain", choices=["conda", "system"], help="system: the toolkit in CUDA_HOME or PATH")
+    add("--toolchain", choices=["conda", "pypi", "system"], help="where the toolkit comes from")
     first = parser.add_argument_group("for a new library")
     first.add_argument("--url", help="its source archive")
     first.add_argument("--pypi", metavar="NAME", help="its project on PyPI, which has an sdist")

@@ -40,5 +40,5 @@ def run(args: argparse.Namespace) -> None:
         print(console.table([(one.status, one.name, one.why) for one in results]), flush=True)
     if failure:
         raise failure
-    if not any(one.needs_gpu for one in results):
+    if not any(one.needs_gpu or one.status == "skipped" for one in results):
         console.say(f"{args.package.name} records no test that needs a GPU")

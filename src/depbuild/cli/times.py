@@ -16,13 +16,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    by_library = {files.library: files for files in Project.at(args.project).select([args.name])}
-    for files in by_library.values():
+    by_file = {files.times[-1]: files for files in Project.at(args.project).select([args.name])}
+    for file, files in by_file.items():
         if not (recorded := recorded_for(files)):
             raise InputError(
-                f"this machine has no compile times for {files.library}",
+                f"this machine has no compile times for {files.name}",
                 f"Build it first: depbuild build {files.name}",
             )
         rounded = {name: float(f"{seconds:.2g}") for name, seconds in sorted(recorded.items())}
-        write_users_file(files.times, json.dumps(rounded, indent=0) + "\n")
-        print(files.shown(files.times))
+        write_users_file(file, json.dumps(rounded, indent=0) + "\n")
+        print(files.shown(file))

@@ -4,6 +4,7 @@ from contextlib import suppress
 
 from depbuild.base import console
 from depbuild.base.files import remove
+from depbuild.base.platforms import MACHINES
 from depbuild.recipe.project import RecipeFiles
 from depbuild.workspace.folder import Work
 from depbuild.workspace.lock import work_lock
@@ -12,7 +13,7 @@ from depbuild.workspace.worktree import WorkTree
 
 def clean_recipe(files: RecipeFiles, dryrun: bool) -> None:
     """The channel stays, since it holds releases, and so does a work tree with unsaved edits."""
-    for work in (Work.of(files), Work.of(files, trial=True)):
+    for work in (Work.of(files, trial, one) for one in MACHINES for trial in (False, True)):
         if not work.state("").is_dir():  # never built, or not ours
             continue
         with work_lock(work):

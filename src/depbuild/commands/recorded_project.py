@@ -11,14 +11,15 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from depbuild.base import settings
 from depbuild.base.errors import InputError
 from depbuild.base.files import write_whole
+from depbuild.base.settings import host_platform
 from depbuild.channel.builds import place_of
 from depbuild.conda.info import members, read_info, read_json
 from depbuild.package.recorded import PACKAGE_FORMAT
 from depbuild.plan.memo import plan_for
 from depbuild.plan.model import Plan, Request
+from depbuild.recipe.lock import read_lock, section_name
 from depbuild.recipe.mistake import stays_inside
 from depbuild.recipe.project import RecipeFiles
 
@@ -28,21 +29,23 @@ class RecordedProject:
     package: Path
     record: dict[str, Any]  # info/depbuild.json
     files: RecipeFiles
+    platform: str
 
     def plan(self, source: Path | None, near: Path) -> Plan:
         """The packages that it was built with are looked for beside it, and in `near`'s channel."""
         folders = [self.package.parent, near / "dist" / self.package.parent.name]
         if self.package.suffix == ".whl":
             tops = (place_of(self.package.absolute())[0].folder.parent, near / "dist")
-            folders[1:] = [top / settings.host_platform() for top in tops]
+            folders[1:] = [top / self.platform for top in tops]
         prebuilt = tuple(
             (name, _build_with(name, content, folders))
             for name, content in self.record.get("built_with", {}).items()
         )
-        # Not as a trial, which would record another recipe.
+        # Its source does not make it a trial, which would record another recipe.
+        request = Request(self.files, prebuilt=prebuilt, platform=self.platform)
         return replace(
-            plan_for(Request(self.files, source=source, prebuilt=prebuilt)),
-            request=Request(self.files, prebuilt=prebuilt),
+            plan_for(replace(request, source=source)),
+            request=replace(request, quick="quick" in self.record),
             source_root=near.resolve(),
             epoch=self.record["source_date_epoch"],
         )
@@ -56,7 +59,11 @@ def project_of(package: Path, keep: Path | None) -> Iterator[RecordedProject]:
     with nullcontext(keep) if keep else TemporaryDirectory(prefix="depbuild-") as root:
         files = RecipeFiles(Path(root).resolve(), record["library"], record["variant"])
         _lay_out(package, files)
-        yield RecordedProject(package, record, files)
+        platform, host = str(read_json(package, "index.json")[0].get("subdir")), host_platform()
+        if platform != host and section_name(platform, host) not in read_lock(files):
+            cause = f"{package}: is for {platform}, and this machine is {host}"
+            raise InputError(cause, "Use such a machine.")
+        yield RecordedProject(package, record, files, platform)
 
 
 def record_of(package: Path) -> dict[str, Any]:

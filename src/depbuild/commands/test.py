@@ -2,11 +2,9 @@
 
 from pathlib import Path
 
-from depbuild.base import settings
 from depbuild.base.errors import BuildError, InputError
 from depbuild.builders.ctest import Result
 from depbuild.commands.recorded_project import project_of, record_of
-from depbuild.conda.info import read_json
 from depbuild.steps import test, toolchain
 from depbuild.steps.options import Options
 
@@ -19,12 +17,6 @@ def retest(
         raise InputError(
             f"{package}: is from depbuild 0.1.0, which did not record all that its test needs",
             "Build it again with this depbuild, and test that package.",
-        )
-    (index,) = read_json(package, "index.json")
-    if index.get("subdir") != (platform := settings.host_platform()):
-        raise InputError(
-            f"{package}: is for {index.get('subdir')}, and this machine is {platform}",
-            "Test it on such a machine.",
         )
     with project_of(package, keep) as project:
         plan = project.plan(source=project.files.folder, near=near)  # no source is read

@@ -8,6 +8,7 @@ LAUNCHER_FORMAT = 5
 SHARE_PTX = "DEPBUILD_SHARE_PTX"  # groups of nvcc's virtual targets, lowest first: "a,b c,d"
 SLOTS = "DEPBUILD_SLOTS"  # the folder of job slots that builds share
 JOBS = "DEPBUILD_JOBS"  # how many of them to use
+QUICK = "DEPBUILD_QUICK"  # set when the optimisers are to be off
 NOT_PIC = "DEPBUILD_NOT_PIC"  # set when code need not be position-independent
 SEARCH = "DEPBUILD_SEARCH"  # set when no CFLAGS or LDFLAGS lead the compilers to the toolchain
 RUN_PATH = "DEPBUILD_RUN_PATH"  # set when LDFLAGS do, and so programs need an RPATH to start

@@ -1,7 +1,7 @@
 """How long each file of a library takes, so that the slowest can start first.
 
 A build records its times in the cache, for the next in any folder. For a file that has none there,
-the recipe's folder may carry one.
+the recipe's folder may carry one. A variant's times count before its library's.
 """
 
 import os
@@ -12,7 +12,7 @@ from pathlib import Path
 from depbuild.base import settings
 from depbuild.base.files import read_state, write_state
 from depbuild.recipe.project import RecipeFiles
-from depbuild.recipe.times import carried_by
+from depbuild.recipe.times import carried_in
 from depbuild.sandbox.folder import Sandbox
 
 # A guess for a file that has no time yet. Only the order matters.
@@ -21,11 +21,13 @@ _SECONDS_PER_BYTE = {"gpu": 1e-3, "host": 1e-5}
 
 class Times:
     def __init__(self, files: RecipeFiles, sandbox: Sandbox) -> None:
-        self._path = _recorded_in(files)
+        self._path = _recorded_in(files, files.times[-1])
         self._sandbox = sandbox
         self._root = f"{sandbox.src}/"
         self._recorded = read_state(self._path)
-        self._seconds = carried_by(files) | self._recorded
+        self._seconds: dict[str, float] = {}
+        for file in files.times:
+            self._seconds |= carried_in(file, files) | read_state(_recorded_in(files, file))
 
     def expected(self, source: str) -> float:
         if isinstance(known := self._seconds.get(self._name_of(source)), float):
@@ -54,9 +56,10 @@ class Times:
 
 
 def recorded_for(files: RecipeFiles) -> dict[str, float]:
-    known = read_state(_recorded_in(files))
+    known = read_state(_recorded_in(files, files.times[-1]))
     return {name: seconds for name, seconds in known.items() if isinstance(seconds, float)}
 
 
-def _recorded_in(files: RecipeFiles) -> Path:
-    return settings.cache_folder() / "times" / f"{files.library}.json"
+def _recorded_in(files: RecipeFiles, carried: Path) -> Path:
+    variant = carried.stem.removeprefix("times").replace("-", "@", 1)
+    return settings.cache_folder() / "times" / f"{files.library}{variant}.json"

@@ -3,3 +3,4 @@
 RECIPE_KEY = "depbuild_recipe"  # if the package is not named after its recipe
 LIBRARIES_KEY = "depbuild_libraries"  # the names of its shared libraries
 NEEDED_KEY = "depbuild_needed"  # the names of those that it needs from others
+QUICK_MARK = "unoptimised"  # in the build of a package, or the version of a wheel, from --quick

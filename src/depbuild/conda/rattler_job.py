@@ -18,6 +18,7 @@ import rattler
 from rattler.exceptions import FetchRepoDataError, GatewayError
 from rattler.package_streaming import download_to_path
 
+from depbuild.base.platforms import NEWEST_GLIBC
 from depbuild.base.urls import public_channel
 
 
@@ -30,7 +31,7 @@ async def solve(
     cache: str,
 ) -> list[dict[str, object]]:
     # Fixed virtual packages: a lock must not depend on the machine that solved it.
-    virtual = {"__unix": "0", "__linux": "4.18", "__glibc": "2.28", "__cuda": cuda}
+    virtual = {"__unix": "0", "__linux": "4.18", "__glibc": NEWEST_GLIBC, "__cuda": cuda}
     client = rattler.Client.default_client() if channels[1:] else None
     solved = partial(
         rattler.solve,

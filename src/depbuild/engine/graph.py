@@ -153,7 +153,8 @@ class _EveryStep:
 
 
 def task_name(request: Request) -> str:
-    return f"{request.files.name}@trial" if request.is_trial else request.files.name
+    marks = ["trial"] * request.is_trial + [request.platform] * request.is_cross
+    return "@".join([request.files.name, *marks])
 
 
 def _last_tasks_below(plan: Plan) -> dict[str, str]:
@@ -167,6 +168,7 @@ def _last_tasks_below(plan: Plan) -> dict[str, str]:
 def _shell_command(request: Request) -> str:
     trial = {"--archs": request.archs, "--source": request.source}
     options = [str(word) for option in trial.items() if option[1] is not None for word in option]
+    options += ["--quick"] * request.quick + ["--platform", request.platform] * request.is_cross
     return shlex.join(["depbuild", "shell", request.files.name, *options])
 
 

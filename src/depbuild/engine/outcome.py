@@ -34,7 +34,7 @@ class Outcome:
     seconds: float = 0.0
     runs_on: Mapping[str, str] = field(default_factory=dict)  # as found in the binaries
     error: DepbuildError | None = None
-    note: str = ""  # why it was skipped
+    note: str = ""  # why it, or only its test, was skipped
 
     @classmethod
     def blocked(cls, name: str, failed: str) -> "Outcome":
@@ -53,15 +53,16 @@ class Outcome:
     def summary(self) -> str:
         if self.error:
             return f"{self.name}: failed\nerror: {self.error}"
+        note = self.note and f"\n  {self.note}"
         if self.status == "up-to-date":
-            return f"{self.name}: up to date"
+            return f"{self.name}: up to date{note}"
         if self.status == "skipped":
             return f"{self.name}: skipped: {self.note}"
         line = f"{self.name}: built in {self.seconds:.1f} s; files: {self.files}"
         if reused := self.compiled.target_steps_reused:
             line += f"; {reused} steps of single GPU targets reused"
         slowest = ", ".join(f"{file} {seconds:.1f} s" for file, seconds in self.slowest[:3])
-        return line + (f"\n  slowest: {slowest}" if slowest else "")
+        return line + (f"\n  slowest: {slowest}" if slowest else "") + note
 
     def as_json(self) -> dict[str, Any]:
         compiled = self.compiled

@@ -19,6 +19,7 @@ from depbuild.plan.model import Plan
 from depbuild.steps.channel import Listed
 from depbuild.steps.compile import Staged
 from depbuild.steps.fetch import Fetched
+from depbuild.steps.test import Tested
 from depbuild.steps.verify import Verified
 from depbuild.toolchain.model import Toolchain
 
@@ -108,6 +109,9 @@ class Reporter(ZeroReporter):  # type: ignore[misc]
                 self._so_far[name] = replace(outcome, compiled=result.counts)
             case Verified():
                 self._so_far[name] = replace(outcome, runs_on=result.runs_on)
+            case Tested() if result.skipped:
+                note = f"the load check and the test were skipped: {result.skipped}"
+                self._so_far[name] = replace(outcome, note=note)
             case Listed():
                 published = ran and result.channel_changed
                 self._end(replace(outcome, artifacts=result.artifacts, published=published))

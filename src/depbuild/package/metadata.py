@@ -3,15 +3,15 @@
 import json
 import os
 from collections.abc import Mapping
-from dataclasses import asdict
 from hashlib import sha256
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from depbuild.base.files import digest_of, remove, sha256_of, write_whole
+from depbuild.base.platforms import MACHINES
 from depbuild.base.reproducible import PLACEHOLDER
 from depbuild.base.tree import EMPTY_FOLDER, Tree, scan
-from depbuild.conda.keys import LIBRARIES_KEY, NEEDED_KEY, RECIPE_KEY
+from depbuild.conda.keys import LIBRARIES_KEY, NEEDED_KEY, QUICK_MARK, RECIPE_KEY
 from depbuild.package import recorded
 from depbuild.package.needs import requirements_of
 from depbuild.plan.model import Plan
@@ -61,7 +61,7 @@ def write_info(
         write_whole(info / "licenses" / Path(recipe.license_file).name, origin.licence.read_bytes())
 
     write_whole(info / "recipe/recipe.toml", dump_recipe(recipe))
-    write_whole(info / "recipe/recipe.lock", dump_lock({plan.platform: toolchain.locked}))
+    write_whole(info / "recipe/recipe.lock", dump_lock({plan.section: toolchain.locked}))
     for patch in plan.patches:
         write_whole(info / "recipe/patches" / patch.name, patch.content)
     recorded.copy_test(plan, info / "recipe" / recorded.TEST_FOLDER)
@@ -70,7 +70,7 @@ def write_info(
     if exports:
         _write_json(info / "run_exports.json", {"weak": exports})
     own, locked = toolchain.needed_for([*depends, *exports])
-    runs_with = {"own": [one.name for one in own], "locked": list(map(asdict, locked))}
+    runs_with = {"own": [one.name for one in own], "locked": [one.as_json() for one in locked]}
     limits = [spec for spec in recipe.constrains if not spec.endswith(recorded.NO_VERSION)]
     given = [plan.package, recipe.version, depends, exports, limits, runs_with]
     content = digest_of([*given, stage, placeholders, [one.content for one in own]])
@@ -88,6 +88,7 @@ def write_info(
         "gpu_targets": gpu_targets,
     }
     record |= {"not_enforced": origin.not_enforced} if origin.not_enforced else {}
+    record |= {"quick": True} if plan.request.quick else {}
     _write_json(info / "depbuild.json", record)
 
     index: dict[str, object] = {
@@ -101,14 +102,15 @@ def write_info(
         "license": recipe.license,
         "subdir": plan.platform,
         "platform": "linux",
-        "arch": "aarch64" if plan.platform == "linux-aarch64" else "x86_64",
+        "arch": MACHINES[plan.platform],
         "timestamp": plan.epoch * 1000,
     }
     if plan.package != plan.name:
         index[RECIPE_KEY] = plan.name
     # Named after all that it holds, inputs and outputs: one name can never stand for two contents.
     whole = digest_of([index, stage, scan(info, plan.work.state("info.hashes"))])
-    index["build"] = f"h{whole[:BUILD_HASH_DIGITS]}_{recipe.build_number}"
+    mark = f"{QUICK_MARK}_" if plan.request.quick else ""
+    index["build"] = f"{mark}h{whole[:BUILD_HASH_DIGITS]}_{recipe.build_number}"
     _write_json(info / "index.json", index)
     return Described(f"{plan.package}-{recipe.version}-{index['build']}", depends, content)
 

@@ -18,16 +18,17 @@ from packaging.version import Version
 from depbuild.base import console
 from depbuild.base.errors import BuildError
 from depbuild.base.files import names_below, remove, sha256_of, write_whole
+from depbuild.base.platforms import MACHINES, NEWEST_GLIBC
 from depbuild.base.reproducible import PLACEHOLDER
 from depbuild.base.settings import DEFAULT_EPOCH
 from depbuild.conda.info import WHEEL_INFO
+from depbuild.conda.keys import QUICK_MARK
 from depbuild.package import wheel_layout, wheel_libraries
 from depbuild.package.elf import dynamically_linked
 from depbuild.package.relocate import search
 from depbuild.plan.model import Plan
 from depbuild.recipe.matrix import without_combination
 from depbuild.sandbox.folder import Sandbox
-from depbuild.toolchain.uv import MACHINES
 
 
 def make_wheel(plan: Plan, sandbox: Sandbox, placeholders: Collection[str]) -> None:
@@ -69,7 +70,7 @@ def make_wheel(plan: Plan, sandbox: Sandbox, placeholders: Collection[str]) -> N
         return wheel
 
     machine, required = MACHINES[plan.platform], list(recipe.python.run_requires)
-    glibc = os.confstr("CS_GNU_LIBC_VERSION") or "" if sandbox.toolchain.system else "2.28"
+    glibc = os.confstr("CS_GNU_LIBC_VERSION") or "" if sandbox.toolchain.system else NEWEST_GLIBC
     platform = f"manylinux_{glibc.split()[-1].replace('.', '_')}_{machine}"  # objects name none
     if binaries:
         offered = wheel_libraries.offers(sandbox, is_torchs=is_torchs)
@@ -102,6 +103,7 @@ def _version(plan: Plan, sandbox: Sandbox, *, names_torch: bool) -> Version:
     variant = without_combination(files.suffix.removeprefix(files.toolkit))
     own = Version(plan.recipe.version)
     parts = re.findall(r"[a-z0-9]+", f"{local} {variant} {own.local or ''}")
+    parts += [QUICK_MARK] if plan.request.quick else []
     return Version(f"{own.public}+{'.'.join(parts)}")
 
 

@@ -7,14 +7,16 @@ from dataclasses import replace
 from pathlib import Path
 
 from depbuild.arch.resolution import spells_out_ptx
+from depbuild.arch.target import Code
 from depbuild.base import settings
 from depbuild.base.errors import InputError, InputErrors
+from depbuild.base.platforms import CROSS_TARGET
 from depbuild.patching.load import load_patch
 from depbuild.plan.catalog import Catalog
 from depbuild.plan.model import Plan, Request
 from depbuild.plan.values import values_of
-from depbuild.recipe.load import load_recipe
-from depbuild.recipe.lock import Needs, fitting_section, name_in, read_lock
+from depbuild.recipe.load import LoadedRecipe, load_recipe
+from depbuild.recipe.lock import Needs, fitting_section, name_in, read_lock, section_name
 from depbuild.recipe.project import Project
 from depbuild.recipe.targets import resolved, spec_of, variables_of
 from depbuild.workspace.folder import LONGEST_SANDBOXES, can_hold_sandboxes, is_plain
@@ -25,7 +27,7 @@ LONGEST_PATH = 2048  # bytes; half of Linux's limit, which leaves room for a sou
 
 
 def make_plan(request: Request, catalog: Catalog | None = None) -> Plan:
-    files = request.files
+    files, platform = request.files, request.platform
     errors: list[InputError] = []
 
     @contextmanager
@@ -50,23 +52,29 @@ def make_plan(request: Request, catalog: Catalog | None = None) -> Plan:
 
     loaded = None
     with collecting():
-        loaded = load_recipe(files, archs=request.archs, source=request.source)
+        loaded = load_recipe(files, archs=request.archs, source=request.source, platform=platform)
     if not loaded:
         with collecting():
             read_lock(files)
         raise InputErrors(errors)
 
-    recipe, platform = loaded.recipe, settings.host_platform()
+    recipe, section = loaded.recipe, section_name(platform, settings.host_platform())
+    if request.is_cross:
+        with collecting():
+            _check_cross(request, loaded)
     with collecting():
         dependencies = (catalog or Catalog(Project(files.root))).dependencies_of(files, recipe)
         if request.prebuilt:
             asked = map(name_in, (*recipe.requires, *recipe.run_requires))
             required = sorted(dict(request.prebuilt).keys() & asked)
             dependencies = replace(dependencies, required=tuple(required))
-        locked = fitting_section(files, platform, Needs.of(recipe, dependencies.required))
+        locked = fitting_section(files, section, Needs.of(recipe, dependencies.required))
     spec = spec_of(recipe, platform) if request.archs is None else request.archs
     try:
         targets = resolved(recipe, spec, platform)
+        ptx_is_optional = recipe.optional_ptx or not spells_out_ptx(spec)
+        if request.quick and request.archs is None:
+            targets = resolved(recipe, _lowest(targets.code), platform)
     except InputError as error:  # the recipe's own list was checked as it was loaded
         raise InputErrors([*errors, InputError(f"--archs: {error.cause}", error.fix)]) from None
 
@@ -95,10 +103,9 @@ def make_plan(request: Request, catalog: Catalog | None = None) -> Plan:
         recipe=recipe,
         dependencies=dependencies,
         locked=locked,
-        platform=platform,
         toolkit=recipe.release,
         targets=targets,
-        ptx_is_optional=has_both and (recipe.optional_ptx or not spells_out_ptx(spec)),
+        ptx_is_optional=has_both and ptx_is_optional,
         exceptions=tuple(
             (exception.files, resolved(recipe, exception.archs, platform))
             for exception in recipe.verify.exceptions
@@ -111,6 +118,28 @@ def make_plan(request: Request, catalog: Catalog | None = None) -> Plan:
         epoch=settings.source_date_epoch(),
         follows_machine="native" in spec.lower(),
     )
+
+
+def _lowest(code: Code) -> str:
+    """The one target that, with its PTX, serves most of the GPUs that the whole list does."""
+    lowest = min(code.cubins or code.ptx or code.gfx)
+    return f"{lowest}+PTX" if code.ptx else str(lowest)
+
+
+def _check_cross(request: Request, loaded: LoadedRecipe) -> None:
+    recipe, platform = loaded.recipe, request.platform
+    if platform != CROSS_TARGET:
+        cause = f"--platform: this machine cannot build for {platform}"
+        raise InputError(cause, "Build on such a machine.")
+    if recipe.toolchain != "pypi":
+        own = request.files.shown(request.files.own)
+        can = recipe.has_toolkit_wheels
+        raise InputError(
+            f'{own}: toolchain: is "{recipe.toolchain}", which cannot cross-build for {platform}',
+            f'Set toolchain = "pypi", and run `depbuild lock {request.files.name}`.'
+            if can
+            else "Only NVIDIA's wheels can, from CUDA 13.0 on. Build on such a machine.",
+        )
 
 
 def _check_path(path: Path, fix: str) -> None:

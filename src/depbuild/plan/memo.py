@@ -84,7 +84,7 @@ def _checksum(key: bytes, pickled: bytes) -> bytes:
 
 def _key(request: Request) -> str:
     files = request.files
-    read = [files.lock, files.times, *paths_below(files.patches)]
+    read = [files.lock, *files.times, *paths_below(files.patches)]
     for folder in filter(os.path.isdir, files.folder.glob("*")):  # one may be the test
         read += paths_below(folder)
     return digest_of(

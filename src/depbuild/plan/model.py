@@ -6,9 +6,10 @@ from functools import cached_property
 from pathlib import Path
 
 from depbuild.arch.vendor import Release, Targets
+from depbuild.base.settings import host_platform
 from depbuild.patching.model import Patch
 from depbuild.plan.values import Values
-from depbuild.recipe.lock import Section
+from depbuild.recipe.lock import Section, section_name
 from depbuild.recipe.model import CPU_PACKAGE, Recipe
 from depbuild.recipe.project import RecipeFiles
 from depbuild.workspace.folder import Work
@@ -24,14 +25,20 @@ class Request:
     for_trial: bool = False  # it is required by a trial
     # By name, packages that stand in for the recipes that it requires.
     prebuilt: tuple[tuple[str, Path], ...] = ()
+    platform: str = field(default_factory=host_platform)
+    quick: bool = False
 
     @property
     def is_trial(self) -> bool:
-        return self.archs is not None or self.source is not None or self.for_trial
+        return self.archs is not None or self.source is not None or self.for_trial or self.quick
+
+    @property
+    def is_cross(self) -> bool:
+        return self.platform != host_platform()
 
     @cached_property
     def work(self) -> Work:
-        return Work.of(self.files, self.is_trial)
+        return Work.of(self.files, self.is_trial, self.platform)
 
     @property
     def channel(self) -> Path:
@@ -60,7 +67,6 @@ class Plan:
     recipe: Recipe
     dependencies: Dependencies
     locked: Section | None  # None until the toolchain has been solved
-    platform: str
     toolkit: Release
     targets: Targets
     ptx_is_optional: bool  # the targets have PTX, which a device link may drop
@@ -88,6 +94,22 @@ class Plan:
     @property
     def work(self) -> Work:
         return self.request.work
+
+    @property
+    def platform(self) -> str:
+        return self.request.platform
+
+    @property
+    def section(self) -> str:
+        """The name of its part of the lock."""
+        return section_name(self.platform, host_platform())
+
+    @property
+    def target_defines(self) -> dict[str, str]:
+        """The variables in which CMake, and libraries that use it, look for the targets."""
+        vendor = self.toolkit.vendor
+        names = [f"CMAKE_{vendor.language}_ARCHITECTURES", *vendor.other_target_lists]
+        return dict.fromkeys(names, self.targets.cmake)
 
     def requires_for(self, cpu: str) -> tuple[str, ...]:
         """The run dependencies by which a solver refuses a processor below that level."""

@@ -1,7 +1,7 @@
 """The plans of some recipes and of all that they require, in the order of building."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from depbuild.arch.cover import unserved
 from depbuild.base.errors import DepbuildError, InputError, explained
@@ -29,10 +29,13 @@ def stack_of(
         return stack
     planner = Planner(requests[0].files.root)
 
-    def for_dependent(files: RecipeFiles, dependent: Request) -> Request:
+    def for_dependent(files: RecipeFiles, plan: Plan) -> Request:
         # A trial's source is its own library's, but its targets hold for the whole stack.
-        needs_mark = dependent.is_trial and dependent.archs is None
-        return asked.get(files.name) or Request(files, dependent.archs, for_trial=needs_mark)
+        dependent = plan.request
+        archs = plan.targets.spec if dependent.quick else dependent.archs
+        needs_mark = dependent.is_trial and archs is None
+        own = replace(dependent, files=files, archs=archs, source=None, for_trial=needs_mark)
+        return asked.get(files.name) or own
 
     def add(request: Request, *, optional: bool = False) -> None:
         if (name := request.files.name) in stack.requests:
@@ -42,7 +45,7 @@ def stack_of(
             if optional and not plan.recipe.nightly:
                 return
             for files in plan.dependencies.recipes:  # no plan is made for a cycle
-                add(for_dependent(files, request))
+                add(for_dependent(files, plan))
             below = [files.name for files in plan.dependencies.recipes]
             if lacking := next((one for one in below if one not in stack.plans), None):
                 why = f"it requires {lacking}, which has a mistake"

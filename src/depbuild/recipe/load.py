@@ -25,7 +25,7 @@ from depbuild.recipe.shape import validate
 from depbuild.recipe.spelling import Respelled
 from depbuild.recipe.targets import names_of, resolved, spec_of, variables_of
 from depbuild.recipe.template import fill, render_value
-from depbuild.recipe.times import carried_by
+from depbuild.recipe.times import carried_in
 from depbuild.recipe.variants import Variants
 
 _SPECS = [name for name, key in KEYS.items() if SPEC in key.rules]
@@ -50,13 +50,15 @@ def load_recipe(
     check_files: bool = True,
     archs: str | None = None,
     source: Path | None = None,
+    platform: str = "",
 ) -> LoadedRecipe:
     """Read and check a recipe, or raise `InputErrors`.
 
     `archs` and `source` are the command line's overrides. They are not applied here: they only
-    excuse the recipe's own `archs` and `source.path` from being checked.
+    excuse the recipe's own `archs` and `source.path` from being checked. `platform` is this
+    machine's by default.
     """
-    layers = _Layers.of(files)
+    layers, platform = _Layers.of(files), platform or settings.host_platform()
     errors, set_in = [*_check_name(files), *layers.errors], layers.set_in
     if not layers.is_whole:
         raise InputErrors(errors)
@@ -69,9 +71,10 @@ def load_recipe(
     ]
     checked += [axis for axis in AXES if f"matrix.{axis}" not in set_in]
     mistakes += check_matrix(recipe.matrix, checked, has_wheels="wheel" in recipe.formats)
-    recipe, unfilled = _filled(layers.narrowed(recipe), files)
+    recipe, unfilled = _filled(layers.narrowed(recipe), files, platform)
     mistakes += unfilled
-    found = [*check_values(recipe), *_check_targets(recipe, files, own_archs=archs is None)]
+    found = list(check_values(recipe))
+    found += _check_targets(recipe, files, platform, own_archs=archs is None)
     if check_files:
         found += _check_disk(recipe, files, own_source=source is None)
     # A key that was left out or stood in for must not be blamed a second time.
@@ -94,10 +97,9 @@ def load_recipe(
 
 def outline_of(files: RecipeFiles) -> Recipe | None:
     """A recipe less its mistakes, for the project's other recipes. None if it cannot be read."""
-    layers = _Layers.of(files)
-    return (
-        _filled(layers.narrowed(validate(layers.table)[0]), files)[0] if layers.is_whole else None
-    )
+    if not (layers := _Layers.of(files)).is_whole:
+        return None
+    return _filled(layers.narrowed(validate(layers.table)[0]), files, settings.host_platform())[0]
 
 
 @dataclass
@@ -170,7 +172,7 @@ def _follows_from(mistake: Mistake, unsound: set[str]) -> bool:
     return mistake.key in unsound and mistake.key not in checked_by_item
 
 
-def _filled(recipe: Recipe, files: RecipeFiles) -> tuple[Recipe, list[Mistake]]:
+def _filled(recipe: Recipe, files: RecipeFiles, platform: str) -> tuple[Recipe, list[Mistake]]:
     mistakes = []
 
     def filled(key: str, template: str) -> str:
@@ -180,7 +182,7 @@ def _filled(recipe: Recipe, files: RecipeFiles) -> tuple[Recipe, list[Mistake]]:
             mistakes.append(Mistake(f"source.{key}", error.cause, error.fix))
             return template
 
-    variables = cache(lambda: _variables(recipe, files))
+    variables = cache(lambda: _variables(recipe, files, platform))
 
     def rendered(key: str, *templates: str) -> tuple[str, ...]:
         texts = []
@@ -209,9 +211,8 @@ def _filled(recipe: Recipe, files: RecipeFiles) -> tuple[Recipe, list[Mistake]]:
     return replace(recipe, source=source, name=name, toolchain=toolchain, **specs), mistakes
 
 
-def _variables(recipe: Recipe, files: RecipeFiles) -> dict[str, object]:
+def _variables(recipe: Recipe, files: RecipeFiles, platform: str) -> dict[str, object]:
     """The targets are the recipe's own in a trial too, so that its name and its lock stay."""
-    platform = settings.host_platform()
     with suppress(InputError, StopIteration):  # a mistake of its own
         return variables_of(recipe, resolved(recipe, spec_of(recipe, platform), platform))
     return names_of(recipe, files.toolkit)
@@ -226,7 +227,9 @@ def _check_name(files: RecipeFiles) -> Iterator[InputError]:
         )
 
 
-def _check_targets(recipe: Recipe, files: RecipeFiles, *, own_archs: bool) -> Iterator[Mistake]:
+def _check_targets(
+    recipe: Recipe, files: RecipeFiles, platform: str, *, own_archs: bool
+) -> Iterator[Mistake]:
     own = next((key for key in VENDORS if files.stem.startswith(key)), "cuda")
     typed = {key: version for key in VENDORS if (version := getattr(recipe, key))}
     if not typed:
@@ -249,7 +252,9 @@ def _check_targets(recipe: Recipe, files: RecipeFiles, *, own_archs: bool) -> It
             f"{typed[own]} disagrees with the name of {files.own.name}",
             f"Correct the version, or rename the file to {stem}{dash}{suffix}.toml.",
         )
-    platform = settings.host_platform()
+    if recipe.toolchain == "pypi" and not recipe.has_toolkit_wheels:
+        cause = f"NVIDIA's wheels have no nvcc {recipe.cuda}: they start with CUDA 13.0"
+        yield Mistake("toolchain", cause, f'Set toolchain = "conda" in {files.own.name}.')
 
     def refusal(key: str, spec: str, share_ptx: bool | tuple[str, ...] = False) -> list[Mistake]:
         try:
@@ -281,7 +286,8 @@ def _check_contents(recipe: Recipe, files: RecipeFiles) -> Iterator[InputError]:
     if recipe.test and stays_inside(recipe.test):
         yield from secrets_in_test(files, files.folder / recipe.test)
     try:
-        carried_by(files)
+        for file in files.times:
+            carried_in(file, files)
     except InputError as error:
         yield error
 

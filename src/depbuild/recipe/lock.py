@@ -9,6 +9,7 @@ from typing import Any
 
 from depbuild.base.errors import InputError
 from depbuild.base.files import digest_of, refuse_special
+from depbuild.base.platforms import MACHINES
 from depbuild.base.urls import public_channel
 from depbuild.recipe.model import Recipe
 from depbuild.recipe.project import RecipeFiles
@@ -16,10 +17,12 @@ from depbuild.recipe.project import RecipeFiles
 FORMAT = 1
 DEFAULT_PYTHON = "3.12"
 MAX_LOCK_BYTES = 4 * 2**20
+_LISTS = ("packages", "tools", "test_packages", "wheels")
 # CMake and Ninja are in every lock.
 BUILD_SYSTEM_TOOLS = {"meson": ("meson", "pkg-config"), "script": ("make",)}
 # pydantic reads a field's constraints from its metadata, so this module need not import it.
 _WORD = {"pattern": r"^\w[\w.+!-]*$"}
+_WHEEL = {"pattern": r"^\w[\w.]*-\d[\w.+!]*(-[\w.]+){3,4}\.whl$"}
 
 
 @dataclass(frozen=True, order=True)
@@ -32,6 +35,7 @@ class Package:
     archive: str = field(default="conda", metadata={"pattern": r"^(conda|tar\.bz2)$"})
     # One of the recipe's; empty for conda-forge.
     channel: str = field(default="", metadata={"pattern": r"^\S*$"})
+    wheel: str = field(default="", metadata=_WHEEL)  # NVIDIA's, which stands in for conda's file
 
     @property
     def stem(self) -> str:
@@ -41,10 +45,13 @@ class Package:
     def file_name(self) -> str:
         return f"{self.stem}.{self.archive}"
 
+    def as_json(self) -> dict[str, str]:
+        return {key: value for key, value in asdict(self).items() if value or key != "wheel"}
+
 
 @dataclass(frozen=True, order=True)
 class Wheel:
-    file: str = field(metadata={"pattern": r"^\w[\w.]*-\d[\w.+!]*(-[\w.]+){3,4}\.whl$"})
+    file: str = field(metadata=_WHEEL)
     sha256: str = field(metadata={"pattern": "^[0-9a-f]{64}$"})
 
     @property
@@ -78,7 +85,7 @@ class Needs:
     def of(cls, recipe: Recipe, own: Collection[str] = ()) -> "Needs":
         """`own` names the packages that the project builds, which no lock holds."""
         # The machine supplies what goes with a system toolchain, but CMake is always ours.
-        building = [s for s in recipe.requires if recipe.toolchain == "conda" or _is_old_cmake(s)]
+        building = [s for s in recipe.requires if recipe.toolchain != "system" or _is_old_cmake(s)]
         # Run dependencies are locked too, so that the test's fresh install needs no solver.
         specs = {spec for spec in (*building, *recipe.run_requires) if name_in(spec) not in own}
         specs.update(BUILD_SYSTEM_TOOLS.get(recipe.build.system, ()))
@@ -136,15 +143,30 @@ class Section:
     packages: tuple[Package, ...]
     test_packages: tuple[Package, ...] = ()  # an environment of its own, which no build sees
     wheels: tuple[Wheel, ...] = ()
+    tools: tuple[Package, ...] = ()  # of a cross-build: for the machine that builds
 
     @property
     def python(self) -> str:
-        """The locked Python's first two numbers; empty if there is none."""
-        versions = (one.version for one in self.packages if one.name == "python")
-        return ".".join(next(versions, "").split(".")[:2])
+        return python_in(self.packages)
 
 
-Lock = dict[str, Section]  # by platform
+def python_in(packages: Iterable[Package]) -> str:
+    """Its first two numbers; empty if there is none."""
+    versions = (one.version for one in packages if one.name == "python")
+    return ".".join(next(versions, "").split(".")[:2])
+
+
+Lock = dict[str, Section]  # by the name that `section_name` gives
+
+
+def section_name(platform: str, host: str) -> str:
+    return platform if platform == host else f"{platform}-from-{host}"
+
+
+def platforms_in(name: str) -> tuple[str, str]:
+    """A section's platform and host."""
+    platform, _, host = name.partition("-from-")
+    return platform, host or platform
 
 
 def read_lock(files: RecipeFiles) -> Lock:
@@ -183,9 +205,9 @@ class NewerLock(InputError):
     """A lock that is sound, but not ours to read or replace."""
 
 
-def fitting_section(files: RecipeFiles, platform: str, needs: Needs) -> Section | None:
-    """The platform's part of the lock, or None if it has yet to be solved."""
-    section = read_lock(files).get(platform)
+def fitting_section(files: RecipeFiles, name: str, needs: Needs) -> Section | None:
+    """That part of the lock, or None if it has yet to be solved."""
+    section = read_lock(files).get(name)
     if section and section.needs != needs:
         was, now = asdict(section.needs), asdict(needs)
         changes = "; ".join(
@@ -193,9 +215,10 @@ def fitting_section(files: RecipeFiles, platform: str, needs: Needs) -> Section 
             for key in now
             if was[key] != now[key]
         )
+        platform, host = platforms_in(name)
         raise InputError(
             f"{files.shown(files.lock)}: no longer fits its recipe: {changes}",
-            f"Run `depbuild lock {files.name}`.",
+            f"Run `depbuild lock {files.name}{f' --platform {platform}' * (platform != host)}`.",
         )
     return section
 
@@ -209,8 +232,8 @@ def dump_lock(lock: Lock) -> str:
             if value or key == "requires":
                 lines.append(f"{key} = {json.dumps(value, ensure_ascii=False)}")
         lines += _listed("packages", section.packages)
-        lines += _listed("test_packages", section.test_packages) if section.test_packages else []
-        lines += _listed("wheels", section.wheels) if section.wheels else []
+        for key in _LISTS[1:]:
+            lines += _listed(key, rows) if (rows := getattr(section, key)) else []
     return "\n".join(lines) + "\n"
 
 
@@ -238,13 +261,18 @@ def _section(platform: str, typed: object) -> Section:
     except ValidationError as error:
         key, *inner = (step for step in error.errors()[0]["loc"] if step != "needs")
         cause = f"{key}: missing, or of the wrong type"
-        if inner and key in ("packages", "test_packages", "wheels"):
+        if inner and key in _LISTS:
             index, name, *_ = *inner, "name"  # what is no table lacks even its first key
             cause = f"{key}, entry {int(index) + 1}: {name}: missing or malformed"
         raise ValueError(f"{platform}.{cause}") from None
-    packages, for_test = tuple(sorted(section.packages)), tuple(sorted(section.test_packages))
-    if not packages:
+    if not section.packages:
         raise ValueError(f"{platform}.packages: is empty")
-    if {package.channel for package in (*packages, *for_test)} - {"", *section.needs.channels}:
+    if bool(section.tools) != ("-from-" in platform):
+        raise ValueError(f"{platform}.tools: must be in a cross-build's section, and in no other")
+    packages = (*section.packages, *section.tools, *section.test_packages)
+    if {package.channel for package in packages} - {"", *section.needs.channels}:
         raise ValueError(f"{platform}.channels: must list the channels of its packages")
-    return Section(section.needs, packages, for_test, tuple(sorted(section.wheels)))
+    if any(one.wheel and one.subdir not in MACHINES for one in packages):
+        raise ValueError(f"{platform}.packages: the subdir of a wheel is no platform")
+    lists: dict[str, Any] = {key: tuple(sorted(getattr(section, key))) for key in _LISTS}
+    return Section(section.needs, **lists)

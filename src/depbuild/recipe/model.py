@@ -419,8 +419,8 @@ class Recipe:
     """The formats in which the package is written."""
     nightly: Switch = True
     """With `false`, the recipe is built only when asked for by name."""
-    toolchain: Annotated[Literal["conda", "system"], Key('"system"')] = "conda"
-    """`"system"` uses the machine's toolkit, whose version must match `cuda`."""
+    toolchain: Annotated[Literal["conda", "pypi", "system"], Key('"pypi"')] = "conda"
+    """Where the toolkit comes from: conda-forge, NVIDIA's wheels on PyPI, or this machine."""
     memory_per_job: Annotated[
         float,
         Key("2.5", "a number of gigabytes"),
@@ -445,6 +445,11 @@ class Recipe:
     @property
     def release(self) -> Release:
         return ROCM.release(self.rocm) if self.rocm else CUDA.release(self.cuda)
+
+    @property
+    def has_toolkit_wheels(self) -> bool:
+        """Before CUDA 13, the wheel of nvcc holds only ptxas."""
+        return not (self.rocm or re.match(r"(1[0-2]|\d)\.", self.cuda))
 
     @property
     def conda_formats(self) -> tuple[Format, ...]:

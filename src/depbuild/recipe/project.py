@@ -12,6 +12,7 @@ from depbuild.arch.vendor import VENDORS
 from depbuild.base import console
 from depbuild.base.errors import InputError, did_you_mean
 from depbuild.recipe.document import merged, parse, read_text
+from depbuild.recipe.matrix import without_combination
 from depbuild.recipe.variants import Variants
 
 
@@ -53,8 +54,10 @@ class RecipeFiles:
         return self.folder / f"{self.suffix}.lock"
 
     @property
-    def times(self) -> Path:
-        return self.folder / "times.json"
+    def times(self) -> list[Path]:
+        """The library's, and then its variant's, which override them."""
+        own = without_combination(self.variant)
+        return [self.folder / name for name in ["times.json", *[f"times-{own}.json"] * bool(own)]]
 
     @property
     def patches(self) -> Path:

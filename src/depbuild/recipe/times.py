@@ -3,6 +3,7 @@
 import json
 import math
 import os
+from pathlib import Path
 
 from depbuild.base.errors import InputError
 from depbuild.recipe.document import read_text
@@ -11,11 +12,11 @@ from depbuild.recipe.project import RecipeFiles
 MAX_BYTES = 20_000_000
 
 
-def carried_by(files: RecipeFiles) -> dict[str, float]:
-    if not os.path.lexists(files.times):
+def carried_in(file: Path, files: RecipeFiles) -> dict[str, float]:
+    if not os.path.lexists(file):
         return {}
-    shown, fix = files.shown(files.times), f"Remove it, or run `depbuild times {files.name}`."
-    text = read_text(files.times, shown, MAX_BYTES)
+    shown, fix = files.shown(file), f"Remove it, or run `depbuild times {files.name}`."
+    text = read_text(file, shown, MAX_BYTES)
     try:
         times = json.loads(text, parse_int=float)
     except (ValueError, RecursionError) as error:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import depbuild
 from depbuild.base.machine import slots_folder
+from depbuild.sandbox import emulator
 from depbuild.sandbox.folder import Sandbox
 
 _FOR_PROGRAMS = ("bin", "sbin", "lib", "lib32", "lib64", "libexec", "share")
@@ -33,6 +34,8 @@ def access_in(sandbox: Sandbox, reads: Iterable[str], environments: Iterable[Pat
     for_compilers = own + _real([*reads, *_SETTINGS, *_system_toolchain(sandbox)])
     # The first may be a link to a file that the machine's resolver keeps elsewhere.
     readable = for_compilers + _real(["/etc/resolv.conf", *_BASE_SYSTEM, *_python()])
+    if sandbox.toolchain.is_cross and (qemu := emulator.find()):
+        readable += (qemu,)
     return Access(own, for_compilers, readable, _real([sandbox.root, slots_folder(), *_DEVICES]))
 
 

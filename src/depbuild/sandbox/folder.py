@@ -2,7 +2,8 @@
 
     src/  build/    the library's source, and an empty folder to build in
     locked          a link to the locked environment
-    toolchain       the same, with the project's own packages laid over it if it requires any
+    toolchain       the same, with the project's own packages laid over it if it requires any;
+                    in a cross-build, its tools/ has the programs for this machine
     bin/            the compilers, each with the launcher in front of it
     cuda/           the toolkit in NVIDIA's usual layout, with the launcher as its nvcc; or
     rocm/           the same for ROCm and hipcc
@@ -21,9 +22,11 @@ from hashlib import sha256
 from pathlib import Path
 
 from depbuild.base import reproducible, settings
-from depbuild.base.files import digest_of, remove, sha256_of, write_whole
+from depbuild.base.files import digest_of, remove, sha256_of, write_script, write_whole
+from depbuild.base.platforms import CUDA_TARGETS, TRIPLES
 from depbuild.base.process import WORK_MARKER, output_of
-from depbuild.sandbox import layout, observation
+from depbuild.sandbox import emulator, layout, observation
+from depbuild.toolchain.environment import TOOLS
 from depbuild.toolchain.model import SYSTEM_PATH, Compilers, PackageSources, Toolchain
 from depbuild.toolchain.own_packages import lay_over
 
@@ -31,8 +34,6 @@ SCRATCH_PARTS = ("src", "build", "tmp")  # where a sub-build may install to
 _PARTS_WITH_INPUTS = ("src", "build", layout.INSTALLED)
 # What compilers, linkers and Ninja write while a build runs. Nothing includes these.
 _BY_PRODUCTS = (".o", ".d", ".a", ".so", ".dwo", ".gcno", ".rsp", ".steps")
-_TRIPLES = {"linux-64": "x86_64-conda-linux-gnu", "linux-aarch64": "aarch64-conda-linux-gnu"}
-_CUDA_TARGETS = {"linux-64": "x86_64-linux", "linux-aarch64": "sbsa-linux"}
 _BINUTILS = ("ar", "as", "c++filt", "cpp", "ld", "nm", "objcopy", "ranlib", "strip")
 _COMPILER_RUNTIMES = ("libstdc++.so.6", "libgcc_s.so.1", "libgomp.so.1")
 _SYSTEM_INCLUDES = (Path("/usr/include"), Path("/usr/local/include"))
@@ -54,8 +55,10 @@ class Sandbox:
         self.destdir = self.tmp / "destdir"  # catches what is installed to an absolute path
         # The sandbox as DESTDIR sees it. Links there lead to the parts that a build writes to.
         self.way_back = self.destdir / root.relative_to("/")
-        self._triple = _TRIPLES[toolchain.platform]
-        self.sysroot = self.prefix / self._triple / "sysroot"
+        self._triple = TRIPLES[toolchain.platform]
+        self._tools = self.prefix / TOOLS if toolchain.is_cross else self.prefix
+        self.sysroot = self._tools / self._triple / "sysroot"
+        self.emulator = self.bin / "depbuild-emulator"  # only in a cross-build
 
         real = toolchain.system or self._locked_compilers()
         self._real_gpu_compiler = Path(real.gpu)
@@ -77,11 +80,17 @@ class Sandbox:
     def _locked_compilers(self) -> Compilers:
         names = ("nvcc", f"{self._triple}-gcc", f"{self._triple}-g++")
         gpu, cc, cxx = (str(self.program(name)) for name in names)
-        targets = self.prefix / "targets" / _CUDA_TARGETS[self.toolchain.platform]
-        return Compilers(gpu, cc, cxx, str(targets))
+        root = str(self.prefix / CUDA_TARGETS[self.toolchain.platform])
+        return Compilers(f"{root}/bin/nvcc" if self.toolchain.is_from_pypi else gpu, cc, cxx, root)
 
     def program(self, name: str) -> Path:
-        return self.prefix / "bin" / name
+        is_emulated = self.toolchain.is_cross and name.startswith("python")
+        return self.bin / name if is_emulated else self._tools / "bin" / name
+
+    def to_run(self, program: Path) -> list[str | Path]:
+        """For one that is for the package's platform, or is a script."""
+        is_emulated = self.toolchain.is_cross and _is_binary(program)
+        return [self.emulator, program] if is_emulated else [program]
 
     def files(self) -> list[str]:
         """The files and links that a compile could read, the toolchain aside."""
@@ -115,10 +124,10 @@ class Sandbox:
         (self.root / layout.INSTALLED).symlink_to(self.install_prefix)
         for name in (self.install_prefix.name, layout.INSTALLED, *SCRATCH_PARTS):
             (self.way_back / name).symlink_to(self.root / name)
-        for script, text in {**compilers, **self._programs()}.items():
-            script.write_bytes(os.fsencode(f'#!/bin/sh\n{text} "$@"\n'))
-            script.chmod(0o755)
-        top = self.toolkit_root if self.toolchain.system else self.prefix
+        for script, text in {**self._programs(), **self._emulated(), **compilers}.items():
+            write_script(script, text)
+        is_whole = self.toolchain.system or self.toolchain.is_from_pypi
+        top = self.toolkit_root if is_whole else self.prefix
         links = {str(path.relative_to(top)): path for path in [*top.glob("*"), *top.glob("bin/*")]}
         for name, path in (links | self.toolkit_parts).items():
             is_ours = name.partition("/")[0] == "bin" and (self.root / name).exists()
@@ -149,14 +158,15 @@ class Sandbox:
                 target.write_bytes(known[32:])
                 target.chmod(0o755)
                 return
-        output_of([self.real_cc, "-O1", source, *flags, "-o", target], env=self.environment())
+        cc = self._for_this_machine("gcc") if self.toolchain.is_cross else self.real_cc
+        output_of([cc, "-O1", source, *flags, "-o", target], env=self.environment())
         with suppress(OSError):  # only speed is lost, as in a read-only cache
             write_whole(memo, sha256(built := target.read_bytes()).digest() + built)
 
     def environment(self) -> dict[str, str]:
         """All that a build sees. Nothing comes from the user's shell."""
         # Makefiles find the toolkit above `which nvcc`.
-        path = [self.toolkit / "bin", self.bin, self.prefix / "bin", SYSTEM_PATH]
+        path = [self.toolkit / "bin", self.bin, self._tools / "bin", SYSTEM_PATH]
         variables = {
             WORK_MARKER: str(self.root.parent),
             "HOME": str(self.tmp),
@@ -180,6 +190,15 @@ class Sandbox:
             path.insert(-1, self.prefix / "site-packages/bin")
         if self.toolchain.system:
             path.insert(-1, self.real_cxx.parent)
+        if self.toolchain.is_cross:
+            path.insert(-1, self.prefix / "bin")  # for its scripts
+            variables |= {
+                "CC_FOR_BUILD": str(self._for_this_machine("gcc")),
+                "CXX_FOR_BUILD": str(self._for_this_machine("g++")),
+                "build_alias": TRIPLES[self.toolchain.host],  # as autoconf's --build and --host
+                "host_alias": self._triple,
+                "QEMU_LD_PREFIX": str(self.sysroot),  # where the kernel starts an emulator itself
+            }
         if self.toolchain.own:  # the lock's Python looks only in its own folder
             folders = self.prefix.glob("lib/python3.[0-9][0-9]/site-packages")
             variables["PYTHONPATH"] = os.pathsep.join(map(str, sorted(folders)))
@@ -214,10 +233,29 @@ class Sandbox:
 
     def _programs(self) -> dict[Path, str]:
         """Sub-builds and custom commands ask for these, and must not get the machine's."""
-        real = {} if self.program("python").exists() else {"python": _PYTHON, "python3": _PYTHON}
+        has_python = (self.prefix / "bin/python").exists()
+        real = {} if has_python else {"python": _PYTHON, "python3": _PYTHON}
         for name in () if self.toolchain.system else _BINUTILS:
             real[name] = self.program(f"{self._triple}-{name}")
         return {self.bin / name: f"exec {shlex.quote(str(path))}" for name, path in real.items()}
+
+    def _for_this_machine(self, compiler: str) -> Path:
+        return self.program(f"{TRIPLES[self.toolchain.host]}-{compiler}")
+
+    def _emulated(self) -> dict[Path, str]:
+        """A cross-build's emulator, and a stand-in for each program that this machine cannot run.
+
+        Python is always the package's own, since its answers are for the processor that it runs on.
+        """
+        if not self.toolchain.is_cross:
+            return {}
+        scripts = {self.emulator: emulator.script(self.root, self.sysroot)}
+        for path in filter(_is_binary, self.prefix.glob("bin/*")):
+            script, own = self.bin / path.name, self.program(path.name)
+            is_tool = own != script and own.exists()
+            words = [own] if is_tool else [self.emulator, "-0", script, path]
+            scripts[script] = f"exec {shlex.join(map(str, words))}"
+        return scripts
 
     def compilers(self) -> dict[Path, list[Path]]:
         """Each real one, and the paths by which a build calls it."""
@@ -230,3 +268,9 @@ class Sandbox:
             names = (self.cmake_compiler, self.bin / "amdclang++")
             compilers.setdefault(Path(hip.clang), []).extend(names)
         return compilers
+
+
+def _is_binary(path: Path) -> bool:
+    with suppress(OSError), path.open("rb") as file:
+        return file.read(4) == b"\x7fELF"
+    return False

@@ -20,7 +20,7 @@ from depbuild.base.machine import slots_folder
 from depbuild.base.serving import answering
 from depbuild.base.urls import without_credentials
 from depbuild.plan.model import Plan
-from depbuild.sandbox import inputs, landlock, layout, observation
+from depbuild.sandbox import emulator, inputs, landlock, layout, observation
 from depbuild.sandbox.access import Access, access_in, is_within
 from depbuild.sandbox.folder import Sandbox
 from depbuild.sandbox.network import refusing_proxy
@@ -110,6 +110,7 @@ class Seal:
         self.admit(observation.notes_in(added, mode), of_compile=False)
         for _, number, _, path in self._lost:
             raise explained(OSError(int(number), os.strerror(int(number)), path))
+        emulator.check_not_wanted(self._sandbox.root)
         if self._taken:
             raise _outside(self._taken)
         if addresses := [*self.addresses, *self._named(observation.ADDRESS)]:
@@ -149,6 +150,7 @@ class Seal:
         """The kind and path of all that the step depends on, beyond the sandbox and the lock."""
         seen, self._real.is_settled = list(self._seen), True
         unseen = [name for name in self._named(observation.UNSEEN) if not _LOADER.fullmatch(name)]
+        unseen += [emulator.PROGRAM] if self._sandbox.toolchain.is_cross else []
         if unseen and plan.recipe.build.reads:
             console.say(
                 f"{plan.name}: cannot observe {console.some(unseen)}, "

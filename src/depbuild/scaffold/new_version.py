@@ -7,19 +7,23 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from depbuild.arch.vendor import VENDORS, Release
+from depbuild.base import console
 from depbuild.base.errors import DepbuildError, InputError, InputErrors
+from depbuild.base.platforms import MACHINES
 from depbuild.plan.catalog import Catalog
 from depbuild.plan.make import make_plan
 from depbuild.plan.model import Plan, Request
 from depbuild.recipe.document import read_table
 from depbuild.recipe.load import load_recipe, outline_of
-from depbuild.recipe.lock import dump_lock
+from depbuild.recipe.lock import Lock, dump_lock
 from depbuild.recipe.model import Matrix
 from depbuild.recipe.project import Project, RecipeFiles
 from depbuild.recipe.write import edited
 from depbuild.scaffold.draft import Contents, create_all, drafted, no_such_library
-from depbuild.scaffold.solving import solved
+from depbuild.scaffold.solving import sections_for, solved
 from depbuild.steps.toolchain import with_wheels
+
+_TO_CHOOSE = "add --toolchain {}"
 
 
 @dataclass(frozen=True)
@@ -86,19 +90,34 @@ def add_recipes(files: RecipeFiles, contents: Contents) -> Added:
     """
     plans = checked(files, contents)
     recipes = tuple(replace(files, variant=plan.files.variant) for plan in plans)
-    sections, locks, unlocked, advice = [], {}, "", "add --toolchain system"
+    sections, locks, unlocked = [], {}, ""
     for plan, recipe in zip(plans, recipes, strict=True):
-        section = solved(plan.recipe, plan.dependencies, plan.platform, to_use_system=advice)
+        section = solved(plan.recipe, plan.dependencies, plan.platform, to_choose=_TO_CHOOSE)
         try:
             if plan.recipe.uses_python and not unlocked:
                 section = with_wheels(section, plan, plan.platform)
         except DepbuildError as error:
             unlocked = str(error)
         sections.append(section)
-        locks[recipe.lock] = dump_lock({plan.platform: section}).encode()
+        others = {} if unlocked else _for_other_processors(plan)
+        locks[recipe.lock] = dump_lock({plan.platform: section} | others).encode()
     # The locks come last, because a recipe without one is still sound.
     create_all(contents if unlocked else {**contents, **locks})
     return Added(recipes, replace(plans[0], locked=sections[0]), unlocked=unlocked)
+
+
+def _for_other_processors(plan: Plan) -> Lock:
+    """NVIDIA's wheels come out for both on one day. What conda lacks for one stops nothing."""
+    recipe, lock = plan.recipe, {}
+    for platform in MACHINES.keys() - {plan.platform} if recipe.toolchain == "pypi" else ():
+        is_wanted = isinstance(recipe.archs, str) or platform in recipe.archs
+        for name in sections_for(recipe, platform) if is_wanted else ():
+            try:
+                section = solved(recipe, plan.dependencies, name, to_choose=_TO_CHOOSE)
+                lock[name] = with_wheels(section, plan, platform) if recipe.uses_python else section
+            except DepbuildError as error:
+                console.say(f"note: {plan.name}: the lock has no {name} section: {error.cause}")
+    return lock
 
 
 def checked(files: RecipeFiles, contents: Contents) -> list[Plan]:

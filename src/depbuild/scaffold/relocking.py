@@ -7,7 +7,7 @@ from depbuild.base.errors import DepbuildError
 from depbuild.plan.catalog import Catalog
 from depbuild.plan.make import make_plan
 from depbuild.plan.model import Request
-from depbuild.recipe.lock import dump_lock, read_lock
+from depbuild.recipe.lock import dump_lock, platforms_in, read_lock
 from depbuild.scaffold.bump import Bump
 from depbuild.scaffold.draft import drafted
 from depbuild.steps.toolchain import with_wheels
@@ -24,7 +24,7 @@ def with_new_locks(bump: Bump, catalog: Catalog) -> tuple[Bump, dict[str, Depbui
             plan = make_plan(Request(draft), catalog)
         try:
             old = read_lock(member.files)
-            new = {platform: with_wheels(old[platform], plan, platform) for platform in old}
+            new = {name: with_wheels(old[name], plan, platforms_in(name)[0]) for name in old}
         except DepbuildError as error:  # such as a patch that no longer applies
             failed[member.files.name] = error
         else:

@@ -5,8 +5,10 @@ import re
 from collections.abc import Sequence
 
 from depbuild.base.errors import BuildError
+from depbuild.base.platforms import CROSS_HOST, CROSS_TARGET
+from depbuild.base.settings import host_platform
 from depbuild.plan.model import Dependencies
-from depbuild.recipe.lock import Needs, Section
+from depbuild.recipe.lock import Needs, Section, platforms_in, section_name
 from depbuild.recipe.model import Recipe
 from depbuild.sources.pip_settings import pip_settings
 from depbuild.toolchain.locking import solve_section
@@ -15,20 +17,26 @@ from depbuild.toolchain.python_locking import with_fitting_torch
 _NO_NVCC = re.compile(r"No candidates were found for cuda-(nvcc|version) ")
 
 
-def solved(
-    recipe: Recipe, dependencies: Dependencies, platform: str, *, to_use_system: str
-) -> Section:
-    """`to_use_system` is how this command's user asks for the system's toolkit."""
-    needs = Needs.of(recipe, dependencies.required)
+def solved(recipe: Recipe, dependencies: Dependencies, section: str, *, to_choose: str) -> Section:
+    """`to_choose` is how this command's user asks for another toolchain, whose name is {}."""
+    needs, (platform, host) = Needs.of(recipe, dependencies.required), platforms_in(section)
     try:
-        return solve_section(needs, platform, recipe.channels, dependencies.asked_below)
+        return solve_section(needs, platform, recipe.channels, dependencies.asked_below, host)
     except BuildError as error:
         if needs.toolchain == "conda" and _NO_NVCC.search(error.fix):
-            raise BuildError(
-                f"the conda channel has no nvcc {needs.cuda} for {platform}",
-                f"To build with a toolkit of your own, in CUDA_HOME or on PATH, {to_use_system}.",
-            ) from None
+            ways = {"pypi": "NVIDIA's wheels"} if recipe.has_toolkit_wheels else {}
+            ways["system"] = "a toolkit of your own, in CUDA_HOME or on PATH"
+            fix = (f"To build with {ways[one]}, {to_choose.replace('{}', one)}." for one in ways)
+            cause = f"the conda channel has no nvcc {needs.cuda} for {platform}"
+            raise BuildError(cause, "\n".join(fix)) from None
         raise
+
+
+def sections_for(recipe: Recipe, platform: str) -> list[str]:
+    """Those that build for the platform. The first is for this machine, if it can build at all."""
+    is_cross = (host_platform(), platform) == (CROSS_HOST, CROSS_TARGET)
+    across = [section_name(platform, CROSS_HOST)] if is_cross and recipe.toolchain == "pypi" else []
+    return [*across, platform]
 
 
 def newest_torch(specs: Sequence[str], recipe: Recipe, python: str, platform: str) -> str:

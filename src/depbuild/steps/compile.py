@@ -46,6 +46,7 @@ def inputs(plan: Plan) -> dict[str, object]:
     }
     return {
         "archs": plan.targets.spec,
+        "--quick": plan.request.quick or None,
         "share_ptx": [list(map(str, group)) for group in plan.targets.ptx_groups] or None,
         "verify.exceptions": [(files, targets.spec) for files, targets in plan.exceptions],
         "build.system": build.system,

@@ -1,13 +1,12 @@
 """How to build. None of it changes the package."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from depbuild.base.machine import job_count
 from depbuild.compiler.cache.settings import CompilerCache
 from depbuild.plan.model import Plan
 from depbuild.toolchain.model import PackageSources
-from depbuild.workspace.folder import Work
 
 if TYPE_CHECKING:
     from depbuild.compiler.cluster.client import Cluster
@@ -26,7 +25,7 @@ class Options:
 
     def sources_of(self, plan: Plan) -> PackageSources:
         below, request = plan.dependencies.below, plan.request
-        own = {name: Work.of(files, request.is_trial).packages for name, files in below.items()}
+        own = {name: replace(request, files=files).work.packages for name, files in below.items()}
         channels = (*plan.dependencies.channels_below, *plan.recipe.channels)
         indexes = plan.recipe.python.indexes
         return PackageSources(self.offline, channels, own | dict(request.prebuilt), indexes)

@@ -25,6 +25,7 @@ def inputs(plan: Plan) -> dict[str, object]:
     recipe = asdict(recorded_recipe(plan, commit=None))
     return {
         **{f"the recipe's {key}": value for key, value in recipe.items()},
+        "--quick": plan.request.quick or None,
         "the text of the patches": digest_of([patch.content.hex() for patch in plan.patches]),
         "the test's files": digest_of(test_files(plan)),
         "SOURCE_DATE_EPOCH": plan.epoch,

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from depbuild.base.files import remove
 from depbuild.plan.model import Plan
+from depbuild.sandbox import emulator
 from depbuild.sandbox import inputs as outside
 from depbuild.steps.options import Options
 from depbuild.steps.package import Packed
@@ -27,11 +28,17 @@ _TEST_PACKAGES = "test-packages"
 
 @dataclass(frozen=True)
 class Tested:
-    files: Mapping[str, str]  # the packages that passed
+    files: Mapping[str, str]  # the packages that passed, or were not tried
+    skipped: str = ""  # why nothing of them could be run
 
 
 def inputs(plan: Plan) -> dict[str, object]:
-    return {}  # the package's name covers the test's own files
+    # The package's name covers the test's own files.
+    return {"the lack of qemu-user": bool(_why_none_can_run(plan)) or None}
+
+
+def _why_none_can_run(plan: Plan) -> str:
+    return emulator.MISSING if plan.request.is_cross and not emulator.find() else ""
 
 
 def faults(plan: Plan, options: Options, result: Tested) -> list[str]:
@@ -56,7 +63,7 @@ def run(
             list(comparisons)
     if ".whl" in files:
         try_package(plan, options, toolchain, files[".whl"], verified.runs_on, [])
-    return Tested(passed)
+    return Tested(passed, _why_none_can_run(plan))
 
 
 def try_package(
@@ -74,6 +81,10 @@ def try_package(
     from depbuild.sandbox.folder import Sandbox
     from depbuild.toolchain.gpus import why_no_gpu
 
+    if cannot_run := _why_none_can_run(plan):
+        results.append(ctest.Result("it installs and loads", "skipped", why=cannot_run))
+        results += [ctest.Result("its tests", "skipped", True, cannot_run)] * bool(plan.test_folder)
+        return
     sandbox = Sandbox(plan.work.sandbox("test"), toolchain, plan.epoch)
     sources = options.sources_of(plan)
     make_with_launcher(sandbox, sources)
@@ -99,7 +110,8 @@ def try_package(
         env["PATH"] = os.pathsep.join([*(f"{one}/bin" for one in prefixes), env["PATH"]])
         name = plan.toolkit.vendor.visible_devices
         env |= {name: os.environ[name]} if name in os.environ else {}
-        ctest.run(plan, sandbox, env, why_no_gpu(plan.toolkit.vendor, runs_on), results)
+        no_gpu = "an emulator has no GPU" if toolchain.is_cross else ""
+        ctest.run(plan, sandbox, env, no_gpu or why_no_gpu(plan.toolkit.vendor, runs_on), results)
     remove(sandbox.root)  # it may be gigabytes; after a failure it stays, to be looked at
 
 
@@ -128,7 +140,8 @@ def _install_wheel(plan: Plan, wheel: Path, sandbox: Sandbox, prefix: Path) -> S
     from depbuild.package.wheel_libraries import manylinux_libraries
     from depbuild.toolchain.venv import install_wheel
 
-    names = install_wheel(wheel, sandbox.toolchain, prefix, f"depbuild lock {plan.name}")
+    relock = f"depbuild lock {plan.name}{f' --platform {plan.platform}' * plan.request.is_cross}"
+    names = install_wheel(wheel, sandbox.toolchain, prefix, relock, sandbox.emulator)
     (machines := prefix / "manylinux").mkdir()
     verify, absent = plan.recipe.verify, []
     for name in manylinux_libraries():

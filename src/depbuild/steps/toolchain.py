@@ -8,7 +8,7 @@ from pathlib import Path
 from types import ModuleType
 
 from depbuild.arch.vendor import CUDA, ROCM
-from depbuild.base import console
+from depbuild.base import console, settings
 from depbuild.base.errors import BuildError, DepbuildError, InputError
 from depbuild.base.files import digest_of, write_users_file
 from depbuild.base.tree import Hashes
@@ -45,7 +45,8 @@ def run(plan: Plan, options: Options) -> Toolchain:
         system.check_versions(compilers, plan.toolkit.version, plan.files.shown(plan.files.own))
         programs = tuple(system.programs_behind(compilers))
     locked = plan.locked or _solved(plan, options)
-    hashes = [p.sha256 for p in locked.packages if p.name.startswith(COMPILER_PACKAGES)]
+    packages = (*locked.packages, *locked.tools)
+    hashes = [one.sha256 for one in packages if one.name.startswith(COMPILER_PACKAGES)]
     identity = _identity_of(plan, programs) if compilers else digest_of(hashes)
     toolchain = Toolchain(locked, plan.platform, identity, compilers, programs)
     sources = options.sources_of(plan)
@@ -120,7 +121,7 @@ def _solved(plan: Plan, options: Options) -> Section:
     from depbuild.toolchain.locking import solve_section
 
     files, needs = plan.files, Needs.of(plan.recipe, plan.dependencies.required)
-    if written_meanwhile := fitting_section(files, plan.platform, needs):
+    if written_meanwhile := fitting_section(files, plan.section, needs):
         return written_meanwhile
     if options.offline:
         raise BuildError(
@@ -128,11 +129,10 @@ def _solved(plan: Plan, options: Options) -> Section:
             "Build once without --offline.",
         )
     console.say(f"{plan.name}: solving the toolchain into {files.shown(files.lock)}")
-    solved = solve_section(
-        needs, plan.platform, plan.recipe.channels, plan.dependencies.asked_below
-    )
+    below, host = plan.dependencies.asked_below, settings.host_platform()
+    solved = solve_section(needs, plan.platform, plan.recipe.channels, below, host)
     solved = with_wheels(solved, plan, plan.platform) if plan.recipe.uses_python else solved
-    write_users_file(files.lock, dump_lock(read_lock(files) | {plan.platform: solved}))
+    write_users_file(files.lock, dump_lock(read_lock(files) | {plan.section: solved}))
     return solved
 
 

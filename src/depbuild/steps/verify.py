@@ -12,6 +12,7 @@ from depbuild.arch.cover import unserved
 from depbuild.arch.target import Code
 from depbuild.base import console
 from depbuild.base.errors import BuildError
+from depbuild.base.platforms import CUDA_TARGETS
 from depbuild.plan.model import Plan
 from depbuild.steps.compile import Staged
 from depbuild.steps.options import Options
@@ -131,5 +132,6 @@ def _cuobjdumps(plan: Plan, options: Options, toolchain: Toolchain) -> Iterator[
     from depbuild.toolchain.cuobjdump import cuobjdumps
 
     root = toolchain.system.root if toolchain.system else toolchain.ensure(options.sources_of(plan))
-    own = Path(root, "bin/cuobjdump")
+    inner = CUDA_TARGETS[plan.platform] if toolchain.is_from_pypi else ""
+    own = Path(root, inner, "bin/cuobjdump")
     yield from [own] if own.exists() else cuobjdumps(offline=options.offline)

@@ -59,6 +59,13 @@ PARTS = (
 )
 
 
+def conda_name_of(wheel: str) -> str:
+    """For one of NVIDIA's projects on PyPI."""
+    plain = re.sub(r"-cu\d+$", "", wheel)
+    by_rule = "cuda-" + re.sub("^(nvidia-)?(cuda-)?", "", plain)
+    return next((part.to_run for part in PARTS if part.to_run and part.wheel == plain), by_rule)
+
+
 def part_with_header(name: str) -> CudaPart | None:
     return next((part for part in PARTS if re.fullmatch(rf"({part.headers})\.h(pp)?", name)), None)
 

@@ -10,9 +10,10 @@ from typing import Any
 from depbuild.base import console, settings
 from depbuild.base.files import digest_of, locked, read_state, using, write_state, write_whole
 from depbuild.base.tree import scan
-from depbuild.recipe.lock import Package, Wheel, name_in
+from depbuild.recipe.lock import DEFAULT_PYTHON, Package, Wheel, name_in, python_in
 from depbuild.sources import download
 
+TOOLS = "tools"
 in_use = ExitStack()  # closing it lets all of this process's environments be pruned
 
 
@@ -20,6 +21,7 @@ in_use = ExitStack()  # closing it lets all of this process's environments be pr
 class Environment:
     packages: tuple[Package, ...]
     wheels: tuple[Wheel, ...] = ()
+    tools: tuple[Package, ...] = ()  # of a cross-build, in the prefix's folder TOOLS
 
     @property
     def key(self) -> str:
@@ -55,7 +57,15 @@ class Environment:
 
     @property
     def _all(self) -> list[Package | Wheel]:
-        return [*self.packages, *self.wheels]
+        return [*self._condas, *self.tools, *self._all_wheels]
+
+    @property
+    def _condas(self) -> list[Package]:
+        return [one for one in self.packages if not one.wheel]
+
+    @property
+    def _all_wheels(self) -> list[Wheel]:
+        return [*(Wheel(one.wheel, one.sha256) for one in self.packages if one.wheel), *self.wheels]
 
     @property
     def _marker(self) -> Path:
@@ -79,9 +89,13 @@ class Environment:
             console.warn(f"the toolchain in {self.home} is damaged or was moved")
             self._marker.unlink()
         console.say(f"installing a toolchain of {len(self._all)} packages into {self.home}")
-        archives = installer.archives_of(self.packages, offline=offline, channels=channels)
+        archives, tools = (
+            installer.archives_of(packages, offline=offline, channels=channels)
+            for packages in (self._condas, self.tools)
+        )
         facts = {}
-        for archive in archives:
+        # Of the tools, only the compilers say anything about a package.
+        for archive in [*(one for one in tools if "_linux-" in one.name), *archives]:
             index, exports = read_json(archive, "index.json", "run_exports.json")
             facts[index["name"]] = {
                 "depends": index.get("depends", []),
@@ -89,15 +103,28 @@ class Environment:
             }
         with unpacked.sound(self._all) as store:
             installer.install(archives, self.prefix, store=store)
-            unpacked.link_cmake(self.packages, store, self.prefix)
-            _drop_built_in_rpath(self.prefix)
-            if self.wheels:
-                from depbuild.toolchain import site_packages
-
-                site_packages.install(self.wheels, store, self.prefix, indexes, offline=offline)
+            programs = self.prefix / TOOLS if tools else self.prefix
+            if tools:
+                installer.install(tools, programs, store=store)
+            unpacked.link_cmake(self.tools or self.packages, store, programs)
+            _drop_built_in_rpath(programs)
+            if self._all_wheels:
+                facts |= self._install_wheels(store, programs, indexes, offline)
             linked = [package.stem for package in self._all]
             marker = {"content": self._content(), "packages": facts, "linked": linked}
             write_state(self._marker, marker)
+
+    def _install_wheels(
+        self, store: Path, programs: Path, indexes: Sequence[str], offline: bool
+    ) -> dict[str, Any]:
+        from depbuild.toolchain import site_packages, toolkit_wheels
+
+        python = python_in(self.packages) or DEFAULT_PYTHON
+        site_packages.unpack(self._all_wheels, store, python, indexes, offline=offline)
+        if self.wheels:
+            site_packages.install(self.wheels, store, self.prefix)
+        toolkit = [one for one in self.packages if one.wheel]
+        return toolkit_wheels.install(toolkit, store, self.prefix, programs)
 
 
 def _drop_built_in_rpath(prefix: Path) -> None:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from depbuild.arch.vendor import CUDA, ROCM, Vendor
+from depbuild.base.platforms import CROSS_HOST
 from depbuild.recipe.lock import Package, Section
 from depbuild.toolchain.environment import Environment, closure
 
@@ -77,9 +78,23 @@ class Toolchain:
         return ROCM if self.hip else CUDA
 
     @property
+    def is_cross(self) -> bool:
+        return bool(self.locked.tools)
+
+    @property
+    def host(self) -> str:
+        """The platform that its compilers run on."""
+        return CROSS_HOST if self.is_cross else self.platform
+
+    @property
+    def is_from_pypi(self) -> bool:
+        return self.locked.needs.toolchain == "pypi"
+
+    @property
     def environment(self) -> Environment:
         """All but the project's own packages, which each sandbox lays over it."""
-        return Environment((*self.locked.packages, *self.borrowed), self.locked.wheels)
+        locked = self.locked
+        return Environment((*locked.packages, *self.borrowed), locked.wheels, locked.tools)
 
     @property
     def key(self) -> str:

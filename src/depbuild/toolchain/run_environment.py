@@ -44,8 +44,9 @@ def files_beside(depends: list[str], toolchain: Toolchain, prefix: Path) -> dict
 
 
 def _installable(depends: list[str], toolchain: Toolchain) -> list[str]:
-    # A system toolkit is not a conda package, so nothing in the lock can meet its pin.
-    unlocked = ("__", CPU_PACKAGE, *(["cuda-version"] if toolchain.system else []))
+    # Unless the toolkit is conda's, nothing in the lock can meet its pin.
+    is_condas = not (toolchain.system or toolchain.is_from_pypi)
+    unlocked = ("__", CPU_PACKAGE, *([] if is_condas else ["cuda-version"]))
     return [spec for spec in depends if not name_in(spec).startswith(unlocked)]
 
 

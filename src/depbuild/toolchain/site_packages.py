@@ -14,6 +14,7 @@ from packaging.utils import canonicalize_name
 
 from depbuild.base import console
 from depbuild.base.files import remove, write_whole
+from depbuild.base.platforms import MACHINES
 from depbuild.recipe.lock import Wheel
 from depbuild.sources import pypi
 from depbuild.toolchain import uv
@@ -24,15 +25,19 @@ _START_UP = f"import site, sys; site.addsitedir(sys.prefix + '/{FOLDER}')\n"
 Installed = Mapping[str, Distribution]  # by canonical name
 
 
-def install(
-    wheels: Sequence[Wheel], store: Path, prefix: Path, indexes: Sequence[str], *, offline: bool
+def unpack(
+    wheels: Sequence[Wheel], store: Path, python: str, indexes: Sequence[str], *, offline: bool
 ) -> None:
-    """Each is unpacked into `store` once, and its files in the toolchain are hard links."""
+    """Each is unpacked into `store` once, and its files in a toolchain are hard links."""
     for wheel in wheels:
         if not (store / wheel.stem).is_dir():
             console.say(f"unpacking {wheel.file}")
             file = pypi.wheel(wheel.name, wheel.file, wheel.sha256, indexes, offline=offline)
-            _unpack(wheel, file, store, prefix / "bin/python")
+            _unpack(wheel, file, store, python)
+
+
+def install(wheels: Sequence[Wheel], store: Path, prefix: Path) -> None:
+    for wheel in wheels:
         shutil.copytree(
             store / wheel.stem, prefix / FOLDER, copy_function=_link, dirs_exist_ok=True
         )
@@ -52,11 +57,12 @@ def installed_in(prefix: Path) -> Installed:
 
 
 def needed_for(
-    specs: Iterable[str], installed: Installed, python: str
+    specs: Iterable[str], installed: Installed, python: str, platform: str
 ) -> tuple[Installed, list[str]]:
     """The installed packages that these requirements bring in, and those that none meets."""
     machine = {name: str(value) for name, value in default_environment().items()}
     machine |= {"python_version": python, "python_full_version": f"{python}.99"}
+    machine["platform_machine"] = MACHINES[platform]
     needed: dict[str, Distribution] = {}
     unmet, seen = [], set()
     waiting = [(spec, "") for spec in specs]
@@ -77,11 +83,11 @@ def needed_for(
     return needed, list(dict.fromkeys(unmet))
 
 
-def _unpack(wheel: Wheel, file: Path, store: Path, python: Path) -> None:
+def _unpack(wheel: Wheel, file: Path, store: Path, python: str) -> None:
     with tempfile.TemporaryDirectory(dir=store) as scratch:
         named, target = Path(scratch, wheel.file), Path(scratch, "target")
         named.symlink_to(file)
-        uv.install(named, python, Path(scratch), "--no-deps", f"--target={target}")
+        uv.unpack(named, target, python)
         for note in (target / ".lock", *target.glob("*.dist-info/direct_url.json")):
             remove(note)
         for script in filter(Path.is_file, target.glob("bin/*")):  # for whichever Python is first

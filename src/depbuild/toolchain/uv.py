@@ -12,13 +12,13 @@ from urllib.parse import unquote
 from uv import find_uv_bin
 
 from depbuild.base.errors import BuildError
+from depbuild.base.platforms import MACHINES, NEWEST_GLIBC
 from depbuild.base.process import output_of
 from depbuild.base.urls import file_name, scrubbed
 from depbuild.recipe.lock import Wheel
 from depbuild.sources.download import download_unpinned
 from depbuild.sources.pip_settings import pip_settings
 
-MACHINES = {"linux-64": "x86_64", "linux-aarch64": "aarch64"}
 # How an installer makes a script start its Python. The first is for a path that is long.
 SCRIPT_START = re.compile(rb"\A#!(?:/bin/sh\n'''exec' .*python.*\n' '''|\S*/python[\d.]*)\n")
 
@@ -48,8 +48,7 @@ def resolve(
         files["constraints"].write_text("\n".join(constraints))
         words: list[str | Path] = ["compile", files["requirements"], "-c", files["constraints"]]
         words += ["--format=pylock.toml", "--only-binary=:all:", f"--python={sys.executable}"]
-        words += [f"--python-version={python}"]
-        words += [f"--python-platform={MACHINES[platform]}-manylinux_2_28"]
+        words += _as_for(python, platform)
         words += [f"--index-strategy=unsafe-{'first' if indexes else 'best'}-match"]
         words += [] if default or indexes else ["--no-index"]
         solved = tomllib.loads(_uv(f"cannot solve the packages for Python {python}", words, env))
@@ -62,6 +61,18 @@ def install(wheel: Path, python: Path, scratch: Path, *options: str | Path) -> N
     words: list[str | Path] = ["install", wheel, f"--python={python}", "--no-index", "--offline"]
     with tempfile.TemporaryDirectory(dir=scratch) as cache:  # on one disk, so that it can link
         _uv(f"cannot install {wheel.name}", [*words, *options], {"UV_CACHE_DIR": cache})
+
+
+def unpack(wheel: Path, into: Path, python: str) -> None:
+    """It needs no Python of that version, nor a machine that the wheel is for."""
+    platform = next((one for one in MACHINES if MACHINES[one] in wheel.name), "linux-64")
+    options = ["--no-deps", f"--target={into}", *_as_for(python, platform)]
+    install(wheel, Path(sys.executable), into.parent, *options)
+
+
+def _as_for(python: str, platform: str) -> list[str]:
+    tag = f"{MACHINES[platform]}-manylinux_{NEWEST_GLIBC.replace('.', '_')}"
+    return [f"--python-version={python}", f"--python-platform={tag}"]
 
 
 def _wheel_of(entry: Mapping[str, object]) -> Wheel:

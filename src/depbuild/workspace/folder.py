@@ -29,8 +29,10 @@ class Work:
         self.lock = root.with_name(f".{root.name}.lock")
 
     @classmethod
-    def of(cls, files: RecipeFiles, trial: bool = False) -> "Work":
-        return cls((files.root / "build" / ("trial" if trial else "") / files.name).resolve())
+    def of(cls, files: RecipeFiles, trial: bool = False, platform: str = "") -> "Work":
+        """Each platform but this machine's has a folder of its own."""
+        other = "" if platform == settings.host_platform() else platform
+        return cls((files.root / "build" / ("trial" * trial) / other / files.name).resolve())
 
     @property
     def sandboxes(self) -> Path:

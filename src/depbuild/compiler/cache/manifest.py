@@ -30,6 +30,7 @@ from depbuild.sandbox.observation import (
     WROTE,
     Note,
 )
+from depbuild.toolchain.environment import TOOLS
 from depbuild.toolchain.model import COMPILER_PACKAGES
 
 # Names by kind: READ, RAN, LISTED, FOUND (or not), RESOLVED (links) and VARIABLE.
@@ -180,12 +181,14 @@ class Files:
         """The files that the toolchain's identity stands for."""
         if self._toolchain.system:
             return set(map(os.path.realpath, self._toolchain.system_programs))
-        records = self._toolchain.environment.prefix / "conda-meta"
+        locked = self._toolchain.locked
+        prefixes = {self._locked: locked.packages, f"{self._locked}/{TOOLS}": locked.tools}
         return {
-            f"{self._locked}/{file}"
-            for package in self._toolchain.locked.packages
-            if package.name.startswith(COMPILER_PACKAGES)
-            for file in read_state(records / f"{package.stem}.json").get("files", ())
+            f"{prefix}/{file}"
+            for prefix, packages in prefixes.items()
+            for one in packages
+            if one.name.startswith(COMPILER_PACKAGES)
+            for file in read_state(Path(f"{prefix}/conda-meta/{one.stem}.json")).get("files", ())
         }
 
     def _values(self, names: Iterable[str], env: Mapping[str, str]) -> list[str]:

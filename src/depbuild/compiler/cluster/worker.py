@@ -149,7 +149,7 @@ def _start(spec: BuildSpec) -> Path:
     """The build's folder on this worker, once its toolchain is there."""
     from distributed import get_worker
 
-    if (spec.version, spec.toolchain.platform) != (VERSION, host_platform()):  # it joined late
+    if (spec.version, spec.toolchain.host) != (VERSION, host_platform()):  # it joined late
         raise BuildError(f"a worker has depbuild {VERSION} on {host_platform()}")
     home = _home(get_worker(), spec.name)
     with _builds_lock:

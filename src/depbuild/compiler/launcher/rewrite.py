@@ -99,6 +99,8 @@ def tidied(command: Command, sandbox: str, host_compiler: str, env: Mapping[str,
         words = [*words, "-MF", os.path.splitext(option_value(words, "-o") or "")[0] + ".d"]
     if protocol.NOT_PIC not in env and not _is_pic(words):
         words = [*words, "-Xcompiler=-fPIC" if command.is_nvcc else "-fPIC"]
+    if protocol.QUICK in env and command.sources:
+        words = _unoptimised(words, nvcc=command.is_nvcc)
     up = os.path.relpath(sandbox, command.cwd)
     places = {os.readlink(f"{sandbox}/{layout.LOCKED}"): f"{up}/toolchain", sandbox: up}
     if not any(reproducible.PADDING in word for word in words):
@@ -111,6 +113,14 @@ def tidied(command: Command, sandbox: str, host_compiler: str, env: Mapping[str,
         if not (is_rpath(words, at) or word.endswith(".so")):  # so it is in a definition
             words[at] = word.replace(prefix, reproducible.PLACEHOLDER)
     return Command(words, command.cwd)
+
+
+def _unoptimised(words: list[str], *, nvcc: bool) -> list[str]:
+    """Each tool takes its last level. nvcc warns of a second level of its own."""
+    if not nvcc:
+        return [*words, "-O0"]
+    plain = [word for word in without_option(words, "-O") if not re.fullmatch(r"-O\d", word)]
+    return [*plain, "-Xcompiler=-O0", "-Xcicc=-O0", "-Xptxas=-O0"]
 
 
 def _is_pic(words: list[str]) -> bool:
