@@ -13,6 +13,7 @@ from collections.abc import Iterable, Mapping
 from functools import cached_property
 from hashlib import sha256
 from itertools import filterfalse
+from pathlib import Path
 
 from depbuild.base.files import read_state
 from depbuild.base.tree import Hashes
