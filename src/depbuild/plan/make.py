@@ -72,7 +72,6 @@ def make_plan(request: Request, catalog: Catalog | None = None) -> Plan:
     spec = spec_of(recipe, platform) if request.archs is None else request.archs
     try:
         targets = resolved(recipe, spec, platform)
-        ptx_is_optional = recipe.optional_ptx or not spells_out_ptx(spec)
         if request.quick and request.archs is None:
             targets = resolved(recipe, _lowest(targets.code), platform)
     except InputError as error:  # the recipe's own list was checked as it was loaded
@@ -105,7 +104,7 @@ def make_plan(request: Request, catalog: Catalog | None = None) -> Plan:
         locked=locked,
         toolkit=recipe.release,
         targets=targets,
-        ptx_is_optional=has_both and ptx_is_optional,
+        ptx_is_optional=has_both and (recipe.optional_ptx or not spells_out_ptx(spec)),
         exceptions=tuple(
             (exception.files, resolved(recipe, exception.archs, platform))
             for exception in recipe.verify.exceptions
