@@ -2,71 +2,19 @@
 
 import json
 import os
-import shutil
 import subprocess
 import sys
 import zipfile
 
 import pytest
-from support.projects import REPOSITORY, TestProject
+from support.projects import TestProject
+from support.python_projects import NAME, PYTHON, add_op, with_backend
 from uv import find_uv_bin
-
-PYTHON = "{}.{}".format(*sys.version_info)
-NAME = f"op-cuda130-python{PYTHON.replace('.', '')}"
-RECIPE = f"""\
-version = "1.0"
-license = "MIT"
-archs = "8.0"
-formats = ["wheel"]
-
-[source]
-path = "op"
-
-[build]
-system = "python"
-
-[matrix]
-python = ["{PYTHON}"]
-"""
-SETUP = """\
-import os, subprocess, setuptools
-from setuptools.command.build_ext import build_ext
-
-class WithKernels(build_ext):
-    def run(self):
-        target = os.environ["TORCH_CUDA_ARCH_LIST"].replace(".", "")
-        subprocess.check_call(["nvcc", f"-gencode=arch=compute_{target},code=sm_{target}", "-c", "k.cu"])
-        super().run()
-
-module = setuptools.Extension(
-    "tiny_op._op", ["op.c"], extra_objects=["k.o"], libraries=["cudart", "gomp", "stdc++"]
-)
-setuptools.setup(ext_modules=[module], cmdclass={"build_ext": WithKernels})
-"""  # noqa: E501
-MESON = """\
-project('op', 'c', 'cpp', 'cuda')
-python = import('python').find_installation(pure: false)
-python.extension_module('_op', 'op.c', 'k.cu', link_args: '-lgomp', subdir: 'tiny_op', install: true)
-python.install_sources('src/tiny_op/__init__.py', subdir: 'tiny_op')
-"""  # noqa: E501
 
 
 @pytest.fixture
 def op(tmp_path, shared_compiler_cache):
-    project = TestProject(tmp_path / "project", shared_compiler_cache)
-    shutil.copytree(REPOSITORY / "tests/data/tiny-python", project.root / "op")
-    project.write("recipes/op/recipe.toml", RECIPE)
-    project.write("recipes/op/cuda130.toml", 'cuda = "13.0"\n')
-    return project
-
-
-def with_backend(project, backend):
-    names = {"setuptools": "setuptools.build_meta", "meson-python": "mesonpy"}
-    project.replace("op/pyproject.toml", "scikit-build-core", backend)
-    project.replace("op/pyproject.toml", "scikit_build_core.build", names[backend])
-    project.write(
-        *(("op/setup.py", SETUP) if backend == "setuptools" else ("op/meson.build", MESON))
-    )
+    return add_op(TestProject(tmp_path / "project", shared_compiler_cache))
 
 
 def installed(index, name, folder, installer="uv"):

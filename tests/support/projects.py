@@ -63,6 +63,12 @@ class TestProject:
             self.write(f"tiny/{name}", text)
         return self
 
+    def add_from_pypi(self):
+        """tiny-cuda135, on NVIDIA's wheels, with a lock for both processors."""
+        for ending in ("toml", "lock"):
+            shutil.copy(REPOSITORY / f"recipes/demo/cuda135.{ending}", self.root / "recipes/tiny")
+        return self
+
     def add_shipped(self, library):
         """One of the repository's own libraries, with doit's files."""
         for folder in (f"recipes/{library}", f"patches/{library}", "examples"):

@@ -25,6 +25,7 @@ include = ["recipes/*/*.toml"]
 schema.path = "{SCHEMA}"
 """
 _INSTALL_FROM = re.compile(rb'(DEPBUILD_REQUIREMENT: )"\."')
+_OTHER_TOOLKIT = re.compile(r"rocm|cuda(?!130\.)")  # a project starts with one recipe
 _HERE = Path(__file__).parent
 
 
@@ -35,7 +36,7 @@ def starter_files(*, has_pyproject: bool) -> dict[str, bytes]:
     found = {}
     for name in tools["hatch"]["build"]["targets"]["wheel"]["force-include"]:
         for path in [origin / name, *sorted((origin / name).rglob("*"))]:
-            if not (path.is_dir() or path.name.startswith("rocm")):  # most machines have none
+            if not (path.is_dir() or _OTHER_TOOLKIT.match(path.name)):
                 found[path.relative_to(origin).as_posix()] = path.read_bytes()
     del found["pyproject.toml"]
     # Our workflow installs the checkout; a user's must name depbuild. JSON's strings are YAML's.
