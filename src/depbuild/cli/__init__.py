@@ -31,6 +31,7 @@ COMMANDS = {
     "schema": "print the JSON schema of recipe files, for editors",
     "new": "add a library, or a CUDA or ROCm version of one",
     "bump": "move a library to another upstream version",
+    "outdated": "list newer releases of the libraries and of CUDA",
     "lock": "solve a recipe's toolchain again",
     "patch": "save the edits in a work tree as a patch",
     "shell": "open a shell, or run a command, where a recipe is built",

@@ -46,11 +46,8 @@ def _resolve(mirror: Mirror, rev: str, offline: bool) -> str:
 
 
 def tags(url: str) -> list[str]:
-    mirror = Mirror(url)
-    with using(mirror.folder):
-        mirror.update()
-        listed = mirror.ask("for-each-ref", "--format=%(refname:strip=2)", "refs/tags")
-    return (listed or "").split()
+    """As upstream has them now. Nothing is fetched."""
+    return re.findall(r"\trefs/tags/(.+)", git_command.list_tags(Mirror(url).url))
 
 
 def export(url: str, commit: str, into: Path, *, offline: bool = False) -> None:

@@ -61,6 +61,7 @@ class FetchError(BuildError):
         if re.search("No space left|quota exceeded", said):
             fix = "Free some space in the cache, then run again."
         super().__init__(f"cannot fetch {shown}", "\n".join([*told[-6:], fix]))
+        self.said = " ".join(told[-6:])
         self.passing = bool(_PASSING.search(said))
         self.no_such_ref = bool(re.search("find remote ref|not our ref|unadvertised", said))
         self.may_be_damage = not (self.passing or _NOT_OUR_FAULT.search(said))
@@ -94,10 +95,23 @@ def create(folder: Path) -> None:
 def fetch(folder: Path, url: str, refspecs: list[str]) -> None:
     """The URL is given on each call, and so is stored nowhere."""
     options = ["--progress", "--prune", "--no-tags", "--update-shallow", "--no-write-fetch-head"]
-    for tries in range(1, MAX_TRIES + 1):
-        said = _failure_of(folder, "fetch", *options, "--", url, *refspecs)
-        if said is None:
-            return
+    patience = SILENT_TIMEOUTS * timeout_seconds()
+    _with_retries(url, patience, folder, "fetch", *options, "--", url, *refspecs)
+
+
+def list_tags(url: str) -> str:
+    """What `git ls-remote` prints. It needs no repository."""
+    words = ("ls-remote", "--tags", "--refs", "--", url)
+    return _with_retries(url, timeout_seconds(), Path(os.devnull), *words)
+
+
+def _with_retries(url: str, patience: float, folder: Path, *words: str) -> str:
+    tries = 0
+    while True:
+        tries += 1
+        output, said = _run(patience, folder, *words)
+        if output is not None:
+            return output
         error = FetchError(url, said)
         if not error.passing or tries == MAX_TRIES:
             raise error
@@ -105,20 +119,24 @@ def fetch(folder: Path, url: str, refspecs: list[str]) -> None:
         time.sleep(first_pause() * tries)
 
 
-def _failure_of(folder: Path, *words: str) -> str | None:
-    """git has no time-out for ssh: or git:, so it is stopped when its progress stands still."""
-    patience, heard = SILENT_TIMEOUTS * timeout_seconds(), 0
+def _run(patience: float, folder: Path, *words: str) -> tuple[str | None, str]:
+    """git's output, or None if it fails, and its messages.
+
+    git has no time-out for ssh: or git:, so it is stopped when its progress stands still.
+    """
+    heard = 0
     with start(folder, *words, stderr=subprocess.PIPE) as git:
         try:
             while True:
                 try:
-                    _, said = git.communicate(timeout=patience)
+                    output, said = git.communicate(timeout=patience)
                 except subprocess.TimeoutExpired as waiting:
                     if len(waiting.stderr or b"") == heard:
-                        return f"no answer in {patience:g} s"
+                        return None, f"no answer in {patience:g} s"
                     heard = len(waiting.stderr or b"")
                 else:
-                    return said.decode(errors="replace") if git.returncode else None
+                    told = said.decode(errors="replace")
+                    return None if git.returncode else os.fsdecode(output), told
         finally:
             if git.poll() is None:
                 stop_with_children(git.pid)

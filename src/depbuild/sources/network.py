@@ -31,6 +31,11 @@ class TransferError(BuildError):
         self.wait = wait
 
 
+class TooLargeError(TransferError):
+    def __init__(self, max_bytes: int) -> None:
+        super().__init__(f"larger than the limit of {max_bytes / 2**20:,.0f} MiB", "Check the URL.")
+
+
 def timeout_seconds() -> float:
     text = os.environ.get("DEPBUILD_HTTP_TIMEOUT", "").strip()
     try:

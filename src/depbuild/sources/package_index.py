@@ -6,11 +6,8 @@ We fetch the page ourselves: pypi-simple's client sets no limit on its size, and
 import json
 import os
 import re
-import tempfile
 import warnings
-import zlib
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -19,9 +16,7 @@ from pypi_simple import ACCEPT_JSON_PREFERRED, DistributionPackage, Link, Reposi
 
 from depbuild.base.urls import file_name, local_path
 from depbuild.sources.network import TransferError, TransferOptions
-from depbuild.sources.transfer import transfer
-
-MAX_PAGE_BYTES = 64 * 2**20
+from depbuild.sources.pages import page_at
 
 
 @dataclass(frozen=True)
@@ -41,12 +36,25 @@ class Sdist:
 def sdists_on(page: str, project: str, options: TransferOptions) -> list[Sdist]:
     sdists = []
     for file in _files_on(page, project, options):
-        is_its = canonicalize_name(file.project or "") == canonicalize_name(project)
-        if file.package_type == "sdist" and file.version and is_its:
+        if file.version and _is_of(file, project, "sdist"):
             url, is_zip = _with_login_of(page, file.url), ".zip" in file.filename
             why = "".join(filter(str.isprintable, file.yanked_reason or ""))[:200]
             sdists.append(Sdist(file.version, url, _sha256(file), is_zip, file.is_yanked, why))
     return sdists
+
+
+def versions_on(page: str, project: str, kind: str, options: TransferOptions) -> dict[str, bool]:
+    """Each version that has a file of this kind, sdist or wheel, and whether one is not yanked."""
+    versions: dict[str, bool] = {}
+    for file in _files_on(page, project, options):
+        if file.version and _is_of(file, project, kind):
+            versions[file.version] = versions.get(file.version, False) or not file.is_yanked
+    return versions
+
+
+def _is_of(file: DistributionPackage, project: str, kind: str) -> bool:
+    is_its = canonicalize_name(file.project or "") == canonicalize_name(project)
+    return is_its and file.package_type == kind
 
 
 def urls_on(page: str, project: str, file: str, options: TransferOptions) -> list[str]:
@@ -59,20 +67,14 @@ def _files_on(page: str, project: str, options: TransferOptions) -> list[Distrib
         if not (folder / "index.html").exists():
             return [_linked(file.as_uri(), project) for file in sorted(folder.iterdir())]
         page = (folder / "index.html").as_uri()
-    options = replace(options, accept=ACCEPT_JSON_PREFERRED, max_bytes=MAX_PAGE_BYTES)
-    with tempfile.TemporaryDirectory() as scratch:
-        received = transfer(page, Path(scratch, "page"), options)
-        body = Path(scratch, "page").read_bytes()
+    text, received = page_at(page, replace(options, accept=ACCEPT_JSON_PREFERRED))
     try:
-        if received.gzip_encoded:
-            body = zlib.decompressobj(wbits=31).decompress(body, MAX_PAGE_BYTES)
-        text = body.decode("utf-8-sig", errors="replace")
         if "json" in received.content_type:
             return [_listed(file, project, received.url) for file in json.loads(text)["files"]]
         with warnings.catch_warnings(action="ignore"):  # they are meant for programmers
             links = RepositoryPage.from_html(text, received.url).links
         return [_linked(link.url, project, link.get_str_attrib("data-yanked")) for link in links]
-    except Exception:  # zlib, json, pydantic and the HTML parser have no error in common
+    except Exception:  # json, pydantic and the HTML parser have no error in common
         raise TransferError("not a page of a package index", "Check the index's URL.") from None
 
 

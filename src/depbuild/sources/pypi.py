@@ -22,6 +22,7 @@ from depbuild.sources.network import TransferError, TransferOptions
 
 if TYPE_CHECKING:
     from depbuild.sources.package_index import Sdist
+    from depbuild.sources.pip_settings import PipSettings
 
 
 def sdist(
@@ -86,6 +87,28 @@ def newest_version(project: str) -> str:
     return str(max(versions, key=lambda version: (not version.is_prerelease, version)))
 
 
+def versions_of(project: str, kind: str) -> tuple[dict[str, bool], list[str]]:
+    """As `versions_on`, for all the indexes together. Also says why any could not be read."""
+    from depbuild.sources.package_index import versions_on
+    from depbuild.sources.pip_settings import pip_settings
+
+    pip = pip_settings()
+    versions: dict[str, bool] = {}
+    unread = []
+    for page in _pages(project, pip):
+        try:
+            for version, is_offered in versions_on(page, project, kind, pip.options).items():
+                versions[version] = versions.get(version, False) or is_offered
+        except TransferError as error:
+            if error.status != 404:  # an index need not have every project
+                unread.append(f"{without_credentials(page)}: {error.cause}")
+    return versions, unread
+
+
+def _pages(project: str, pip: PipSettings) -> list[str]:
+    return [*(_project_page(index, project) for index in pip.indexes), *pip.find_links]
+
+
 def _offers(project: str, notes: list[str]) -> Iterator[tuple[str, list[Sdist], TransferOptions]]:
     """Each page with its sdists. One that cannot be read is added to `notes`."""
     # These take long to import, and an sdist in the cache needs none of them.
@@ -93,8 +116,7 @@ def _offers(project: str, notes: list[str]) -> Iterator[tuple[str, list[Sdist], 
     from depbuild.sources.pip_settings import pip_settings
 
     pip = pip_settings()
-    pages = [_project_page(index, project) for index in pip.indexes]
-    for page in [*pages, *pip.find_links]:
+    for page in _pages(project, pip):
         try:
             yield page, sdists_on(page, project, pip.options), pip.options
         except TransferError as error:

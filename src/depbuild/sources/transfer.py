@@ -7,8 +7,10 @@ import os
 import shutil
 import socket
 import ssl
+import tempfile
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -20,7 +22,13 @@ import urllib3
 from depbuild import __version__
 from depbuild.base import console
 from depbuild.base.urls import file_name, local_path, without_credentials
-from depbuild.sources.network import TransferError, TransferOptions, first_pause, timeout_seconds
+from depbuild.sources.network import (
+    TooLargeError,
+    TransferError,
+    TransferOptions,
+    first_pause,
+    timeout_seconds,
+)
 
 MAX_TRIES = 5  # in a row that bring nothing new
 MAX_REQUESTS = 100
@@ -62,6 +70,12 @@ def transfer(url: str, file: Path, options: TransferOptions, *, resume: bool = F
             wait = max(error.wait, first_pause() * 2 ** (failures - 1))
             console.say(f"{without_credentials(url)}: {error.cause}; trying again in {wait:.3g} s")
         time.sleep(wait)
+
+
+def check_is_there(url: str) -> None:
+    """Start a download and drop it. Not HEAD, which a signed redirect does not allow."""
+    with tempfile.TemporaryDirectory() as scratch, suppress(TooLargeError):
+        transfer(url, Path(scratch, "file"), TransferOptions(max_bytes=0))
 
 
 def _copy(url: str, file: Path, options: TransferOptions) -> Received:
@@ -223,8 +237,7 @@ def _explained(error: BaseException, timeout: float) -> TransferError:
 def _check_size(size: int, file: Path, options: TransferOptions) -> None:
     if size > options.max_bytes:
         file.unlink(missing_ok=True)
-        limit = f"{options.max_bytes / 2**20:,.0f} MiB"
-        raise TransferError(f"larger than the limit of {limit}", "Check the URL.")
+        raise TooLargeError(options.max_bytes)
 
 
 def _size(file: Path) -> int:
