@@ -33,7 +33,7 @@ COMMANDS = {
     "bump": "move a library to another upstream version",
     "outdated": "list newer releases of the libraries and of CUDA",
     "lock": "solve a recipe's toolchain again",
-    "patch": "save the edits in a work tree as a patch",
+    "patch": "save the edits in a work tree as a patch, or carry patches to a new version",
     "shell": "open a shell, or run a command, where a recipe is built",
     "times": "save a library's compile times beside its recipes, to order first builds",
     "rebuild": "build a package again from what it recorded, and compare",

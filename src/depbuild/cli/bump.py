@@ -7,6 +7,7 @@ from depbuild.cli import library_argument
 from depbuild.plan.catalog import Catalog
 from depbuild.recipe.project import Project
 from depbuild.scaffold.bump import prepare_bump
+from depbuild.scaffold.bump_record import note_bump
 from depbuild.scaffold.draft import replace_all
 from depbuild.scaffold.patch_check import verdicts_on
 from depbuild.scaffold.relocking import with_new_locks
@@ -26,9 +27,13 @@ def run(args: argparse.Namespace) -> None:
     bump = prepare_bump(project, args.library, version, args.rev)
     verdicts = verdicts_on(bump, Catalog(project))
     bump, unlocked = with_new_locks(bump, Catalog(project))
+    failing = {name for (_, failure), names in verdicts.items() if failure for name in names}
+    stale = [member for member in bump.moving if member.files.name in failing]
+    moved = [member for member in stale if member.recipe.version != version or args.rev]
+    records = {note_bump(member.files, member.recipe, version) for member in moved}
     replace_all(bump.contents)
 
-    for path in bump.contents:
+    for path in (*bump.contents, *records):
         print(f"changed {bump.moving[0].files.shown(path)}")
     for member in bump.moving:
         old = member.recipe.version
@@ -43,6 +48,7 @@ def run(args: argparse.Namespace) -> None:
         result = f"FAILS{scope}\n  {failure}" if failure else f"applies{scope}"
         print(f"{patch}: {result}")
     if failed := sorted({patch for patch, failure in verdicts if failure}):
-        console.warn(f"before building {version}, mend or remove {console.some(failed)}")
+        command = f"depbuild patch {stale[0].files.name} --refresh"
+        console.warn(f"before building {version}, carry {console.some(failed)} over: `{command}`")
     for name, error in unlocked.items():
         console.warn(f"before building, mend this and run `depbuild lock {name}`: {error}")

@@ -12,13 +12,16 @@ from depbuild.base.files import write_users_file
 from depbuild.base.tree import Tree, is_file
 from depbuild.patching import limits
 from depbuild.patching.amend import amended
-from depbuild.patching.diff import Changes, make_patch
-from depbuild.patching.model import FileContent
+from depbuild.patching.diff import make_patch
+from depbuild.patching.load import names_template
+from depbuild.patching.mismatch import PatchError
+from depbuild.patching.model import Changes, FileContent
 from depbuild.patching.patched_source import PatchedSource
 from depbuild.plan.model import Plan
 from depbuild.recipe.load import load_recipe
 from depbuild.recipe.write import edited, place_in_variant
 from depbuild.steps import patch
+from depbuild.steps.stale_patch import patch_command
 from depbuild.workspace.worktree import WorkTree
 
 
@@ -44,7 +47,12 @@ def save_edits(plan: Plan, file_name: str | None) -> Path | None:
 
 def amend_patch(plan: Plan, chosen: str) -> Path | None:
     """Fold the edits into that patch, or else the last. Returns as `save_edits` does."""
-    index = _index_of(plan, chosen)
+    index = index_of(plan, chosen)
+    if names_template(origin := plan.patches[index].origin):
+        raise InputError(
+            f"{origin}: is a template, which --amend would turn into fixed text",
+            "Edit it yourself, name another patch after --amend, or leave out --amend to add one.",
+        )
     tree, current, changes = _unsaved(plan)
     if not changes:
         return None
@@ -55,7 +63,7 @@ def amend_patch(plan: Plan, chosen: str) -> Path | None:
     return path
 
 
-def _index_of(plan: Plan, chosen: str) -> int:
+def index_of(plan: Plan, chosen: str) -> int:
     names = list(plan.recipe.patches)
     if not names:
         raise InputError(f"--amend: {plan.name} has no patches", "Leave out --amend to add one.")
@@ -65,12 +73,6 @@ def _index_of(plan: Plan, chosen: str) -> int:
         raise InputError(
             f"--amend: {plan.name} has no patch {chosen!r}",
             f"{did_you_mean(name, names)} It has: {console.some(names, 20)}.".lstrip(),
-        )
-    if found.lower().endswith(".j2"):
-        raise InputError(
-            f"{plan.files.shown(plan.files.patches / found)}: is a template, "
-            "which --amend would turn into fixed text",
-            "Edit it yourself, name another patch after --amend, or leave out --amend to add one.",
         )
     return names.index(found)
 
@@ -84,8 +86,13 @@ def _unsaved(plan: Plan) -> tuple[WorkTree, Tree, Changes]:
             f"Make it with `doit {plan.name}:patch` or a build, then edit it.",
         )
     current = tree.scan()
-    with TemporaryDirectory(prefix="depbuild-") as scratch:
-        changes = _changes(tree, current, patch.with_patches(plan, Path(scratch)), src)
+    try:
+        with TemporaryDirectory(prefix="depbuild-") as scratch:
+            changes = _changes(tree, current, patch.with_patches(plan, Path(scratch)), src)
+    except PatchError as error:
+        command = patch_command(plan, "--amend" if tree.stopped_at else "--refresh")
+        fix = f"{error.fix}\nNo patch can be added until this one fits. Run `{command}`."
+        raise PatchError(error.cause, fix) from None
     if not changes:
         console.say(f"{plan.files.shown(src)} has no edits to save")
     return tree, current, changes
@@ -103,26 +110,26 @@ def _changes(tree: WorkTree, current: Tree, patched: PatchedSource, src: Path) -
             "Edit what generates it, or undo that change until the patch is saved.",
         )
 
-    def content(name: str, entry: str | None, file: Path) -> FileContent | None:
-        if not entry:
-            return None
-        if not is_file(entry):
-            raise InputError(f"{src / name}: a patch cannot hold a link", "Use a file.")
-        if file.stat().st_size > limits.PATCHED_FILE_BYTES:
-            raise InputError(
-                f"{src / name}: is over {limits.PATCHED_FILE_BYTES // limits.MIB} MiB, "
-                "too large to patch",
-                "Change it with a `prepare` command in the recipe.",
-            )
-        return FileContent(file.read_bytes(), entry.startswith("program:"))
-
     return {
         name: (
-            content(name, wanted.get(name), patched.place_of(name)),
-            content(name, current.get(name), src / name),
+            content_in(patched.place_of(name), wanted.get(name)),
+            content_in(src / name, current.get(name)),
         )
         for name in edits
     }
+
+
+def content_in(file: Path, entry: str | None) -> FileContent | None:
+    if not entry:
+        return None
+    if not is_file(entry):
+        raise InputError(f"{file}: a patch cannot hold a link", "Use a file.")
+    if file.stat().st_size > limits.PATCHED_FILE_BYTES:
+        raise InputError(
+            f"{file}: is over {limits.PATCHED_FILE_BYTES // limits.MIB} MiB, too large to patch",
+            "Change it with a `prepare` command in the recipe.",
+        )
+    return FileContent(file.read_bytes(), entry.startswith("program:"))
 
 
 def _name_for(plan: Plan, chosen: str | None) -> str:

@@ -9,9 +9,9 @@ from pathlib import Path
 from depbuild.base import console
 from depbuild.base.errors import InputError
 from depbuild.patching.apply import apply_patches
-from depbuild.patching.diff import Changes, make_patch
+from depbuild.patching.diff import make_patch
 from depbuild.patching.mismatch import PatchError
-from depbuild.patching.model import Patch
+from depbuild.patching.model import Changes, Patch
 from depbuild.patching.overlay import Overlay
 from depbuild.patching.parse import parse
 
@@ -30,7 +30,7 @@ def amended(source: Path, patches: Sequence[Patch], index: int, edits: Changes) 
     wanted = after(*patches)
     wanted.changes |= {path: edited for path, (_, edited) in edits.items()}
     with suppress(PatchError):
-        changes = _between(after(*earlier), after(*earlier, patch, extra))
+        changes = after(*earlier).changes_to(after(*earlier, patch, extra))
         if not changes:
             raise InputError(
                 f"{patch.origin}: the edits undo all of this patch",
@@ -38,7 +38,7 @@ def amended(source: Path, patches: Sequence[Patch], index: int, edits: Changes) 
             )
         description = _NOT_DESCRIPTION.sub(b"", parse(patch.content, patch.origin).prose)
         new = replace(patch, content=description + make_patch(changes))
-        if not _between(after(*earlier, new, *later), wanted):
+        if not after(*earlier, new, *later).changes_to(wanted):
             return new.content
     raise InputError(
         f"{patch.origin}: cannot take the edits in {console.some(edits)}: "
@@ -46,8 +46,3 @@ def amended(source: Path, patches: Sequence[Patch], index: int, edits: Changes) 
         "Nothing was written. Amend the last patch that changes these lines, "
         "or leave out --amend to add a patch.",
     )
-
-
-def _between(old: Overlay, new: Overlay) -> Changes:
-    pairs = {path: (old.read(path), new.read(path)) for path in old.changes | new.changes}
-    return {path: pair for path, pair in pairs.items() if pair[0] != pair[1]}

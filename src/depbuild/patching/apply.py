@@ -1,11 +1,12 @@
 """Applying patches to a source, in memory: the result is whole or there is none."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 
 from depbuild.base.errors import DepbuildError, InputError
-from depbuild.patching.mismatch import ALREADY_APPLIED, MAKE_AGAIN, PatchError
+from depbuild.patching.mismatch import ALREADY_APPLIED, OTHER_VERSION, PatchError
 from depbuild.patching.model import FileContent, Patch
 from depbuild.patching.names import printable
 from depbuild.patching.overlay import Overlay
@@ -42,6 +43,26 @@ def check_patches(source: Path, patches: Sequence[Patch]) -> Iterator[DepbuildEr
         else:
             yield None
             tree = trial
+
+
+def applied(tree: Overlay, patch: Patch) -> Overlay:
+    """A copy of the tree, with the patch."""
+    _apply(after := tree.copy(), patch)
+    return after
+
+
+def applied_while_they_fit(source: Path, patches: Sequence[Patch]) -> list[Overlay]:
+    """The source, and the source after each patch up to the first that does not fit."""
+    trees = [Overlay(source.resolve())]
+    with suppress(PatchError):
+        for patch in patches:
+            trees.append(applied(trees[-1], patch))
+    return trees
+
+
+def apply_change(tree: Overlay, change: FileChange, unprefixed: bool) -> None:
+    """One file's part of a patch."""
+    _Commit(tree, [change], unprefixed).apply()
 
 
 def _apply(tree: Overlay, patch: Patch) -> None:
@@ -85,7 +106,7 @@ class _Commit:
         if change.action == "create" and old and old.data:
             same = _patched(change, path, _EMPTY).data == old.data
             cause = f"creates {printable(path)}, which the source already has"
-            raise _misfit(change, cause, ALREADY_APPLIED if same else MAKE_AGAIN)
+            raise _misfit(change, cause, ALREADY_APPLIED if same else OTHER_VERSION)
         new = _patched(change, path, old or _EMPTY)
         if change.action != "delete":
             self._write(change, path, new)
@@ -130,7 +151,7 @@ def _patched(change: FileChange, path: str, old: FileContent) -> FileContent:
 
 
 def _misfit(change: FileChange, cause: str, fix: str = "") -> PatchError:
-    return PatchError(f"{change.place}: {cause}", fix or MAKE_AGAIN)
+    return PatchError(f"{change.place}: {cause}", fix or OTHER_VERSION)
 
 
 def _may_create(change: FileChange) -> bool:

@@ -2,14 +2,12 @@
 
 import difflib
 import hashlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 from depbuild.base.errors import InputError
-from depbuild.patching.model import FileContent
+from depbuild.patching.model import Changes, FileContent
 from depbuild.patching.names import NO_FILE, objection_to, printable, quoted
 from depbuild.patching.search import split_lines
-
-Changes = Mapping[str, tuple[FileContent | None, FileContent | None]]
 
 
 def make_patch(changes: Changes) -> bytes:

@@ -20,6 +20,8 @@ class Hunk:
     new: list[bytes]
     context_before: int
     context_after: int
+    line: int  # how many lines of the patch come before its @@ line
+    body: list[bytes]  # its lines with their marks, and without their LF
 
 
 def read_hunk(reader: PatchReader, *, saved_with_crlf: bool, recount: bool, growth: int) -> Hunk:
@@ -41,7 +43,7 @@ def read_hunk(reader: PatchReader, *, saved_with_crlf: bool, recount: bool, grow
     start = first - bool(old)  # a hunk with no old lines names the line that it follows
     marks = [line for line in body if not line.startswith(b"\\")]
     context = context_at_start(marks), context_at_start(marks[::-1])
-    hunk = Hunk(reader.place(), start, old, new, *context)
+    hunk = Hunk(reader.place(), start, old, new, *context, reader.taken, body)
     reader.clean += [header, *body]
     reader.taken += rest if recount else 1 + len(body)
     return hunk

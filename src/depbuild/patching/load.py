@@ -16,11 +16,20 @@ from depbuild.patching.template import render
 _CHANGE = re.compile(rb"@@ -|diff --git ")
 
 
+def names_template(name: str) -> bool:
+    return name.lower().endswith(".j2")
+
+
 def load_patch(path: Path, *, name: str, origin: str, variables: Mapping[str, object]) -> Patch:
     """Every mistake that shows without the source is an InputError here."""
-    is_template = path.suffix.lower() == ".j2"
-    content = _read(path, origin, limits.TEMPLATE_BYTES if is_template else limits.PATCH_BYTES)
-    if is_template:
+    limit = limits.TEMPLATE_BYTES if names_template(origin) else limits.PATCH_BYTES
+    content = _read(path, origin, limit)
+    return patch_of(content, name=name, origin=origin, variables=variables)
+
+
+def patch_of(content: bytes, *, name: str, origin: str, variables: Mapping[str, object]) -> Patch:
+    """What a file at `origin` with this content would give."""
+    if is_template := names_template(origin):
         rendered = render(content, origin, variables)
         all_left_out = _CHANGE.search(content) and not _CHANGE.search(rendered)
         content = NO_CHANGE if all_left_out else rendered

@@ -12,7 +12,7 @@ ALREADY_APPLIED = (
     "The patch seems already applied. If the source now has this change, remove it from the patch,"
     " or the patch from the recipe."
 )
-MAKE_AGAIN = "Make the patch again from this version of the source."
+OTHER_VERSION = "The patch seems made for another version of the source."
 OUT_OF_ORDER = (
     "It overlaps the hunk before it, or comes earlier in the file. Put the hunks in order."
 )
@@ -30,11 +30,11 @@ def does_not_match(hunk: Hunk, number: int, path: str, line: int, advice: str) -
 
 def explain(file: SourceFile, hunk: Hunk, guess: int) -> tuple[int, str]:
     """The line of the file at which the hunk fails, and what to tell the user."""
-    line, difference = _first_difference(file, hunk.old, _likeliest_start(file, hunk.old, guess))
+    line, difference = _first_difference(file, hunk.old, likeliest_start(file, hunk.old, guess))
     if hunk.new and file.find(replace(hunk, old=hunk.new), guess) is not None:
         return line, f"{difference}{ALREADY_APPLIED}"
     if difference:
-        return line, f"{difference}{MAKE_AGAIN}"
+        return line, f"{difference}{OTHER_VERSION}"
     if file.anchor_of(hunk) is None:
         return line, OUT_OF_ORDER
     side, edge = (
@@ -47,7 +47,7 @@ def explain(file: SourceFile, hunk: Hunk, guess: int) -> tuple[int, str]:
     )
 
 
-def _likeliest_start(file: SourceFile, old: list[bytes], guess: int) -> int:
+def likeliest_start(file: SourceFile, old: list[bytes], guess: int) -> int:
     """A hunk may have moved as well as gone stale: compare it where most of it still fits."""
     starts = [max(guess, 0)]
     for index, line in enumerate(old[:20]):

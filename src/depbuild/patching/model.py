@@ -1,5 +1,6 @@
 """The values that the rest of depbuild exchanges with this package."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 
@@ -14,3 +15,6 @@ class Patch:
 class FileContent:
     data: bytes
     executable: bool
+
+
+Changes = Mapping[str, tuple[FileContent | None, FileContent | None]]  # before and after, by path

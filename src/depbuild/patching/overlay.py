@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 
 from depbuild.base.errors import InputError
 from depbuild.patching import limits
-from depbuild.patching.model import FileContent
+from depbuild.patching.model import Changes, FileContent
 from depbuild.patching.names import printable
 
 
@@ -20,6 +20,10 @@ class Overlay:
 
     def copy(self) -> "Overlay":
         return replace(self, changes=dict(self.changes))
+
+    def changes_to(self, new: "Overlay") -> Changes:
+        pairs = {path: (self.read(path), new.read(path)) for path in self.changes | new.changes}
+        return {path: pair for path, pair in pairs.items() if pair[0] != pair[1]}
 
     def has(self, path: str) -> bool:
         if path in self.changes:

@@ -39,6 +39,7 @@ class FileChange:
     exact_names: bool = False  # False: they may still have a prefix such as a/
     executable: bool | None = None  # None: as it was
     hunks: tuple[Hunk, ...] = ()
+    lines: range = range(0)  # of the patch
 
 
 @dataclass(frozen=True)
@@ -95,7 +96,7 @@ def _refuse_if_not_prose(reader: PatchReader) -> None:
 
 
 def _read_change(reader: PatchReader, recount: bool) -> FileChange:
-    change = FileChange(reader.place())
+    change, first = FileChange(reader.place()), reader.taken
     if reader.peek().startswith(b"diff --git "):
         change = _read_git_header(reader)
     if reader.at_file_names():
@@ -113,7 +114,7 @@ def _read_change(reader: PatchReader, recount: bool) -> FileChange:
         raise InputError(
             f"{change.place}: a new file's hunk can only add lines", "Start each line with +."
         )
-    return change
+    return replace(change, lines=range(first, min(reader.taken, len(reader.lines))))
 
 
 def _read_git_header(reader: PatchReader) -> FileChange:

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from depbuild.base.errors import BuildError
-from depbuild.base.files import sha256_of
+from depbuild.base.files import remove, sha256_of
 from depbuild.base.reproducible import FILE_TIME
-from depbuild.base.tree import Tree, is_file, place
+from depbuild.base.tree import EMPTY_FOLDER, Tree, entry_for, is_file, place
+from depbuild.patching.model import FileContent
 
 REMOVED = ""
 _MOST_LINKS = 40
@@ -32,6 +33,21 @@ class PatchedSource:
     pristine_tree: Tree
     folder: Path
     changes: Mapping[str, str]  # the entry of each path that differs, or REMOVED
+
+    @classmethod
+    def of(
+        cls, pristine: Path, tree: Tree, folder: Path, contents: Mapping[str, FileContent | None]
+    ) -> "PatchedSource":
+        """Make `folder` hold these contents. None is a deleted file."""
+        remove(folder)
+        changes = {}
+        for path, content in contents.items():
+            changes[path] = entry_for(content.data, content.executable) if content else REMOVED
+            if content:
+                place(folder / path, changes[path], content.data)
+                parents = map(str, Path(path).parents)
+                changes |= {one: REMOVED for one in parents if tree.get(one) == EMPTY_FOLDER}
+        return cls(pristine, tree, folder, changes)
 
     def tree(self) -> Tree:
         merged = {**self.pristine_tree, **self.changes}

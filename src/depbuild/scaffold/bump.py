@@ -87,8 +87,8 @@ def prepare_bump(project: Project, name: str, version: str, rev: str | None) -> 
 
     settle(lambda member: _new_version(member, version, rev))
     sources = {member.files: _drafted_source(member, edits) for member in moving}
-    hash_of = cache(lambda source: _hash_of(source, version))
-    settle(lambda member: _new_hash(member, hash_of(sources[member.files]), version))
+    hashed = cache(lambda source: hash_of(source, version))
+    settle(lambda member: _new_hash(member, hashed(sources[member.files]), version))
     for member in staying:  # what it took from the shared file must not move under it
         for key, value in list(edits[member.files.shared].items()):
             if not isinstance(key, str):  # a variant's
@@ -110,12 +110,12 @@ def _choose(
         # A variant's table serves all of its toolkits.
         one = _less_matrix(named[0])
         same = [
-            _before_bump(files)
+            before_bump(files)
             for files in recipes
             if _less_matrix(files) == (replace(one, stem=files.stem) if one.variant else one)
         ]
         return same, [], False
-    members = [_before_bump(files) for files in recipes if files.library == name]
+    members = [before_bump(files) for files in recipes if files.library == name]
     if not members:
         raise no_such_library(project, name, "Start one with `depbuild new`.")
     if "version" in members[0].shared:
@@ -129,7 +129,7 @@ def _choose(
     )
 
 
-def _before_bump(files: RecipeFiles) -> RecipeBeforeBump:
+def before_bump(files: RecipeFiles) -> RecipeBeforeBump:
     recipe = load_recipe(files).recipe
     shared, own = (
         Respelled.of(read_table(path, files.shown(path))).table if path.exists() else {}
@@ -184,7 +184,7 @@ def _drafted_source(member: RecipeBeforeBump, edits: Edits) -> Source:
         return replace(load_recipe(draft).recipe.source, sha256=None)
 
 
-def _hash_of(source: Source, version: str) -> str | None:
+def hash_of(source: Source, version: str) -> str | None:
     if source.pypi:
         return pypi.sdist(source.pypi, version, None)[1]
     # A mirror is trusted to have a known file, not to say what the file is.

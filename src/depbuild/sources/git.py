@@ -50,6 +50,13 @@ def tags(url: str) -> list[str]:
     return re.findall(r"\trefs/tags/(.+)", git_command.list_tags(Mirror(url).url))
 
 
+def fetched_tags(url: str) -> list[str]:
+    mirror = Mirror(url)
+    with using(mirror.folder):
+        listed = mirror.ask("for-each-ref", "--format=%(refname:strip=2)", "refs/tags")
+    return (listed or "").split()
+
+
 def export(url: str, commit: str, into: Path, *, offline: bool = False) -> None:
     """Make the folder `into`, with the files of `commit` and its submodules as committed.
 

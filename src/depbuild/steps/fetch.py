@@ -70,7 +70,7 @@ def _get(plan: Plan, source: Source, into: Path, offline: bool, commit: str | No
     if source.git:
         from depbuild.sources import git
 
-        url = _git_url(source.git, plan.source_root)
+        url = git_url(source.git, plan.source_root)
         commit = commit or git.resolve(url, source.rev, offline=offline)
         git.export(url, commit, into, offline=offline)
         return
@@ -110,9 +110,9 @@ def _commit(plan: Plan, options: Options) -> str | None:
         return None
     from depbuild.sources import git
 
-    return git.resolve(_git_url(source.git, plan.source_root), source.rev, offline=options.offline)
+    return git.resolve(git_url(source.git, plan.source_root), source.rev, offline=options.offline)
 
 
-def _git_url(url: str, root: Path) -> str:
+def git_url(url: str, root: Path) -> str:
     """A repository on this machine may be named relative to the project."""
     return url if ":" in url else str((root / url).resolve())

@@ -10,7 +10,7 @@ from pathlib import Path
 from depbuild.base import console
 from depbuild.base.errors import InputError, did_you_mean
 from depbuild.base.files import digest_of, remove
-from depbuild.base.tree import EMPTY_FOLDER, differences, entry_for, place
+from depbuild.base.tree import differences
 from depbuild.patching.patched_source import REMOVED, PatchedSource, changed_meanwhile
 from depbuild.plan.model import Plan
 from depbuild.sandbox import inputs as outside
@@ -56,8 +56,17 @@ def faults(plan: Plan, options: Options, result: Patched) -> list[str]:
 
 def run(plan: Plan, options: Options, _: Fetched, toolchain: Toolchain | None = None) -> Patched:
     """Only a recipe with `prepare` commands needs the toolchain."""
+    from depbuild.patching import bases
+    from depbuild.patching.mismatch import PatchError
+    from depbuild.steps.stale_patch import after_failure
+
     work = plan.work
-    source = with_patches(plan, work.patched)
+    try:
+        source = with_patches(plan, work.patched)
+    except PatchError as error:
+        advice = after_failure(plan, discard_edits=options.discard_edits)
+        raise PatchError(error.cause, f"{error.fix}\n{advice}") from None
+    bases.remember(work.state(bases.FILE), plan.recipe.version, plan.pristine, plan.patches)
     if toolchain:
         source = _prepared(plan, options, toolchain, source)
     tree = source.tree()
@@ -78,16 +87,9 @@ def with_patches(plan: Plan, folder: Path) -> PatchedSource:
     from depbuild.patching.apply import apply_patches
 
     pristine = scan_source(plan)
-    contents = apply_patches(plan.pristine, plan.patches)
-    remove(folder)
-    changes = {}
-    for path, content in contents.items():
-        changes[path] = entry_for(content.data, content.executable) if content else REMOVED
-        if content:
-            place(folder / path, changes[path], content.data)
-            parents = map(str, Path(path).parents)
-            changes |= {one: REMOVED for one in parents if pristine.get(one) == EMPTY_FOLDER}
-    return PatchedSource(plan.pristine, pristine, folder, changes)
+    return PatchedSource.of(
+        plan.pristine, pristine, folder, apply_patches(plan.pristine, plan.patches)
+    )
 
 
 def _prepared(

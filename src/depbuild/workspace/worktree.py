@@ -35,6 +35,9 @@ class WorkTree:
         self._pending: Tree = ledger.get("pending", {})
         # False with a lost ledger: our files cannot be told from a user's.
         self._certain: bool = ledger.get("certain", False)
+        # Set while the tree holds a patch in part: which one, and its files that need a person.
+        self.stopped_at: str = ledger.get("stopped_at", "")
+        self.conflicts: list[str] = ledger.get("conflicts", [])
 
     def scan(self) -> Tree:
         return self._work.scan(self._work.src)
@@ -60,14 +63,14 @@ class WorkTree:
                     f"{self._work.src} has edits that are in no patch: {console.some(edits)}",
                     f"Keep them with `depbuild patch {name}`, or drop them with --discard-edits.",
                 )
-            self._rescue(edits)
+            self.rescue(edits)
 
         ours = self.laid.keys() | self._pending.keys() | wanted.keys() | {*edits}
         stale = [path for path in differences(current, wanted) if path in ours]
         # Noted first, so that after a kill both the old and the new content are known as ours.
         self.laid = {path: entry for path, entry in current.items() if path in ours}
         self._pending = {path: wanted.get(path, "") for path in stale}
-        self._certain = True
+        self._certain, self.stopped_at, self.conflicts = True, "", []
         self._work.src.mkdir(parents=True, exist_ok=True)
         self._save()
 
@@ -91,9 +94,13 @@ class WorkTree:
         for path in paths:
             self.laid.pop(path, None)
         self.laid |= {path: current[path] for path in paths if path in current}
+        self.stop_at("", [])
+
+    def stop_at(self, key: str, conflicts: list[str]) -> None:
+        self.stopped_at, self.conflicts = key, conflicts
         self._save()
 
-    def _rescue(self, paths: list[str]) -> None:
+    def rescue(self, paths: list[str]) -> None:
         """Keep copies of files that may be ours or the user's."""
         folder = self._work.rescued / str(time.time_ns())
         paths = [path for path in paths if os.path.lexists(self._work.src / path)]
@@ -105,7 +112,8 @@ class WorkTree:
 
     def _save(self) -> None:
         ledger = {"laid": self.laid, "pending": self._pending, "certain": self._certain}
-        write_state(self._path, ledger)
+        stop = {"stopped_at": self.stopped_at, "conflicts": self.conflicts}
+        write_state(self._path, ledger | stop)
 
     def _put(self, path: str, entry: str, content: bytes | Path) -> None:
         """Whole or not at all."""

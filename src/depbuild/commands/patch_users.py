@@ -1,0 +1,205 @@
+"""Replacing or dropping one recipe's patch, while the other recipes that list it keep working."""
+
+import os
+import re
+import shutil
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain, count
+from pathlib import Path
+
+from depbuild.base import console
+from depbuild.base.errors import DepbuildError, InputError
+from depbuild.base.files import write_users_file
+from depbuild.patching.apply import applied_while_they_fit
+from depbuild.patching.load import load_patch, patch_of
+from depbuild.patching.model import Patch
+from depbuild.patching.parse import NO_CHANGE
+from depbuild.plan.model import Plan
+from depbuild.recipe.document import Table, read_table
+from depbuild.recipe.load import load_recipe, outline_of
+from depbuild.recipe.model import Recipe
+from depbuild.recipe.project import Project, RecipeFiles
+from depbuild.recipe.targets import resolved, spec_of, variables_of
+from depbuild.recipe.write import KeyPath, edited
+
+_Place = tuple[Path, tuple[str, ...]]  # a file, and a table in it
+
+
+@dataclass(frozen=True)
+class PatchUser:
+    files: RecipeFiles
+    recipe: Recipe
+
+    def has_source_of(self, plan: Plan) -> bool:
+        ours, theirs = (
+            (files.library, recipe.version, recipe.source, recipe.extra_sources)
+            for files, recipe in ((self.files, self.recipe), (plan.files, plan.recipe))
+        )
+        return ours == theirs
+
+    def series(self, platform: str, drafts: dict[str, bytes]) -> list[Patch]:
+        """Its patches, with `drafts` in place of those files. None, if it has a mistake."""
+        try:
+            targets = resolved(self.recipe, spec_of(self.recipe, platform), platform)
+            variables, patches = variables_of(self.recipe, targets), []
+            for name in self.recipe.patches:
+                path, plain = self.files.patches / name, name.removesuffix(".j2")
+                origin = self.files.shown(path)
+                patches.append(
+                    patch_of(drafts[name], name=plain, origin=origin, variables=variables)
+                    if name in drafts
+                    else load_patch(path, name=plain, origin=origin, variables=variables)
+                )
+        except (InputError, StopIteration):
+            return []
+        return patches
+
+    @cached_property
+    def layers(self) -> list[tuple[_Place, Table]]:
+        """Where its keys can be set, and what is set there, in the order in which they override."""
+        files = self.files
+        variant = files.variants().split(files.variant)[0] if files.variant else ""
+        tables = {path: read_table(path, files.shown(path)) for path in files.tomls}
+        layers: list[tuple[_Place, Table]] = [((path, ()), table) for path, table in tables.items()]
+        for path, table in tables.items() if variant else ():
+            layers.append(
+                ((path, ("variants", variant)), table.get("variants", {}).get(variant, {}))
+            )
+        return layers
+
+
+def replace_patch(plan: Plan, index: int, text: bytes | None) -> tuple[Path | None, list[Path]]:
+    """With no text, the patch is taken off the list. Returns its file, and all files written."""
+    files, name = plan.files, plan.recipe.patches[index]
+    path, everyone = files.patches / name, list(_users(files))
+    users = [
+        user
+        for user in everyone
+        if os.path.realpath(path)
+        in (os.path.realpath(user.files.patches / one) for one in user.recipe.patches)
+    ]
+    moving = [u.files for u in users if u.files == files or _can_follow(u, plan, index, text)]
+    staying = [user for user in users if user.files not in moving]
+    if text is not None and not staying:
+        kept = plan.work.rescued / str(time.time_ns()) / path.name
+        kept.parent.mkdir(parents=True)
+        shutil.copyfile(path, kept)
+        write_users_file(path, text)
+        console.say(f"the old {files.shown(path)} is kept as {files.shown(kept)}")
+        return path, [path]
+
+    new_name = None if text is None else _name_for(plan, name, text, staying)
+    lists = {
+        user.files: [
+            *filter(
+                None, (new_name if one == name and user.files in moving else one for one in patches)
+            )
+        ]
+        for user in everyone
+        if user.files.library == files.library
+        for patches in [user.recipe.patches]
+    }
+    contents = _with_lists([user for user in everyone if user.files in lists], lists)
+    new_path = files.patches / new_name if new_name else None
+    if new_path and text:
+        contents = {new_path: text} | contents
+    for file, content in contents.items():
+        write_users_file(file, content)
+    if staying:
+        names = console.some(user.files.name for user in staying)
+        console.say(f"{files.shown(path)} stays as it is, for {names}")
+    return new_path, list(contents)
+
+
+def still_failing(plan: Plan) -> list[str]:
+    """The recipes with this source whose patches do not all apply: a template may differ."""
+    return [
+        user.files.name
+        for user in _users(plan.files)
+        if user.files != plan.files and user.has_source_of(plan)
+        if _fitting(plan, series := user.series(plan.platform, {})) < len(series)
+    ]
+
+
+def _users(files: RecipeFiles) -> Iterator[PatchUser]:
+    for one in Project(files.root).recipes():
+        if recipe := outline_of(one):
+            yield PatchUser(one, recipe)
+        elif one.library == files.library:  # it may be one of them
+            load_recipe(one)
+
+
+def _can_follow(user: PatchUser, plan: Plan, index: int, text: bytes | None) -> bool:
+    name = plan.recipe.patches[index]
+    if not user.has_source_of(plan) or name not in user.recipe.patches:
+        return False
+    at, series = user.recipe.patches.index(name), user.series(plan.platform, {})
+    if not series:
+        return False
+    if text is None:
+        is_the_same = series[at].content == plan.patches[index].content
+        return series[at].content == NO_CHANGE or (is_the_same and _fitting(plan, series) <= at)
+    drafted = user.series(plan.platform, {name: text})
+    return bool(drafted) and _fitting(plan, drafted) >= _fitting(plan, series)
+
+
+def _fitting(plan: Plan, series: list[Patch]) -> int:
+    try:
+        return len(applied_while_they_fit(plan.pristine, series)) - 1
+    except DepbuildError:
+        return 0
+
+
+def _name_for(plan: Plan, name: str, text: bytes, staying: list[PatchUser]) -> str:
+    """fix.patch becomes fix-2.0.patch, and later fix-3.0.patch."""
+    stem, ending = re.split(r"(?i)(?=(?:\.patch|\.diff)?(?:\.j2)?$)", name, maxsplit=1)
+    for user in staying:
+        stem = stem.removesuffix(f"-{user.recipe.version}")
+    numbers = chain([""], (f"-{number}" for number in count(2)))
+    paths = (f"{stem}-{plan.recipe.version}{number}{ending}" for number in numbers)
+
+    def is_free(path: Path) -> bool:  # or written by a run that was killed
+        return not os.path.lexists(path) or (path.is_file() and path.read_bytes() == text)
+
+    return next(one for one in paths if is_free(plan.files.patches / one))
+
+
+def _with_lists(users: list[PatchUser], lists: dict[RecipeFiles, list[str]]) -> dict[Path, bytes]:
+    """Recipe files that give each recipe its list. A list is set where the version is, if it can."""
+    edits: dict[_Place, list[str]] = {}
+
+    def last_to_set(user: PatchUser, *keys: str) -> int:
+        layers = enumerate(user.layers)
+        return max((at for at, (_, table) in layers if table.keys() & keys), default=0)
+
+    def present(user: PatchUser) -> list[str]:
+        found = (edits.get(place, table.get("patches")) for place, table in reversed(user.layers))
+        return next((one for one in found if one is not None), [])
+
+    for depth in range(max(len(user.layers) for user in users)):
+        reached = [
+            (source not in (0, depth), user)
+            for user in users
+            if (source := last_to_set(user, "version", "source")) <= depth < len(user.layers)
+            if last_to_set(user, "patches") <= depth
+        ]
+        decided = set()
+        for _, user in sorted(reached, key=lambda one: one[0]):
+            if (place := user.layers[depth][0]) not in decided:
+                decided.add(place)
+                if present(user) != lists[user.files]:
+                    edits[place] = lists[user.files]
+    if wrong := [user.files.name for user in users if present(user) != lists[user.files]]:
+        raise InputError(
+            f"{console.some(wrong)}: would need a list of patches that no file can give it alone",
+            "Nothing of this patch was changed. Give it a copy of the patch, under another name.",
+        )
+    by_file: dict[Path, dict[KeyPath, object]] = {}
+    for (path, table), names in edits.items():
+        by_file.setdefault(path, {})[(*table, "patches")] = names
+    # The shared file comes last: after a kill, those that stay behind have their own lists.
+    in_order = sorted(by_file, key=lambda path: path == users[0].files.shared)
+    return {path: edited(path, by_file[path]) for path in in_order}
