@@ -70,13 +70,13 @@ class Refresh:
         self._result = Refreshed(plan.name, plan.recipe.version, src, list(self._pending))
 
     def start(self, options: Options, *, has_named_base: bool) -> Refreshed:
-        plan = self._plan
+        plan, src = self._plan, self._result.work_tree
         tree = WorkTree(plan.work)
         if edits := self._unsaved(tree):
             if not options.discard_edits:
                 option = "--amend" if tree.stopped_at else "--name NAME"
                 raise InputError(
-                    f"{self._result.work_tree} has edits that are in no patch: {console.some(edits)}",
+                    f"{src} has edits that are in no patch: {console.some(edits)}",
                     f"Save them with `{patch_command(plan, option)}`, or add --discard-edits, "
                     f"which moves them to {plan.files.shown(plan.work.rescued)}.",
                 )
@@ -137,7 +137,10 @@ class Refresh:
         plan, current = self._plan, tree.scan()
         edits = tree.edits(current) if tree.laid else []
         if edits and tree.stopped_at:
-            for patched in applied_while_they_fit(plan.pristine, plan.patches)[1:]:
+            trees = applied_while_they_fit(plan.pristine, plan.patches)
+            has_moved_on = len(trees) > len(plan.patches)
+            has_moved_on |= tree.stopped_at != stop_key(plan, len(trees) - 1)
+            for patched in trees if has_moved_on else ():
                 contents = map(patched.read, edits)
                 entries = [one and entry_for(one.data, one.executable) for one in contents]
                 if entries == [*map(current.get, edits)]:

@@ -92,16 +92,10 @@ def replace_patch(plan: Plan, index: int, text: bytes | None) -> tuple[Path | No
         return path, [path]
 
     new_name = None if text is None else _name_for(plan, name, text, staying)
-    lists = {
-        user.files: [
-            *filter(
-                None, (new_name if one == name and user.files in moving else one for one in patches)
-            )
-        ]
-        for user in everyone
-        if user.files.library == files.library
-        for patches in [user.recipe.patches]
-    }
+    lists = {u.files: [*u.recipe.patches] for u in everyone if u.files.library == files.library}
+    for names in map(lists.__getitem__, moving):
+        at = names.index(name)
+        names[at : at + 1] = [new_name] if new_name else []
     contents = _with_lists([user for user in everyone if user.files in lists], lists)
     new_path = files.patches / new_name if new_name else None
     if new_path and text:
@@ -168,7 +162,7 @@ def _name_for(plan: Plan, name: str, text: bytes, staying: list[PatchUser]) -> s
 
 
 def _with_lists(users: list[PatchUser], lists: dict[RecipeFiles, list[str]]) -> dict[Path, bytes]:
-    """Recipe files that give each recipe its list. A list is set where the version is, if it can."""
+    """Recipe files that give each recipe its list. A list goes beside the version if it can."""
     edits: dict[_Place, list[str]] = {}
 
     def last_to_set(user: PatchUser, *keys: str) -> int:

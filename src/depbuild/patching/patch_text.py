@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
-from os.path import commonprefix
+from itertools import takewhile
 
 from depbuild.base.errors import InputError
 from depbuild.patching.reader import shown
@@ -43,6 +43,10 @@ class _Piece:
     def is_fixed(self) -> bool:
         return self.lines == [self.text]
 
+    @property
+    def is_left_out(self) -> bool:
+        return not self.lines and bool(re.search(rb"(?m)^[-+]", self.text))
+
 
 class PatchText:
     def __init__(self, text: bytes, origin: str, variables: Mapping[str, object] | None) -> None:
@@ -59,7 +63,7 @@ class PatchText:
     @property
     def has_other_branches(self) -> bool:
         """Whether it holds changes that these variables leave out."""
-        return any(not one.lines and re.search(rb"(?m)^[-+]", one.text) for one in self._pieces)
+        return any(piece.is_left_out for piece in self._pieces)
 
     def depth_at(self, line: int) -> int:
         return self._pieces[self._owners[line]].depth
@@ -102,9 +106,10 @@ class PatchText:
         taken = {n + step for at, n in kept.items() for step in range(len(self._pieces[at].lines))}
         fresh = {number: line for number, line in enumerate(new) if number not in taken}
         restored = self._restored([at for at in span if at not in kept], fresh, may_drop)
-        done = 0
-        start = span.start
+        start, done = span.start, 0
         for end, number in [*kept.items(), (span.stop, len(new))]:
+            if not may_drop:
+                self._check_anchors(range(start, end))
             for at, between in self._placed(range(start, end), range(done, number), new):
                 for n in between:
                     as_text = new[n] if self._pieces[at].in_raw else _escaped(new[n])
@@ -112,6 +117,14 @@ class PatchText:
                 if at < span.stop and (at == end or not self._pieces[at].lines):
                     yield self._pieces[at].text
             start, done = end + 1, number + len(self._pieces[end].lines)
+
+    def _check_anchors(self, gap: range) -> None:
+        """A change for other values needs a line beside it that is still there."""
+        dropped = [at for at in gap if self._pieces[at].lines]
+        for piece in self._pieces[dropped[0] : dropped[-1]] if dropped else ():
+            if piece.is_left_out:
+                cause = f"the lines around {shown(piece.text)}, which is for other values, are gone"
+                raise InputError(f"{self.origin}: {cause}", BY_HAND)
 
     def _kept(self, span: range, new: list[bytes]) -> dict[int, int]:
         """The pieces that the new lines still hold, each with its place among them."""
@@ -192,8 +205,8 @@ def _with_expressions(piece: _Piece, line: bytes) -> bytes | None:
         # 80 is not in 180. Of several places, the one with most of the old text around it wins.
         starts = [
             (
-                len(commonprefix([before[::-1], line[: found.start()][::-1]]))
-                + len(commonprefix([after, line[found.end() :]])),
+                _in_common(before[::-1], line[: found.start()][::-1])
+                + _in_common(after, line[found.end() :]),
                 found.start(),
             )
             for found in re.compile(rb"(?<!\d)%s(?!\d)" % re.escape(value)).finditer(line, done)
@@ -204,6 +217,10 @@ def _with_expressions(piece: _Piece, line: bytes) -> bytes | None:
         text += _escaped(line[done:start]) + expression
         done = start + len(value)
     return line[:1] + text + _escaped(line[done:])
+
+
+def _in_common(one: bytes, other: bytes) -> int:
+    return sum(takewhile(bool, (a == b for a, b in zip(one, other, strict=False))))
 
 
 def _rendered_pieces(text: bytes, origin: str, variables: Mapping[str, object]) -> list[_Piece]:

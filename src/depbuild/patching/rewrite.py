@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from difflib import SequenceMatcher
-from itertools import groupby
+from itertools import groupby, pairwise
 
 from depbuild.base.errors import DepbuildError, InputError
 from depbuild.patching.apply import applied
@@ -67,10 +67,10 @@ def _edits(text: PatchText, source: Overlay, wanted: Overlay, renumber: bool) ->
         own = {path: changes.pop(path) for path in (diff.old, diff.new) if path in changes}
         lines = diff.change.lines
         is_needed = own or text.is_conditional(lines, whole_file=True)
-        if is_needed and uses[diff.old] == uses[diff.new] == 1:
-            if (texts := _if_header_holds(diff, source, wanted)) is not None:
-                yield from _hunk_edits(text, diff, *texts, renumber)
-                continue
+        is_alone = uses[diff.old] == uses[diff.new] == 1
+        if is_needed and is_alone and (texts := _if_header_holds(diff, source, wanted)):
+            yield from _hunk_edits(text, diff, *texts, renumber)
+            continue
         if not own and not source.has(diff.old):  # upstream has moved the file, and so has the user
             own, others = others, {}
         yield lines, split_lines(make_patch(own))
@@ -113,8 +113,7 @@ def _hunk_edits(
         is_conditional = text.is_conditional(lines)
         is_outermost = text.depth_at(hunk.line) == text.depth_at(diff.change.lines[0])
         if is_conditional or (not runs and has_tags and (is_outermost or not any(shares))):
-            end = min(start + len(hunk.old), len(file.lines))
-            groups = [(runs, range(min(start, max(end - 1, 0)), end))]
+            groups = [(runs, _covered(file.lines, hunk, start, runs))]
         else:
             groups = [(group, range(0)) for group in _near_each_other(runs)]
         heading = text.lines[hunk.line].partition(b" @@")[2].strip()
@@ -124,6 +123,23 @@ def _hunk_edits(
             growth += sum(len(run.added) - (run.end - run.start) for run in group)
         if (renumber and hunk.old) or not _makes(hunk, file, runs):
             yield lines, written
+
+
+def _covered(old: list[bytes], hunk: Hunk, start: int, runs: list[_Run]) -> range:
+    """The hunk's old lines, as far as the source has them, and no less context after than before.
+
+    That must hold with other values too, which may change any of these lines.
+    """
+    if not hunk.old:
+        return range(start, start)
+    size, low = len(hunk.old), max(start - len(hunk.old), 0)
+    matcher = SequenceMatcher(None, hunk.old, old[low : start + 2 * size], autojunk=False)
+    first, end = start, start + size
+    if blocks := matcher.get_matching_blocks()[:-1]:
+        first, end = low + blocks[0].b - blocks[0].a, low + blocks[-1].b - blocks[-1].a + size
+    first = max(min([first, *(run.start - _CONTEXT for run in runs), len(old) - 1]), 0)
+    shifts = [first - low, *(block.b - block.a for block in blocks)]
+    return range(first, min(end + sum(abs(b - a) for a, b in pairwise(shifts)), len(old)))
 
 
 def _runs(old: list[bytes], new: list[bytes], hunks: tuple[Hunk, ...]) -> list[_Run]:
