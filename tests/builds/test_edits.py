@@ -105,7 +105,7 @@ def test_an_edit_made_during_a_build_stays_out_of_it_and_stops_the_next(project)
     assert "edits that are in no patch: src/answer.cpp" in project.build(status=2)["error"]
 
 
-def test_a_patch_that_does_not_apply_changes_nothing(project):
+def test_a_patch_that_does_not_apply_leaves_those_before_it_in_the_work_tree(project):
     project.add_doit().doit(f"{NAME}:patch")
     project.patch_top("src/answer.cpp", "// first")
     hunk = "--- a/src/shift.cu\n+++ b/src/shift.cu\n@@ -3 +3 @@\n-not there\n+instead\n"
@@ -114,7 +114,8 @@ def test_a_patch_that_does_not_apply_changes_nothing(project):
     error = project.build(status=1)["error"]
     assert "patches/tiny/bad.patch" in error
     assert "src/shift.cu" in error
-    assert "// first" not in (project.root / SRC / "src/answer.cpp").read_text()
+    assert "// first" in (project.root / SRC / "src/answer.cpp").read_text()
+    assert "instead" not in (project.root / SRC / "src/shift.cu").read_text()
 
 
 def one_line_patch(old, new):

@@ -75,7 +75,7 @@ def test_a_mismatch_names_patch_hunk_file_and_line_even_after_a_move(apply):
         ({"f.c": b"new\n"}, CREATE.format("b/f.c"), "already applied"),
         ({}, DELETE, "already applied"),
         ({"g.c": NINE}, RENAME.format("f.c", "g.c"), "already applied"),
-        ({"f.c": NINE}, CREATE.format("b/f.c"), "already has\n  Make"),
+        ({"f.c": NINE}, CREATE.format("b/f.c"), "already has\n  The patch seems made"),
         ({"f.c": NINE, "g.c": NINE}, RENAME.format("f.c", "g.c"), "already has"),
         ({"f.c": NINE}, DELETE, "lines that the patch does not list"),
         ({}, FIVE, "has no file f.c"),

@@ -41,7 +41,7 @@ class PatchUser:
         return ours == theirs
 
     def series(self, platform: str, drafts: dict[str, bytes]) -> list[Patch]:
-        """Its patches, with `drafts` in place of those files. None, if it has a mistake."""
+        """Its patches, with `drafts` in place of those files. Empty if it has a mistake."""
         try:
             targets = resolved(self.recipe, spec_of(self.recipe, platform), platform)
             variables, patches = variables_of(self.recipe, targets), []
@@ -103,8 +103,8 @@ def replace_patch(plan: Plan, index: int, text: bytes | None) -> tuple[Path | No
     for file, content in contents.items():
         write_users_file(file, content)
     if staying:
-        names = console.some(user.files.name for user in staying)
-        console.say(f"{files.shown(path)} stays as it is, for {names}")
+        others = console.some(user.files.name for user in staying)
+        console.say(f"{files.shown(path)} stays as it is, for {others}")
     return new_path, list(contents)
 
 
