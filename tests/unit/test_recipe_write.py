@@ -152,3 +152,12 @@ def test_a_file_that_cannot_be_edited_is_named(tmp_path, text):
     path.write_text(text)
     with pytest.raises(InputError, match=r"recipe\.toml"):
         edited(path, {"source.sha256": "s"})
+
+
+@pytest.mark.parametrize("items", ["ac", "abc", "aXc", "abcd", "Xabc", "aXYc", "c"])
+def test_the_items_that_stay_in_a_list_keep_their_comments(tmp_path, items):
+    lines = "".join(f'  "{item}",  # why {item}\n' for item in "abc")
+    (path := tmp_path / "recipe.toml").write_text(f"patches = [\n{lines}]\n")
+    text = edited(path, {"patches": list(items)}).decode()
+    assert tomllib.loads(text) == {"patches": list(items)}
+    assert all(f'"{item}",  # why {item}\n' in text for item in items if item in "abc")

@@ -121,8 +121,9 @@ def make_plan(request: Request, catalog: Catalog | None = None) -> Plan:
 
 def _lowest(code: Code) -> str:
     """The one target that, with its PTX, serves most of the GPUs that the whole list does."""
-    lowest = min(code.cubins or code.ptx or code.gfx)
-    return f"{lowest}+PTX" if code.ptx else str(lowest)
+    if code.gfx:
+        return str(min(code.gfx))
+    return min(code.cubins or code.ptx).dotted + "+PTX" * bool(code.ptx)
 
 
 def _check_cross(request: Request, loaded: LoadedRecipe) -> None:

@@ -1,8 +1,9 @@
 """Writing recipes: a whole one for the record, or a few keys of a user's file."""
 
 from codecs import BOM_UTF8
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import MISSING, fields, is_dataclass, replace
+from difflib import SequenceMatcher
 from pathlib import Path
 from typing import Any
 
@@ -112,11 +113,23 @@ def _set(table: Any, names: list[str], value: object) -> None:
         for inner in reversed(rest):
             nested = {inner: nested}
         table[name] = nested
-    elif isinstance(value, list | tuple) and _begins_with(value, table.get(name)):
-        table[name].extend(value[len(table[name]) :])  # the comments between its items stay
+    elif isinstance(value, list | tuple) and isinstance(table.get(name), list):
+        _change_items(table[name], value)
     else:
         table[name] = value
 
 
-def _begins_with(items: list[object] | tuple[object, ...], start: object) -> bool:
-    return isinstance(start, list) and list(items[: len(start)]) == start
+def _change_items(array: Any, items: Sequence[object]) -> None:
+    """In place, so that the comments of the other items stay."""
+    old, new = ([*map(repr, side)] for side in (array.unwrap(), items))
+    for change, start, end, first, last in SequenceMatcher(None, old, new).get_opcodes()[::-1]:
+        if change == "equal":
+            continue
+        replaced = min(end, start + last - first)
+        for at in reversed(range(replaced, end)):
+            del array[at]
+        for at, item in enumerate(items[first:last], start):
+            if at < replaced:
+                array[at] = item
+            else:
+                array.insert(at, item)

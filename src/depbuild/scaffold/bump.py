@@ -62,7 +62,7 @@ class Bump:
 
 def prepare_bump(project: Project, name: str, version: str, rev: str | None) -> Bump:
     """Download the new version and work out the new files. Nothing in the project changes."""
-    moving, staying, in_shared = _choose(project, name)
+    moving, staying, in_shared = chosen_by(project, name)
     for member in staying:
         if member.variant and member.recipe.version == version and member.recipe.name:
             raise InputError(
@@ -100,7 +100,7 @@ def prepare_bump(project: Project, name: str, version: str, rev: str | None) -> 
     return Bump(tuple(moving), tuple(staying), contents)
 
 
-def _choose(
+def chosen_by(
     project: Project, name: str
 ) -> tuple[list[RecipeBeforeBump], list[RecipeBeforeBump], bool]:
     """The recipes that move, those that stay, and whether the shared file is to change."""

@@ -75,7 +75,7 @@ def add_version(project: Project, library: str, own_keys: Mapping[str, object]) 
     files = files_for(project, library, release)
     if library in with_shared:  # else the other vendor's file has the whole recipe
         siblings = [other for other in siblings if other.stem.startswith(release.vendor.key)]
-    nearest = min(siblings, key=lambda other: _distance(other, release), default=None)
+    nearest = min(siblings, key=lambda other: distance(other, release), default=None)
     model = (nearest or files).own
     changes = {**dict.fromkeys(VENDORS), **own_keys}
     copied = read_table(model, files.shown(model)).keys() - changes.keys() if nearest else ()
@@ -136,7 +136,7 @@ def checked(files: RecipeFiles, contents: Contents) -> list[Plan]:
     return plans
 
 
-def _distance(other: RecipeFiles, ours: Release) -> tuple[bool, bool, bool, int, bool]:
+def distance(other: RecipeFiles, ours: Release) -> tuple[bool, bool, bool, int, bool]:
     """Plain names before ones like cuda130-debug, then the same major; the older wins a tie."""
 
     def numbers(version: str) -> list[int]:

@@ -12,7 +12,7 @@ from depbuild.base.errors import DepbuildError, explained
 from depbuild.recipe.project import Project, RecipeFiles
 from depbuild.recipe.spelling import Respelled
 from depbuild.recipe.template import fill
-from depbuild.scaffold.bump import RecipeBeforeBump, _before_bump, _choose
+from depbuild.scaffold.bump import RecipeBeforeBump, before_bump, chosen_by
 from depbuild.scaffold.outdated.finding import Finding
 from depbuild.scaffold.outdated.listings import (
     NothingToAsk,
@@ -50,7 +50,7 @@ class NewerReleases:
         libraries = {files.library for files in recipes}
         for files in (files for files in project.recipes() if files.library in libraries):
             try:
-                members[files.library].append(_before_bump(files))
+                members[files.library].append(before_bump(files))
             except (DepbuildError, OSError) as error:
                 own = Finding(
                     kind="release", name=files.name, status="broken", recipes=[files.name]
@@ -169,7 +169,7 @@ def _groups(
             if member.files in asked:
                 by_source[member.recipe.version, upstream_of(member)].append(member.files.name)
         try:
-            (moving, staying, _), refusal = _choose(project, name), ""
+            (moving, staying, _), refusal = chosen_by(project, name), ""
         except (DepbuildError, OSError) as error:
             moving, staying, refusal = [], [], f"first mend {explained(error).cause}"
         sources = {upstream_of(member): member.files.name for member in moving}

@@ -18,7 +18,7 @@ from depbuild.recipe.lock import Needs
 from depbuild.recipe.project import Project, RecipeFiles
 from depbuild.recipe.write import edited
 from depbuild.scaffold.draft import drafted
-from depbuild.scaffold.new_version import _distance, checked, files_for, libraries_in_order
+from depbuild.scaffold.new_version import checked, distance, files_for, libraries_in_order
 from depbuild.scaffold.outdated.finding import Finding
 from depbuild.scaffold.outdated.listings import on_index, parsed
 from depbuild.scaffold.outdated.questions import Answer, Asker, Question
@@ -124,7 +124,7 @@ def _trial(project: Project, library: str, keys: dict[str, object]) -> Trial:
     siblings = [one for one in project.recipes() if one.library == library and _cuda_of(one)]
     if not siblings:
         raise InputError(f"{files.shown(files.shared)}: only_variants: no variant is for CUDA")
-    nearest = min(siblings, key=lambda other: _distance(other, release))
+    nearest = min(siblings, key=lambda other: distance(other, release))
     contents = {files.own: edited(nearest.own, keys)}
     below = Catalog(project).dependencies_of(nearest, load_recipe(nearest).recipe)
     present = {one.library for one in project.toolkit_files() if one.toolkit == files.toolkit}
