@@ -33,7 +33,7 @@ def meson_arguments(sandbox: Sandbox) -> list[str]:
     programs |= {name: name for name in ("ar", "cmake", "pkg-config", "strip")}
     programs["exe_wrapper"] = sandbox.emulator.name
     host = {"system": "linux", "cpu_family": machine, "cpu": machine, "endian": "little"}
-    lines = []
+    lines = ["[properties]", "needs_exe_wrapper = true"]  # an emulated Meson thinks itself native
     for title, table in {"binaries": programs, "host_machine": host}.items():
         lines += [f"[{title}]", *(f"{name} = '{text}'" for name, text in table.items())]
     write_whole(file, "\n".join([*lines, ""]))
