@@ -40,6 +40,12 @@ def coverage_of(code: Code, cuda: str | None = None) -> dict[str, str]:
     }
 
 
+def cubin_for(gpu: Gpu, cubins: Iterable[Target]) -> Target | None:
+    """The one that the driver takes: of those that run, the newest, and then the most specific."""
+    running = (target for target in cubins if _cubin_runs(target, gpu, None))
+    return max(running, key=lambda t: (chip_of(t), t.suffix == "a", t.suffix), default=None)
+
+
 def worst(services: Sequence[str]) -> str:
     if all(service in SERVICE for service in services):
         return min(services, key=SERVICE.index)

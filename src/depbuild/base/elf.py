@@ -14,11 +14,12 @@ from depbuild.base.span import Damaged, Span
 
 ELF = b"\x7fELF"
 ELF64 = ELF + b"\x02\x01"  # and little-endian, as on every platform that we build for
+SYMBOL = struct.Struct("<IBBH16x")  # its name, its binding and kind, its visibility, its section
 
 # pyelftools parses some other kinds whole as it opens them, trusting the sizes in them.
 _LAZY_KINDS = (
     *("SHT_NULL", "SHT_NOBITS", "SHT_PROGBITS", "SHT_STRTAB", "SHT_SYMTAB"),
-    *("SHT_DYNAMIC", "SHT_GNU_verneed"),
+    *("SHT_DYNAMIC", "SHT_DYNSYM", "SHT_GNU_verneed"),
 )
 
 
@@ -57,6 +58,10 @@ def segments(elf: Any) -> list[Any]:
 def entries_named(table: bytes, entry_size: int, strings: bytes, *names: bytes) -> list[int]:
     offsets = struct.iter_unpack(f"<I{entry_size - 4}x", table)
     return [index for index, (at,) in enumerate(offsets) if strings.startswith(names, at)]
+
+
+def name_at(strings: bytes, offset: int) -> str:
+    return strings[offset : strings.find(b"\0", offset)].decode(errors="backslashreplace")
 
 
 def body(section: Any) -> Span:

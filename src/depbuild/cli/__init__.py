@@ -27,6 +27,7 @@ COMMANDS = {
     "render": "print a recipe's rendered patches",
     "archs": "resolve a list of GPU targets",
     "inspect": "show the GPU code in an object, library, conda package or wheel",
+    "diff": "compare two packages, wheels or binaries, and name what the newer one loses",
     "init": "start a project",
     "schema": "print the JSON schema of recipe files, for editors",
     "new": "add a library, or a CUDA or ROCm version of one",

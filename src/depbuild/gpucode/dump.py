@@ -29,7 +29,7 @@ _BORDER = re.compile(r"\n(?=Fatbin \w+ code:\n)")
 _IDENTIFIER = re.compile(r"^identifier = (.+)$", re.M)
 # A function or variable: a cubin's symbol that is not just a reference, or a PTX declaration.
 # CUDA 13.5's cuobjdump prints one more column than earlier ones, and no STT_.
-_DEFINITION = re.compile(
+DEFINITION = re.compile(
     r"^(?:STT_)?(?:FUNC|OBJECT|CUDA_\w+) (?!.* U ).*"
     r"|^(?:\.\w+ +)?\.(?:entry|func|global|const)\b",
     re.M,
@@ -90,7 +90,7 @@ def _dump_of(contents: FatbinContents, text: str) -> Dump:
     if contents.images and not code:
         raise Damaged("a fat binary has no cubin, PTX or LTO IR, but code of another kind")
     identifier = _IDENTIFIER.search(text)
-    has_code = _DEFINITION.search(text) or _OTHER_IMAGE.search(text)
+    has_code = DEFINITION.search(text) or _OTHER_IMAGE.search(text)
     return Dump(
         code,
         identifier[1].strip() if identifier else contents.identifier,
@@ -136,5 +136,5 @@ def _chunks(span: Span) -> Iterator[bytes]:
 
 def _essence(text: str) -> str:
     """The heading, and the first definition. A library's PTX may be gigabytes."""
-    first = _DEFINITION.search(text)
+    first = DEFINITION.search(text)
     return f"{text[: first.end() if first else None]}\n"

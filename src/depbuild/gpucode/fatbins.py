@@ -5,9 +5,11 @@ Only CUDA 13.5's cuobjdump reads that, and conda-forge has none so new, so we ta
 """
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import NamedTuple
 
+import lz4.block
 from conda_package_streaming.package_streaming import zstd
 
 from depbuild.arch.target import Capability, Code, Target
@@ -20,6 +22,7 @@ _JOINED, _ENTRY_VERSION = 0x100, 0x101
 _ONE_CHIP, _FAMILY, _LZ4, _ZSTD = 1 << 20, 1 << 21, 1 << 13, 1 << 15
 _ENTRY = struct.Struct("<HHIQII4xIIIQ")
 _LONG_ENTRY, _LONGEST_HEADER = 64, 1 << 20
+_UNPACKED_SIZE_AT, _LARGEST_IMAGE = 56, 1 << 30
 # Above this size there is surely a kernel, and printing the code would be slow.
 _MAY_BE_EMPTY = 1 << 17
 
@@ -40,6 +43,14 @@ class FatbinContents(NamedTuple):
     may_be_empty: bool
     joined: Code = Code()
     identifier: str | None = None
+
+
+class StoredImage(NamedTuple):
+    """An image as its header describes it. `read` unpacks it."""
+
+    kind: str | None
+    target: Target
+    read: Callable[[], bytes]
 
 
 class _Entry(NamedTuple):
@@ -86,19 +97,34 @@ def fatbin_at(data: Span) -> Span | None:
     return data.part(0, 16 + size) if is_sound else None
 
 
-def contents_of(fatbin: Span) -> FatbinContents:
-    images, joined = [], []
+def _entries(fatbin: Span) -> Iterator[tuple[_Entry, Span]]:
     (offset,) = fatbin.unpack("<H", 6)
     while offset < fatbin.size:
         entry = _Entry(*fatbin.unpack(_ENTRY.format, offset))
         if entry.start < _ENTRY.size:
             raise Damaged("an image's header is not valid")
         span = fatbin.part(offset, entry.start + entry.size)
+        yield entry, span
+        offset += span.size
+
+
+def stored_images(fatbin: Span) -> Iterator[StoredImage]:
+    for entry, span in _entries(fatbin):
+        if entry.kind == _JOINED:
+            whole = _unpacked(entry, span, "a concatenated entry")
+            for inner, _ in _joined_headers(entry, span):
+                yield StoredImage(KINDS.get(inner.kind), inner.target, partial(_cut, whole, inner))
+        else:
+            yield StoredImage(KINDS.get(entry.kind), entry.target, partial(_unpacked, entry, span))
+
+
+def contents_of(fatbin: Span) -> FatbinContents:
+    images, joined = [], []
+    for entry, span in _entries(fatbin):
         if entry.kind == _JOINED:
             joined.append((entry, span, list(_joined_headers(entry, span))))
         else:
             images.append(entry.image(span, span.size))
-        offset += span.size
     inner = [pair for _, _, headers in joined for pair in headers]
     if fatbin.size + sum(entry.size for entry, _ in inner) <= _MAY_BE_EMPTY:
         return FatbinContents([*images, *(one for its in joined for one in _parted(*its))], True)
@@ -129,39 +155,28 @@ def _joined_headers(outer: _Entry, span: Span) -> Iterator[tuple[_Entry, bytes]]
 
 def _parted(outer: _Entry, span: Span, headers: list[tuple[_Entry, bytes]]) -> Iterator[Image]:
     """Each as the entry that it would have been without --concat."""
-    packed = span.part(outer.start, outer.packed_size).read()
-    wanted = sum(entry.size for entry, _ in headers)
-    try:
-        if outer.flags & _ZSTD:
-            whole = zstd.ZstdDecompressor().decompress(packed, wanted)
-        else:
-            whole = _from_lz4(packed, wanted) if outer.flags & _LZ4 else b""
-    except (zstd.ZstdError, IndexError):
-        whole = b""
+    whole = _unpacked(outer, span, "a concatenated entry")
     for entry, header in headers:
-        if len(image := whole[entry.start :][: entry.size]) < entry.size:
-            raise Damaged("a concatenated entry cannot be unpacked")
+        image = _cut(whole, entry)
         content = header[:4] + struct.pack("<I", len(header)) + header[8:] + image
         yield entry.image(content, len(content))
 
 
-def _from_lz4(block: bytes, most: int) -> bytes:
-    """The start of one LZ4 block, which `--compress-mode=speed` makes."""
-    out, at = bytearray(), 0
+def _cut(whole: bytes, entry: _Entry) -> bytes:
+    if len(image := whole[entry.start : entry.start + entry.size]) < entry.size:
+        raise Damaged("a concatenated entry cannot be unpacked")
+    return image
 
-    def extended(length: int) -> int:
-        nonlocal at
-        goes_on = length == 15
-        while goes_on:
-            length, goes_on, at = length + block[at], block[at] == 255, at + 1
-        return length
 
-    while at < len(block) and len(out) < most:
-        token, at = block[at], at + 1
-        literals = extended(token >> 4)
-        out += block[at : at + literals]
-        if (at := at + literals + 2) <= len(block):
-            distance = block[at - 2] | block[at - 1] << 8
-            for _ in range(min(extended(token & 15) + 4, most)):
-                out.append(out[-distance])
-    return bytes(out)
+def _unpacked(entry: _Entry, span: Span, what: str = "an image") -> bytes:
+    is_packed = entry.flags & (_ZSTD | _LZ4)
+    (size,) = span.unpack("<Q", _UNPACKED_SIZE_AT) if is_packed else (entry.size,)
+    if size > _LARGEST_IMAGE:
+        raise Damaged(f"{what} claims {size} bytes, which is too large")
+    stored = span.part(entry.start, entry.packed_size if is_packed else size).read()
+    try:
+        if entry.flags & _ZSTD:
+            return bytes(zstd.ZstdDecompressor().decompress(stored, size))
+        return bytes(lz4.block.decompress(stored, size)) if is_packed else stored
+    except (zstd.ZstdError, lz4.block.LZ4BlockError):
+        raise Damaged(f"{what} cannot be unpacked") from None

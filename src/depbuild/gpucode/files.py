@@ -1,17 +1,20 @@
 """Finding the binaries of a folder, conda package or wheel. Each is known by its first bytes."""
 
 import fnmatch
-import shutil
+import io
+import os
 import tempfile
 import zipfile
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 
 from depbuild.base.ar import ARCHIVE, THIN_ARCHIVE
 from depbuild.base.damage import refusing_damage
 from depbuild.base.elf import ELF
 from depbuild.base.errors import InputError
+from depbuild.base.process import end_if_stopping
 from depbuild.conda.info import members
 from depbuild.gpucode import windows
 from depbuild.gpucode.bundles import BUNDLE, PACKED_BUNDLE
@@ -25,9 +28,17 @@ _BINARIES = (
 )
 _ZIP, _BZIP2 = b"PK\x03\x04", b"BZh"
 _PACKED = (_ZIP, _BZIP2, b"\x1f\x8b", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd")  # gzip, xz and zstd
+HEAD = len(BUNDLE)  # the bytes that tell what a file is
 _Named = tuple[str, IO[bytes] | None]
 # Far above any library; it stops a small package that unpacks without end.
 LARGEST_MEMBER = 16 << 30
+
+
+class ListedFile(NamedTuple):
+    name: str
+    size: int
+    content: IO[bytes] | None  # None for a link
+    link: str = ""
 
 
 def binary_files(path: Path, is_chosen: Callable[[str], bool]) -> Iterator[_Named]:
@@ -35,60 +46,93 @@ def binary_files(path: Path, is_chosen: Callable[[str], bool]) -> Iterator[_Name
 
     A file that may hold GPU code, but that we do not look into, comes as None.
     """
-    fix = "Name an object, library, program, conda package or wheel."
-    if path.is_dir():
-        found = (one for one in sorted(path.rglob("*")) if one.is_file() and not one.is_symlink())
-        files = {str(one.relative_to(path)): one for one in found}
-    elif path.is_file():
-        files = {path.name: path}
-    else:
-        raise InputError(f"{path}: {'not a file' if path.exists() else 'no such file'}", fix)
-    for name, one in files.items():
-        with one.open("rb") as file:
-            if (head := file.read(len(BUNDLE))).startswith(_BINARIES):
-                yield from [(name, file)] if is_chosen(name) else ()
-            elif one == path:
-                if not head.startswith((_ZIP, _BZIP2)):
-                    raise InputError(f"{path}: not a binary or a package", fix)
-                yield from _unpacked(path, head.startswith(_ZIP), is_chosen)
-            elif is_chosen(name) and _may_hide_code(name, head):
+    for name, size, content, _ in files_in(path):
+        if content and is_chosen(name):
+            with unpacking(path):
+                head = content.read(HEAD)
+            if is_binary(head):
+                with on_disk(path, ListedFile(name, size, content), head) as file:
+                    yield name, file
+            elif may_hide_code(name, head):
                 yield name, None
 
 
-def _may_hide_code(name: str, head: bytes) -> bool:
+def files_in(path: Path, *, with_info: bool = False) -> Iterator[ListedFile]:
+    """Those of a folder or package, or the binary that `path` is. Read them under `unpacking`.
+
+    `with_info` adds a conda package's info/.
+    """
+    fix = "Name an object, library, program, conda package or wheel."
+    if path.is_dir():
+        for one in sorted(path.rglob("*")):
+            name = str(one.relative_to(path))
+            if one.is_symlink():
+                yield ListedFile(name, 0, None, str(one.readlink()))
+            elif one.is_file():
+                with one.open("rb") as file:
+                    yield ListedFile(name, one.stat().st_size, file)
+        return
+    if not path.is_file():
+        raise InputError(f"{path}: {'not a file' if path.exists() else 'no such file'}", fix)
+    with path.open("rb") as file:
+        if is_binary(head := os.pread(file.fileno(), HEAD, 0)):
+            yield ListedFile(path.name, path.stat().st_size, file)
+            return
+    if not head.startswith((_ZIP, _BZIP2)):
+        raise InputError(f"{path}: not a binary or a package", fix)
+    parts = ("pkg", "info") if with_info else ("pkg",)
+    with unpacking(path):
+        yield from (
+            _zipped(path, parts) if head.startswith(_ZIP) else _conda(path, parts, ".tar.bz2")
+        )
+
+
+def is_binary(head: bytes) -> bool:
+    return head.startswith(_BINARIES)
+
+
+def may_hide_code(name: str, head: bytes) -> bool:
     return head.startswith(_PACKED) or name.endswith((".ptx", ".tar"))
 
 
-def _unpacked(path: Path, is_zip: bool, is_chosen: Callable[[str], bool]) -> Iterator[_Named]:
-    """One binary at a time is on disk, under a name of ours; none is ever in memory."""
-    with refusing_damage(f"{path}: cannot unpack it", "Download or build it again."):
-        for name, size, stream in _zipped(path) if is_zip else _installed(path, ".tar.bz2"):
-            if not is_chosen(name):
-                continue
-            if not (head := stream.read(len(BUNDLE))).startswith(_BINARIES):
-                yield from [(name, None)] if _may_hide_code(name, head) else ()
-                continue
-            if size > LARGEST_MEMBER:
-                raise InputError(
-                    f"{path}: {name} is larger than {LARGEST_MEMBER >> 30} GiB",
-                    "Unpack the package and inspect the folder.",
-                )
-            with tempfile.TemporaryFile(prefix="depbuild-") as copy:
-                copy.write(head)
-                shutil.copyfileobj(stream, copy, 1 << 20)
-                copy.flush()
-                yield name, copy
+def unpacking(path: Path) -> AbstractContextManager[None]:
+    return refusing_damage(f"{path}: cannot unpack it", "Download or build it again.")
 
 
-def _zipped(path: Path) -> Iterator[tuple[str, int, IO[bytes]]]:
+@contextmanager
+def on_disk(path: Path, file: ListedFile, head: bytes) -> Iterator[IO[bytes]]:
+    """A file whose `head` has been read. A package's is copied, so that it is never in memory."""
+    assert file.content
+    if isinstance(getattr(file.content, "raw", None), io.FileIO):
+        yield file.content
+        return
+    if file.size > LARGEST_MEMBER:
+        raise InputError(
+            f"{path}: {file.name} is larger than {LARGEST_MEMBER >> 30} GiB",
+            "Unpack the package and name the folder.",
+        )
+    with tempfile.TemporaryFile(prefix="depbuild-") as copy:
+        copy.write(head)
+        with unpacking(path):
+            while chunk := file.content.read(1 << 20):
+                end_if_stopping()
+                copy.write(chunk)
+        copy.flush()
+        yield copy
+
+
+def _zipped(path: Path, parts: tuple[str, ...]) -> Iterator[ListedFile]:
     with zipfile.ZipFile(path) as archive:
         if fnmatch.filter(archive.namelist(), "pkg-*.tar.zst"):
-            yield from _installed(path, ".conda")
+            yield from _conda(path, parts, ".conda")
             return
         for entry in archive.infolist():
-            with archive.open(entry) as stream:
-                yield entry.filename, entry.file_size, stream
+            if not entry.is_dir():
+                with archive.open(entry) as stream:
+                    yield ListedFile(entry.filename, entry.file_size, stream)
 
 
-def _installed(path: Path, suffix: str) -> Iterator[tuple[str, int, IO[bytes]]]:
-    return ((one.name, one.size, file) for one, file in members(path, "pkg", suffix=suffix) if file)
+def _conda(path: Path, parts: tuple[str, ...], suffix: str) -> Iterator[ListedFile]:
+    for one, content in members(path, *parts, suffix=suffix):
+        if not one.isdir():
+            yield ListedFile(one.name, one.size, content, one.linkname)

@@ -26,6 +26,7 @@ _AMDS_TARGET = re.compile(rb"amd[\w.]{3,12}-amd-amdhsa-[\w:+-]+")
 class LooseCode(NamedTuple):
     code: Code
     kernels: frozenset[bytes]
+    span: Span  # which can be read only while its file is open
 
 
 def loose_at(data: Span) -> Span | None:
@@ -55,12 +56,13 @@ def read_loose(content: Span) -> LooseCode:
             tables[kind] += content.part(offset, size).read()
     if machine == _NVIDIA:
         target = _cubins_target(abi, flags, tables[_NOTE], tables[_COMPATIBILITY])
-        return LooseCode(Code.of([target]), frozenset(_CUBINS_FUNCTION.findall(tables[_STRTAB])))
+        functions = frozenset(_CUBINS_FUNCTION.findall(tables[_STRTAB]))
+        return LooseCode(Code.of([target]), functions, content)
     kernels = frozenset(name for name in tables[_STRTAB].split(b"\0") if name.endswith(b".kd"))
     named = _AMDS_TARGET.search(tables[_NOTE])
     if not (gfx := named and target_of(named[0])) and kernels:
         raise Damaged("a code object does not name its target", "Build it with ROCm 4.1 or later.")
-    return LooseCode(Code(gfx=frozenset([gfx] if gfx else [])), kernels)
+    return LooseCode(Code(gfx=frozenset([gfx] if gfx else [])), kernels, content)
 
 
 def _cubins_target(abi: int, flags: int, notes: bytes, compatibility: bytes) -> Target:

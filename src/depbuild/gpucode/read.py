@@ -74,19 +74,28 @@ def _files_together(loose: list[tuple[str, LooseCode]]) -> Iterator[Binary]:
 
 
 def _read_binary(content: Span, name: str, cuobjdumps: Cuobjdumps) -> list[GpuCode]:
+    objects = objects_in(content, name)
+    dumps = dump_all([one.span for its, _, _ in objects for one in its.fatbins], cuobjdumps)
+    return code_in(content, name, objects, dumps)
+
+
+def objects_in(content: Span, name: str) -> list[_Object]:
+    """The members of an archive, or else the binary itself."""
     if content.starts_with(THIN_ARCHIVE):
         cause = "a thin archive holds only the paths of its members"
         raise Damaged(cause, "Have the library make a normal one.")
     names = (os.path.basename(name),)
-    objects: list[_Object]
     if content.starts_with(ARCHIVE):
-        objects = [
+        return [
             (container_of(part), f"{name}({member})", (*names, os.path.basename(member)))
             for member, _, part in members(content)
         ]
-    else:
-        objects = [(container_of(content), name, names)]
-    dumps = dump_all([one.span for its, _, _ in objects for one in its.fatbins], cuobjdumps)
+    return [(container_of(content), name, names)]
+
+
+def code_in(
+    content: Span, name: str, objects: list[_Object], dumps: dict[Span, Dump]
+) -> list[GpuCode]:
     found = [
         (code, one[0].registrations)
         for one in objects

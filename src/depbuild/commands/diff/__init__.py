@@ -1,0 +1,1 @@
+"""What `depbuild diff` does: reading two builds, comparing them, and showing the result."""
