@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 
-from depbuild.base import console
+from depbuild.base import console, process
 from depbuild.base.errors import BuildError, DepbuildError, InputError, explained
 from depbuild.base.files import write_users_file
 from depbuild.cli import building, path_argument
@@ -59,15 +59,25 @@ def run(args: argparse.Namespace) -> int:
         raise
     finally:
         outcomes = [done.get(name) or Outcome(name, "failed", error=unfinished) for name in names]
-        _report(Night.of(project.root, outcomes, datetime.now(UTC)), folder, args.json)
+        night = Night.of(project.root, outcomes, datetime.now(UTC))
+        try:
+            if not process.stopping.is_set() and any(one.published for one in outcomes):
+                _write(night, folder)  # the diffs may take minutes, in which the job may be killed
+                night = night.with_diffs(project.root)
+        finally:
+            _report(night, folder, args.json)
     return int(any(outcome.status == "failed" for outcome in outcomes))
 
 
-def _report(night: Night, folder: Path, as_json: bool) -> None:
+def _write(night: Night, folder: Path) -> None:
     reports = {"json": night.as_json(), "md": text.markdown(night), "html": page.html(night)}
     for ending, content in reports.items():
         write_users_file(folder / f"report.{ending}", content.encode(errors="backslashreplace"))
-    shown = reports["json"] if as_json else text.terminal(night)
+
+
+def _report(night: Night, folder: Path, as_json: bool) -> None:
+    _write(night, folder)
+    shown = night.as_json() if as_json else text.terminal(night)
     sys.stdout.buffer.write(shown.encode(errors="backslashreplace"))
     sys.stdout.flush()
     console.say(f"the report is in {folder / 'report.html'}")

@@ -2,12 +2,13 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
 
 from depbuild.arch.cover import AnyGpu, all_gpus, service_of
 from depbuild.engine.outcome import Outcome
+from depbuild.report.diffs import PackageDiff, diffs_of
 from depbuild.report.reasons import why_rebuilt
 
 # In the order that they need attention.
@@ -25,6 +26,7 @@ SERVICE_WORDS = {
 class Row:
     outcome: Outcome
     why: tuple[str, ...] = ()
+    diffs: tuple[PackageDiff, ...] = ()
 
     @property
     def remark(self) -> str:
@@ -56,13 +58,25 @@ class Night:
     def of(cls, root: Path, outcomes: Sequence[Outcome], ended: datetime) -> "Night":
         return cls(tuple(Row(one, tuple(why_rebuilt(one, root))) for one in outcomes), ended)
 
+    def with_diffs(self, root: Path) -> "Night":
+        rows = (replace(row, diffs=diffs_of(row.outcome, root)) for row in self.rows)
+        return replace(self, rows=tuple(rows))
+
+    @property
+    def diffs(self) -> list[tuple[str, PackageDiff]]:
+        """Each with its recipe's name. Those with losses come first."""
+        found = ((row.outcome.name, diff) for row in self.rows for diff in row.diffs)
+        return sorted(found, key=lambda one: not one[1].has_losses)
+
     @property
     def headline(self) -> str:
         counts = [
             f"{len(rows)} {status}" for status in STATUS_MARKS if (rows := self.having(status))
         ]
         published = sum(row.outcome.published for row in self.rows)
-        return f"{', '.join(counts)}; {published or 'nothing'} new in dist/"
+        losing = sum(any(diff.has_losses for diff in row.diffs) for row in self.rows)
+        losses = f", {losing} with losses" if losing else ""
+        return f"{', '.join(counts)}; {published or 'nothing'} new in dist/{losses}"
 
     @property
     def gpus(self) -> list[AnyGpu]:
@@ -86,7 +100,10 @@ class Night:
         return [row for row in self.rows if row.outcome.status == status]
 
     def as_json(self) -> str:
-        recipes = [{**row.outcome.as_json(), "why": row.why} for row in self.rows]
+        recipes = [
+            {**row.outcome.as_json(), "why": row.why, "diffs": [d.as_json() for d in row.diffs]}
+            for row in self.rows
+        ]
         ended = self.ended.isoformat(timespec="seconds")
         return json.dumps({"recipes": recipes, "ended": ended}, indent=2) + "\n"
 

@@ -8,9 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from depbuild.base.errors import InputError
-from depbuild.channel.builds import place_of
-from depbuild.channel.index import recipe_of
 from depbuild.engine.outcome import Outcome
+from depbuild.report.diffs import package_before
 
 
 def why_rebuilt(outcome: Outcome, root: Path) -> list[str]:
@@ -25,13 +24,8 @@ def why_rebuilt(outcome: Outcome, root: Path) -> list[str]:
 
 
 def _since_the_last_build(package: Path) -> list[str]:
-    dist, name = place_of(package)
-    index = dist.index()
-    history = index.history(recipe_of(index.records[name]))
-    earlier = [build for build in history if name not in build]
-    if not earlier:
+    if not (last := package_before(package)):
         return ["first build in the channel"]
-    last = dist.folder / min(earlier[0])  # its .conda, if any, which is quicker to read
     before, now = _inputs(last), _inputs(package)
     changes = [
         f"{label} changed from {old} to {new}"

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from pathlib import Path
 
 from depbuild.base import console
 from depbuild.report.night import SERVICE_MARKS, STATUS_MARKS, Night, Row, duration
@@ -17,7 +18,9 @@ def terminal(night: Night) -> str:
         if len(cells[-1]) > _WIDEST_REMARK:
             cells[-1] = cells[-1][: _WIDEST_REMARK - 3] + "..."
     errors = [f"{row.outcome.name}: {row.outcome.error}" for row in night.having("failed")]
-    return "\n\n".join([console.table([_COLUMNS, *rows]), *errors, night.headline]) + "\n"
+    diffs = "\n".join(f"{name}: {Path(one.new).name} {one.summary}" for name, one in night.diffs)
+    blocks = [console.table([_COLUMNS, *rows]), *errors, diffs, night.headline]
+    return "\n\n".join(filter(None, blocks)) + "\n"
 
 
 def markdown(night: Night) -> str:
@@ -25,6 +28,8 @@ def markdown(night: Night) -> str:
     blocks = [f"## Nightly: {night.headline}", _table(_COLUMNS, rows)]
     for row in night.having("failed"):
         blocks += [f"### {_escaped(row.outcome.name)} failed", _fenced(str(row.outcome.error))]
+    if diffs := [[name, Path(one.new).name, one.summary] for name, one in night.diffs]:
+        blocks += ["### Since the build before", _table(["recipe", "package", "change"], diffs)]
     if numbers := [str(gpu.capability) for gpu in night.gpus]:
         covers = [
             [row.outcome.name, *(SERVICE_MARKS[row.service(gpu)] for gpu in night.gpus)]

@@ -78,6 +78,12 @@ class BuildDiff:
         return [one for one in self.gpus if one.is_loss]
 
     @cached_property
+    def hidden_kernels(self) -> list[Export]:
+        """The lost symbols by which other code could launch a kernel that is still there."""
+        present = {one.kernel.name for one in self.kernels.compared}
+        return [one for one in self.lost_symbols if one.name in present]
+
+    @cached_property
     def lost_threads(self) -> list[KernelChange]:
         return [
             one._replace(targets=losses)

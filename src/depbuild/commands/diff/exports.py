@@ -12,7 +12,6 @@ from depbuild.gpucode.loose import is_for_gpu
 from depbuild.gpucode.names import stable_name
 
 _LOCAL, _GLOBAL = 0, 1  # the other bindings are weak and unique
-_VISIBLE = (0, 3)  # default and protected
 _ONLY_IR = b"\0__gnu_lto_slim\0"
 _ARCHIVES_INDEXES = ("", "/SYM64")
 # What the compilers and the linker add for their own use, and what no other file can name.
@@ -73,8 +72,9 @@ def _symbol_tables(file: Any, name: str) -> Iterator[tuple[bytes, bytes]]:
 
 
 def _exported(table: bytes, strings: bytes) -> Iterator[str]:
-    for at, info, other, section in elf.SYMBOL.iter_unpack(table):
-        if section and info >> 4 != _LOCAL and other & 3 in _VISIBLE:
+    """An object's hidden symbols count too, since a static link can use them."""
+    for at, info, _, section in elf.SYMBOL.iter_unpack(table):
+        if section and info >> 4 != _LOCAL:
             symbol = elf.name_at(strings, at)
             is_copy = info >> 4 != _GLOBAL and _OF_THE_TOOLCHAIN.match(symbol)
             if not (is_copy or _GENERATED.search(symbol)):

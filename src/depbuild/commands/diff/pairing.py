@@ -3,6 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from difflib import SequenceMatcher
 from functools import cache
 from typing import Generic, NamedTuple, TypeVar
 
@@ -38,22 +39,20 @@ def paired(old: Iterable[T], new: Iterable[T], *keys: Callable[[T], Hashable]) -
 def successors(
     old: Sequence[BinaryFacts], new: Sequence[BinaryFacts]
 ) -> dict[BinaryFacts, BinaryFacts | None]:
-    """The binary with the same path, or else the one that has most of its symbols and kernels."""
+    """The binary with the same path or name, or else the one with most of its symbols and kernels."""
     if len(old) == len(new) == 1:
         return {old[0]: new[0]}
     pairs, renamed, added = paired(old, new, lambda one: one.path)
     names = cache(lambda one: one.linkage.exports | {kernel.name for kernel in one.kernels})
 
     def successor(binary: BinaryFacts) -> BinaryFacts | None:
-        def likeness(other: BinaryFacts) -> tuple[int, bool, int]:
-            start = os.path.commonprefix([os.path.basename(one.path) for one in (binary, other)])
-            return len(names(binary) & names(other)), other in added, len(start)
+        def likeness(other: BinaryFacts) -> tuple[int, bool, float]:
+            spelling = SequenceMatcher(None, binary.path, other.path).ratio()
+            return len(names(binary) & names(other)), other in added, spelling
 
-        # A binary that is unreadable, or whose symbols and kernels are, shows no name.
-        unreadable = [one for one in added if one.damage and _stem(one) == _stem(binary)]
-        related = [one for one in new if not names(binary).isdisjoint(names(one))]
         namesakes = [one for one in added if _stem(one) == _stem(binary)]
-        return max(unreadable or related or namesakes, key=likeness, default=None)
+        related = (one for one in new if not names(binary).isdisjoint(names(one)))
+        return max(namesakes or related, key=likeness, default=None)
 
     return {**dict(pairs), **{binary: successor(binary) for binary in renamed}}
 

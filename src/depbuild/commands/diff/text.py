@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import groupby
+from textwrap import wrap
 from typing import TypeVar
 
 from depbuild.base import console
@@ -11,7 +12,7 @@ from depbuild.commands.diff.gpus import GpuChange
 from depbuild.commands.diff.kernels import KernelChange, Placed, Route, TargetChange
 from depbuild.gpucode.names import without_parameters
 
-_MOST, _LONG_NAME = 10, 80
+_MOST, _LONG_NAME, _WIDTH = 10, 80, 96
 _FIGURES = {
     "largest_block": "threads",
     "registers": "registers",
@@ -54,9 +55,16 @@ def described(diff: BuildDiff, *, everything: bool = False) -> str:
 
     sections = {
         "Lost GPUs": _gpu_lines(diff.lost_gpus),
-        "Lost symbols": _by_binary(diff.lost_symbols, lambda one: [one.name]),
+        "Lost symbols": _by_binary(
+            sorted({*diff.lost_symbols} - {*diff.hidden_kernels}), lambda one: [one.name]
+        ),
         "Lost threads: the largest block that can launch is smaller": _by_binary(
             diff.lost_threads, with_figures
+        ),
+        "Lost symbols of kernels that are still there, as CUDA 13 hides kernels by default": (
+            _folded(diff.hidden_kernels)
+            if most and diff.hidden_kernels[most:]
+            else _by_binary(diff.hidden_kernels, lambda one: [one.name])
         ),
         "Not compared": [*diff.unreadable, *(f"{n}: {what}" for n, what in diff.skipped.items())],
         "Sizes": _table([_extent("old", diff.old), _extent("new", diff.new)]),
@@ -91,7 +99,7 @@ def described(diff: BuildDiff, *, everything: bool = False) -> str:
 
 def _printable(line: str) -> str:
     """Names come from anyone's files, and must not steer a terminal."""
-    return line if line.isprintable() else "".join(ascii(one)[1:-1] for one in line)
+    return line if line.isprintable() else repr(line)[1:-1]
 
 
 def _counted(number: int, thing: str) -> str:
@@ -116,6 +124,16 @@ def _by_binary(things: Sequence[_InBinary], lines: Callable[[_InBinary], list[st
         for binary, its in groupby(things, key=lambda one: one.binary)
         for line in (binary, *_indented(line for one in its for line in lines(one)))
     ]
+
+
+def _folded(symbols: Sequence[Export]) -> list[str]:
+    """As a paragraph, with each template once."""
+    lines = []
+    for binary, its in groupby(symbols, key=lambda one: one.binary):
+        counts = Counter(without_parameters(one.name).partition("<")[0] for one in its)
+        words = (n.removeprefix("void ") + (f"[{c}]" if c > 1 else "") for n, c in counts.items())
+        lines += [binary, *_indented(wrap(", ".join(words), _WIDTH, break_long_words=False))]
+    return [*lines, "[N] stands for N kernels of that name; --all lists them"]
 
 
 def _signed(change: NamesChange) -> list[str]:
@@ -174,7 +192,7 @@ def _namer(kernels: Sequence[KernelChange | Placed]) -> Callable[[KernelChange |
 
 
 def _gravity(kernel: KernelChange) -> tuple[int, int]:
-    """Most more stack first, which is where spills go, and then most more registers."""
+    """By the growth of its stack, which is where spills go, and then of its registers."""
     return min(
         (min(0, one.old.stack - one.new.stack), one.old.registers - one.new.registers)
         for one in kernel.targets
