@@ -84,6 +84,11 @@ def test_three_nights(project):
     for shown in (table, *((reports / f"report.{end}").read_text() for end in ("md", "html"))):
         assert f"commit changed from {first_commit[:12]} to {moved[:12]}" in shown
         assert "undeclared_name" in shown
+        assert "loses no GPU, exported symbol or threads" in shown
+    assert first[NAME]["diffs"] == second[NAME]["diffs"] == third[OTHER]["diffs"] == []
+    (diff,) = third[NAME]["diffs"]
+    assert (diff["old"], diff["new"]) == (first[NAME]["artifacts"][0], third[NAME]["artifacts"][0])
+    assert diff["diff"]["counts"]["kernels_compared"] == 2
     info = project.files(third[NAME])
     assert json.loads(info["info/depbuild.json"])["source"]["commit"] == moved
     assert tomllib.loads(info["info/recipe/recipe.toml"].decode())["source"]["rev"] == moved
@@ -119,6 +124,8 @@ def test_matrix_jobs_merge_into_one_channel_and_report(project, tmp_path):
         f"the source's commit changed from {before[:12]} to {after[:12]}"
     ]
     assert len(list(project.channel.glob("*.conda"))) == 2
+    (diff,) = merged[NAME]["diffs"]
+    assert diff["diff"]["counts"]["kernels_compared"] == 2
 
     published = channel_state(project)
     (tmp_path / "jobs" / NAME / merged[NAME]["artifacts"][0]).write_bytes(b"cut short")

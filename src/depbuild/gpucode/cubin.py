@@ -23,8 +23,9 @@ _HAS_VALUE = 4
 # cuobjdump calls these EIATTR_MAX_THREADS, EIATTR_REQNTID and so on.
 _MAX_THREADS, _REQNTID, _FRAME_SIZE, _MIN_STACK_SIZE, _REGCOUNT = 0x05, 0x10, 0x11, 0x12, 0x2F
 _ANNOTATIONS, _SPILL_REFILL = 0x55, 1
+_CUDA_VERSION, _RECORDS_SPILLS = 0x37, 126  # CUDA 12.6 does, and 11.8 does not
 _OF_A_SYMBOL = {_FRAME_SIZE, _MIN_STACK_SIZE, _REGCOUNT}
-_OF_A_KERNEL = {_MAX_THREADS, _REQNTID, _ANNOTATIONS}
+_OF_A_KERNEL = {_MAX_THREADS, _REQNTID, _ANNOTATIONS, _CUDA_VERSION}
 _UNKNOWN = 0xFFFFFFFF  # the stack of a recursion
 
 
@@ -100,12 +101,13 @@ def _read(data: bytes, target: Target) -> Cubin:
         stack = recorded.get((_FRAME_SIZE, index), 0) if stack == _UNKNOWN else stack
         stack += named(f".nv.local.{name}").size
         spills = own.get(_ANNOTATIONS, ())[::2].count(_SPILL_REFILL)
+        is_counted = spills or not stack or own.get(_CUDA_VERSION, ()) >= (_RECORDS_SPILLS,)
         shared = named(f".nv.shared.{name}").size
         bounds = [math.prod(own[key][:3]) for key in (_MAX_THREADS, _REQNTID) if key in own]
         kernels[name] = Resources(
             registers,
             stack,
-            spills if spills or not stack else None,
+            spills if is_counted else None,
             shared - reserved if shared >= reserved else shared,
             min(bounds, default=None),
             min([limits.most_threads(registers), *bounds]),

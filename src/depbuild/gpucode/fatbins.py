@@ -78,7 +78,8 @@ def fatbins_in(section: Span) -> Iterator[Span]:
     offset = 0
     while offset + 8 <= section.size:
         if section.unpack("<Q", offset) == (0,):  # padding
-            offset += 8
+            ahead = section.part(offset, min(section.size - offset, 1 << 14)).read()
+            offset += (len(ahead) - len(ahead.lstrip(b"\0"))) // 8 * 8
             continue
         header_size, size = section.unpack("<6xHQ", offset)
         if header_size < 16 or not section.part(offset, 4).starts_with(FATBIN):

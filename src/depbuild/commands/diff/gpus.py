@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cache, reduce
 from typing import NamedTuple
 
-from depbuild.arch.cover import all_gpus, coverage_of, service_of, unserved
+from depbuild.arch.cover import all_gpus, coverage_of, linkable, service_of, unserved
 from depbuild.arch.known import gpu_of
 from depbuild.arch.target import Code
 from depbuild.gpucode.code import GpuCode
@@ -49,11 +49,12 @@ def compare_gpus(
             lacking = [one.member for one in new if service_of(gpu, cover(one.code)) == "none"]
             named = lacking if is_loss and len(lacking) < len(new) else []
             yield GpuChange(binary, str(gpu.capability), gpu.label, was, now, is_loss, named)
-    gone = {t.capability for t in all_code(old).cubins} - {
-        t.capability for t in all_code(new).targets
-    }
-    for newer in sorted(one for one in gone if not gpu_of(one)):  # than our data
-        yield GpuChange(binary, str(newer), str(newer), "cubin", "none", True, [])
+    # Those that are newer than our data, and that the targets alone name.
+    had, has = all_code(old), all_code(new)
+    for target in sorted({one.plain for one in had.targets if not gpu_of(one.capability)}):
+        if not linkable(has, target) and all(one.plain != target for one in has.targets):
+            was = "cubin" if any(one.plain == target for one in had.cubins) else "jit"
+            yield GpuChange(binary, target.dotted, target.dotted, was, "none", True, [])
 
 
 def _served_by_any(objects: Sequence[GpuCode]) -> dict[str, str]:

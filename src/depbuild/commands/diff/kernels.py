@@ -71,16 +71,12 @@ def compare_kernels(
 ) -> KernelDiff:
     olds = [Placed((to or one).path, k) for one, to in successors.items() for k in one.kernels]
     news = [Placed(one.path, kernel) for one in new for kernel in one.kernels]
+    # Where only their figures tell namesakes apart, like is set against like.
     pairs, removed, added = paired(
-        olds,
-        news,
+        sorted(olds, key=_figures),
+        sorted(news, key=_figures),
         lambda one: (one.binary, one.kernel.symbol, _stem(one), one.kernel.siblings),
         lambda one: (one.binary, one.kernel.name, _stem(one), one.kernel.siblings),
-    )
-    # Only their figures may tell these apart from their namesakes, so like is set against like.
-    more, removed, added = paired(
-        sorted(removed, key=_figures),
-        sorted(added, key=_figures),
         lambda one: (one.binary, one.kernel.name, _stem(one), _figures(one)),
         lambda one: (one.binary, one.kernel.name, _stem(one)),
         lambda one: (one.binary, one.kernel.name),
@@ -88,7 +84,7 @@ def compare_kernels(
         lambda one: (one.binary, without_parameters(one.kernel.name), _stem(one)),
     )
     diff = KernelDiff(removed=_lacking(removed, news), added=_lacking(added, olds))
-    for (was_in, old), (binary, kernel) in sorted([*pairs, *more], key=lambda p: _order(p[1])):
+    for (was_in, old), (binary, kernel) in sorted(pairs, key=lambda p: _order(p[1])):
         routes, lost = _routes(_code(old), _code(kernel), platform)
         targets = [TargetChange(r, old.resources[r.old], kernel.resources[r.new]) for r in routes]
         diff.compared.append(KernelChange(binary, kernel, targets))

@@ -39,7 +39,7 @@ def paired(old: Iterable[T], new: Iterable[T], *keys: Callable[[T], Hashable]) -
 def successors(
     old: Sequence[BinaryFacts], new: Sequence[BinaryFacts]
 ) -> dict[BinaryFacts, BinaryFacts | None]:
-    """The binary with the same path or name, or else the one with most of its symbols and kernels."""
+    """The binary with the same path or name, or else with most of its symbols and kernels."""
     if len(old) == len(new) == 1:
         return {old[0]: new[0]}
     pairs, renamed, added = paired(old, new, lambda one: one.path)
