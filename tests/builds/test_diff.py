@@ -23,13 +23,18 @@ from depbuild.report import page, text
 from depbuild.report.night import Night
 
 KERNELS = """
+#if __CUDA_ARCH__ == 800
+#define BY_TARGET 50
+#else
+#define BY_TARGET 2
+#endif
 template <int N> __device__ void keep(volatile double *x) {
     double kept[N];
     for (int i = 0; i < N; i++) kept[i] = x[i + threadIdx.x];
     for (int i = 0; i < N; i++) x[i] = kept[N - 1 - i];
 }
 namespace { __global__ void wide(double *x) { keep<WIDTH>(x); } }
-static __global__ void moved(double *x) { keep<__CUDA_ARCH__ == 800 ? 50 : 2>(x); }
+static __global__ void moved(double *x) { keep<BY_TARGET>(x); }
 __global__ void __launch_bounds__(1024) spilling(double *x) { keep<40>(x); }
 __global__ void __launch_bounds__(96) tiled(float *x) {
     __shared__ float tile[100];
@@ -243,7 +248,8 @@ def test_cubin_files_count_together(built, tmp_path, diff):
     cubins = {one.name: one for one in (built / "old").glob("*.cubin")}
     fewer = {name: one for name, one in cubins.items() if "sm_86" not in name}
     found = diff(folder(tmp_path / "old", cubins), folder(tmp_path / "new", fewer), "--json")
-    assert losses(found) == ([], [], {(MOVED, gpu): (1024, 512) for gpu in ("8.6", "8.9")})
+    gpus = ("8.6", "8.8", "8.9")  # no host code rules out 8.8, which needs aarch64
+    assert losses(found) == ([], [], {(MOVED, gpu): (1024, 512) for gpu in gpus})
 
 
 def test_bad_input_is_named_and_is_neither_a_loss_nor_a_pass(built, tmp_path, diff):

@@ -134,7 +134,7 @@ def compare(old_path: Path, new_path: Path) -> BuildDiff:
         NamesChange.between(_needed(heirs), _needed(binaries)),
         *_symbols(heirs, binaries),
         targets,
-        gpus,
+        list(dict.fromkeys(gpus)),  # several binaries may have one heir
         kernels,
         unreadable=[
             f"{side.path}{'' if side.is_binary else f': {one.path}'}: cannot read it: {one.damage}"

@@ -1,7 +1,7 @@
 """Comparing the GPUs that two binaries run on."""
 
 import operator
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import cache, reduce
 from typing import NamedTuple
 
@@ -21,7 +21,7 @@ class GpuChange(NamedTuple):
     old: str
     new: str
     is_loss: bool
-    objects: list[str]  # those that now lack the GPU, if others have it
+    objects: tuple[str, ...]  # those that now lack the GPU, if others have it
 
 
 def all_code(objects: Sequence[GpuCode]) -> Code:
@@ -32,7 +32,7 @@ def compare_gpus(
     binary: str,
     old: Sequence[GpuCode],
     new: Sequence[GpuCode],
-    stranded: Mapping[str, int],
+    stranded: Collection[str],
     platform: str,
 ) -> Iterator[GpuChange]:
     """The worst object decides. But one that never served a GPU must not hide that others did."""
@@ -47,14 +47,14 @@ def compare_gpus(
         is_loss = gpu in lost or str(gpu.capability) in stranded
         if is_loss or was != now:
             lacking = [one.member for one in new if service_of(gpu, cover(one.code)) == "none"]
-            named = lacking if is_loss and len(lacking) < len(new) else []
+            named = tuple(lacking) if is_loss and len(lacking) < len(new) else ()
             yield GpuChange(binary, str(gpu.capability), gpu.label, was, now, is_loss, named)
     # Those that are newer than our data, and that the targets alone name.
     had, has = all_code(old), all_code(new)
     for target in sorted({one.plain for one in had.targets if not gpu_of(one.capability)}):
         if not linkable(has, target) and all(one.plain != target for one in has.targets):
             was = "cubin" if any(one.plain == target for one in had.cubins) else "jit"
-            yield GpuChange(binary, target.dotted, target.dotted, was, "none", True, [])
+            yield GpuChange(binary, target.dotted, target.dotted, was, "none", True, ())
 
 
 def _served_by_any(objects: Sequence[GpuCode]) -> dict[str, str]:

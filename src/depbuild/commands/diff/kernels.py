@@ -1,6 +1,6 @@
 """Comparing kernels, by the machine code that each GPU gets for them."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
@@ -62,8 +62,8 @@ class KernelDiff:
     compared: list[KernelChange] = field(default_factory=list)
     removed: list[Placed] = field(default_factory=list)
     added: list[Placed] = field(default_factory=list)
-    # For each binary, how many of its kernels no longer run on each GPU.
-    stranded: defaultdict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
+    # For each binary, the GPUs on which one of its kernels no longer runs.
+    stranded: defaultdict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
 
 
 def compare_kernels(
@@ -84,12 +84,11 @@ def compare_kernels(
         lambda one: (one.binary, without_parameters(one.kernel.name), _stem(one)),
     )
     diff = KernelDiff(removed=_lacking(removed, news), added=_lacking(added, olds))
-    for (was_in, old), (binary, kernel) in sorted(pairs, key=lambda p: _order(p[1])):
+    for (_, old), (binary, kernel) in sorted(pairs, key=lambda p: _order(p[1])):
         routes, lost = _routes(_code(old), _code(kernel), platform)
         targets = [TargetChange(r, old.resources[r.old], kernel.resources[r.new]) for r in routes]
         diff.compared.append(KernelChange(binary, kernel, targets))
-        if lost:
-            diff.stranded[was_in].update(lost)
+        diff.stranded[binary].update(lost)
     return diff
 
 

@@ -119,11 +119,10 @@ def _more(things: Sequence[object], most: int | None) -> list[str]:
 
 
 def _by_binary(things: Sequence[_InBinary], lines: Callable[[_InBinary], list[str]]) -> list[str]:
-    return [
-        line
-        for binary, its in groupby(things, key=lambda one: one.binary)
-        for line in (binary, *_indented(line for one in its for line in lines(one)))
-    ]
+    found = []
+    for binary, its in groupby(things, key=lambda one: one.binary):
+        found += [binary, *_indented(line for one in its for line in lines(one))]
+    return found
 
 
 def _folded(symbols: Sequence[Export]) -> list[str]:
