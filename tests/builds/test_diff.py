@@ -214,6 +214,17 @@ def test_gains_and_equal_builds_are_no_loss(built, diff):
     assert {key: n for key, n in found["counts"].items() if n} == {"kernels_compared": 5}
 
 
+def test_a_program_needs_libraries_and_exports_nothing(tmp_path, toolchain, diff):
+    (tmp_path / "p.c").write_text("int offered(void) { return 1; } int main(void) { return 0; }")
+    script = """
+    "$HOST-gcc" -rdynamic p.c -Wl,--no-as-needed -lm -o old
+    "$HOST-gcc" -rdynamic p.c -Doffered=renamed -o new
+    """
+    run_script(script, tmp_path, toolchain("13.0"))
+    found = diff(tmp_path / "old", tmp_path / "new", "--json", status=0)
+    assert found["libraries"] == {"removed": ["libm.so.6"], "added": []}
+
+
 def test_a_gpu_that_falls_back_to_ptx_keeps_its_kernels(built, diff):
     found = diff(built / "new/k.fatbin", built / "new/ptx.fatbin", "--json", status=0)
     assert {one["gpu"]: one["new"] for one in found["gpus"]}["8.0"] == "jit"

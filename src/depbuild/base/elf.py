@@ -6,21 +6,68 @@ So we pick a table's entries by the name that each starts with, and it parses on
 
 import os
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 from depbuild.base.span import Damaged, Span
 
 ELF = b"\x7fELF"
 ELF64 = ELF + b"\x02\x01"  # and little-endian, as on every platform that we build for
 SYMBOL = struct.Struct("<IBBH16x")  # its name, its binding and kind, its visibility, its section
+SYMTAB, DYNAMIC, DYNSYM = 2, 6, 11  # kinds of section
+_HEADER, _SECTION = struct.Struct("<16xHH20xQ12xHH"), struct.Struct("<II16xQQII16x")
+_RELOCATABLE, _MANY = 1, 0xFFFF
+_READ_AHEAD = 4096
 
 # pyelftools parses some other kinds whole as it opens them, trusting the sizes in them.
 _LAZY_KINDS = (
     *("SHT_NULL", "SHT_NOBITS", "SHT_PROGBITS", "SHT_STRTAB", "SHT_SYMTAB"),
-    *("SHT_DYNAMIC", "SHT_DYNSYM", "SHT_GNU_verneed"),
+    *("SHT_DYNAMIC", "SHT_GNU_verneed"),
 )
+
+
+class SectionHeader(NamedTuple):
+    name: int = 0
+    kind: int = 0
+    offset: int = 0
+    size: int = 0
+    link: int = 0
+    info: int = 0
+
+
+class SectionTable:
+    """That of an ELF64 file, for callers that read thousands. pyelftools takes 1 ms to open one."""
+
+    def __init__(self, read: Callable[[int, int], bytes]) -> None:
+        """`read` takes an offset and a size, and raises Damaged for what is not there."""
+        kind, self.machine, start, count, names = _HEADER.unpack(read(0, _HEADER.size))
+        self.is_object, self._read = kind == _RELOCATABLE, read
+        # The first header has the numbers that do not fit.
+        first = SectionHeader(*_SECTION.unpack(read(start, _SECTION.size)) if start else ())
+        table = read(start, (count or first.size) * _SECTION.size) if start else b""
+        self.headers = list(map(SectionHeader._make, _SECTION.iter_unpack(table)))
+        self._names = first.link if names == _MANY else names
+
+    def by_name(self) -> dict[str, SectionHeader]:
+        names = self.body(self._at(self._names)) if self.headers else b""
+        return {name_at(names, header.name): header for header in self.headers}
+
+    def body(self, header: SectionHeader) -> bytes:
+        return self._read(header.offset, header.size)
+
+    def entries(self, kind: int, entry: struct.Struct) -> tuple[Iterator[tuple[int, ...]], bytes]:
+        """Those of the section of this kind, if there is one, and the strings that they name."""
+        if not (header := next((one for one in self.headers if one.kind == kind), None)):
+            return iter(()), b""
+        if header.size % entry.size:
+            raise Damaged("one of its tables is not valid")
+        return entry.iter_unpack(self.body(header)), self.body(self._at(header.link))
+
+    def _at(self, index: int) -> SectionHeader:
+        if index >= len(self.headers):
+            raise Damaged("its table of sections is not valid")
+        return self.headers[index]
 
 
 @contextmanager
@@ -74,6 +121,7 @@ class _Stream:
 
     def __init__(self, span: Span) -> None:
         self.span, self.at = span, 0
+        self._start, self._kept = 0, b""  # pyelftools reads each field by itself
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> None:
         self.at = offset + (0, self.at, self.span.size)[whence]
@@ -82,6 +130,9 @@ class _Stream:
         return self.at
 
     def read(self, size: int) -> bytes:
-        data = self.span.part(self.at, max(0, min(size, self.span.size - self.at))).read()
+        if not self._start <= self.at <= self.at + size <= self._start + len(self._kept):
+            ahead = max(0, min(max(size, _READ_AHEAD), self.span.size - self.at))
+            self._start, self._kept = self.at, self.span.part(self.at, ahead).read()
+        data = self._kept[self.at - self._start : self.at - self._start + max(0, size)]
         self.at += len(data)
         return data

@@ -12,12 +12,10 @@ from typing import NamedTuple
 
 from depbuild.arch.blocks import block_limits, reserved_shared_memory
 from depbuild.arch.target import Target
-from depbuild.base.elf import ELF64, SYMBOL, name_at
+from depbuild.base.elf import ELF64, SYMBOL, SYMTAB, SectionHeader, SectionTable, name_at
 from depbuild.base.span import Damaged
 
-_HEADER, _SECTION = struct.Struct("<16xH22xQ12xHH"), struct.Struct("<II16xQQII16x")
 _ATTRIBUTE = struct.Struct("<BBH")
-_RELOCATABLE, _SYMTAB, _MANY = 1, 2, 0xFFFF
 _DEFINITIONS, _FUNCTION, _IS_KERNEL = {1, 2, 10, 11, 12, 13}, 2, 0x10  # 10 and up are CUDA's own
 _HAS_VALUE = 4
 # cuobjdump calls these EIATTR_MAX_THREADS, EIATTR_REQNTID and so on.
@@ -26,6 +24,7 @@ _ANNOTATIONS, _SPILL_REFILL = 0x55, 1
 _CUDA_VERSION, _RECORDS_SPILLS = 0x37, 126  # CUDA 12.6 does, and 11.8 does not
 _OF_A_SYMBOL = {_FRAME_SIZE, _MIN_STACK_SIZE, _REGCOUNT}
 _OF_A_KERNEL = {_MAX_THREADS, _REQNTID, _ANNOTATIONS, _CUDA_VERSION}
+_ABSENT = SectionHeader()
 _UNKNOWN = 0xFFFFFFFF  # the stack of a recursion
 
 
@@ -46,49 +45,35 @@ class Cubin(NamedTuple):
     is_empty: bool  # it defines no function and no variable
 
 
-class _CubinSection(NamedTuple):
-    name: int = 0
-    kind: int = 0
-    offset: int = 0
-    size: int = 0
-    link: int = 0
-    info: int = 0
-
-
 def read_cubin(data: bytes, target: Target) -> Cubin:
     try:
         if data.startswith(ELF64):
             return _read(data, target)
-    except (struct.error, IndexError, OverflowError):
+    except (Damaged, struct.error, IndexError):
         pass
     raise Damaged(f"a cubin for sm_{target} is not valid")
 
 
 def _read(data: bytes, target: Target) -> Cubin:
-    def body(section: _CubinSection) -> bytes:
-        if section.offset + section.size > len(data):
-            raise IndexError
-        return data[section.offset : section.offset + section.size]
+    def read(offset: int, size: int) -> bytes:
+        if offset + size > len(data):
+            raise Damaged("it is cut short")
+        return data[offset : offset + size]
 
-    def named(name: str) -> _CubinSection:
-        return by_name.get(name, _CubinSection())
+    def named(name: str) -> SectionHeader:
+        return by_name.get(name, _ABSENT)
 
-    kind, start, count, names_index = _HEADER.unpack_from(data)
-    first = _CubinSection(*_SECTION.unpack_from(data, start))  # it has the numbers that do not fit
-    table = body(_CubinSection(offset=start, size=(count or first.size) * _SECTION.size))
-    sections = list(map(_CubinSection._make, _SECTION.iter_unpack(table)))
-    names = body(sections[first.link if names_index == _MANY else names_index])
-    by_name = {name_at(names, section.name): section for section in sections}
-    symbols = next((section for section in sections if section.kind == _SYMTAB), _CubinSection())
-    strings = body(sections[symbols.link])
+    table = SectionTable(read)
+    by_name, body = table.by_name(), table.body
+    symbols, strings = table.entries(SYMTAB, SYMBOL)
     recorded = {}
     for attribute, value in _attributes(body(named(".nv.info")), _OF_A_SYMBOL):
         recorded[attribute, value[0]] = value[1]
 
     limits = block_limits(target)
-    reserved = 0 if kind == _RELOCATABLE else reserved_shared_memory(target)
+    reserved = 0 if table.is_object else reserved_shared_memory(target)
     kernels, is_empty = {}, True
-    for index, (at, info, other, place) in enumerate(SYMBOL.iter_unpack(body(symbols))):
+    for index, (at, info, other, place) in enumerate(symbols):
         if not place or info & 15 not in _DEFINITIONS:
             continue
         is_empty = False

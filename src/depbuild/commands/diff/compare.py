@@ -29,7 +29,7 @@ class Extent(NamedTuple):
     files: int
 
 
-class FileChange(NamedTuple):
+class ChangedFile(NamedTuple):
     """A file that is added has no old path, and one that is removed has no new path."""
 
     old: str | None
@@ -62,7 +62,7 @@ class Retargeting(NamedTuple):
 class BuildDiff:
     old: Extent
     new: Extent
-    files: list[FileChange]
+    files: list[ChangedFile]
     dependencies: NamesChange
     libraries: NamesChange  # that the binaries ask the loader for
     lost_symbols: list[Export]
@@ -169,7 +169,7 @@ def _extent(side: Snapshot) -> Extent:
     return Extent(str(side.path), size, unpacked, len(side.files))
 
 
-def _files(old: Snapshot, new: Snapshot) -> Iterator[FileChange]:
+def _files(old: Snapshot, new: Snapshot) -> Iterator[ChangedFile]:
     are_binaries = old.is_binary and new.is_binary
     pairs, removed, added = paired(
         sorted(old.files),
@@ -179,9 +179,9 @@ def _files(old: Snapshot, new: Snapshot) -> Iterator[FileChange]:
     )
     for before, after in pairs:
         if old.files[before] != new.files[after] or (before != after and not are_binaries):
-            yield FileChange(before, after, old.files[before].size, new.files[after].size)
-    yield from (FileChange(path, None, old.files[path].size, 0) for path in removed)
-    yield from (FileChange(None, path, 0, new.files[path].size) for path in added)
+            yield ChangedFile(before, after, old.files[before].size, new.files[after].size)
+    yield from (ChangedFile(path, None, old.files[path].size, 0) for path in removed)
+    yield from (ChangedFile(None, path, 0, new.files[path].size) for path in added)
 
 
 def _needed(binaries: Iterable[BinaryFacts]) -> set[str]:

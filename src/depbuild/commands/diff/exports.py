@@ -1,17 +1,17 @@
 """What a library offers to the code that links it, and what it asks of the loader."""
 
 import re
-from collections.abc import Iterator
+import struct
 from dataclasses import dataclass, field
-from typing import Any
 
 from depbuild.base import ar, elf
 from depbuild.base.process import end_if_stopping
-from depbuild.base.span import Damaged, Span
+from depbuild.base.span import Span
 from depbuild.gpucode.loose import is_for_gpu
 from depbuild.gpucode.names import stable_name
 
 _LOCAL, _GLOBAL = 0, 1  # the other bindings are weak and unique
+_TAG, _NEEDED, _X86_64 = struct.Struct("<qQ"), 1, 62
 _ONLY_IR = b"\0__gnu_lto_slim\0"
 _ARCHIVES_INDEXES = ("", "/SYM64")
 # What the compilers and the linker add for their own use, and what no other file can name.
@@ -45,37 +45,24 @@ def linkage_of(content: Span, name: str) -> Linkage:
         if not part.starts_with(elf.ELF64):
             linkage.is_whole &= not part.size
         elif not is_for_gpu(part):
-            with elf.opened(part) as file:
-                linkage.is_x86 |= file["e_machine"] == "EM_X86_64"
-                for dynamic in elf.sections(file, "SHT_DYNAMIC", b".dynamic\0").values():
-                    linkage.needed.update(tag.needed for tag in dynamic.iter_tags("DT_NEEDED"))
-                for table, strings in _symbol_tables(file, name):
-                    linkage.is_whole &= _ONLY_IR not in strings
-                    symbols.update(_exported(table, strings))
-                linkage.is_whole &= bool(file.num_sections())
+            _add_elf(part, name, linkage, symbols)
     linkage.exports = set(map(stable_name, symbols))
     return linkage
 
 
-def _symbol_tables(file: Any, name: str) -> Iterator[tuple[bytes, bytes]]:
-    """A program has none that counts: nothing links to it."""
-    if file["e_type"] == "ET_REL":
-        tables = elf.sections(file, "SHT_SYMTAB", b".symtab\0")
-    elif ".so" in name or all(one["p_type"] != "PT_INTERP" for one in elf.segments(file)):
-        tables = elf.sections(file, "SHT_DYNSYM", b".dynsym\0")
-    else:
-        return
-    for table in tables.values():
-        if table["sh_entsize"] != elf.SYMBOL.size:
-            raise Damaged("its symbol table is not valid")
-        yield elf.body(table).read(), elf.body(table.stringtable).read()
-
-
-def _exported(table: bytes, strings: bytes) -> Iterator[str]:
-    """An object's hidden symbols count too, since a static link can use them."""
-    for at, info, _, section in elf.SYMBOL.iter_unpack(table):
+def _add_elf(content: Span, name: str, linkage: Linkage, symbols: set[str]) -> None:
+    table = elf.SectionTable(lambda offset, size: content.part(offset, size).read())
+    linkage.is_x86 |= table.machine == _X86_64
+    tags, strings = table.entries(elf.DYNAMIC, _TAG)
+    linkage.needed.update(elf.name_at(strings, at) for tag, at in tags if tag == _NEEDED)
+    if not table.is_object and ".so" not in name and ".interp" in table.by_name():
+        return  # nothing links to a program
+    entries, strings = table.entries(elf.SYMTAB if table.is_object else elf.DYNSYM, elf.SYMBOL)
+    linkage.is_whole &= bool(table.headers) and _ONLY_IR not in strings
+    # An object's hidden symbols count too, since a static link can use them.
+    for at, info, _, section in entries:
         if section and info >> 4 != _LOCAL:
             symbol = elf.name_at(strings, at)
             is_copy = info >> 4 != _GLOBAL and _OF_THE_TOOLCHAIN.match(symbol)
             if not (is_copy or _GENERATED.search(symbol)):
-                yield symbol
+                symbols.add(symbol)

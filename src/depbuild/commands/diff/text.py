@@ -7,7 +7,7 @@ from textwrap import wrap
 from typing import TypeVar
 
 from depbuild.base import console
-from depbuild.commands.diff.compare import BuildDiff, Export, Extent, FileChange, NamesChange
+from depbuild.commands.diff.compare import BuildDiff, ChangedFile, Export, Extent, NamesChange
 from depbuild.commands.diff.gpus import GpuChange
 from depbuild.commands.diff.kernels import KernelChange, Placed, Route, TargetChange
 from depbuild.gpucode.names import without_parameters
@@ -119,9 +119,10 @@ def _more(things: Sequence[object], most: int | None) -> list[str]:
 
 
 def _by_binary(things: Sequence[_InBinary], lines: Callable[[_InBinary], list[str]]) -> list[str]:
-    found = []
-    for binary, its in groupby(things, key=lambda one: one.binary):
-        found += [binary, *_indented(line for one in its for line in lines(one))]
+    found, last = [], None
+    for one in things:
+        found += [one.binary] * (one.binary != last) + _indented(lines(one))
+        last = one.binary
     return found
 
 
@@ -150,12 +151,12 @@ def _extent(side: str, extent: Extent) -> list[str]:
     return [side, _size(extent.size), unpacked if is_packed else "", extent.path]
 
 
-def _file_counts(files: Sequence[FileChange]) -> str:
+def _file_counts(files: Sequence[ChangedFile]) -> str:
     counts = Counter(_file(one)[0] for one in files)
     return ", ".join(f"{count:,} {kind}" for kind, count in sorted(counts.items()))
 
 
-def _file(file: FileChange) -> list[str]:
+def _file(file: ChangedFile) -> list[str]:
     if not (file.old and file.new):
         size = _size(file.old_size + file.new_size)
         return ["added" if file.new else "removed", size, file.old or file.new or ""]
