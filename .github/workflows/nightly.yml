@@ -2,6 +2,7 @@
 # build that needs longer keeps its compiler cache, and the next run goes on from there.
 #
 # These variables of the repository turn on the rest. See docs/nightly.md in depbuild.
+#   ARM            cross, or the label of an Arm runner, to build for linux-aarch64 too
 #   GPU_RUNNER     the label of a runner with a GPU, on which the packages are then tested
 #   GPU_TOOLKITS   a glob for the toolkits whose packages run on that GPU; default: cuda*
 #   CHANNEL_URL    s3://BUCKET/FOLDER, to which they are then published
@@ -40,45 +41,59 @@ jobs:
       - run: pipx install "$DEPBUILD_REQUIREMENT"
       - id: plan
         name: List the toolkits
+        env:
+          ARM: ${{ vars.ARM }}
         run: |
-          # Status 2 is a broken recipe. It is in the matrix, and must not stop the others.
-          depbuild plan --offline --json > plan.json || [ $? -eq 2 ]
-          matrix=$(jq --compact-output --exit-status .toolkit_matrix plan.json)
-          echo "matrix=$matrix" >> "$GITHUB_OUTPUT"
+          list() {
+            # Status 2 is a broken recipe. It is in the matrix, and must not stop the others.
+            depbuild plan --offline --json "${@:3}" > plan.json || [ $? -eq 2 ]
+            jq --exit-status --arg platform "$1" --arg runner "$2" \
+              '.toolkit_matrix.include | map(. + {$platform, $runner})' plan.json >> jobs.json
+          }
+          list linux-64 ubuntu-24.04
+          case "$ARM" in
+            "") ;;
+            cross) list linux-aarch64 ubuntu-24.04 --platform linux-aarch64 ;;
+            *) list linux-aarch64 "$ARM" ;;
+          esac
+          echo "matrix=$(jq --compact-output --slurp '{include: add}' jobs.json)" >> "$GITHUB_OUTPUT"
 
   build:
-    name: build ${{ matrix.toolkit }}
+    name: build ${{ matrix.toolkit }} for ${{ matrix.platform }}
     needs: plan
     if: fromJSON(needs.plan.outputs.matrix).include[0]
     strategy:
       fail-fast: false
       matrix: ${{ fromJSON(needs.plan.outputs.matrix) }}
-    runs-on: ubuntu-24.04
+    runs-on: ${{ matrix.runner }}
     timeout-minutes: 360
     env:
-      TOOLKIT: ${{ matrix.toolkit }}
+      JOB: ${{ matrix.platform }}/${{ matrix.toolkit }}
+      PLATFORM: ${{ matrix.platform }}
       RECIPES: ${{ toJSON(matrix.recipes) }}
     steps:
       - uses: actions/checkout@v7
       - run: pipx install "$DEPBUILD_REQUIREMENT"
+      - if: matrix.platform == 'linux-aarch64' && vars.ARM == 'cross'
+        run: sudo apt-get update && sudo apt-get install --yes qemu-user
       - id: compiler
         uses: actions/cache/restore@v6
         with:
           path: |
             ~/.cache/depbuild/compiler
             ~/.cache/depbuild/times
-          key: compiler/${{ matrix.toolkit }}/${{ github.run_id }}-${{ github.run_attempt }}
-          restore-keys: compiler/${{ matrix.toolkit }}/
+          key: compiler/${{ env.JOB }}/${{ github.run_id }}-${{ github.run_attempt }}
+          restore-keys: compiler/${{ env.JOB }}/
       - id: build
         name: Build, and stop in time to save the cache
         run: |
           mapfile -t recipes < <(jq --raw-output '.[]' <<< "$RECIPES")
-          timeout --kill-after=2m 325m \
-            depbuild nightly "${recipes[@]}" --report "$RUNNER_TEMP/job/$TOOLKIT"
+          timeout --kill-after=2m 325m depbuild nightly "${recipes[@]}" \
+            --platform "$PLATFORM" --no-outdated --report "$RUNNER_TEMP/job/$JOB"
       - name: Gather the packages, and make room for the cache's archive
         if: always() && steps.build.outcome != 'skipped'
         run: |
-          if [ -d dist ]; then mv dist "$RUNNER_TEMP/job/$TOOLKIT/"; fi
+          if [ -d dist ]; then mv dist "$RUNNER_TEMP/job/$JOB/"; fi
           rm -rf build
           depbuild cache --prune --older-than 0
       - if: always() && steps.build.outcome != 'skipped'
@@ -91,7 +106,7 @@ jobs:
       - if: always()
         uses: actions/upload-artifact@v7
         with:
-          name: job-${{ matrix.toolkit }}
+          name: job-${{ matrix.platform }}-${{ matrix.toolkit }}
           path: ${{ runner.temp }}/job
           compression-level: 0
           retention-days: 1
@@ -107,7 +122,7 @@ jobs:
       - run: pipx install --force "$DEPBUILD_REQUIREMENT"
       - uses: actions/download-artifact@v8
         with:
-          pattern: job-${{ vars.GPU_TOOLKITS || 'cuda*' }}
+          pattern: job-linux-${{ runner.arch == 'ARM64' && 'aarch64' || '64' }}-${{ vars.GPU_TOOLKITS || 'cuda*' }}
           merge-multiple: true
           path: ${{ runner.temp }}/jobs
       - name: Test each wheel, and each conda package in one of its formats
@@ -115,7 +130,7 @@ jobs:
           shopt -s nullglob
           status=0
           results=$(mktemp -p "$RUNNER_TEMP")
-          for package in "$RUNNER_TEMP"/jobs/*/dist/{linux-*/*.{conda,tar.bz2},simple/*/*/*.whl}; do
+          for package in "$RUNNER_TEMP"/jobs/*/*/dist/{linux-*/*.{conda,tar.bz2},simple/*/*/*.whl}; do
             if [ ! -e "${package%.tar.bz2}.conda" ]; then
               depbuild test --require-gpu --json "$package" | tee -a "$results" || status=1
             fi
@@ -164,9 +179,19 @@ jobs:
           path: ${{ runner.temp }}/jobs
       - id: merge
         name: Add the packages to dist/, and report
+        env:
+          MATRIX: ${{ needs.plan.outputs.matrix }}
         run: |
-          mkdir -p "$RUNNER_TEMP/jobs"
-          depbuild nightly --merge "$RUNNER_TEMP/jobs"
+          mkdir -p "$RUNNER_TEMP"/jobs/linux-{64,aarch64}
+          status=0
+          depbuild nightly --merge "$RUNNER_TEMP/jobs/linux-64" || status=$?
+          mapfile -t recipes < <(jq --raw-output \
+            '.include[] | select(.platform == "linux-aarch64").recipes[]' <<< "$MATRIX")
+          if [ "${#recipes[@]}" -gt 0 ]; then
+            depbuild nightly "${recipes[@]}" --merge "$RUNNER_TEMP/jobs/linux-aarch64" \
+              --platform linux-aarch64 --no-outdated --report build/report/linux-aarch64 || status=$?
+          fi
+          exit "$status"
       - if: always() && steps.merge.outcome != 'skipped'
         run: depbuild prune --keep "$KEEP_BUILDS"
       # What failed on the GPU is not kept either, or a later night would publish it.
@@ -194,7 +219,8 @@ jobs:
           depbuild publish "$CHANNEL_URL"
       - if: always() && steps.merge.outcome != 'skipped'
         run: |
-          cat build/report/report.md >> "$GITHUB_STEP_SUMMARY"
+          shopt -s nullglob
+          cat build/report/report.md build/report/*/report.md >> "$GITHUB_STEP_SUMMARY"
           cp build/report/report.html build/report/index.html
       - if: always() && steps.merge.outcome != 'skipped'
         uses: actions/upload-artifact@v7

@@ -70,7 +70,9 @@ def test_workers_compile_the_same_bytes_and_get_no_cached_file(two_workers, cold
     shutil.rmtree(cold.work)
     cold.replace("tiny/src/answer.cpp", "42", "43")
     cold.add_tiny("other")
-    night = json.loads(cold.run("nightly", "--json", "-n", "2", "--cluster", address).stdout)
+    night = json.loads(
+        cold.run("nightly", "--no-outdated", "--json", "-n", "2", "--cluster", address).stdout
+    )
     counts = {recipe["name"]: recipe["compiled"] for recipe in night["recipes"]}
     assert counts[NAME]["cached"] >= 2
     assert counts["other-cuda130"]["remote"] >= 1

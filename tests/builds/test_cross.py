@@ -171,6 +171,17 @@ def test_a_plain_library_becomes_a_wheel_for_arm(tested):
     assert path.endswith("_aarch64.whl")
 
 
+@pytest.mark.slow
+def test_a_night_for_arm_skips_what_it_cannot_build_and_is_merged(tested, tmp_path):
+    jobs, words = tmp_path / "jobs", ("nightly", "--no-outdated", "--json", *ARM)
+    night = json.loads(tested.run(*words, "--report", jobs / "cuda135").stdout)
+    assert [one["status"] for one in night["recipes"]] == ["skipped", "built"]
+    assert "pypi" in night["recipes"][0]["note"] and night["platform"] == "linux-aarch64"
+    shutil.move(tested.root / "dist", jobs / "cuda135")
+    (merged,) = json.loads(tested.run(*words, NAME, "--merge", jobs).stdout)["recipes"]
+    assert merged["published"] and (tested.root / merged["artifacts"][0]).exists()
+
+
 def test_a_toolchain_that_cannot_cross_build_names_the_one_that_can(project):
     assert 'Set toolchain = "pypi"' in project.run("plan", *ARM, status=2).stderr
     project.write("recipes/tiny/cuda129.toml", 'cuda = "12.9"\ntoolchain = "pypi"\n')

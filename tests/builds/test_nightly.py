@@ -37,7 +37,7 @@ def follow_a_branch(project):
 
 
 def night(project, *words, status=0, program="depbuild"):
-    done = project.run("nightly", "--json", *words, status=status, program=program)
+    done = project.run("nightly", "--json", "--no-outdated", *words, status=status, program=program)
     return {recipe["name"]: recipe for recipe in json.loads(done.stdout)["recipes"]}
 
 
@@ -76,7 +76,7 @@ def test_three_nights(project):
     project.replace("upstream/src/answer.cpp", "42", "4311")
     moved = commit(project.root / "upstream")
     project.replace("tiny/src/answer.cpp", "42", "undeclared_name")
-    table = project.run("nightly", status=1).stdout
+    table = project.run("nightly", "--no-outdated", status=1).stdout
     reports = project.root / "build/report"
     third = {r["name"]: r for r in json.loads((reports / "report.json").read_text())["recipes"]}
     assert column(third, "status") == {OFF: "skipped", OTHER: "failed", NAME: "built"}
@@ -197,7 +197,7 @@ def test_the_gpu_job_passes_only_if_a_test_ran_on_the_gpu(
     tmp_path, packages, status, place, ending
 ):
     workflow = yaml.safe_load((REPOSITORY / ".github/workflows/nightly.yml").read_text())
-    (folder := tmp_path / "jobs/cuda130/dist" / place).mkdir(parents=True)
+    (folder := tmp_path / "jobs/linux-64/cuda130/dist" / place).mkdir(parents=True)
     for name in packages:
         result = Result(name=name, status="passed", needs_gpu=name != "cpu", why="")
         (folder / f"{name}.{ending}").write_text(json.dumps({"tests": [asdict(result)]}, indent=2))
@@ -208,6 +208,27 @@ def test_the_gpu_job_passes_only_if_a_test_ran_on_the_gpu(
     done = subprocess.run(["bash", "-eo", "pipefail", "-c", script], env=env, capture_output=True)
     assert done.returncode == status
     assert (b"No test ran on the GPU" in done.stdout) == ("gpu" not in packages)
+
+
+@pytest.mark.parametrize(
+    ("arm", "jobs"),
+    [
+        ("", []),
+        ("cross", [("cuda135", "ubuntu-24.04")]),
+        ("arm-box", [("cuda130", "arm-box"), ("cuda135", "arm-box")]),
+    ],
+)
+def test_the_workflow_plans_jobs_for_arm(project, conda_forge, tmp_path, arm, jobs):
+    workflow = yaml.safe_load((REPOSITORY / ".github/workflows/nightly.yml").read_text())
+    programs = [os.path.dirname(sys.executable), str(conda_forge("jq").parent), os.environ["PATH"]]
+    env = {"PATH": ":".join(programs), "ARM": arm, "GITHUB_OUTPUT": str(tmp_path / "output")}
+    script = ["bash", "-eo", "pipefail", "-c", workflow["jobs"]["plan"]["steps"][-1]["run"]]
+    subprocess.run(script, cwd=project.add_from_pypi().root, env=os.environ | env, check=True)
+    matrix = json.loads((tmp_path / "output").read_text().removeprefix("matrix="))["include"]
+    found = {"linux-64": [], "linux-aarch64": []}
+    for job in matrix:
+        found[job["platform"]].append((job["toolkit"], job["runner"]))
+    assert (len(found["linux-64"]), found["linux-aarch64"]) == (2, jobs)
 
 
 def test_the_workflows_pass_actionlint(conda_forge):

@@ -431,7 +431,7 @@ def test_from_the_nightly_to_an_install_from_the_bucket(
     )
     (entry,) = json.loads(job.run("plan", "--json").stdout)["toolkit_matrix"]["include"]
     assert entry == {"toolkit": "cuda130", "recipes": ["demo-cuda130"]}
-    job.run("nightly", *entry["recipes"], "--report", tmp_path / "jobs/cuda130")
+    job.run("nightly", "--no-outdated", *entry["recipes"], "--report", tmp_path / "jobs/cuda130")
     (job.root / "dist").rename(tmp_path / "jobs/cuda130/dist")
 
     (package,) = tmp_path.glob("jobs/*/dist/linux-64/*.conda")
@@ -440,7 +440,10 @@ def test_from_the_nightly_to_an_install_from_the_bucket(
     assert {one["name"]: one["status"] for one in tests}.items() >= {("loads", "passed")}
     assert [one["name"] for one in tests if one["needs_gpu"]] == ["kernels"]
 
-    assert "1 new in dist/" in merging.run("nightly", "--merge", tmp_path / "jobs").stdout
+    assert (
+        "1 new in dist/"
+        in merging.run("nightly", "--no-outdated", "--merge", tmp_path / "jobs").stdout
+    )
     merging.env |= s3
     merging.run("publish", "s3://bucket/nightly")
 

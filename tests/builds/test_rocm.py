@@ -63,7 +63,9 @@ def targets_in(project, built):
 def test_the_demo_builds_for_two_targets_and_another_folder_reuses_it(tmp_path):
     first = TestProject(tmp_path / "first", tmp_path / "cache").add_shipped("demo")
     first.replace("recipes/demo/rocm52.toml", "nightly = false", "")
-    (built,) = json.loads(first.run("nightly", "demo-rocm*", "--json").stdout)["recipes"]
+    (built,) = json.loads(first.run("nightly", "--no-outdated", "demo-rocm*", "--json").stdout)[
+        "recipes"
+    ]
     assert (built["rocm"], built["cuda"], built["compiled"]["local"]) == ("5.2", None, 4)
     assert [code for _, code in targets_in(first, built)] == ["gfx90a gfx1030"] * 3
     page = next(first.root.glob("**/report.html")).read_text()

@@ -140,7 +140,7 @@ def test_a_dependency_that_was_built_alone_or_cleaned_is_noticed(stack):
 def test_a_failure_skips_the_dependents_and_the_report_says_why(stack):
     stack.set({"nightly": False}, "base")
     stack.append("base/base.cu", "#if __CUDACC_VER_MAJOR__ > 12\n#error broken\n#endif\n")
-    night = stack.outcomes("nightly", status=1)
+    night = stack.outcomes("nightly", "--no-outdated", status=1)
     assert [night[name]["status"] for name in NAMES] == ["failed", "skipped", "skipped"]
     assert night["top-cuda126"]["status"] == "up-to-date"
     why = "it requires base-cuda130, which failed"
@@ -298,11 +298,13 @@ def test_a_layer_may_have_no_gpu_code_and_its_constraints_hold(stack):
 
 def test_a_merge_takes_a_package_only_with_what_it_was_built_with(stack):
     def job(name):
-        stack.run("nightly", name, "--report", f"jobs/{name}")
+        stack.run("nightly", "--no-outdated", name, "--report", f"jobs/{name}")
         shutil.copytree(stack.root / "dist", stack.root / f"jobs/{name}/dist")
 
     def merged(status, *more):
-        night = stack.outcomes("nightly", "mid-cuda130", *more, "--merge", "jobs", status=status)
+        night = stack.outcomes(
+            "nightly", "--no-outdated", "mid-cuda130", *more, "--merge", "jobs", status=status
+        )
         return night["mid-cuda130"]
 
     job("mid-cuda130")

@@ -118,7 +118,17 @@ def test_values_stay_text_in_markdown(tmp_path):
 
 def merged(jobs):
     stack = Stack({"a-cuda130": Request(RecipeFiles(jobs, "a", "cuda130"))})
-    return merge_all(stack, jobs, stack.requests)["a-cuda130"]
+    return merge_all(stack, jobs, stack.requests, "linux-64")["a-cuda130"]
+
+
+def test_what_a_server_said_of_its_releases_stays_text(night):
+    def with_reason(reason):
+        finding = {"kind": "release", "name": "a", "status": "unknown", "reason": reason}
+        return replace(night, outdated=[dict.fromkeys(["version", "newer", "command"]) | finding])
+
+    plain, marked = Page(with_reason("x")), Page(with_reason(MARKUP))
+    assert marked.tags == plain.tags != Page(night).tags and MARKUP in marked.text
+    assert "<script>" not in text.markdown(with_reason(MARKUP))
 
 
 def test_a_merged_failure_reads_as_its_job_wrote_it(tmp_path):

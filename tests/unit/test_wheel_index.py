@@ -316,7 +316,7 @@ def test_a_job_with_a_wheel_is_merged_and_explained(tmp_path):
         return row.artifacts
 
     def merged(asked=(RECIPE,)):
-        return merge_all(stack, job.parent, asked)[RECIPE]
+        return merge_all(stack, job.parent, asked, "linux-64")[RECIPE]
 
     for text, why in (
         ("one", "first build in the channel"),

@@ -9,6 +9,7 @@ from pathlib import Path
 from depbuild.base import console, process
 from depbuild.base.errors import BuildError, DepbuildError, InputError, explained
 from depbuild.base.files import write_users_file
+from depbuild.base.settings import host_platform
 from depbuild.cli import building, path_argument
 from depbuild.engine.outcome import Outcome
 from depbuild.plan.model import Request
@@ -18,6 +19,8 @@ from depbuild.report import page, text
 from depbuild.report.merge import merge_all
 from depbuild.report.night import Night
 
+_OFF = "nightly = false"
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
@@ -25,30 +28,36 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_folder = partial(add, type=path_argument, metavar="DIR")
     add_folder("--report", help="where the reports go; default: build/report")
     add_folder("--merge", help="build nothing: add to dist/ what CI jobs left in DIR")
+    add("--no-outdated", action="store_true", help="do not ask for newer releases")
+    building.add_platform_argument(parser)
     building.add_build_arguments(parser)
     parser.set_defaults(keep_going=True)
 
 
 def run(args: argparse.Namespace) -> int:
     project = Project.at(args.project)
-    requests = [Request(files) for files in project.select(args.names or ["*"])]
+    recipes = project.select(args.names or ["*"])
     if args.merge and not args.merge.is_dir():
         raise InputError(f"--merge: {args.merge} is not a folder", "Put the jobs' results there.")
     folder = args.report or project.root / "build/report"
     folder.mkdir(parents=True, exist_ok=True)  # a wrong path must not show only after hours
 
-    asked = [request.files.name for request in requests]
+    asked = [files.name for files in recipes]
+    # A merge plans only to learn what requires what, so it can take any machine's packages.
+    platform = host_platform() if args.merge else args.platform
+    requests = [Request(files, platform=platform) for files in recipes]
+    requests, left_out = building.for_platform(requests, args.names)
     # A recipe that is asked for by its very name is on.
     stack = stack_of(requests, remember=True, if_nightly={*asked} - {*args.names})
     names = list(dict.fromkeys([*asked, *stack.requests]))
     off = [name for name in asked if name not in stack.requests]
-    done = {name: Outcome(name, "skipped", note="nightly = false") for name in off}
+    done = {name: Outcome(name, "skipped", note=left_out.get(name, _OFF)) for name in off}
     unfinished: DepbuildError = BuildError(
         "the run was stopped before this recipe was done", "The next run goes on from there."
     )
     try:
         if args.merge:
-            done |= merge_all(stack, args.merge, asked)
+            done |= merge_all(stack, args.merge, asked, args.platform)
         else:
             for outcome in building.unplanned_in(stack).values():
                 done[outcome.name] = outcome
@@ -59,11 +68,13 @@ def run(args: argparse.Namespace) -> int:
         raise
     finally:
         outcomes = [done.get(name) or Outcome(name, "failed", error=unfinished) for name in names]
-        night = Night.of(project.root, outcomes, datetime.now(UTC))
+        night = Night.of(project.root, outcomes, datetime.now(UTC), args.platform)
         try:
-            if not process.stopping.is_set() and any(one.published for one in outcomes):
-                _write(night, folder)  # the diffs may take minutes, in which the job may be killed
+            if not process.stopping.is_set():
+                _write(night, folder)  # the rest may take minutes, in which the job may be killed
                 night = night.with_diffs(project.root)
+                on = [] if args.no_outdated else [one.files for one in stack.requests.values()]
+                night = night.with_outdated(project, on, offline=args.offline)
         finally:
             _report(night, folder, args.json)
     return int(any(outcome.status == "failed" for outcome in outcomes))

@@ -2,13 +2,12 @@
 
 import argparse
 import json
-from typing import Any
 
 from depbuild.base import console
 from depbuild.base.errors import BuildError, InputError
 from depbuild.cli import library_argument
 from depbuild.recipe.project import Project
-from depbuild.scaffold.outdated import findings_for
+from depbuild.scaffold.outdated import findings_for, rows_of
 
 _EXIT_STATUSES = {"unknown": BuildError.exit_status, "broken": InputError.exit_status}
 
@@ -29,15 +28,5 @@ def run(args: argparse.Namespace) -> int:
     if args.json:
         print(json.dumps({"findings": findings}, indent=2))
     else:
-        print(console.table([row for finding in findings for row in _rows(finding)]))
+        print(console.table([row for finding in findings for row in rows_of(finding)]))
     return max((_EXIT_STATUSES.get(finding["status"], 0) for finding in findings), default=0)
-
-
-def _rows(finding: dict[str, Any]) -> list[tuple[str, ...]]:
-    versions = " -> ".join(filter(None, (finding["version"], finding["newer"])))
-    if finding["kind"] == "toolkit" and versions:
-        versions = f"CUDA {versions}"
-    # A command has its line to itself, since a reason may quote a server.
-    first, *rest = [text for text in (finding["command"], finding["reason"]) if text] or [""]
-    head = finding["name"], versions, finding["status"]
-    return [(*head, first), *(("", "", "", text) for text in rest)]

@@ -21,7 +21,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    stack = stack_of(building.requests_of(args, args.names or ["*"]))
+    requests = building.requests_of(args, args.names or ["*"])
+    requests, left_out = building.for_platform(requests, args.names)
+    for name, why in left_out.items():
+        console.say(f"{name}: left out: {why}")
+    stack = stack_of(requests)
     recipes: list[dict[str, Any]] = []
     saved, stale = saved_in(args.project.resolve()), set[str]()
     for name in stack.requests:

@@ -451,6 +451,9 @@ class Recipe:
         """Before CUDA 13, the wheel of nvcc holds only ptxas."""
         return not (self.rocm or re.match(r"(1[0-2]|\d)\.", self.cuda))
 
+    def is_for(self, platform: str) -> bool:
+        return isinstance(self.archs, str) or platform in self.archs
+
     @property
     def conda_formats(self) -> tuple[Format, ...]:
         return tuple(name for name in self.formats if name != "wheel")

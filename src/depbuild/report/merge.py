@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from depbuild.arch.vendor import VENDORS
-from depbuild.base import console, settings
+from depbuild.base import console
 from depbuild.base.errors import BuildError, DepbuildError, explained
 from depbuild.base.files import read_state
 from depbuild.channel.builds import add_build, current_files, place_of
@@ -18,13 +18,16 @@ from depbuild.plan.stack import Stack
 from depbuild.report.night import STATUS_MARKS
 
 
-def merge_all(stack: Stack, jobs: Path, asked: Collection[str]) -> dict[str, Outcome]:
+def merge_all(
+    stack: Stack, jobs: Path, asked: Collection[str], platform: str
+) -> dict[str, Outcome]:
     """A package is taken only together with those that it was built with.
 
     Those need no job of their own if they were not `asked` for, and the channel has them.
     """
     done: dict[str, Outcome] = {}
-    for name, request in stack.requests.items():
+    for name, planned in stack.requests.items():
+        request = replace(planned, platform=platform)
         below = stack.plans[name].dependencies.below if name in stack.plans else {}
         # A job's folder has its report.json and dist/, and is named after the recipe or toolkit.
         own, shared = jobs / name, jobs / request.files.toolkit
@@ -47,7 +50,7 @@ def merge_all(stack: Stack, jobs: Path, asked: Collection[str]) -> dict[str, Out
 
 
 def _current(request: Request) -> tuple[str, ...]:
-    files = current_files(request.channel, settings.host_platform(), request.files.name)
+    files = current_files(request.channel, request.platform, request.files.name)
     return tuple(map(request.files.shown, files))
 
 

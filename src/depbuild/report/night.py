@@ -1,13 +1,15 @@
 """What every form of the report says."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
+from typing import Any
 
 from depbuild.arch.cover import AnyGpu, all_gpus, service_of
 from depbuild.engine.outcome import Outcome
+from depbuild.recipe.project import Project, RecipeFiles
 from depbuild.report.diffs import PackageDiff, diffs_of
 from depbuild.report.reasons import why_rebuilt
 
@@ -32,7 +34,7 @@ class Row:
     def remark(self) -> str:
         """One line on why it has its status."""
         error = self.outcome.error
-        remark = error.cause if error else self.outcome.note or "; ".join(self.why)
+        remark = error.cause if error else "; ".join(filter(None, [self.outcome.note, *self.why]))
         return " ".join(remark.split())
 
     def service(self, gpu: AnyGpu) -> str:
@@ -53,10 +55,34 @@ class Row:
 class Night:
     rows: tuple[Row, ...]
     ended: datetime
+    platform: str
+    outdated: Sequence[Mapping[str, Any]] = ()
 
     @classmethod
-    def of(cls, root: Path, outcomes: Sequence[Outcome], ended: datetime) -> "Night":
-        return cls(tuple(Row(one, tuple(why_rebuilt(one, root))) for one in outcomes), ended)
+    def of(
+        cls, root: Path, outcomes: Sequence[Outcome], ended: datetime, platform: str = "linux-64"
+    ) -> "Night":
+        rows = (Row(one, tuple(why_rebuilt(one, root))) for one in outcomes)
+        return cls(tuple(rows), ended, platform)
+
+    def with_outdated(
+        self, project: Project, recipes: Sequence[RecipeFiles], *, offline: bool
+    ) -> "Night":
+        if not recipes:
+            return self
+        from depbuild.scaffold.outdated import findings_for
+
+        return replace(self, outdated=findings_for(project, recipes, offline=offline))
+
+    @property
+    def releases(self) -> list[tuple[str, ...]]:
+        """The lines of `depbuild outdated` that may call for something."""
+        if not self.outdated:
+            return []
+        from depbuild.scaffold.outdated import rows_of
+
+        found = (one for one in self.outdated if one["status"] in ("newer", "held", "unknown"))
+        return [row for finding in found for row in rows_of(finding)]
 
     def with_diffs(self, root: Path) -> "Night":
         rows = (replace(row, diffs=diffs_of(row.outcome, root)) for row in self.rows)
@@ -76,7 +102,8 @@ class Night:
         published = sum(row.outcome.published for row in self.rows)
         losing = sum(any(diff.has_losses for diff in row.diffs) for row in self.rows)
         losses = f", {losing} with losses" if losing else ""
-        return f"{', '.join(counts)}; {published or 'nothing'} new in dist/{losses}"
+        platform = "" if self.platform == "linux-64" else f" for {self.platform}"
+        return f"{', '.join(counts)}{platform}; {published or 'nothing'} new in dist/{losses}"
 
     @property
     def gpus(self) -> list[AnyGpu]:
@@ -105,7 +132,8 @@ class Night:
             for row in self.rows
         ]
         ended = self.ended.isoformat(timespec="seconds")
-        return json.dumps({"recipes": recipes, "ended": ended}, indent=2) + "\n"
+        report = {"recipes": recipes, "ended": ended, "platform": self.platform}
+        return json.dumps(report | {"outdated": self.outdated}, indent=2) + "\n"
 
 
 def duration(seconds: float) -> str:

@@ -19,7 +19,8 @@ def terminal(night: Night) -> str:
             cells[-1] = cells[-1][: _WIDEST_REMARK - 3] + "..."
     errors = [f"{row.outcome.name}: {row.outcome.error}" for row in night.having("failed")]
     diffs = "\n".join(f"{name}: {Path(one.new).name} {one.summary}" for name, one in night.diffs)
-    blocks = [console.table([_COLUMNS, *rows]), *errors, diffs, night.headline]
+    releases = console.table(night.releases) if night.releases else ""
+    blocks = [console.table([_COLUMNS, *rows]), *errors, diffs, releases, night.headline]
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
@@ -30,6 +31,9 @@ def markdown(night: Night) -> str:
         blocks += [f"### {_escaped(row.outcome.name)} failed", _fenced(str(row.outcome.error))]
     if diffs := [[name, Path(one.new).name, one.summary] for name, one in night.diffs]:
         blocks += ["### Since the build before", _table(["recipe", "package", "change"], diffs)]
+    if night.releases:
+        head = ["library", "version", "status", "what to do"]
+        blocks += ["### Newer releases", _table(head, night.releases)]
     if numbers := [str(gpu.capability) for gpu in night.gpus]:
         covers = [
             [row.outcome.name, *(SERVICE_MARKS[row.service(gpu)] for gpu in night.gpus)]

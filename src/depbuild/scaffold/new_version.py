@@ -110,8 +110,7 @@ def _for_other_processors(plan: Plan) -> Lock:
     """NVIDIA's wheels come out for both on one day. What conda lacks for one stops nothing."""
     recipe, lock = plan.recipe, {}
     for platform in MACHINES.keys() - {plan.platform} if recipe.toolchain == "pypi" else ():
-        is_wanted = isinstance(recipe.archs, str) or platform in recipe.archs
-        for name in sections_for(recipe, platform) if is_wanted else ():
+        for name in sections_for(recipe, platform) if recipe.is_for(platform) else ():
             try:
                 section = solved(recipe, plan.dependencies, name, to_choose=_TO_CHOOSE)
                 lock[name] = with_wheels(section, plan, platform) if recipe.uses_python else section

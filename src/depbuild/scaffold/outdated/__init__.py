@@ -1,6 +1,6 @@
 """Newer releases and toolkits for a project's recipes, each with the command that takes it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -20,3 +20,13 @@ def findings_for(
     for part in parts:
         part.start_checks()
     return [asdict(finding) for part in parts for finding in part.findings()]
+
+
+def rows_of(finding: Mapping[str, Any]) -> list[tuple[str, ...]]:
+    versions = " -> ".join(filter(None, (finding["version"], finding["newer"])))
+    if finding["kind"] == "toolkit" and versions:
+        versions = f"CUDA {versions}"
+    # A command has its line to itself, since a reason may quote a server.
+    first, *rest = [text for text in (finding["command"], finding["reason"]) if text] or [""]
+    head = finding["name"], versions, finding["status"]
+    return [(*head, first), *(("", "", "", text) for text in rest)]
