@@ -1,3 +1,3 @@
 """Build CUDA libraries into conda packages. The public Python API is `depbuild.arch`."""
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
