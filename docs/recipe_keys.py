@@ -25,6 +25,8 @@ def page() -> str:
         if key.table:
             heading = f"`[[{name}]]`" if item_of(key.hint) else f"`[{name}]`"
             parts.append(section(heading, f"{name}.", key.table))
+        elif key.named_table:
+            parts.append(section(f"`[{name}.NAME]`", f"{name}.NAME.", key.named_table))
     return "\n".join([*parts, section("`[variants.NAME]`", "variants.NAME.", VariantKeys)])
 
 

@@ -87,7 +87,9 @@ target_link_libraries(check tiny)
 add_test(NAME check COMMAND check)
 """
     project.write("recipes/tiny/check/CMakeLists.txt", check)
-    project.write("recipes/tiny/check/check.c", "int tiny(); int main() { return tiny(0) != 7; }")
+    project.write(
+        "recipes/tiny/check/check.c", "int tiny(void *); int main() { return tiny(0) != 7; }"
+    )
     project.add_small(
         "set_target_properties(tiny PROPERTIES VERSION 1.2 SOVERSION 1)\n"
         "install(TARGETS tiny EXPORT tinyConfig)\n"

@@ -45,7 +45,7 @@ def modules_in(names: Iterable[str], prefix: Path) -> list[str]:
 
 def check_requirements(plan: Plan, names: Iterable[str], prefix: Path, python: str) -> None:
     """conda knows nothing of a Python project's own list. Some of its packages leave no record."""
-    installed, named = installed_in(prefix), {*map(name_in, plan.recipe.run_requires)}
+    installed, named = installed_in(prefix), {*map(name_in, plan.recipe.all_run_requires)}
     records = (prefix / name for name in names if name.endswith(".dist-info/METADATA"))
     ours = [PathDistribution(record.parent) for record in records]
     for spec in (spec for package in ours for spec in package.requires or ()):

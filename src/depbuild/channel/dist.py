@@ -16,6 +16,7 @@ from depbuild.base.files import sha256_of
 from depbuild.channel.channel import Channel
 from depbuild.channel.index import INDEX, Index, Record, Records, recipe_of
 from depbuild.channel.storage import FolderStorage
+from depbuild.conda.siblings import file_names
 
 _NEEDED = {"name": str, "version": str, "build": str, "sha256": str, "size": int, "timestamp": int}
 
@@ -94,7 +95,9 @@ class Dist(Channel):
                 records[name] = row
             else:
                 console.warn(f"{path} is damaged, and is left out of the index")
-        return self.kind.empty(self.platform).with_records(records)
+        # A kill may have left a part of a build. It comes back whole with its recipe's next build.
+        whole = {n: r for n, r in records.items() if {*file_names(n, r).values()} <= records.keys()}
+        return self.kind.empty(self.platform).with_records(whole)
 
     def _list_only(self, records: Records) -> None:
         if not self._has_noarch():

@@ -17,6 +17,7 @@ from depbuild.channel.storage import ChannelStorage, FolderStorage
 from depbuild.channel.wheels.dist import WheelDist
 from depbuild.channel.wheels.publish import WheelUpdate, wheels_like
 from depbuild.conda.keys import QUICK_MARK
+from depbuild.conda.siblings import file_names
 
 _Updates = list["_Update | WheelUpdate"]
 
@@ -71,6 +72,10 @@ def withdraw(
         if not (stems := {stem_of(name) for name in known if fnmatchcase(name, parts[2])}):
             fix = f"See the names in {channel.path(INDEX)}."
             raise InputError(f"--withdraw: the channel lists nothing like {glob}", fix)
+        rows = ((name, row) for name, row in index.records.items() if stem_of(name) in stems)
+        stems |= {
+            stem_of(other) for name, row in [*rows] for other in file_names(name, row).values()
+        }
         going.setdefault(channel, set()).update(name for name in known if stem_of(name) in stems)
     updates: _Updates = [_Update(one, dist, own={}, going=names) for one, names in going.items()]
     updates += [WheelUpdate(to, dist, own={}, going=wheels)] if wheels else []

@@ -7,6 +7,7 @@ from depbuild.base import console
 from depbuild.base.errors import BuildError, InputError
 from depbuild.base.files import digest_of, sha256_of
 from depbuild.commands.recorded_project import project_of
+from depbuild.conda.info import read_json
 from depbuild.engine.outcome import Outcome
 from depbuild.engine.run import Policy, run_plans
 from depbuild.package.pack import contents_of
@@ -43,7 +44,8 @@ def rebuild(
         run_plans([plan], options, Policy(), done)
         if (outcome := done[plan.name]).error:
             raise BuildError(f"{package.name} could not be built again", "See --keep for its logs.")
-        again = files.root / next(one for one in outcome.artifacts if one.endswith(package.suffix))
+        alike = (files.root / one for one in outcome.artifacts if one.endswith(package.suffix))
+        again = next(one for one in alike if _name_of(one) == _name_of(package))
         if sha256_of(again) == sha256_of(package):
             return Rebuilt(True, {})
         old, new = contents_of(package), contents_of(again)
@@ -53,3 +55,7 @@ def rebuild(
         if old.get(name) != new.get(name)
     }
     return Rebuilt(False, states)
+
+
+def _name_of(package: Path) -> str:
+    return str(read_json(package, "index.json")[0]["name"])

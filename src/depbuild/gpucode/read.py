@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -32,9 +32,11 @@ class Binary(NamedTuple):
     is_skipped: bool = False  # a file that may hold GPU code, but is not looked into
 
 
-def read_tree(folder: Path, cuobjdumps: Cuobjdumps) -> list[GpuCode]:
+def read_tree(
+    folder: Path, cuobjdumps: Cuobjdumps, is_chosen: Callable[[str], bool] = bool
+) -> list[GpuCode]:
     """The GPU code of every binary under a folder, whatever its name. Links are skipped."""
-    binaries = binaries_in(folder, cuobjdumps)
+    binaries = _binaries(folder, cuobjdumps, is_chosen)
     for binary in (binary for binary in binaries if binary.damage):
         raise BuildError(binary.damage, binary.fix or "Build it again.")
     return [one for binary in binaries for one in binary.found]
@@ -49,6 +51,10 @@ def binaries_in(path: Path, cuobjdumps: Cuobjdumps, globs: Sequence[str] = ()) -
         forms = (name, os.path.basename(name))
         return not globs or any(fnmatchcase(form, glob) for form in forms for glob in globs)
 
+    return _binaries(path, cuobjdumps, is_chosen)
+
+
+def _binaries(path: Path, cuobjdumps: Cuobjdumps, is_chosen: Callable[[str], bool]) -> list[Binary]:
     binaries, loose = [], []
     for name, file in binary_files(path, is_chosen):
         try:

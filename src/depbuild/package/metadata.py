@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from hashlib import sha256
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,12 +10,13 @@ from typing import Any, NamedTuple
 from depbuild.base.files import digest_of, remove, sha256_of, write_whole
 from depbuild.base.platforms import MACHINES
 from depbuild.base.reproducible import PLACEHOLDER
-from depbuild.base.tree import EMPTY_FOLDER, Tree, scan
-from depbuild.conda.keys import LIBRARIES_KEY, NEEDED_KEY, QUICK_MARK, RECIPE_KEY
+from depbuild.base.tree import Tree, scan
+from depbuild.conda.keys import LIBRARIES_KEY, NEEDED_KEY, PACKAGES_KEY, QUICK_MARK, RECIPE_KEY
 from depbuild.package import recorded
-from depbuild.package.needs import requirements_of
+from depbuild.package.needs import Requirements, requirements_of
 from depbuild.plan.model import Plan
 from depbuild.recipe.lock import dump_lock
+from depbuild.recipe.model import Recipe
 from depbuild.recipe.write import dump_recipe
 from depbuild.toolchain.model import Toolchain
 
@@ -34,68 +35,112 @@ class Provenance(NamedTuple):
 
 
 class Described(NamedTuple):
-    stem: str  # the package's file name without its ending
-    depends: tuple[str, ...]
+    build: str
+    depends: tuple[str, ...]  # of the recipe's own package
     content: str  # the digest of all that it gives to a build which requires it
 
 
-def write_info(
+def write_infos(
     plan: Plan,
     origin: Provenance,
+    parts: Mapping[str, Tree],
     placeholders: Mapping[str, str],
-    gpu_targets: Mapping[str, object],
+    gpu_targets: Callable[[str], Mapping[str, object]],
 ) -> Described:
-    """Write `info/` into a new `packing` folder."""
-    info, toolchain = plan.work.packing / "info", origin.toolchain
-    recipe = recorded.recorded_recipe(plan, origin.commit)
+    """Write each package's `info/` into a new folder of its name in `packing`."""
     remove(plan.work.packing)
-    stage = {p: e for p, e in plan.work.scan(plan.work.stage).items() if e != EMPTY_FOLDER}
+    recipe = recorded.recorded_recipe(plan, origin.commit)
+    needs = requirements_of(plan, origin.toolchain, parts)
+    indexes, contents = {}, dict[str, str]()
+    for name in reversed(plan.packages):  # the content of the recipe's own covers its outputs'
+        info, part = plan.work.packing / name / "info", parts[name]
+        holding = {path: mode for path, mode in placeholders.items() if path in part}
+        _write_files(info, plan.work.stage, part, holding)
+        _write_about(info, recipe, name, origin.licence, gpu_targets(name))
+        _write_recipe(info / "recipe", plan, recipe, origin.toolchain)
+        if exports := needs[name].run_exports:
+            _write_json(info / "run_exports.json", {"weak": exports})
+        index = indexes[name] = _index(plan, recipe, name, needs[name], origin.cpu_requires)
 
-    paths = _paths(plan.work.stage, stage, placeholders)
+        own, locked = origin.toolchain.needed_for([*index["depends"], *exports])
+        runs_with = {
+            "own": [*(one.name for one in own), *needs[name].siblings],
+            "locked": [one.as_json() for one in locked],
+        }
+        limits = [spec for spec in recipe.constrains if not spec.endswith(recorded.NO_VERSION)]
+        given = [name, recipe.version, index["depends"], exports, limits, runs_with, part, holding]
+        below = [
+            *(one.content for one in own),
+            *(contents.values() if name == plan.package else ()),
+        ]
+        contents[name] = digest_of([*given, below])
+        facts = {"content": contents[name], "runs_with": runs_with}
+        record = _record(plan, origin) | facts | {"gpu_targets": gpu_targets(name)}
+        _write_json(info / "depbuild.json", record)
+
+    # Named after all that they hold, inputs and outputs: one name never stands for two contents.
+    whole = digest_of([indexes, parts, scan(plan.work.packing, plan.work.state("info.hashes"))])
+    mark = f"{QUICK_MARK}_" if plan.request.quick else ""
+    build = f"{mark}h{whole[:BUILD_HASH_DIGITS]}_{recipe.build_number}"
+    for name, index in indexes.items():
+        exact = {other: f"{other} =={recipe.version} {build}" for other in parts if other != name}
+        index["depends"] = sorted([*index["depends"], *map(exact.pop, needs[name].siblings)])
+        # Another build of those may hold this one's files, or need other ones.
+        index["constrains"] = sorted([*index["constrains"], *exact.values()])
+        _write_json(plan.work.packing / name / "info/index.json", index | {"build": build})
+    return Described(build, tuple(indexes[plan.package]["depends"]), contents[plan.package])
+
+
+def _write_files(info: Path, stage: Path, part: Tree, placeholders: Mapping[str, str]) -> None:
+    paths = _paths(stage, part, placeholders)
     _write_json(info / "paths.json", {"paths": paths, "paths_version": 1})
-    write_whole(info / "files", os.fsencode("".join(f"{path}\n" for path in sorted(stage))))
-    about: dict[str, object] = {"license": recipe.license, "extra": {"gpu_targets": gpu_targets}}
-    about |= {"summary": recipe.summary} if recipe.summary else {}
-    _write_json(info / "about.json", about)
-    if recipe.license_file and origin.licence:
-        write_whole(info / "licenses" / Path(recipe.license_file).name, origin.licence.read_bytes())
+    write_whole(info / "files", os.fsencode("".join(f"{path}\n" for path in sorted(part))))
 
-    write_whole(info / "recipe/recipe.toml", dump_recipe(recipe))
-    write_whole(info / "recipe/recipe.lock", dump_lock({plan.section: toolchain.locked}))
+
+def _write_about(
+    info: Path, recipe: Recipe, name: str, licence: Path | None, gpu_targets: Mapping[str, object]
+) -> None:
+    about: dict[str, object] = {"license": recipe.license, "extra": {"gpu_targets": gpu_targets}}
+    own = next((one.summary for one in recipe.outputs.values() if one.name == name), None)
+    about |= {"summary": summary} if (summary := own or recipe.summary) else {}
+    _write_json(info / "about.json", about)
+    if recipe.license_file and licence:
+        write_whole(info / "licenses" / Path(recipe.license_file).name, licence.read_bytes())
+
+
+def _write_recipe(folder: Path, plan: Plan, recipe: Recipe, toolchain: Toolchain) -> None:
+    write_whole(folder / "recipe.toml", dump_recipe(recipe))
+    write_whole(folder / "recipe.lock", dump_lock({plan.section: toolchain.locked}))
     for patch in plan.patches:
-        write_whole(info / "recipe/patches" / patch.name, patch.content)
-    recorded.copy_test(plan, info / "recipe" / recorded.TEST_FOLDER)
-    needs = requirements_of(plan, toolchain, stage)
-    depends, exports = tuple(sorted({*needs.depends, *origin.cpu_requires})), needs.run_exports
-    if exports:
-        _write_json(info / "run_exports.json", {"weak": exports})
-    own, locked = toolchain.needed_for([*depends, *exports])
-    runs_with = {"own": [one.name for one in own], "locked": [one.as_json() for one in locked]}
-    limits = [spec for spec in recipe.constrains if not spec.endswith(recorded.NO_VERSION)]
-    given = [plan.package, recipe.version, depends, exports, limits, runs_with]
-    content = digest_of([*given, stage, placeholders, [one.content for one in own]])
+        write_whole(folder / "patches" / patch.name, patch.content)
+    recorded.copy_test(plan, folder / recorded.TEST_FOLDER)
+
+
+def _record(plan: Plan, origin: Provenance) -> dict[str, object]:
+    """What all packages of a build have in their depbuild.json."""
     source = {"tree": origin.source_tree} | ({"commit": origin.commit} if origin.commit else {})
     record: dict[str, object] = {
         "format": recorded.PACKAGE_FORMAT,
         "library": plan.files.library,
         "variant": plan.files.suffix,
-        "content": content,
-        "built_with": {one.name: one.content for one in toolchain.own},
-        "runs_with": runs_with,
+        "built_with": {one.name: one.content for one in origin.toolchain.own},
         "source": source,
         "source_date_epoch": plan.epoch,
-        "compilers": toolchain.identity,
-        "gpu_targets": gpu_targets,
+        "compilers": origin.toolchain.identity,
     }
     record |= {"not_enforced": origin.not_enforced} if origin.not_enforced else {}
-    record |= {"quick": True} if plan.request.quick else {}
-    _write_json(info / "depbuild.json", record)
+    return record | ({"quick": True} if plan.request.quick else {})
 
-    index: dict[str, object] = {
-        "name": plan.package,
+
+def _index(
+    plan: Plan, recipe: Recipe, name: str, needs: Requirements, cpu_requires: Sequence[str]
+) -> dict[str, Any]:
+    """Less what names the build."""
+    index = {
+        "name": name,
         "version": recipe.version,
         "build_number": recipe.build_number,
-        "depends": depends,
+        "depends": sorted({*needs.depends, *cpu_requires}),
         "constrains": sorted({*needs.constrains, *recipe.constrains}),
         LIBRARIES_KEY: needs.libraries,
         NEEDED_KEY: needs.needed,
@@ -105,14 +150,8 @@ def write_info(
         "arch": MACHINES[plan.platform],
         "timestamp": plan.epoch * 1000,
     }
-    if plan.package != plan.name:
-        index[RECIPE_KEY] = plan.name
-    # Named after all that it holds, inputs and outputs: one name can never stand for two contents.
-    whole = digest_of([index, stage, scan(info, plan.work.state("info.hashes"))])
-    mark = f"{QUICK_MARK}_" if plan.request.quick else ""
-    index["build"] = f"{mark}h{whole[:BUILD_HASH_DIGITS]}_{recipe.build_number}"
-    _write_json(info / "index.json", index)
-    return Described(f"{plan.package}-{recipe.version}-{index['build']}", depends, content)
+    index |= {RECIPE_KEY: plan.name} if name != plan.name else {}
+    return index | ({PACKAGES_KEY: plan.packages} if recipe.outputs else {})
 
 
 def _paths(folder: Path, stage: Tree, placeholders: Mapping[str, str]) -> list[dict[str, Any]]:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 
 from depbuild.arch.cover import coverage, min_driver
@@ -15,6 +15,7 @@ from depbuild.base.tree import Tree
 from depbuild.channel.libraries import SHARED_LIBRARY
 from depbuild.package.elf import Linked, dynamically_linked
 from depbuild.package.floors import RUNTIMES, floors
+from depbuild.package.siblings import siblings_of
 from depbuild.plan.model import Plan
 from depbuild.recipe.lock import name_in
 from depbuild.toolchain.model import OwnPackage, Toolchain
@@ -30,39 +31,86 @@ class Requirements:
     run_exports: tuple[str, ...]
     libraries: tuple[str, ...]  # the names by which a dependent can ask the loader for ours
     needed: tuple[str, ...]  # the names by which our binaries ask for those of others
+    siblings: tuple[str, ...]  # the other packages of its build that it depends on
 
 
-def requirements_of(plan: Plan, toolchain: Toolchain, stage: Tree) -> Requirements:
-    binaries = list(dynamically_linked((plan.work.stage / one for one in stage), plan.work.stage))
-    libraries = {os.path.basename(path) for path in stage if SHARED_LIBRARY.search(path)}
-    needed = {name for binary in binaries for name in binary.needed} - libraries
-    is_static = any(path.endswith(".a") for path in stage)
-    # What uses a static library or headers must link what they were built against, too.
-    is_linked_later = not libraries and (is_static or any(one.endswith(COMPILED) for one in stage))
+def requirements_of(
+    plan: Plan, toolchain: Toolchain, parts: Mapping[str, Tree]
+) -> dict[str, Requirements]:
+    """For each package of the build."""
+    stage = plan.work.stage
+    linked = {n: [*dynamically_linked(map(stage.joinpath, parts[n]), stage)] for n in parts}
+    # A link such as libfoo.so serves only the linker, if its library is in another package.
+    offering = [name for name, part in parts.items() if _libraries_in(part, links=len(parts) == 1)]
+    held = {name: held_to(name, plan.recipe.version, _sonames(linked[name])) for name in offering}
     required = [one for one in toolchain.own if one.name in plan.dependencies.required]
-    passed_on = required if is_linked_later else []
+    found = {}
+    for name, part in parts.items():
+        binaries, libraries, is_main = linked[name], _libraries_in(part), name == plan.package
+        needed = {library for binary in binaries for library in binary.needed} - libraries
+        is_static = any(path.endswith(".a") for path in part)
+        # What uses a static library or headers must link what they were built against, too.
+        has_headers = not offering and any(path.endswith(COMPILED) for path in part)
+        passed_on = required if has_headers or (is_static and name not in offering) else []
+        exports = plan.recipe.run_exports if is_main else None
+        if exports is None:
+            passed = {spec for one in passed_on for spec in one.run_exports}
+            exports = tuple(sorted(passed | {held[n] for n in held if is_main or n == name}))
 
-    exports = plan.recipe.run_exports
-    if exports is None and libraries:
-        exports = (held_to(plan.package, plan.recipe.version, _sonames(binaries)),)
-    elif exports is None:
-        exports = tuple(sorted({spec for one in passed_on for spec in one.run_exports}))
+        depends = _declared(plan, toolchain, passed_on)
+        if len(parts) > 1 and not (is_static or has_headers):
+            asked = plan.recipe.run_requires if is_main else ()
+            depends = _serving(toolchain, depends, needed) | {*asked}
+            depends |= {*plan.toolkit.pins} if binaries or is_main else set()
+        depends |= {
+            s for o in plan.recipe.outputs.values() if o.name == name for s in o.run_requires
+        }
+        depends |= _python(toolchain, part)
+        depends |= _providers(plan, toolchain, depends, needed)
+        depends |= floors(binaries, toolchain, depends, has_objects=is_static)
+        found[name] = Requirements(
+            depends=tuple(sorted(depends)),
+            constrains=_constrains(plan, toolchain),
+            run_exports=exports,
+            libraries=tuple(sorted(libraries)),
+            needed=tuple(sorted(needed)),
+            siblings=tuple(siblings_of(plan, name, parts, binaries)),
+        )
+    return found
 
-    depends = _declared(plan, toolchain, passed_on)
-    depends |= _python(toolchain, stage)
-    depends |= _providers(plan, toolchain, depends, needed)
-    depends |= floors(binaries, toolchain, depends, has_objects=is_static)
+
+def _libraries_in(part: Tree, *, links: bool = True) -> set[str]:
+    paths = (path for path, entry in part.items() if links or not entry.startswith("link:"))
+    return {os.path.basename(path) for path in paths if SHARED_LIBRARY.search(path)}
+
+
+def _constrains(plan: Plan, toolchain: Toolchain) -> tuple[str, ...]:
     constrains = {*_exported(plan, toolchain, "weak_constrains", "strong_constrains")}
     if plan.recipe.verify.gpu_code:
         lists = [plan.targets, *(targets for _, targets in plan.exceptions)]
         constrains |= driver_floor([one.code for one in lists], plan.toolkit.version)
-    return Requirements(
-        depends=tuple(sorted(depends)),
-        constrains=tuple(sorted(constrains)),
-        run_exports=exports,
-        libraries=tuple(sorted(libraries)),
-        needed=tuple(sorted(needed)),
-    )
+    return tuple(sorted(constrains))
+
+
+def _serving(toolchain: Toolchain, specs: set[str], needed: set[str]) -> set[str]:
+    """Those whose packages have a needed library, or else bring in a package that has it."""
+    offered = {name: files for (name, _), files in _offered(toolchain, specs).items()}
+    kept = {spec for spec in specs if offered.get(name_in(spec), set()) & needed}
+    lacking = needed.difference(*(offered[name_in(spec)] for spec in kept))
+    for spec in sorted(specs - kept):
+        if lacking & (brought := set().union(*_offered(toolchain, {spec}).values())):
+            kept, lacking = kept | {spec}, lacking - brought
+    return kept | {spec for spec in specs if spec.startswith("__") and needed}
+
+
+def _offered(toolchain: Toolchain, specs: set[str]) -> dict[tuple[str, str], set[str]]:
+    """The files' names of each package that these bring in, by its name and version."""
+    own, locked = toolchain.needed_for(sorted(specs))
+    offered = {(one.name, one.version): {*one.libraries} for one in own}
+    for one in locked:
+        record = read_state(toolchain.environment.prefix / f"conda-meta/{one.stem}.json")
+        offered[one.name, one.version] = {*map(os.path.basename, record["files"])}
+    return offered
 
 
 def held_to(name: str, version: str, sonames: Collection[str]) -> str:
@@ -123,15 +171,10 @@ def _python(toolchain: Toolchain, stage: Tree) -> set[str]:
 
 def _providers(plan: Plan, toolchain: Toolchain, specs: set[str], needed: set[str]) -> set[str]:
     """Hold each package whose library we link to its SONAME, unless its run_exports do so."""
-    own, locked = toolchain.needed_for(sorted(specs))
-    offered = {(one.name, one.version): {*one.libraries} for one in own}
-    for one in locked:
-        record = read_state(toolchain.environment.prefix / f"conda-meta/{one.stem}.json")
-        offered[one.name, one.version] = {*map(os.path.basename, record["files"])}
     is_held = {*RUNTIMES, *map(name_in, _exported(plan, toolchain, "weak", "strong"))}
     return {
         held_to(name, version, linked)
-        for (name, version), files in offered.items()
+        for (name, version), files in _offered(toolchain, specs).items()
         if name not in is_held and (linked := files & needed)
     }
 

@@ -17,7 +17,7 @@ from pathlib import Path
 from depbuild.base import console
 from depbuild.base.damage import refusing_damage
 from depbuild.base.errors import BuildError, explained
-from depbuild.base.files import names_below, remove
+from depbuild.base.files import names_below, read_state
 from depbuild.base.process import WORK_MARKER, output_of
 from depbuild.base.settings import DEFAULT_EPOCH
 from depbuild.conda.info import members
@@ -29,18 +29,17 @@ ZSTD_LEVEL = 10
 ZSTD_THREADS = 2  # the bytes are the same for any number above 0
 
 
-def pack(work: Work, stem: str, epoch: int, *, tar_bz2_jobs: int | None) -> None:
-    """The stage, and the `info/` in `work.packing`. Given jobs for it, as a .tar.bz2 too."""
-    for name in names_below(work.packing):
-        settle(work.packing / name, epoch)
+def pack(work: Work, folder: Path, stem: str, epoch: int, *, tar_bz2_jobs: int | None) -> None:
+    """The `info/` in `folder`, and the staged files that it lists. Given jobs, as .tar.bz2 too."""
+    for name in names_below(folder):
+        settle(folder / name, epoch)
     for entry in work.stage.iterdir():  # the library packs from a single folder
         if entry.is_dir() and not entry.is_symlink():
-            (work.packing / entry.name).symlink_to(entry)
+            (folder / entry.name).symlink_to(entry)
         else:
-            shutil.copy2(entry, work.packing, follow_symlinks=False)
+            shutil.copy2(entry, folder, follow_symlinks=False)
     work.packages.mkdir(exist_ok=True)
-    _in_own_process(work, work.root, conda := work.packages / f"{stem}.conda", epoch)
-    remove(work.packing)
+    _in_own_process(work, folder, conda := work.packages / f"{stem}.conda", epoch)
     if tar_bz2_jobs:
         _in_own_process(work, conda, conda.with_suffix(".tar.bz2"), tar_bz2_jobs)
 
@@ -86,13 +85,13 @@ def _pack_tar_bz2(conda: Path, package: Path, jobs: int) -> None:
         bzip2.compress(plain, target, jobs)
 
 
-def _pack_conda(root: Path, package: Path, epoch: int) -> None:
+def _pack_conda(folder: Path, package: Path, epoch: int) -> None:
     from conda_package_handling.api import create
 
     options = {"compression_level": ZSTD_LEVEL, "compression_threads": ZSTD_THREADS}
-    work = Work(root)
-    info = (f"info/{name}" for name in names_below(work.packing / "info"))
-    create(str(work.packing), sorted([*info, *names_below(work.stage)]), str(package), **options)
+    names = [row["_path"] for row in read_state(folder / "info/paths.json")["paths"]]
+    names += (f"info/{name}" for name in names_below(folder / "info"))
+    create(str(folder), sorted(names), str(package), **options)
     # The library dates the zip's members by the clock, so they are copied with our date.
     date = time.gmtime(max(epoch, DEFAULT_EPOCH))[:6]
     with zipfile.ZipFile(package) as dated_now:

@@ -31,9 +31,9 @@ from depbuild.recipe.matrix import without_combination
 from depbuild.sandbox.folder import Sandbox
 
 
-def make_wheel(plan: Plan, sandbox: Sandbox, placeholders: Collection[str]) -> None:
-    """Into `work.packages`, with the `info/` in `work.packing`. `sandbox` is an empty one."""
-    stage, root, recipe = plan.work.stage, sandbox.tmp / "wheel", plan.recipe
+def make_wheel(plan: Plan, sandbox: Sandbox, stage: Path, placeholders: Collection[str]) -> None:
+    """Into `work.packages`, with the `info/` of the recipe's own package. `sandbox` is empty."""
+    root, recipe = sandbox.tmp / "wheel", plan.recipe
     binaries = list(dynamically_linked(sorted(stage.rglob("*")), stage))
     is_torchs = wheel_libraries.links_torch(binaries)
     version = _version(plan, sandbox, names_torch=is_torchs or bool(recipe.matrix.torch))
@@ -86,7 +86,7 @@ def make_wheel(plan: Plan, sandbox: Sandbox, placeholders: Collection[str]) -> N
         _check_paths(plan, copied, str(sandbox.toolchain.environment.prefix))
 
     _amend_metadata(info / "METADATA", version, required)
-    for part in plan.work.packing.glob("info/*"):
+    for part in (plan.work.packing / plan.package).glob("info/*"):
         if part.name in ("recipe", "depbuild.json", "index.json"):
             (info / WHEEL_INFO).mkdir(exist_ok=True)
             (shutil.copytree if part.is_dir() else shutil.copy)(part, info / WHEEL_INFO / part.name)
@@ -126,7 +126,7 @@ def _describe(plan: Plan, info: Path, python: str) -> None:
     lines = (f"{name}: {' '.join(text.split())}\n" for name, text in fields.items() if text)
     write_whole(info / "METADATA", "".join(lines))
     write_whole(info / "WHEEL", f"Tag: {tag or 'py3'}-{tag or 'none'}-any\n")
-    if (licences := plan.work.packing / "info/licenses").is_dir():
+    if (licences := plan.work.packing / plan.package / "info/licenses").is_dir():
         shutil.copytree(licences, info / "licenses")
 
 

@@ -29,6 +29,11 @@ class Listing:
         return (self.recipe and self.recipe.name) or self.files.name
 
     @property
+    def packages(self) -> list[str]:
+        outputs = self.recipe.outputs.values() if self.recipe else ()
+        return [self.package, *(output.name for output in outputs)]
+
+    @property
     def version(self) -> str:
         return self.recipe.version if self.recipe else ""
 
@@ -43,7 +48,7 @@ class Listing:
 
     @property
     def specs(self) -> tuple[str, ...]:
-        return (*self.recipe.requires, *self.recipe.run_requires) if self.recipe else ()
+        return (*self.recipe.requires, *self.recipe.all_run_requires) if self.recipe else ()
 
     def mistake(self, key: str, cause: str, fix: str) -> InputError:
         return InputError(f"{self.files.shown(self.files.tomls[0])}: {key}: {cause}", fix)
@@ -66,7 +71,7 @@ class Catalog:
         channels = [c for one in below.values() if one.recipe for c in one.recipe.channels]
         return Dependencies(
             required=tuple(sorted({*map(name_in, own.specs)} & below.keys())),
-            below={one.package: one.files for one in below.values()},
+            below={name: one.files for name, one in below.items()},
             asked_below=tuple(sorted(spec for spec in outside if name_in(spec) not in below)),
             channels_below=tuple(dict.fromkeys(channels)),
             conflicts=self._conflicts(own),
@@ -83,10 +88,11 @@ class Catalog:
                 cause = f"starts a chain of more than {LONGEST_CHAIN} recipes, which is the limit"
                 fix = "Publish its lower part from another project, and list that in channels."
                 raise path[0].mistake("requires", cause, fix)
-            if provider.package not in below:
-                below[provider.package] = provider
+            is_new = provider.package not in below
+            having = [below.setdefault(package, provider) for package in provider.packages]
+            if is_new:
                 self._descend([*path, provider], below)
-            _check_one_of_each_library(path[0], [below[provider.package], provider])
+            _check_one_of_each_library(path[0], [*having, provider])
             chain = max(chain, 1 + self._chains[name])
         self._chains[names[-1]] = chain
 
@@ -106,7 +112,7 @@ class Catalog:
     def _provider(self, asker: Listing, name: str, specs: tuple[str, ...]) -> Listing | None:
         """None for a package from outside."""
         toolkit = asker.files.toolkit
-        if not (named := [one for one in self._listings if one.package == name]):
+        if not (named := [one for one in self._listings if name in one.packages]):
             return None
         fitting = [one for one in named if one.files.toolkit == toolkit] or [
             one for one in named if _can_use(toolkit, one.files.toolkit)
@@ -148,7 +154,7 @@ class Catalog:
                 fix = f'Ask for its package: "{one.package} =={one.version}".'
                 raise asker.mistake("requires", f"{name} is the name of a recipe", fix)
         for one in self._listings:
-            is_alike = _TOOLKIT.sub("", name) == _TOOLKIT.sub("", one.package)
+            is_alike = _TOOLKIT.sub("", name) in (_TOOLKIT.sub("", its) for its in one.packages)
             if is_alike or name.startswith(f"{one.files.library}-{toolkit[0]}"):
                 add = f"depbuild new {one.files.library} --{toolkit[1]} {toolkit[2]}.{toolkit[3]}"
                 cause = f"{asker.files.name} needs {name}, which no recipe builds"
@@ -164,11 +170,12 @@ class Catalog:
                 cause = f"a variant and a file both make the recipe {own.files.name}"
                 raise own.mistake("variants", cause, "Rename one of them.")
             is_same = (other.version, other.build_number) == (own.version, own.build_number)
-            if other.recipe and other.package == own.package and is_same:
+            both = [name for name in own.packages if name in other.packages]
+            if other.recipe and both and is_same:
                 first, second = sorted([own.files.name, other.files.name])
                 raise own.mistake(
-                    "name",
-                    f"{first} and {second} would both write {own.package} {own.version}",
+                    "name" if both[0] == own.package else "outputs",
+                    f"{first} and {second} would both write {both[0]} {own.version}",
                     "Give each its own name or version. {{ toolkit }} may be a part of the name.",
                 )
 
@@ -183,12 +190,12 @@ class Catalog:
             return one.files.suffix.removeprefix(one.files.toolkit)
 
         siblings = [one for one in self._listings if one.files.library == own.files.library]
-        names = {one.package for one in siblings if rank(one) <= rank(own)}
-        names |= {own.package, f"{own.files.library}-{own.files.toolkit}"}
+        names = {name for one in siblings if rank(one) <= rank(own) for name in one.packages}
+        names |= {*own.packages, f"{own.files.library}-{own.files.toolkit}"}
         vendors = [vendor for key, vendor in VENDORS.items() if key <= own.files.toolkit]
         known = [vendor.release(one).name for vendor in vendors for one in vendor.versions()]
         conflicts = {_TOOLKIT.sub(toolkit, name) for name in names for toolkit in known}
-        return tuple(sorted(conflicts - {own.package}))
+        return tuple(sorted(conflicts - {*own.packages}))
 
 
 def _can_use(toolkit: str, other: str) -> bool:

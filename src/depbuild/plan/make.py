@@ -65,7 +65,7 @@ def make_plan(request: Request, catalog: Catalog | None = None) -> Plan:
     with collecting():
         dependencies = (catalog or Catalog(Project(files.root))).dependencies_of(files, recipe)
         if request.prebuilt:
-            asked = map(name_in, (*recipe.requires, *recipe.run_requires))
+            asked = map(name_in, (*recipe.requires, *recipe.all_run_requires))
             required = sorted(dict(request.prebuilt).keys() & asked)
             dependencies = replace(dependencies, required=tuple(required))
         locked = fitting_section(files, section, Needs.of(recipe, dependencies.required))

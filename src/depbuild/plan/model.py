@@ -1,5 +1,6 @@
 """The plan: all that a build will do, worked out without network or compiler."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -58,7 +59,7 @@ class Dependencies:
     @property
     def recipes(self) -> list[RecipeFiles]:
         """Those that must be built just before it."""
-        return [self.below[name] for name in self.required if name in self.below]
+        return [*{self.below[name]: None for name in self.required if name in self.below}]
 
 
 @dataclass(frozen=True)
@@ -90,6 +91,16 @@ class Plan:
     @property
     def package(self) -> str:
         return self.recipe.name or self.name
+
+    @property
+    def packages(self) -> tuple[str, ...]:
+        """The recipe's own, and then its outputs."""
+        return (self.package, *(output.name for output in self.recipe.outputs.values()))
+
+    def rank_of(self, file: str) -> tuple[bool, bool, str]:
+        """The order of a build's files: the recipe's own package first, and the wheel last."""
+        name = os.path.basename(file)
+        return name.endswith(".whl"), name.rsplit("-", 2)[0] != self.package, name
 
     @property
     def work(self) -> Work:

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from depbuild.recipe.key import NameRule, Rule
+from depbuild.recipe.key import NameRule, Rule, in_model
 from depbuild.recipe.mistake import Mistake, quoted, stays_inside
 from depbuild.recipe.model import KEYS, CMake, ExtraSource, Meson, Recipe, Source
 
@@ -30,6 +30,7 @@ def check_values(recipe: Recipe) -> Iterator[Mistake]:
     for patch, count in Counter(map(posixpath.normpath, recipe.patches)).items():
         if count > 1 and stays_inside(patch):
             yield Mistake("patches", f"{quoted(patch)} is listed twice", "Remove one.")
+    yield from _check_outputs(recipe)
     yield from _check_source_kind(recipe.source)
     yield from _check_extra_sources(recipe.extra_sources)
     yield from _check_build_system(recipe)
@@ -47,10 +48,18 @@ def _check_for_wheel(recipe: Recipe) -> Iterator[Mistake]:
         yield Mistake("cpu", cause, fix)
 
 
+def _check_outputs(recipe: Recipe) -> Iterator[Mistake]:
+    if recipe.outputs and recipe.formats == ("wheel",):
+        cause = "splits only conda packages, and formats has none"
+        yield Mistake("outputs", cause, "Remove it. To leave files out of a wheel, use exclude.")
+    for label in (label for label, output in recipe.outputs.items() if not output.files):
+        yield Mistake(f"outputs.{label}.files", "missing", 'Add it, as in files = ["lib/*.so.*"].')
+
+
 def _check_rules(table: object, prefix: str = "") -> Iterator[Mistake]:
     for name, value in vars(table).items():
         dotted = prefix + name
-        key = KEYS[dotted]
+        key = KEYS[in_model(dotted)]
         if key.table:
             for inner in _items(value):
                 yield from _check_rules(inner, f"{dotted}.")
@@ -60,6 +69,8 @@ def _check_rules(table: object, prefix: str = "") -> Iterator[Mistake]:
             for entry, setting in value.items():
                 yield from _broken(f"{dotted}.{entry}", entry, for_names)
                 yield from _broken(f"{dotted}.{entry}", setting, for_values)
+                if key.named_table and re.fullmatch(r"[^.]+", entry):
+                    yield from _check_rules(setting, f"{dotted}.{entry}.")
         elif value is not None:
             yield from _broken(dotted, value, key.rules)
 

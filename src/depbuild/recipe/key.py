@@ -47,6 +47,11 @@ class Key:
         return get_args(self.hint)[1] if get_origin(self.hint) is dict else None
 
     @property
+    def named_table(self) -> Any:
+        """The dataclass of those values, if they are tables."""
+        return self.entry if is_dataclass(self.entry) else None
+
+    @property
     def choices(self) -> list[str]:
         hint = item_of(self.hint) or self.hint
         return list(get_args(hint)) if get_origin(hint) is Literal else []
@@ -67,7 +72,13 @@ def keys_of(table: Any, prefix: str = "") -> dict[str, Key]:
         key = replace(given[0], example=given[-1].example, hint=hint, rules=rules)
         keys[prefix + field.name] = key
         keys |= keys_of(key.table, f"{prefix}{field.name}.") if key.table else {}
+        keys |= keys_of(key.named_table, f"{prefix}{field.name}.NAME.") if key.named_table else {}
     return keys
+
+
+def in_model(dotted: str) -> str:
+    """With NAME in place of the user's own name for a table."""
+    return re.sub(r"^outputs\.[^.]+", "outputs.NAME", dotted)
 
 
 def sides_of(hint: Any) -> list[Any]:

@@ -15,6 +15,7 @@ from depbuild.base.urls import scrubbed
 from depbuild.recipe.checks import check_values
 from depbuild.recipe.document import Table, dotted_keys, merged, read_table
 from depbuild.recipe.key import item_of
+from depbuild.recipe.lock import name_in
 from depbuild.recipe.matrix import AXES, Values, check_matrix
 from depbuild.recipe.mistake import Mistake, quoted, stays_inside
 from depbuild.recipe.model import KEYS, Matrix, Recipe
@@ -28,7 +29,7 @@ from depbuild.recipe.template import fill, render_value
 from depbuild.recipe.times import carried_in
 from depbuild.recipe.variants import Variants
 
-_SPECS = [name for name, key in KEYS.items() if SPEC in key.rules]
+_SPECS = [name for name, key in KEYS.items() if SPEC in key.rules and "." not in name]
 _PYTHONS_TEMPLATES = ("requires", "run_requires", "indexes")
 _LISTS_OF_TABLES = [name for name, key in KEYS.items() if key.table and item_of(key.hint)]
 
@@ -73,7 +74,7 @@ def load_recipe(
     mistakes += check_matrix(recipe.matrix, checked, has_wheels="wheel" in recipe.formats)
     recipe, unfilled = _filled(layers.narrowed(recipe), files, platform)
     mistakes += unfilled
-    found = list(check_values(recipe))
+    found = [*check_values(recipe), *_check_package_names(recipe, files)]
     found += _check_targets(recipe, files, platform, own_archs=archs is None)
     if check_files:
         found += _check_disk(recipe, files, own_source=source is None)
@@ -196,6 +197,15 @@ def _filled(recipe: Recipe, files: RecipeFiles, platform: str) -> tuple[Recipe, 
 
     specs: Table = {key: rendered(key, *some) for key in _SPECS if (some := getattr(recipe, key))}
     name = recipe.name and next(iter(rendered("name", recipe.name)), None)
+    specs["outputs"] = {
+        label: replace(
+            output,
+            name="".join(rendered(f"outputs.{label}.name", output.name))
+            or f"{name or files.name}-{label}",
+            run_requires=rendered(f"outputs.{label}.run_requires", *output.run_requires),
+        )
+        for label, output in sorted(recipe.outputs.items())
+    }
     texts: Table = {
         key: rendered(f"python.{key}", *getattr(recipe.python, key)) for key in _PYTHONS_TEMPLATES
     }
@@ -225,6 +235,19 @@ def _check_name(files: RecipeFiles) -> Iterator[InputError]:
             "It is made of the folder's name and the file's. Rename them, using lower-case "
             f"letters, digits, _ and single dashes or dots, {MAX_NAME_LENGTH} at most.",
         )
+
+
+def _check_package_names(recipe: Recipe, files: RecipeFiles) -> Iterator[Mistake]:
+    names = [recipe.name or files.name]
+    for label, output in recipe.outputs.items():
+        if output.name in names:
+            cause = f"{output.name} is the name of another package of this recipe"
+            yield Mistake(f"outputs.{label}.name", cause, "Give each its own.")
+        names.append(output.name)
+    for spec in (*recipe.requires, *recipe.all_run_requires):
+        if name_in(spec) in names[1:]:
+            fix = "Remove it: the packages of one build get their dependencies on each other."
+            yield Mistake("outputs", f"the recipe asks for {spec}, which it builds itself", fix)
 
 
 def _check_targets(

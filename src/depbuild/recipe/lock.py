@@ -87,7 +87,7 @@ class Needs:
         # The machine supplies what goes with a system toolchain, but CMake is always ours.
         building = [s for s in recipe.requires if recipe.toolchain != "system" or _is_old_cmake(s)]
         # Run dependencies are locked too, so that the test's fresh install needs no solver.
-        specs = {spec for spec in (*building, *recipe.run_requires) if name_in(spec) not in own}
+        specs = {one for one in (*building, *recipe.all_run_requires) if name_in(one) not in own}
         specs.update(BUILD_SYSTEM_TOOLS.get(recipe.build.system, ()))
         channels = tuple(map(public_channel, recipe.channels))
         for_test = tuple(sorted({*recipe.test_requires}))

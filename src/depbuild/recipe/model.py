@@ -279,6 +279,20 @@ class Verify:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Output:
+    """Once it is loaded, it has a name."""
+
+    name: Annotated[str, Key('"libfoo-{{ toolkit }}"', "one name"), rules.PACKAGE_NAME] = ""
+    """The package's name. By default it is that of the recipe's own, a dash, and NAME."""
+    files: Annotated[Texts, Key('["lib/*.so.*"]', "globs"), rules.IN_PACKAGE, rules.GLOB] = ()
+    """Globs for the installed files that it takes. Required."""
+    summary: Annotated[str | None, Key('"The shared library alone"')] = None
+    """A line for its metadata. By default it is the recipe's."""
+    run_requires: Specs = ()
+    """Run dependencies, beyond those whose libraries its binaries link."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Recipe:
     """Packages record the keys in this order."""
 
@@ -305,12 +319,7 @@ class Recipe:
     name: Annotated[
         str | None,
         Key('"foo-{{ toolkit }}"', "one name"),
-        Rule(
-            rules.up_to(rules.MAX_NAME_LENGTH, rules.CONDA_NAME),
-            "conda does not allow {} as a name",
-            f"Use up to {rules.MAX_NAME_LENGTH} lower-case letters, digits, _ and single dashes or "
-            "dots.",
-        ),
+        rules.PACKAGE_NAME,
     ] = None
     """The package's name. By default it is the recipe's name."""
     license_file: Annotated[
@@ -404,13 +413,21 @@ class Recipe:
             "{} is not inside the build folder or the source",
             'Give its path from the top of either, such as "api/*.h".',
         ),
-        Rule(
-            lambda glob: not re.search(r"[^/]\*\*|\*\*[^/]|\\", glob),
-            "{} is not a glob",
-            'Put / between folders. ** stands alone, for any folders: "api/**/*.h".',
-        ),
+        rules.GLOB,
     ] = field(default_factory=dict)
     """A table from a folder of the package to globs for the files that are copied into it."""
+    exclude: Annotated[Texts, Key('["share/doc/**"]', "globs"), rules.IN_PACKAGE, rules.GLOB] = ()
+    """Globs for installed files that go into no package or wheel."""
+    outputs: Annotated[
+        dict[str, Output],
+        Key('{ runtime = { files = ["lib/*.so.*"] } }'),
+        NameRule(
+            r"[a-z0-9_]+(-[a-z0-9_]+)*",
+            "is not a name for an output",
+            "Use lower-case letters, digits, _ and dashes, as in [outputs.runtime].",
+        ),
+    ] = field(default_factory=dict)
+    """Further conda packages, each with a part of the installed files."""
     verify: Annotated[Verify, Key("{ exceptions = [] }")] = field(default_factory=Verify)
     """What the checks of the built files allow."""
     formats: Annotated[
@@ -450,6 +467,11 @@ class Recipe:
     def has_toolkit_wheels(self) -> bool:
         """Before CUDA 13, the wheel of nvcc holds only ptxas."""
         return not (self.rocm or re.match(r"(1[0-2]|\d)\.", self.cuda))
+
+    @property
+    def all_run_requires(self) -> tuple[str, ...]:
+        """Its outputs' too."""
+        return (*self.run_requires, *(s for one in self.outputs.values() for s in one.run_requires))
 
     def is_for(self, platform: str) -> bool:
         return isinstance(self.archs, str) or platform in self.archs

@@ -1,5 +1,6 @@
 """The rules and the kinds of value that several of a recipe's keys share."""
 
+import re
 from typing import Annotated
 from urllib.parse import urlsplit
 
@@ -87,6 +88,21 @@ PRINTABLE = Rule(
     lambda text: text.strip() and text.isprintable(),
     "is empty or has a control character",
     "Type it again.",
+)
+PACKAGE_NAME = Rule(
+    up_to(MAX_NAME_LENGTH, CONDA_NAME),
+    "conda does not allow {} as a name",
+    f"Use up to {MAX_NAME_LENGTH} lower-case letters, digits, _ and single dashes or dots.",
+)
+GLOB = Rule(
+    lambda glob: not re.search(r"[^/]\*\*|\*\*[^/]|\\", glob),
+    "{} is not a glob",
+    'Put / between folders. ** stands alone, for any folders: "api/**/*.h".',
+)
+IN_PACKAGE = Rule(
+    lambda glob: stays_inside(glob) and ".." not in glob.split("/"),
+    "{} is not inside the package",
+    'Give its path from the top of the package, such as "lib/*.so.*".',
 )
 NO_OPTION = Rule("(?!-).*", "git would take it for an option", "Remove the dash.")
 NO_NUL = Rule(r"[^\0]*", "has a NUL character", "Type it again.")

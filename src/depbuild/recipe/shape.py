@@ -6,7 +6,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from depbuild.base.errors import did_you_mean
 from depbuild.recipe.document import Table
-from depbuild.recipe.key import Key, item_of, sides_of
+from depbuild.recipe.key import Key, in_model, item_of, sides_of
 from depbuild.recipe.mistake import Mistake, quoted
 from depbuild.recipe.model import KEYS, Recipe
 
@@ -60,11 +60,14 @@ def _mistake(place: Place, missing: bool, value: object) -> Mistake:
         return Mistake(
             dotted, "must be a list of globs", 'For example: "include/foo" = ["api/*.h"].'
         )
+    if parent and parent.named_table:
+        fix = f'For example: [{tables[0]}.runtime], and below it files = ["lib/*.so.*"].'
+        return Mistake(dotted, "must be a table", fix)
     if parent and parent.entry:
         is_text = parent.entry is str or item_of(parent.entry)
         key = Key('"..."', "text" if is_text else "text, a number, true or false")
     else:
-        key = KEYS[dotted]
+        key = KEYS[in_model(dotted)]
     cause = f"must be {_expected(key)}"
     if dotted == "build.system" and str(value).lower() in ("make", "makefile", "autotools"):
         return Mistake(dotted, cause, 'Use "script", and give its commands.')

@@ -13,31 +13,29 @@ from typing import Any, get_args
 
 from depbuild.base.errors import did_you_mean
 from depbuild.recipe.document import FORMAT, Decimal, Table
-from depbuild.recipe.key import Key, item_of, sides_of
+from depbuild.recipe.key import Key, in_model, item_of, sides_of
 from depbuild.recipe.mistake import Mistake, quoted
-from depbuild.recipe.model import KEYS, Platform, Recipe, VariantKeys
+from depbuild.recipe.model import KEYS, Output, Platform, Recipe, VariantKeys
 from depbuild.recipe.variants import OWN_KEYS
 
 # By table, the names that it may have.
 NAMES: dict[str, list[str]] = {
     "": [*(one.name for one in fields(Recipe)), *OWN_KEYS],
     **{name: [one.name for one in fields(key.table)] for name, key in KEYS.items() if key.table},
+    "outputs.NAME": [one.name for one in fields(Output)],
     "variants.NAME": [one.name for one in fields(VariantKeys)],
     "archs": list(get_args(Platform)),
 }
 # In a table whose keys are the user's own, a recipe's key was most likely typed below the wrong
 # heading. These were not.
 _USUAL_NAMES = {
-    "cmake.defines": (
-        *("build", "channels", "install", "matrix", "meson", "name", "python", "rocm", "variants"),
-    ),
+    "cmake.defines": ("build", "channels", "install", "meson", "name", "rocm", "variants"),
     "meson.options": (
         *("build", "channels", "cmake", "cuda", "install", "name", "test", "toolchain"),
-        *("matrix", "python", "rocm", "variants", "version"),
+        *("rocm", "variants", "version"),
     ),
-    "build.env": ("matrix", "python"),
-    "install": ("matrix", "python"),
 }
+_USUAL_ANYWHERE = ("exclude", "homepage", "matrix", "outputs", "python")
 
 
 @dataclass
@@ -58,11 +56,11 @@ class Respelled:
     def _table(self, typed: Table, parent: str) -> Table:
         table = {}
         for name, value in typed.items():
-            if name not in NAMES[parent]:
+            if name not in NAMES[in_model(parent)]:
                 self._refuse_unknown(parent, name)
                 continue
             dotted = _dotted(parent, name)
-            key = KEYS.get(dotted) or KEYS[parent]  # a platform's targets are spelled as archs
+            key = KEYS.get(in_model(dotted)) or KEYS[parent]  # a platform's are spelled as archs
             if mistake := _ambiguity(dotted, key, value):
                 self.mistakes.append(mistake)
                 self.attempted.add(dotted)
@@ -78,10 +76,17 @@ class Respelled:
             return _text(value, key) if key.entry else _respelled(value, key.hint, key)
         if dotted in NAMES:
             return self._table(value, dotted)
+        if key.named_table:  # a name that is wrong is refused later, so its keys do not matter
+            return {
+                name: self._table(one if re.fullmatch("[^.]+", name) else {}, f"{dotted}.{name}")
+                if isinstance(one, dict)
+                else one
+                for name, one in value.items()
+            }
         if not key.entry:
             return {}  # no table belongs here, whatever it holds
         ours = {*NAMES[""], *NAMES.get(dotted.partition(".")[0], ())}
-        ours -= {*_USUAL_NAMES.get(dotted, ())}
+        ours -= {*_USUAL_NAMES.get(dotted, ()), *_USUAL_ANYWHERE}
         if dotted == "python.config_settings":
             return {name: _respelled(one, key.entry, key) for name, one in _flattened(value)}
         for name in filter(ours.__contains__, value):
@@ -96,7 +101,7 @@ class Respelled:
         key = _dotted(parent, name if name.isprintable() and "/" not in name else quoted(name))
         homes = [table for table, names in NAMES.items() if name in names]
         homes = [] if parent.startswith("matrix") and name in ("cuda", "rocm") else homes
-        cause = "unknown key"
+        cause, known = "unknown key", NAMES[in_model(parent)]
         if key == "format":
             cause = f"must be the number {FORMAT}"
             fix = "It is the version of the recipe format. Did you mean formats?"
@@ -104,12 +109,12 @@ class Respelled:
             self.attempted.add(_dotted(homes[0], name))
             cause = f"does not belong in [{parent}]" if parent else "belongs in a table"
             fix = f"Move it below [{homes[0]}]." if homes[0] else "Move it above the first [table]."
-        elif guess := did_you_mean(name, NAMES[parent]):
+        elif guess := did_you_mean(name, known):
             meant = guess.removeprefix("Did you mean ").removesuffix("?")
             self.attempted.add(_dotted(parent, meant))
             fix = guess
         else:
-            fix = f"The keys here are: {', '.join(NAMES[parent])}."
+            fix = f"The keys here are: {', '.join(known)}."
         self.mistakes.append(Mistake(key, cause, fix))
 
 

@@ -1,13 +1,13 @@
 """What a new build changed, set against the build before it in dist/."""
 
 from dataclasses import dataclass, field, replace
-from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 from depbuild.base.errors import explained
 from depbuild.channel.builds import place_of
-from depbuild.channel.index import recipe_of, stem_of
+from depbuild.channel.index import recipe_of
+from depbuild.conda.keys import PACKAGES_KEY
 from depbuild.engine.outcome import Outcome
 
 _MOST_IN_JSON = 100  # of each list but the losses
@@ -42,14 +42,15 @@ def package_before(package: Path) -> Path | None:
     earlier = next((build for build in index.history(recipe_of(row)) if name not in build), None)
     if not earlier:
         return None
-    # A .conda sorts before its .tar.bz2, and is quicker to read.
-    return dist.folder / min(earlier, key=lambda n: (index.records[n]["name"] != row["name"], n))
+    # The recipe's own package. A .conda sorts before its .tar.bz2, and is quicker to read.
+    own = index.records[earlier[0]].get(PACKAGES_KEY, [""])[0]
+    return dist.folder / min(earlier, key=lambda n: (index.records[n]["name"] != own, n))
 
 
 def diffs_of(outcome: Outcome, root: Path) -> tuple[PackageDiff, ...]:
-    """One for each package and wheel that is new in dist/ and has a build before it."""
-    artifacts = sorted(outcome.artifacts) if outcome.published else []
-    packages = [min(formats) for _, formats in groupby(artifacts, key=stem_of)]
+    """For a new package, which brings its outputs, and for a new wheel, given a build before."""
+    artifacts = outcome.artifacts if outcome.published else ()
+    packages = [*artifacts[:1], *(one for one in artifacts[1:] if one.endswith(".whl"))]
     return tuple(filter(None, (_diff(package, root) for package in packages)))
 
 

@@ -39,7 +39,8 @@ def merge_all(
             done[name] = Outcome(name, "up-to-date", artifacts=current)
         else:
             root = request.files.root
-            taken = {package: root / done[one.name].artifacts[0] for package, one in below.items()}
+            files = [root / file for one in below.values() for file in done[one.name].artifacts]
+            taken = {file.name.rsplit("-", 2)[0]: file for file in files if file.suffix != ".whl"}
             try:
                 done[name] = _take(request, job, reported, taken)
             except (DepbuildError, OSError) as error:

@@ -54,4 +54,6 @@ def _is_hidden_by_former_recipe(plan: Plan, index: Index, row: Record) -> bool:
 def run(plan: Plan, options: Options, packed: Packed, tested: Tested) -> Listed:
     files = [plan.work.packages / name for name in tested.files]
     places, changed = add_build(plan.request.channel, plan.platform, files)
-    return Listed(packed.content, tuple(map(plan.files.shown, places)), changed)
+    return Listed(
+        packed.content, tuple(sorted(map(plan.files.shown, places), key=plan.rank_of)), changed
+    )

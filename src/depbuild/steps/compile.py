@@ -7,10 +7,11 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from depbuild.base.files import digest_of, remove
+from depbuild.base.files import digest_of, names_below, remove
 from depbuild.compiler.cache.settings import CompilerCache
 from depbuild.compiler.counts import Counts
 from depbuild.compiler.protocol import LAUNCHER_FORMAT
+from depbuild.package.split import excluded
 from depbuild.plan.model import Plan
 from depbuild.recipe.lock import name_in
 from depbuild.recipe.model import CPU_PACKAGE
@@ -33,6 +34,7 @@ class Staged:
     ran_gpu_compiler: bool = True
     has_relocatable_code: bool = False
     cpu_requires: tuple[str, ...] = ()  # the plan's, and what else the build showed it to need
+    left_out: tuple[str, ...] = ()  # by `exclude`, before any check could refuse them
 
 
 def inputs(plan: Plan) -> dict[str, object]:
@@ -74,6 +76,8 @@ def inputs(plan: Plan) -> dict[str, object]:
 def faults(plan: Plan, options: Options, result: Staged) -> list[str]:
     if digest_of(plan.work.scan(plan.work.stage)) != result.tree:
         return ["the installed files are missing or were changed"]
+    if len(excluded(plan, result.left_out)) < len(result.left_out):
+        return ["exclude no longer leaves out a file that the last build dropped"]
     return outside.faults(plan, "compile")
 
 
@@ -107,6 +111,9 @@ def run(plan: Plan, options: Options, patched: Patched, toolchain: Toolchain) ->
         compiled = prefix_strings(sandbox, job.env)
         installed.collect(sandbox, work.stage)
 
+    left_out = sorted(excluded(plan, names_below(work.stage)))
+    for name in left_out:
+        remove(work.stage / name)
     placeholders = relocate(work.stage, sandbox, compiled, plan.recipe.verify.harmless_paths)
     warn_of_changing_bytes(sandbox, work.stage)
     counts = counts_in(sandbox)
@@ -119,6 +126,7 @@ def run(plan: Plan, options: Options, patched: Patched, toolchain: Toolchain) ->
         ran_gpu_compiler=job.flag_check.has_seen_gpu_compiler,
         has_relocatable_code=job.flag_check.has_seen_relocatable_code,
         cpu_requires=_cpu_requires(plan, toolchain, job.flag_check.cpu.level),
+        left_out=tuple(left_out),
     )
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
+from pathlib import Path
 
 from depbuild.base.files import digest_of, remove
 from depbuild.package.recorded import PACKAGE_FORMAT, recorded_recipe, test_files
@@ -47,8 +48,9 @@ def run(
     staged: Staged,
     verified: Verified,
 ) -> Packed:
-    from depbuild.package.metadata import Provenance, write_info
+    from depbuild.package.metadata import Provenance, write_infos
     from depbuild.package.pack import pack
+    from depbuild.package.split import link_into, split, whole
 
     toolchain.ensure(options.sources_of(plan))
     licence = plan.recipe.license_file
@@ -60,21 +62,27 @@ def run(
         not_enforced=staged.not_enforced,
         cpu_requires=staged.cpu_requires,
     )
-    found = {key: value for key, value in asdict(verified).items() if value or key != "gfx"}
-    described = write_info(plan, origin, staged.placeholders, gpu_targets=found)
-    remove(plan.work.packages)
+    work, parts = plan.work, split(plan, staged.left_out)
+    described = write_infos(plan, origin, parts, staged.placeholders, verified.as_json)
+    remove(work.packages)
     if "wheel" in plan.recipe.formats:
-        _make_wheel(plan, options, toolchain, staged)
+        link_into(files := work.packing / ".wheel", work.stage, whole(parts))
+        _make_wheel(plan, options, toolchain, files, staged)
     jobs = options.jobs_for(plan) if "tar.bz2" in plan.recipe.formats else None
-    pack(plan.work, described.stem, plan.epoch, tar_bz2_jobs=jobs)
-    return Packed(plan.work.scan(plan.work.packages), described.depends, described.content)
+    for name in parts:
+        stem = f"{name}-{plan.recipe.version}-{described.build}"
+        pack(work, work.packing / name, stem, plan.epoch, tar_bz2_jobs=jobs)
+    remove(work.packing)
+    return Packed(work.scan(work.packages), described.depends, described.content)
 
 
-def _make_wheel(plan: Plan, options: Options, toolchain: Toolchain, staged: Staged) -> None:
+def _make_wheel(
+    plan: Plan, options: Options, toolchain: Toolchain, files: Path, staged: Staged
+) -> None:
     from depbuild.package.wheel import make_wheel
     from depbuild.sandbox.folder import Sandbox
 
     sandbox = Sandbox(plan.work.sandbox("test"), toolchain, plan.epoch)
     sandbox.make_anew(options.sources_of(plan), {})
-    make_wheel(plan, sandbox, staged.placeholders)
+    make_wheel(plan, sandbox, files, staged.placeholders)
     remove(sandbox.root)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -54,15 +53,16 @@ def run(
 
     wanted = [".whl" if name == "wheel" else name for name in plan.recipe.formats]
     passed = {name: one for name, one in packed.files.items() if name.endswith(tuple(wanted))}
-    files = {Path(name).suffix: plan.work.packages / name for name in packed.files}
-    if plan.recipe.conda_formats:  # the .conda is always made
-        with ThreadPoolExecutor(1) as beside:  # since bzip2 is slow, and takes one core
-            others = [files[".bz2"]] if ".bz2" in files else []
-            comparisons = beside.map(partial(check_same, files[".conda"]), others)
-            try_package(plan, options, toolchain, files[".conda"], verified.runs_on, [])
-            list(comparisons)
-    if ".whl" in files:
-        try_package(plan, options, toolchain, files[".whl"], verified.runs_on, [])
+    files = [plan.work.packages / name for name in sorted(packed.files, key=plan.rank_of)]
+    condas, others, wheels = (
+        [f for f in files if f.suffix == s] for s in (".conda", ".bz2", ".whl")
+    )
+    tried = (condas[::-1] if plan.recipe.conda_formats else []) + wheels  # a .conda is always made
+    with ThreadPoolExecutor(1) as beside:  # since bzip2 is slow, and takes one core
+        comparisons = beside.map(check_same, condas, others)
+        for package in tried:
+            try_package(plan, options, toolchain, package, verified.runs_on, [])
+        list(comparisons)
     return Tested(passed, _why_none_can_run(plan))
 
 
@@ -78,12 +78,17 @@ def try_package(
     from depbuild.builders import ctest
     from depbuild.builders.imports import import_modules, modules_in
     from depbuild.compiler.launcher.scripts import make_with_launcher
+    from depbuild.conda.info import read_json
     from depbuild.sandbox.folder import Sandbox
     from depbuild.toolchain.gpus import why_no_gpu
 
+    is_whole = (
+        package.suffix == ".whl" or read_json(package, "index.json")[0]["name"] == plan.package
+    )
+    has_test = is_whole and bool(plan.test_folder)  # an output is only installed and loaded
     if cannot_run := _why_none_can_run(plan):
         results.append(ctest.Result("it installs and loads", "skipped", why=cannot_run))
-        results += [ctest.Result("its tests", "skipped", True, cannot_run)] * bool(plan.test_folder)
+        results += [ctest.Result("its tests", "skipped", True, cannot_run)] * has_test
         return
     sandbox = Sandbox(plan.work.sandbox("test"), toolchain, plan.epoch)
     sources = options.sources_of(plan)
@@ -94,11 +99,11 @@ def try_package(
     else:
         names = _install_conda(plan, options, package, sandbox, prefix)
     results.append(ctest.Result("it installs and loads", "passed"))
-    chosen, has_python = plan.recipe.python.imports, (prefix / "bin/python").exists()
+    chosen, has_python = plan.recipe.python.imports, is_whole and (prefix / "bin/python").exists()
     if modules := list(chosen) if chosen is not None and has_python else modules_in(names, prefix):
         import_modules(plan, sandbox, prefix, modules, sandbox.environment())
         results.append(ctest.Result("it imports", "passed"))
-    if plan.test_folder:
+    if has_test:
         # In a prefix of their own, so that they hide no run dependency that the package forgot.
         prefixes = [prefix, *_prefixes_of_wheels(sandbox)]
         if packages := toolchain.locked.test_packages:
@@ -120,15 +125,17 @@ def _install_conda(
 ) -> Sequence[str]:
     from depbuild.builders.imports import check_requirements
     from depbuild.conda.info import read_json
+    from depbuild.conda.siblings import with_needed
     from depbuild.package.contents import check_links, check_no_clash
     from depbuild.package.loading import check_loading
     from depbuild.toolchain.run_environment import files_beside, install
 
     toolchain = sandbox.toolchain
-    index, paths = read_json(package, "index.json", "paths.json")
-    names = [row["_path"] for row in paths["paths"]]
-    check_no_clash(names, files_beside(index["depends"], toolchain, sandbox.prefix))
-    install(package, index["depends"], toolchain, options.sources_of(plan), prefix)
+    indexes = with_needed(package)
+    names = [row["_path"] for one in indexes for row in read_json(one, "paths.json")[0]["paths"]]
+    depends = [spec for index in indexes.values() for spec in index["depends"]]
+    check_no_clash(names, files_beside(depends, toolchain, sandbox.prefix))
+    install([*indexes], depends, toolchain, options.sources_of(plan), prefix)
     check_links(names, prefix)
     check_loading([prefix / name for name in names], prefix, sandbox, plan.recipe.verify)
     check_requirements(plan, names, prefix, toolchain.locked.python)

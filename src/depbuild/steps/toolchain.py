@@ -55,7 +55,7 @@ def run(plan: Plan, options: Options) -> Toolchain:
 
         toolchain = with_own(toolchain, plan.dependencies.required, sources)
         toolchain.ensure(sources)
-        below = (one.name for one in plan.dependencies.below.values())
+        below = {one.name: None for one in plan.dependencies.below.values()}
         check_agreement(toolchain, [plan.name, *below])
     toolchain.ensure(sources)
     if plan.recipe.conda_formats:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from depbuild import __version__
 from depbuild.arch.cover import unserved
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
     from depbuild.gpucode.check import Expectation
     from depbuild.gpucode.code import GpuCode
 
+_FOUND = ("cubins", "ptx", "runs_on", "gfx")
+
 
 @dataclass(frozen=True)
 class Verified:
@@ -31,12 +34,20 @@ class Verified:
     ptx: tuple[str, ...]
     runs_on: Mapping[str, str]
     gfx: tuple[str, ...] = ()
+    outputs: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # by package
+
+    def as_json(self, package: str) -> Mapping[str, Any]:
+        """The recipe's own package brings all its outputs, so it has the whole build's."""
+        found = self.outputs.get(package) or vars(self)
+        return {key: found[key] for key in _FOUND if found[key] or key != "gfx"}
 
 
 def inputs(plan: Plan) -> dict[str, object]:
     return {
         "archs": plan.targets.spec,
         "depbuild's version": __version__,  # a later one may know of more GPUs, or more faults
+        "exclude": plan.recipe.exclude or None,
+        "outputs": {one.name: one.files for one in plan.recipe.outputs.values()} or None,
         "optional_ptx": plan.ptx_is_optional,
         "verify.gpu_code": plan.recipe.verify.gpu_code,
         "verify.exceptions": [(files, targets.spec) for files, targets in plan.exceptions],
@@ -51,12 +62,16 @@ def run(plan: Plan, options: Options, toolchain: Toolchain, staged: Staged) -> V
     from depbuild.gpucode.check import check_code, expectation
     from depbuild.gpucode.read import read_tree
     from depbuild.gpucode.summary import summary_of
+    from depbuild.package.split import split
 
-    found = read_tree(plan.work.stage, lambda: _cuobjdumps(plan, options, toolchain))
+    read = partial(read_tree, plan.work.stage, lambda: _cuobjdumps(plan, options, toolchain))
+    parts = {name: read(part.__contains__) for name, part in split(plan, staged.left_out).items()}
+    found = [one for part in parts.values() for one in part]
     expected = expectation(plan.targets, plan.exceptions)
     lacks_ptx = any(not one.code.ptx and not expected.exception_of(one) for one in found)
     is_separable = staged.has_relocatable_code or any(one.linked_away for one in found)
     if drops_ptx := plan.ptx_is_optional and is_separable and lacks_ptx:
+        parts = {name: _without_ptx(part, expected)[0] for name, part in parts.items()}
         found, expected = _without_ptx(found, expected)
     if plan.recipe.verify.gpu_code:
         check_code(found, expected)
@@ -78,7 +93,9 @@ def run(plan: Plan, options: Options, toolchain: Toolchain, staged: Staged) -> V
             f"run on {gpus}"
         )
     cubins, ptx, gfx = (tuple(summary[kind]) for kind in ("cubins", "ptx", "gfx"))
-    return Verified(cubins, ptx, summary["runs_on"], gfx)
+    own = {name: summary_of(parts[name], expected) for name in plan.packages[1:]}
+    outputs = {name: {key: its[key] for key in _FOUND} for name, its in own.items()}
+    return Verified(cubins, ptx, summary["runs_on"], gfx, outputs)
 
 
 def _without_ptx(

@@ -56,7 +56,9 @@ class PackageSources:
 
     def archive_of(self, name: str) -> Path:
         place = self.own[name]
-        return min(place.glob("*.conda")) if place.is_dir() else place
+        if not place.is_dir():
+            return place
+        return min(one for one in place.glob("*.conda") if one.name.rsplit("-", 2)[0] == name)
 
 
 @dataclass(frozen=True)

@@ -25,8 +25,9 @@ def with_own(toolchain: Toolchain, names: Sequence[str], sources: PackageSources
         if name not in own:
             files = ("index.json", "depbuild.json", "run_exports.json")
             index, record, exports = read_json(sources.archive_of(name), *files)
-            depends, exported = tuple(index["depends"]), tuple(exports.get("weak", ()))
-            libraries = tuple(index.get(LIBRARIES_KEY, ()))
+            # Less the build of its outputs, which may change while their content stays.
+            depends = tuple(spec.removesuffix(f" {index['build']}") for spec in index["depends"])
+            exported, libraries = (*exports.get("weak", ()),), (*index.get(LIBRARIES_KEY, ()),)
             own[name] = OwnPackage(
                 name, index["version"], record["content"], depends, exported, libraries
             )

@@ -15,7 +15,11 @@ _LARGE_LIBRARY = 2**24  # bytes
 
 
 def install(
-    package: Path, depends: list[str], toolchain: Toolchain, sources: PackageSources, prefix: Path
+    packages: list[Path],
+    depends: list[str],
+    toolchain: Toolchain,
+    sources: PackageSources,
+    prefix: Path,
 ) -> None:
     """Unpacking cuBLAS and its like would be most of a test. So a locked package whose files are
     the same in any prefix is taken from the toolchain, which has been checked.
@@ -26,7 +30,7 @@ def install(
     records = {one: installed / f"conda-meta/{one.stem}.json" for one in locked}
     taken = {one: files for one in locked if (files := _files_of(records[one]))}
     rest = [one for one in locked if one not in taken]
-    archives = [package, *(sources.archive_of(one.name) for one in own)]
+    archives = [*packages, *(sources.archive_of(one.name) for one in own)]
     with download.in_use(*(one.sha256 for one in rest)):
         archives += installer.archives_of(rest, offline=sources.offline, channels=sources.channels)
         installer.install(archives, prefix, specs, beside=[records[one] for one in taken])

@@ -22,7 +22,7 @@ class Work:
         self.patched = root / "patched"  # only the files that patches and `prepare` changed
         self.src = root / "src"  # the work tree, for a person to edit; no build reads it
         self.stage = root / "stage"  # the installed files, as they go into the package
-        self.packing = root / "packing"  # while a package is made: `info/`, and links to the stage
+        self.packing = root / "packing"  # while packages are made: a folder for each
         self.packages = root / "packages"
         self.rescued = root / "rescued"  # files that may be a user's; nothing ever cleans it
         # Beside the folder, so that cleaning the folder does not let a second build in.

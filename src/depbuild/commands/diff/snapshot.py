@@ -14,6 +14,8 @@ from depbuild.base.errors import InputError
 from depbuild.base.process import end_if_stopping
 from depbuild.base.span import Damaged, Span
 from depbuild.commands.diff.exports import Linkage, linkage_of
+from depbuild.conda.keys import PACKAGES_KEY
+from depbuild.conda.siblings import with_needed
 from depbuild.gpucode import files
 from depbuild.gpucode.bundles import BUNDLE, PACKED_BUNDLE
 from depbuild.gpucode.code import GpuCode
@@ -48,6 +50,7 @@ class Snapshot:
     binaries: list[BinaryFacts] = field(default_factory=list)
     dependencies: set[str] = field(default_factory=set)
     skipped: dict[str, str] = field(default_factory=dict)  # what of each file is not compared
+    is_split: bool = False
 
     @property
     def is_binary(self) -> bool:
@@ -55,6 +58,21 @@ class Snapshot:
 
 
 def snapshot_of(path: Path) -> Snapshot:
+    """A package of ours counts together with the packages of its build that it depends on."""
+    snapshot = _of_one(path)
+    if snapshot.is_split:
+        indexes = with_needed(path)
+        for other in map(_of_one, [*indexes][1:]):
+            snapshot.files |= other.files
+            snapshot.binaries += other.binaries
+            snapshot.dependencies |= other.dependencies
+            snapshot.skipped |= other.skipped
+        own = indexes[path][PACKAGES_KEY]
+        snapshot.dependencies = {one for one in snapshot.dependencies if one.split()[0] not in own}
+    return snapshot
+
+
+def _of_one(path: Path) -> Snapshot:
     snapshot = Snapshot(path)
     loose: list[tuple[str, LooseCode]] = []
     cubins: Cubins = []
@@ -70,6 +88,7 @@ def snapshot_of(path: Path) -> Snapshot:
                 snapshot.files[name] = FileFacts(size, _digest(head, stream))
             if _METADATA.fullmatch(name):
                 snapshot.dependencies |= _dependencies(path, name, head)
+                snapshot.is_split |= path.is_file() and f'"{PACKAGES_KEY}":'.encode() in head
             elif files.may_hide_code(name, head):
                 snapshot.skipped[name] = "what it holds"
             continue
