@@ -26,16 +26,42 @@ enable_testing()
 find_library(TINY tiny REQUIRED)
 add_executable(check check.c)
 target_link_libraries(check ${TINY})
-add_test(NAME check COMMAND check)
+add_test(NAME check COMMAND $<TARGET_FILE:check>)  # CMake adds no emulator to this
 """
 # Only Arm's `char` is unsigned.
 CHECK_C = "int tiny(float *); int main() { return tiny(0) != 7 || (char)-1 < 0; }"
+# It starts itself again, in the way that its first word names.
+PROBE = r"""
+#include <spawn.h>
+#include <stdlib.h>
+#include <sys/wait.h>
+#include <unistd.h>
+int main(int count, char **words) {
+  extern char **environ;
+  char *again[] = {"probe", 0};
+  int status = 0, child;
+  if (count == 1) return (char)-1 < 0 ? 1 : 42;
+  if (*words[1] == 'e') execlp("probe", "probe", (char *)0);
+  if (*words[1] == 's') status = system("./probe");
+  if (*words[1] == 'p' && !posix_spawn(&child, "probe", 0, 0, again, environ)) wait(&status);
+  return WEXITSTATUS(status);
+}
+"""
 TRIES = """\
 include(CheckCSourceRuns)
 check_c_source_runs("int main() { return (char)-1 < 0; }" IS_ARM)
-if(NOT IS_ARM)
-  message(FATAL_ERROR "the trial program did not run")
-endif()
+try_compile(MADE SOURCES ${CMAKE_SOURCE_DIR}/probe.c COPY_FILE ${CMAKE_BINARY_DIR}/probe)
+set(ENV{PATH} "$ENV{PATH}:${CMAKE_BINARY_DIR}")
+foreach(command "./probe" "sh;-c;probe" "probe;execlp" "probe;system" "probe;posix_spawn")
+  execute_process(COMMAND ${command} RESULT_VARIABLE status WORKING_DIRECTORY ${CMAKE_BINARY_DIR})
+  if(NOT IS_ARM OR NOT status EQUAL 42)
+    message(FATAL_ERROR "${command} gave ${status}")
+  endif()
+endforeach()
+"""
+OPTIONAL = """\
+try_compile(MADE SOURCES ${CMAKE_SOURCE_DIR}/probe.c COPY_FILE ${CMAKE_BINARY_DIR}/probe)
+execute_process(COMMAND ${CMAKE_BINARY_DIR}/probe RESULT_VARIABLE has_feature)
 """
 
 
@@ -98,11 +124,14 @@ def test_a_symbol_that_nothing_defines_is_found_under_qemu(tested):
 
 @pytest.mark.slow
 def test_a_configure_runs_its_trial_programs_or_stops(tested, tmp_path):
-    tested.append("tiny/CMakeLists.txt", TRIES)
+    tested.write("tiny/probe.c", PROBE)
+    tested.append("tiny/CMakeLists.txt", OPTIONAL)
     without_qemu(tested, tmp_path / "bin")
     assert "Install qemu-user" in tested.build(*ARM, name=NAME, status=1)["error"]
     del tested.env["PATH"]
-    assert tested.build(*ARM, name=NAME)["status"] == "built"
+    tested.append("tiny/CMakeLists.txt", TRIES)
+    tested.build(*ARM, name=NAME)
+    assert tested.build(*ARM, "--always-execute", name=NAME)["compiled"]["cached"] == 1
 
 
 @pytest.mark.slow
@@ -178,11 +207,18 @@ def test_a_night_for_arm_skips_what_it_cannot_build_and_is_merged(tested, tmp_pa
     assert [one["status"] for one in night["recipes"]] == ["skipped", "built"]
     assert "pypi" in night["recipes"][0]["note"] and night["platform"] == "linux-aarch64"
     shutil.move(tested.root / "dist", jobs / "cuda135")
+    wrong = tested.run(*words[:3], NAME, "--merge", jobs, status=1).stdout
+    assert "is not for linux-64" in wrong and not (tested.root / "dist").exists()
     (merged,) = json.loads(tested.run(*words, NAME, "--merge", jobs).stdout)["recipes"]
     assert merged["published"] and (tested.root / merged["artifacts"][0]).exists()
 
 
 def test_a_toolchain_that_cannot_cross_build_names_the_one_that_can(project):
     assert 'Set toolchain = "pypi"' in project.run("plan", *ARM, status=2).stderr
+    project.add_from_pypi().set(
+        {"archs": {"linux-aarch64": "9.0"}, "requires": ["cuda-nvcc 13.0.*"]}
+    )
+    assert "archs has no list for linux-64" in project.run("plan").stderr
+    assert "the key cuda chooses" in project.run("lock", NAME, *ARM, status=2).stderr
     project.write("recipes/tiny/cuda129.toml", 'cuda = "12.9"\ntoolchain = "pypi"\n')
     assert "start with CUDA 13.0" in project.run("plan", "tiny-cuda129", status=2).stderr

@@ -68,14 +68,14 @@ def requests_of(args: argparse.Namespace, names: list[str]) -> list[Request]:
 
 
 def for_platform(requests: list[Request], names: list[str]) -> tuple[list[Request], dict[str, str]]:
-    """Less those that only a glob named, and that are not for a cross-build. Also says why."""
+    """Less those that only a glob named, and that are not for the platform. Also says why."""
     left_out = {}
     for request in requests:
-        if request.is_cross and request.files.name not in names:
+        if request.files.name not in names:
             from depbuild.recipe.load import outline_of
 
             recipe, name = outline_of(request.files), request.files.name
-            if recipe and recipe.toolchain != "pypi":
+            if recipe and recipe.toolchain != "pypi" and request.is_cross:
                 left_out[name] = 'a cross-build needs toolchain = "pypi"'
             elif recipe and not recipe.is_for(request.platform):
                 left_out[name] = f"archs has no list for {request.platform}"

@@ -17,12 +17,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     by_file = {files.times[-1]: files for files in Project.at(args.project).select([args.name])}
-    for file, files in by_file.items():
-        if not (recorded := recorded_for(files)):
-            raise InputError(
-                f"this machine has no compile times for {files.name}",
-                f"Build it first: depbuild build {files.name}",
-            )
+    if not (built := {file: files for file, files in by_file.items() if recorded_for(files)}):
+        name = next(iter(by_file.values())).name
+        cause = f"this machine has no compile times for {name}"
+        raise InputError(cause, f"Build it first: depbuild build {name}")
+    for file, files in built.items():
+        recorded = recorded_for(files)
         rounded = {name: float(f"{seconds:.2g}") for name, seconds in sorted(recorded.items())}
         write_users_file(file, json.dumps(rounded, indent=0) + "\n")
         print(files.shown(file))

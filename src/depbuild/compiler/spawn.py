@@ -50,7 +50,9 @@ def run(words: list[str], env: Mapping[str, str], cwd: str = ".", name: str = ""
     with _memory() as one, _memory() as two, _memory() as log:
         write(log.fileno(), first)
         path = f"/proc/{os.readlink('/proc/self')}/fd/{log.fileno()}"
-        env = observation.observing(sandbox, path, {**env, "TMPDIR": temporary})
+        preloaded = env.get("LD_PRELOAD", "").replace(f"{sandbox}/bin/{observation.EMULATING}", "")
+        env = {**env, "TMPDIR": temporary, "LD_PRELOAD": preloaded}  # no compiler is emulated
+        env = observation.observing(sandbox, path, env)
         # Ours are closed anyway, and a build may hand on others, as Make does its jobserver's.
         program = subprocess.Popen(words, env=env, cwd=cwd, stdout=one, stderr=two, close_fds=False)
         _, ending, usage = os.wait4(program.pid, 0)

@@ -72,7 +72,7 @@ def _trace(binary: Path, sandbox: Sandbox, machines: str) -> str:
         command = [loader, "--inhibit-cache", "--library-path", searched, binary]
         if sandbox.toolchain.is_cross:  # or the emulator's own loader would answer
             setting = ",".join(f"{name}={value}" for name, value in env.items())
-            command, env = [sandbox.emulator, "-E", setting, *command], {}
+            command, env = [sandbox.emulator, "-U", "LD_PRELOAD", "-E", setting, *command], {}
     done = subprocess.run(command, env=env, capture_output=True)
     if done.returncode:
         raise BuildError(f"{binary.name} cannot be loaded", os.fsdecode(done.stderr)[-1000:])

@@ -72,7 +72,7 @@ def make_plan(request: Request, catalog: Catalog | None = None) -> Plan:
     spec = spec_of(recipe, platform) if request.archs is None else request.archs
     try:
         targets = resolved(recipe, spec, platform)
-        if request.quick and request.archs is None:
+        if request.quick:
             targets = resolved(recipe, _lowest(targets.code), platform)
     except InputError as error:  # the recipe's own list was checked as it was loaded
         raise InputErrors([*errors, InputError(f"--archs: {error.cause}", error.fix)]) from None
@@ -88,7 +88,8 @@ def make_plan(request: Request, catalog: Catalog | None = None) -> Plan:
         errors.append(InputError(cause, "Rename one: a package records its patches as rendered."))
     with collecting():
         values = values_of(recipe, targets, loaded.file_of)
-    if recipe.build.system in ("script", "python") and not is_plain(request.work.sandboxes):
+    runs_scripts = recipe.build.system in ("script", "python") or request.is_cross
+    if runs_scripts and not is_plain(request.work.sandboxes):
         cause = f"{request.work.sandboxes}: a script may split this path, and write outside it"
         fix = "Set DEPBUILD_CACHE to a path with only letters, digits, dots and dashes."
         errors.append(InputError(cause, fix))

@@ -11,6 +11,7 @@ from depbuild.base.errors import BuildError, DepbuildError, explained
 from depbuild.base.files import read_state
 from depbuild.channel.builds import add_build, current_files, place_of
 from depbuild.compiler.counts import Counts
+from depbuild.conda.info import read_json
 from depbuild.engine.outcome import Outcome, StepRun
 from depbuild.engine.state import from_json
 from depbuild.plan.model import Request
@@ -67,14 +68,15 @@ def _take(request: Request, job: Path, row: Outcome | None, below: Mapping[str, 
         theirs, name = place_of(package)
         if theirs.folder.parent != job / "dist" or not theirs.holds(name, theirs.index()):
             raise BuildError(f"{package} is missing or damaged", "Run its job again.")
+    if (platform := read_json(packages[0], "index.json")[0]["subdir"]) != request.platform:
+        fix = f"Merge that job with --platform {platform}."
+        raise BuildError(f"{packages[0]} is not for {request.platform}", fix)
     _check_built_with(packages[0], below)
-    _, changed = add_build(request.channel, place_of(packages[0])[0].platform, packages)
+    _, changed = add_build(request.channel, platform, packages)
     return replace(row, published=changed)
 
 
 def _check_built_with(package: Path, below: Mapping[str, Path]) -> None:
-    from depbuild.conda.info import read_json
-
     built_with = read_json(package, "depbuild.json")[0].get("built_with", {}) if below else {}
     for name, other in below.items():
         used = built_with.get(name)

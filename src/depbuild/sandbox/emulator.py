@@ -10,6 +10,7 @@ from depbuild.base.platforms import CROSS_TARGET, MACHINES
 
 PROGRAM = f"qemu-{MACHINES[CROSS_TARGET]}"
 MISSING = f"{PROGRAM} is not on PATH"
+IN_EMULATED = "depbuild-emulated.so"  # emulating.c for Arm, in the sandbox's bin/
 _WANTED = "tmp/emulator-wanted"
 
 
@@ -19,10 +20,13 @@ def find() -> str | None:
 
 
 def script(root: Path, sysroot: Path) -> str:
-    """Less the arguments at its end. The observer is a library for this machine's processor."""
+    """Less the arguments at its end."""
     if found := find():
-        return f"exec {shlex.join([found, '-L', str(sysroot), '-U', 'LD_PRELOAD'])}"
-    return f": > {shlex.quote(str(root / _WANTED))}; exit 127;"
+        words = [found, "-L", str(sysroot), "-E", f"LD_PRELOAD={root}/bin/{IN_EMULATED}"]
+        return f'DEPBUILD_PRELOAD="$LD_PRELOAD" exec {shlex.join(words)}'
+    # CMake runs this one in each configure, only to look for a GPU.
+    passed_over = 'case "$*" in *CMakeDetermineCompilerABI_CUDA.bin) exit 127;; esac'
+    return f"{passed_over}; : > {shlex.quote(str(root / _WANTED))}; exit 127;"
 
 
 def check_not_wanted(root: Path) -> None:

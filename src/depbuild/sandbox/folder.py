@@ -143,23 +143,31 @@ class Sandbox:
             if package.name == "cuda-nvcc":
                 write_whole(self.toolkit / "version.txt", f"CUDA Version {package.version}\n")
         self.add_observer()
+        if self.toolchain.is_cross:
+            source, flags = Path(__file__).with_name("emulating.c"), ("-shared", "-fPIC", "-ldl")
+            self.add_compiled(self.bin / observation.EMULATING, source, *flags)
+            self.add_compiled(self.bin / emulator.IN_EMULATED, source, *flags, is_emulated=True)
 
     def add_observer(self) -> None:
         source = Path(__file__).with_name("observer.c")
         self.add_compiled(self.bin / observation.LIBRARY, source, "-shared", "-fPIC", "-ldl")
 
-    def add_compiled(self, target: Path, source: Path, *flags: str) -> None:
+    def add_compiled(
+        self, target: Path, source: Path, *flags: str, is_emulated: bool = False
+    ) -> None:
         """A part of depbuild that is C. Each toolchain compiles it once, into the cache."""
         libc = os.confstr("CS_GNU_LIBC_VERSION")
-        key = digest_of([sha256_of(source), self.toolchain.identity, libc])
+        key = digest_of([sha256_of(source), self.toolchain.identity, libc, is_emulated])
         memo = settings.cache_folder() / "toolchains" / "helpers" / key[:24]
         with suppress(OSError):
             if (known := memo.read_bytes())[:32] == sha256(known[32:]).digest():
                 target.write_bytes(known[32:])
                 target.chmod(0o755)
                 return
-        cc = self._for_this_machine("gcc") if self.toolchain.is_cross else self.real_cc
-        output_of([cc, "-O1", source, *flags, "-o", target], env=self.environment())
+        is_other = self.toolchain.is_cross and not is_emulated
+        cc = self._for_this_machine("gcc") if is_other else self.real_cc
+        env = self.environment() | {"LD_PRELOAD": ""}
+        output_of([cc, "-O1", source, *flags, "-o", target], env=env)
         with suppress(OSError):  # only speed is lost, as in a read-only cache
             write_whole(memo, sha256(built := target.read_bytes()).digest() + built)
 
@@ -197,7 +205,7 @@ class Sandbox:
                 "CXX_FOR_BUILD": str(self._for_this_machine("g++")),
                 "build_alias": TRIPLES[self.toolchain.host],  # as autoconf's --build and --host
                 "host_alias": self._triple,
-                "QEMU_LD_PREFIX": str(self.sysroot),  # where the kernel starts an emulator itself
+                "LD_PRELOAD": str(self.bin / observation.EMULATING),
             }
         if self.toolchain.own:  # the lock's Python looks only in its own folder
             folders = self.prefix.glob("lib/python3.[0-9][0-9]/site-packages")

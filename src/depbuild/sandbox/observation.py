@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 
 LIBRARY = "depbuild-observer.so"  # in the sandbox's bin/
+EMULATING = "depbuild-emulating.so"  # beside it, in a cross-build
 LOG = "DEPBUILD_OBSERVED"
 MUTED = "DEPBUILD_UNOBSERVED"  # set for depbuild's own programs
 PROXY = "DEPBUILD_PROXY"  # HOST:PORT, the one address that a program may then connect to

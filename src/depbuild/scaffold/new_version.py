@@ -115,7 +115,8 @@ def _for_other_processors(plan: Plan) -> Lock:
                 section = solved(recipe, plan.dependencies, name, to_choose=_TO_CHOOSE)
                 lock[name] = with_wheels(section, plan, platform) if recipe.uses_python else section
             except DepbuildError as error:
-                console.say(f"note: {plan.name}: the lock has no {name} section: {error.cause}")
+                how = "building on" if name == platform else "cross-building for"
+                console.say(f"note: {plan.name}: not locked for {how} {platform}: {error.cause}")
     return lock
 
 

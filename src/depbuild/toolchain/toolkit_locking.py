@@ -26,6 +26,11 @@ def solve_toolkit(needs: Needs, platform: str, host: str) -> tuple[Package, ...]
     """The wheel `cuda-toolkit` has no files, and pins the parts of one release."""
     asked = dict.fromkeys(_ALWAYS, "")
     for spec in needs.requires:
+        if _ALWAYS_THERE.fullmatch(name_in(spec)) and _limits_in(spec):
+            raise InputError(
+                f'requires: {spec!r} cannot choose a version with toolchain = "pypi"',
+                "Remove it: the key cuda chooses the toolkit's own parts.",
+            )
         if wheel := _wheel_for(name_in(spec), needs.cuda):
             asked[wheel] = ",".join(filter(None, [asked.get(wheel), _limits_in(spec)]))
 
@@ -33,8 +38,8 @@ def solve_toolkit(needs: Needs, platform: str, host: str) -> tuple[Package, ...]
         parts = (re.sub("^nvidia-(cuda-)?", "", name) for name in names)
         extras = ",".join(_EXTRAS.get(part, part) for part in parts)
         specs = [f"cuda-toolkit[{extras}]=={release}", *(n + asked.get(n, "") for n in names)]
-        # These two are not pinned, and a later toolkit's would ask more of a user's machine.
-        limits = [f"nvidia-{name}=={needs.cuda}.*" for name in ("nvjitlink", "cuda-cuobjdump")]
+        # It is not pinned, and a later toolkit's would ask more of a user's machine.
+        limits = [f"nvidia-nvjitlink=={needs.cuda}.*"]
         return [
             Package(conda_name_of(one.name), one.version, "pypi", one.sha256, "", wheel=one.file)
             for one in uv.resolve(specs, DEFAULT_PYTHON, platform, constraints=limits)
