@@ -100,6 +100,22 @@ def test_a_library_is_built_for_arm_and_its_test_runs_there(tested, tmp_path):
     assert (passed["ran"][0], passed["note"], passed["artifacts"]) == ("test", "", [path])
     log = tested.root / "build/linux-aarch64" / NAME / "logs/test.log"
     assert "100% tests passed" in log.read_text()
+    tested.append("tiny/CMakeLists.txt", "# The object comes from the cache.")
+    assert tested.build(*ARM, name=NAME)["compiled"]["cached"] == 1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("cuda", ["13.3", "13.4", "13.5"])
+def test_the_newest_toolkits_work_with_the_cache(cold, tmp_path, cuda):
+    cold.add_small().write(f"recipes/tiny/cuda{cuda.replace('.', '')}.toml", f'cuda = "{cuda}"')
+    cold.set({"toolchain": "pypi"})
+    name = f"tiny-cuda{cuda.replace('.', '')}"
+    cold.build(name=name)
+    assert cold.build("--always-execute", name=name)["compiled"]["cached"] == 1
+    cold.set({"archs": "8.0;9.0"})
+    more = cold.build(name=name)
+    assert more["target_steps_reused"] == 2
+    assert "identical, byte for byte" in cold.run("rebuild", more["artifacts"][0]).stdout
 
 
 @pytest.mark.slow
@@ -214,7 +230,7 @@ def test_a_night_for_arm_skips_what_it_cannot_build_and_is_merged(tested, tmp_pa
 
 
 def test_a_toolchain_that_cannot_cross_build_names_the_one_that_can(project):
-    assert 'Set toolchain = "pypi"' in project.run("plan", *ARM, status=2).stderr
+    assert 'Set toolchain = "pypi"' in project.run("plan", "tiny-cuda130", *ARM, status=2).stderr
     project.add_from_pypi().set(
         {"archs": {"linux-aarch64": "9.0"}, "requires": ["cuda-nvcc 13.0.*"]}
     )
