@@ -240,18 +240,53 @@ def test_an_object_that_lacked_a_gpu_hides_no_loss_of_it(built, tmp_path, diff):
     assert {one["source"] for one in found["losses"]["threads"]} == {"a.o"}
 
 
-def test_what_moves_between_binaries_is_followed(built, tmp_path, diff):
+def test_kernels_are_followed_to_another_binary(built, tmp_path, diff):
     whole = folder(tmp_path / "whole", {"libk.so": built / "old/libk.so"})
     split = folder(tmp_path / "split", {"libk.o": built / "old/h.o", "gpu.o": built / "old/k.o"})
-    assert diff(whole, split, "--json", status=0)["counts"]["kernels_compared"] == 5
+    found = diff(whole, split, "--json")
+    assert (found["counts"]["kernels_compared"], found["losses"]["gpus"]) == (5, [])
     (split / "gpu.o").unlink()
-    assert losses(diff(whole, split, "--json"))[:2] == (["8.0", "8.6", "8.9", "9.0"], ["launch()"])
+    assert losses(diff(whole, split, "--json"))[0] == ["8.0", "8.6", "8.9", "9.0"]
+
+
+LINKED = """
+for name in a b c; do echo "int $name() { return 1; }" | "$HOST-gcc" -fPIC -xc -c - -o $name.o; done
+so() { mkdir -p "${1%/*}"; "$HOST-gcc" -shared -Wl,--no-as-needed,-soname,"${1#*/}" -o "$@"; }
+so old/libx.so a.o b.o
+so archived/libx.so a.o; "$HOST-ar" rc archived/libx.a b.o
+mkdir static; "$HOST-ar" rc static/libx.a a.o b.o
+so beside/libx.so a.o; so beside/helper.so b.o
+so renamed/helper.so a.o b.o
+so linked/helper.so a.o b.o; ln -s helper.so linked/libx.so
+so needed/libb.so b.o; so needed/libmid.so c.o needed/libb.so
+so needed/libx.so a.o needed/libmid.so
+so versioned/libx.so.2 a.o b.o; cp static/libx.a versioned
+"""
+
+
+def test_a_symbol_moves_only_to_where_its_users_still_get_it(toolchain, tmp_path, diff):
+    run_script(LINKED, tmp_path, toolchain("13.0"))
+    wanted = {"archived": "b", "static": "ab", "beside": "b", "renamed": "ab"}
+    for new, lost in (wanted | dict.fromkeys(["linked", "needed", "versioned"], "")).items():
+        found = diff(tmp_path / "old", tmp_path / new, "--json", status=int(bool(lost)))
+        assert losses(found)[1] == [*lost], new
+    assert found["sonames"] == [{"binary": "libx.so.2", "old": "libx.so", "new": "libx.so.2"}]
+    assert "libx.so -> libx.so.2\n\nSizes" in diff(tmp_path / "old", tmp_path / new, status=0)
+
+
+def test_a_tars_paths_may_start_with_a_dot(tmp_path, diff):
+    plain = package(tmp_path / "k-1-0.tar.bz2", {"lib/f": b"text"}, ["zlib"])
+    with tarfile.open(plain) as tar, tarfile.open(tmp_path / "dotted.tar.bz2", "w:bz2") as dotted:
+        for member in tar:
+            dotted.addfile(member.replace(name=f"./{member.name}"), tar.extractfile(member))
+    found = diff(plain, tmp_path / "dotted.tar.bz2", "--json", status=0)
+    assert (found["files"], found["dependencies"]["removed"]) == ([], [])
 
 
 def test_one_of_several_alternatives_loses_by_itself(built, tmp_path, diff):
     first, second = built / "old/libk.so", built / "new/libk.so"
     old = folder(tmp_path / "old", {"liba.so": first, "libb.so": first})
-    new = folder(tmp_path / "new", {"liba.so": first, "librenamed.so": second})
+    new = folder(tmp_path / "new", {"liba.so": first, "libb-2.0.so": second})
     assert losses(diff(old, new, "--json")) == (["9.0"], GONE, THREADS)
 
 

@@ -39,6 +39,7 @@ def test_registers_cap_a_block(target, registers, threads):
         ("thrust::f()", ["_ZN6thrust23THRUST_200802_SM_800_NS1fEv", "_ZN6thrust1fEv"]),
         ("_ZN_GLOBAL__N_1f?", ["_ZN13_GLOBAL__N_ab1f?", "_ZN14_GLOBAL__N_cde1f?"]),
         ("plain_c", ["plain_c"]),
+        *((name, [name]) for name in ("f", "i", "Pi", "Ss")),
     ],
 )
 def test_names_lose_what_a_build_puts_in(name, symbols):

@@ -129,10 +129,12 @@ def _zipped(path: Path, parts: tuple[str, ...]) -> Iterator[ListedFile]:
         for entry in archive.infolist():
             if not entry.is_dir():
                 with archive.open(entry) as stream:
-                    yield ListedFile(entry.filename, entry.file_size, stream)
+                    yield ListedFile(os.path.normpath(entry.filename), entry.file_size, stream)
 
 
 def _conda(path: Path, parts: tuple[str, ...], suffix: str) -> Iterator[ListedFile]:
     for one, content in members(path, *parts, suffix=suffix):
-        if not one.isdir():
-            yield ListedFile(one.name, one.size, content, one.linkname)
+        name = os.path.normpath(one.name)  # `tar -c .` starts each with ./
+        if not one.isdir() and ("info" in parts or not name.startswith("info/")):
+            link = os.path.normpath(one.linkname) if one.islnk() else one.linkname
+            yield ListedFile(name, one.size, content, link)

@@ -25,7 +25,8 @@ def stable_name(symbol: str) -> str:
     if static := _STATIC.match(symbol):
         symbol = symbol[static.end() + int(static[1]) + 1 :] or symbol
     try:
-        name = demangle(symbol) if len(symbol) <= _LONGEST else None
+        # The demangler would take a C name such as `f` for the code of a type.
+        name = demangle(symbol) if symbol.startswith("_Z") and len(symbol) <= _LONGEST else None
     except ValueError:
         name = None
     if not name:

@@ -1,7 +1,7 @@
 """Comparing two builds."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, as_completed
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,9 +14,9 @@ from depbuild.commands.diff.gpus import GpuChange, all_code, compare_gpus
 from depbuild.commands.diff.kernels import KernelChange, KernelDiff, compare_kernels
 from depbuild.commands.diff.pairing import paired, successors
 from depbuild.commands.diff.snapshot import BinaryFacts, Snapshot, snapshot_of
+from depbuild.commands.diff.symbols import Export, compare_symbols
 from depbuild.gpucode.code import GpuCode
 
-_Successors = Mapping[BinaryFacts, BinaryFacts | None]
 _VERSION_IN_PATH = re.compile(
     r"(?<=\.so)(?:\.\d\w*)+$|-[^/-]+(?=\.(?:dist-info|data)/)|(?<=\.cpython-)\d+|-[0-9a-f]{8}(?=\.so)"
 )
@@ -38,9 +38,10 @@ class ChangedFile(NamedTuple):
     new_size: int
 
 
-class Export(NamedTuple):
+class SonameChange(NamedTuple):
     binary: str
-    name: str
+    old: str | None
+    new: str | None
 
 
 class NamesChange(NamedTuple):
@@ -67,6 +68,7 @@ class BuildDiff:
     libraries: NamesChange  # that the binaries ask the loader for
     lost_symbols: list[Export]
     added_symbols: list[Export]
+    sonames: list[SonameChange]
     targets: list[Retargeting]
     gpus: list[GpuChange]
     kernels: KernelDiff
@@ -81,6 +83,7 @@ class BuildDiff:
     def hidden_kernels(self) -> list[Export]:
         """The lost symbols by which other code could launch a kernel that is still there."""
         present = {one.kernel.name for one in self.kernels.compared}
+        present -= {one.name for one in self.added_symbols}  # another binary exports these
         return [one for one in self.lost_symbols if one.name in present]
 
     @cached_property
@@ -132,7 +135,13 @@ def compare(old_path: Path, new_path: Path) -> BuildDiff:
         files,
         NamesChange.between(old.dependencies, new.dependencies),
         NamesChange.between(_needed(heirs), _needed(binaries)),
-        *_symbols(heirs, binaries),
+        *compare_symbols(heirs, binaries, old, new),
+        [
+            SonameChange(heir.path, one.linkage.soname or None, heir.linkage.soname or None)
+            for one, heir in heirs.items()
+            if heir and one.linkage.is_loaded and heir.linkage.is_loaded
+            if one.linkage.soname != heir.linkage.soname
+        ],
         targets,
         list(dict.fromkeys(gpus)),  # several binaries may have one heir
         kernels,
@@ -193,18 +202,3 @@ def _new_home(old: BinaryFacts, binaries: list[BinaryFacts]) -> Sequence[GpuCode
     names = {kernel.name for kernel in old.kernels}
     homes = (one for one in binaries if any(kernel.name in names for kernel in one.kernels))
     return next((one.code for one in homes), ())
-
-
-def _symbols(heirs: _Successors, new: list[BinaryFacts]) -> tuple[list[Export], list[Export]]:
-    """Those lost, and those added. One that moves to another binary is neither."""
-    lost, gained = [], {one: set(one.linkage.exports) for one in new}
-    for old, heir in heirs.items():
-        if not heir:
-            lost += [Export(old.path, name) for name in old.linkage.exports]
-            continue
-        gained[heir] -= old.linkage.exports
-        if heir.linkage.is_whole:
-            lost += [Export(old.path, name) for name in old.linkage.exports - heir.linkage.exports]
-    moved = {one.name for one in lost} & set().union(*gained.values())
-    added = (Export(one.path, name) for one, names in gained.items() for name in names - moved)
-    return sorted(one for one in lost if one.name not in moved), sorted(added)

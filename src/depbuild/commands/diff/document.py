@@ -54,6 +54,7 @@ def as_json(diff: BuildDiff, *, unchanged: bool = False, most: int | None = None
         "files": [one._asdict() for one in diff.files[:most]],
         "dependencies": diff.dependencies._asdict(),
         "libraries": diff.libraries._asdict(),
+        "sonames": [one._asdict() for one in diff.sonames],
         "added_symbols": [one._asdict() for one in diff.added_symbols[:most]],
         "targets": [
             {"binary": binary, "old": old.listed(), "new": new.listed()}

@@ -11,7 +11,7 @@ from depbuild.gpucode.loose import is_for_gpu
 from depbuild.gpucode.names import stable_name
 
 _LOCAL, _GLOBAL = 0, 1  # the other bindings are weak and unique
-_TAG, _NEEDED, _X86_64 = struct.Struct("<qQ"), 1, 62
+_TAG, _NEEDED, _SONAME, _X86_64 = struct.Struct("<qQ"), 1, 14, 62
 _ONLY_IR = b"\0__gnu_lto_slim\0"
 _ARCHIVES_INDEXES = ("", "/SYM64")
 # What the compilers and the linker add for their own use, and what no other file can name.
@@ -33,6 +33,8 @@ class Linkage:
     needed: set[str] = field(default_factory=set)
     is_x86: bool = False
     is_whole: bool = True  # else it has parts whose symbols we cannot read
+    is_loaded: bool = False  # a shared library or a program, and no archive or object
+    soname: str = ""
 
 
 def linkage_of(content: Span, name: str) -> Linkage:
@@ -53,8 +55,13 @@ def linkage_of(content: Span, name: str) -> Linkage:
 def _add_elf(content: Span, name: str, linkage: Linkage, symbols: set[str]) -> None:
     table = elf.SectionTable(lambda offset, size: content.part(offset, size).read())
     linkage.is_x86 |= table.machine == _X86_64
+    linkage.is_loaded |= not table.is_object
     tags, strings = table.entries(elf.DYNAMIC, _TAG)
-    linkage.needed.update(elf.name_at(strings, at) for tag, at in tags if tag == _NEEDED)
+    for tag, at in tags:
+        if tag == _NEEDED:
+            linkage.needed.add(elf.name_at(strings, at))
+        elif tag == _SONAME:
+            linkage.soname = elf.name_at(strings, at)
     if not table.is_object and ".so" not in name and ".interp" in table.by_name():
         return  # nothing links to a program
     entries, strings = table.entries(elf.SYMTAB if table.is_object else elf.DYNSYM, elf.SYMBOL)

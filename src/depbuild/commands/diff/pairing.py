@@ -46,10 +46,12 @@ def successors(
     names = cache(lambda one: one.linkage.exports | {kernel.name for kernel in one.kernels})
 
     def successor(binary: BinaryFacts) -> BinaryFacts | None:
-        def likeness(other: BinaryFacts) -> tuple[bool, int, float]:
+        def likeness(other: BinaryFacts) -> tuple[bool, bool, int, float]:
             common = len(names(binary) & names(other))
             is_renamed = other in added and 2 * common >= len(names(binary))
-            return is_renamed, common, SequenceMatcher(None, binary.path, other.path).ratio()
+            is_same_kind = other.linkage.is_loaded == binary.linkage.is_loaded
+            ratio = SequenceMatcher(None, binary.path, other.path).ratio()
+            return is_same_kind, is_renamed, common, ratio
 
         namesakes = [one for one in added if _stem(one) == _stem(binary)]
         related = (one for one in new if not names(binary).isdisjoint(names(one)))

@@ -7,9 +7,10 @@ from textwrap import wrap
 from typing import TypeVar
 
 from depbuild.base import console
-from depbuild.commands.diff.compare import BuildDiff, ChangedFile, Export, Extent, NamesChange
+from depbuild.commands.diff.compare import BuildDiff, ChangedFile, Extent, NamesChange
 from depbuild.commands.diff.gpus import GpuChange
 from depbuild.commands.diff.kernels import KernelChange, Placed, Route, TargetChange
+from depbuild.commands.diff.symbols import Export
 from depbuild.gpucode.names import without_parameters
 
 _MOST, _LONG_NAME, _WIDTH = 10, 80, 96
@@ -66,6 +67,9 @@ def described(diff: BuildDiff, *, everything: bool = False) -> str:
             if most and diff.hidden_kernels[most:]
             else _by_binary(diff.hidden_kernels, lambda one: [one.name])
         ),
+        "Changed SONAMEs: what was linked to the old name must be linked again": [
+            f"{binary}: {old or 'none'} -> {new or 'none'}" for binary, old, new in diff.sonames
+        ],
         "Not compared": [*diff.unreadable, *(f"{n}: {what}" for n, what in diff.skipped.items())],
         "Sizes": _table([_extent("old", diff.old), _extent("new", diff.new)]),
         f"Files: {_file_counts(diff.files)}": [
