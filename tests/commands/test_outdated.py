@@ -14,6 +14,8 @@ from support.upstreams import Upstreams
 
 from depbuild.recipe.project import Project
 from depbuild.scaffold.outdated import findings_for
+from depbuild.scaffold.outdated.listings import Upstream
+from depbuild.scaffold.outdated.questions import Answer, Question
 from depbuild.scaffold.upstream import listing_for, versions_among
 
 ARCHIVE = "lib/lib-{{ version }}.tar.gz"
@@ -207,6 +209,44 @@ def test_what_tells_nothing_of_other_versions_is_not_called_current(here, upstre
         **dict.fromkeys(["latest", "branch", "commit"], "fixed"),
         **dict.fromkeys(["mistake-rocm64", "torn-rocm64"], "broken"),
     }
+
+
+def test_a_release_in_another_spelling_is_not_passed_over(here, upstreams):
+    here.add("tag", upstreams.tag("tag", "1.0"))
+    upstreams.more_tags("tag", "2.0")
+    here.add("xz", upstreams.archive(ARCHIVE, "1.0"))
+    upstreams.archive(ARCHIVE.replace(".gz", ".xz"), "2.0")
+    found = here.found()
+    assert {(one["status"], one["newer"], one["command"]) for one in found} == {
+        ("newer", "2.0", None)
+    }
+    assert "lib-2.0.tar.xz" in found[1]["reason"]
+
+
+@pytest.mark.parametrize(
+    ("template", "version", "names", "offered", "respelled"),
+    [
+        ("v@", "1.0", "lib-2.0 release-3_1 0.9", "", "3.1 2.0"),
+        ("lib-@", "1.0", "v2.0", "", "2.0"),
+        ("v@", "1.0", "v1.1 2.0 1.1", "1.1", "2.0"),
+        ("v@", "1.1.1b", "v1.1.1 v1.1.1a v1.1.1w", "", "1.1.1w"),
+        ("v@", "1.1.1a", "v1.1.1b", "", "1.1.1b"),
+        ("v@", "1.0", "v1.0-p1 v1.0p2", "", "1.0.post2 1.0.post1"),
+        ("v@", "1.0", "1.0 1.0.0 2.0rc1 2.0-rc.1 v2.0b python-v4.0 3.0-docs 7", "", ""),
+        ("v@", "1.0", "v2024.01.31 v2024.1.31 2024-01-31 v20240131", "", ""),
+        ("v@", "1.0", "v2024.1", "2024.1", ""),
+        ("v@", "2023.12.01", "v2024.01.31", "2024.01.31", ""),
+        ("python-v@", "1.0", "v2.0 python-1.1", "", "1.1"),
+        ("lib-@-1.tgz", "1.0", "lib-2.0.tgz.asc lib-2.0-win64.zip lib2-3.0.tgz", "", ""),
+        ("lib-@.tgz", "1.0", "lib-2.0-src.zip", "", "2.0"),
+    ],
+)
+def test_which_names_are_newer_releases(template, version, names, offered, respelled):
+    question = Question("https://example.org/lib.git", Answer, ())
+    source = Upstream(version, question, template.replace("@", "{{ version }}"))
+    found = source.releases(Answer([template.replace("@", version), *names.split()]))
+    assert (found.fault, [*found.newer]) == ("", offered.split())
+    assert [one.version for one in found.respelled] == respelled.split()
 
 
 def test_names_choose_recipes_and_a_wrong_one_is_refused(here):

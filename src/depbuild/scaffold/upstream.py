@@ -42,6 +42,16 @@ def version_in(url: str) -> str | None:
     return found[1].replace("_", ".").replace("-", "") if found else None
 
 
+def without_archive_suffix(name: str) -> str:
+    return _ARCHIVE_SUFFIX.sub("", name)
+
+
+def around_version(template: str) -> tuple[str, str]:
+    """The text before a template's first expression, and after its last."""
+    parts = _EXPRESSION.split(template)
+    return parts[0], parts[-1]
+
+
 def follows_version(template: str) -> bool:
     return any("version" in expression for expression in _EXPRESSION.findall(template))
 

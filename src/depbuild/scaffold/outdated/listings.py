@@ -1,7 +1,7 @@
 """Whom to ask for a source's other releases, and what the answer says."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -15,6 +15,7 @@ from depbuild.scaffold import upstream
 from depbuild.scaffold.bump import RecipeBeforeBump
 from depbuild.scaffold.outdated.finding import Status
 from depbuild.scaffold.outdated.questions import Answer, Question
+from depbuild.scaffold.outdated.spellings import Spelled, Spellings, is_date
 from depbuild.sources import git, pypi
 from depbuild.sources.pages import names_in
 from depbuild.sources.transfer import check_is_there
@@ -32,6 +33,7 @@ class Releases:
     fault: str = ""  # why there may be more
     is_yanked: bool = False  # the recipe's own
     rev: str = ""  # the template of their tags, if the recipe lacks it
+    respelled: Sequence[Spelled] = ()  # newer than all of those, but `bump` cannot name them
 
 
 @dataclass(frozen=True)
@@ -66,20 +68,25 @@ class Upstream:
             return Releases(fault=f"{place}: a name such as {name} does not tell its version")
         names = upstream.versions_among(answer.names, template) if template else answer.names
         listed = parsed(names)
+        project = place.rstrip("/").rpartition("/")[2].removesuffix(".git")
+        spellings = Spellings(answer.names if template else (), template, project, self.version)
         newer = sorted(
             (version, text)
             for text, version in listed.items()
             if version > own
             and not (version.is_prerelease or version.local or text in answer.yanked)
-            and not (template and _is_date(version) and not _is_date(own))
+            and not (template and is_date(text, own))
+            and not (spellings.has_letters and text == self.version[:-1])  # 1.1.1 precedes 1.1.1b
         )
+        respelled = spellings.newer_than(newer[-1][1] if newer else self.version)
         same = [text for text, version in listed.items() if version == own]
         if not (same or newer):  # such as a page that lists nothing, or asks for a login
             return Releases(fault=answer.fault or f"{place} does not list {name}")
         # Of v2 and v2.0.0, the longer is the release, and the shorter may move.
         ordered = {text: version for version, text in reversed(dict(newer).items())}
         is_yanked = bool(same) and all(text in answer.yanked for text in same)
-        return Releases(ordered, answer.fault, is_yanked, template if self.is_commit else "")
+        rev = template if self.is_commit else ""
+        return Releases(ordered, answer.fault, is_yanked, rev, respelled)
 
 
 def upstream_of(member: RecipeBeforeBump) -> Upstream | NothingToAsk:
@@ -144,8 +151,3 @@ def _tells_version(template: str, version: str) -> bool:
     name = fill(template, version)
     is_own = name != fill(template, f"{version}.1")
     return is_own and version in upstream.versions_among([name], template)
-
-
-def _is_date(version: Version) -> bool:
-    """Such as 20240131, which would come after every real version."""
-    return version.major > 9999

@@ -97,8 +97,15 @@ class NewerReleases:
             yield replace(own, status=releases.status, reason=releases.reason)
             return
         notes = [f"{group.version} was yanked"] if releases.is_yanked else []
-        if group.held_by and releases.newer:
-            notes.append(f"{group.held_by} pins it; the newest is {next(iter(releases.newer))}")
+        newer_ones = [*(one.version for one in releases.respelled), *releases.newer]
+        if group.held_by and newer_ones:
+            notes.append(f"{group.held_by} pins it; the newest is {newer_ones[0]}")
+        respelled = next((one for one in releases.respelled if _suits(group, one.numbers)), None)
+        if respelled:
+            notes.append(
+                f"the server has {respelled.name}, which is spelled another way: "
+                "put it into the recipe's source, or give a tag to `depbuild bump --rev`"
+            )
         if candidates := self._candidates(group):
             version, obstacle = (None, group.refusal) if group.refusal else self._best(group)
             if obstacle:
@@ -109,19 +116,17 @@ class NewerReleases:
                 command = shlex.join(["depbuild", "bump", group.name, version, *rev])
             newer, reason = version or candidates[0], "; ".join(notes)
             yield replace(own, status="newer", newer=newer, command=command, reason=reason)
+        elif respelled:
+            yield replace(own, status="newer", newer=respelled.version, reason="; ".join(notes))
         elif not releases.fault:
             reason = "; ".join(notes)
-            yield replace(own, status="held" if releases.newer else "current", reason=reason)
+            yield replace(own, status="held" if newer_ones else "current", reason=reason)
         if releases.fault:
             yield replace(own, status="unknown", reason=releases.fault)
 
     def _candidates(self, group: Group) -> list[str]:
-        """What is held back is offered only the fixes to its own major.minor."""
-        return [
-            text
-            for text, version in self._newer_at(group.source).items()
-            if not group.held_by or _series(version) == _series(Version(group.version))
-        ][:MAX_CANDIDATES]
+        newer = self._newer_at(group.source)
+        return [text for text in newer if _suits(group, newer[text])][:MAX_CANDIDATES]
 
     def _best(self, group: Group) -> tuple[str | None, str]:
         """The newest version that `bump` can take, and why it cannot take the newest of all."""
@@ -189,6 +194,11 @@ def _pin(member: RecipeBeforeBump) -> str:
     if replace(member, own=overrides).is_pinned:
         return f"[variants.{member.variant}]"
     return member.files.own.name if member.is_pinned else ""
+
+
+def _suits(group: Group, version: Version) -> bool:
+    """What is held back is offered only the fixes to its own major.minor."""
+    return not group.held_by or _series(version) == _series(Version(group.version))
 
 
 def _series(version: Version) -> tuple[int, int, int]:
