@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shlex
 import shutil
 from itertools import count
 
@@ -12,6 +13,7 @@ from support.patching import git, numbered, plain
 from support.projects import NAME
 from support.scaffolding import Scaffolding, sha256, snapshot, tarball
 
+from depbuild.base.errors import InputError
 from depbuild.patching import load, patch_text, template
 from depbuild.patching.diff import make_patch
 from depbuild.patching.mismatch import PatchError
@@ -281,6 +283,109 @@ def test_a_template_may_quote_the_version(library):
     here.bump(edited(n19="is 2.0", n22="theirs"))
     here.patch("--refresh")
     assert here.read("patches/tiny/fix.patch.j2") == text.replace("line 22", "theirs")
+
+
+def test_a_template_is_kept_when_upstream_has_todays_value(library):
+    here = library()
+    here.patches({"fix.patch.j2": (text := diff(OLD, edited(n20="set({{ cuda }})")))})
+    here.bump(edited(n20="set(13.0)"))
+    assert here.patch("--refresh")["statuses"] == ["refreshed"]
+    assert here.read("patches/tiny/fix.patch.j2") == text.replace("line 20", "set(13.0)")
+
+
+def functions(**calls):
+    """They differ only in their names, which a hunk's context does not reach."""
+    return "".join(f"{name}\na\nb\nc\n{call}\nd\ne\nf\n" for name, call in calls.items())
+
+
+TWINS, FIXED = functions(one="bad", two="bad"), functions(one="good", two="bad")
+
+
+def with_twins(here):
+    here.set_by_hand("1.0", here.release("1.0", TWINS))
+    here.patches({"fix.patch": diff(TWINS, FIXED)})
+    return here
+
+
+@pytest.mark.parametrize("known_by", ["bump", "bump, then a build", "a build", "--from"])
+def test_a_patch_that_upstream_took_does_not_go_to_similar_lines(library, known_by):
+    here = with_twins(library())
+    here.write("recipes/tiny/cuda128.toml", 'cuda = "12.8"\n')
+    if known_by.startswith("bump"):
+        assert "FAILS\n  the source has its changes" in here.bump(FIXED).out
+    if "a build" in known_by:
+        here.lay_out()
+    here.set_by_hand("2.0", here.release("2.0", FIXED))
+    named = ["--from", "1.0"] * (known_by == "--from")
+    assert here.patch("--refresh", *named)["statuses"] == ["not-needed"]
+    assert here.lay_out() == here.lay_out("tiny-cuda128") == FIXED
+
+
+def test_a_twin_that_takes_the_hunks_own_lines_is_left_alone(library):
+    here = with_twins(library())
+    assert "other lines than it did in 1.0" in here.bump(functions(zero="bad") + TWINS).out
+    assert here.patch("--refresh")["statuses"] == ["refreshed"]
+    assert here.patch("--refresh", "--from", "1.0")["statuses"] == ["applies"]
+    assert here.lay_out() == functions(zero="bad") + FIXED
+
+
+def test_a_patch_that_applies_to_a_twin_can_have_a_conflict(library):
+    here = with_twins(library())
+    here.bump(functions(one="theirs", two="bad"))
+    assert here.patch("--refresh", status=1)["statuses"] == ["conflict"]
+    here.resolve("both\n")
+    assert here.patch("--amend")["statuses"] == ["refreshed"]
+    assert here.lay_out() == functions(one="both", two="bad")
+
+
+def test_a_patch_follows_lines_that_only_moved(library):
+    here = library()
+    top = "--- a/f\n+++ b/f\n@@ -0,0 +1 @@\n+top\n"
+    here.patches({"fix.patch": FIX, "top.patch": top})
+    first, middle, rest = OLD.partition(numbered(25).decode().removeprefix(numbered(15).decode()))
+    assert "FAILS" not in here.bump(moved := "new\n" + first + rest + middle).out
+    assert here.patch("--refresh", "--from", "1.0")["statuses"] == ["applies"] * 2
+    assert here.lay_out() == "top\n" + edited(moved, n20="ours")
+
+
+@pytest.mark.parametrize("x86_line", [16, 30])
+def test_a_branch_for_another_platform_is_named_and_keeps_its_base(library, x86_line):
+    here = library()
+    here.set({"archs": {"linux-64": "8.0", "linux-aarch64": "9.0"}, "toolchain": "pypi"})
+    branches = diff(OLD, edited(n20="arm")), diff(OLD, edited(**{f"n{x86_line}": "x86"}))
+    text = "{% if '90' in cubins %}\n" + "{% else %}\n".join(branches) + "{% endif %}\n"
+    here.patches({"fix.patch.j2": text})
+    scope = f" for {NAME} on linux-aarch64" * (x86_line == 30)
+    assert f"FAILS{scope}\n" in here.bump(NEAR).out
+    assert "--refresh --platform linux-aarch64`" in here.call("patch", NAME, "--refresh").err
+    assert here.patch("--refresh")["other_platforms_to_refresh"] == {"linux-aarch64": [NAME]}
+    assert here.patch("--refresh", "--platform", "linux-aarch64")["statuses"] == ["refreshed"]
+    assert here.read("patches/tiny/fix.patch.j2") == text.replace("line 18", "theirs")
+    assert os.listdir(here.root / "patches/tiny") == ["fix.patch.j2"]
+
+
+@pytest.mark.parametrize(
+    "asked",
+    [
+        {"platform": "linux-aarch64"},
+        {"quick": True},
+        {"archs": "8.0 9.0"},
+        {"source": "tiny"},
+        {"for_trial": True},
+    ],
+    ids=lambda asked: next(iter(asked)),
+)
+def test_the_advice_for_unsaved_edits_saves_them(library, asked):
+    here = library()
+    here.set({"toolchain": "pypi"})
+    asked = asked | ({"source": here.source} if "source" in asked else {})
+    plan = make_plan(Request(*Project.at(here.root).select([NAME]), **asked))
+    patch.run(plan, Options(), fetched := fetch.run(plan, Options()))
+    (plan.work.src / "f").write_text(mine := edited(n5="mine"))
+    with pytest.raises(InputError, match="edits that are in no patch") as refusal:
+        patch.run(plan, Options(), fetched)
+    here.call(*shlex.split(refusal.value.fix.split("`")[1])[1:])
+    assert here.lay_out() == mine
 
 
 def test_bad_options(library):

@@ -5,7 +5,7 @@ from support.patching import load, numbered, plain, read_tree, write_tree
 
 from depbuild.base.errors import InputError
 from depbuild.patching import limits
-from depbuild.patching.apply import apply_patches, check_patches
+from depbuild.patching.apply import apply_patches
 from depbuild.patching.mismatch import PatchError
 
 HEAD = "--- a/f.c\n+++ b/f.c\n"
@@ -187,12 +187,3 @@ def test_sizes_are_limited(apply, monkeypatch, limit):
     monkeypatch.setattr(limits, limit, limits.MIB)
     with pytest.raises(InputError, match="over 1 MiB"):
         apply({"f.c": NINE + b"x" * limits.MIB}, FIVE)
-
-
-def test_checking_leaves_out_all_of_a_patch_that_fails(tmp_path):
-    half_fits = FIVE + DELETE.replace("f.c", "missing.c")
-    patches = [load(tmp_path, content) for content in (half_fits, FIVE, FIVE)]
-    first, second, third = check_patches(write_tree(tmp_path / "source", {"f.c": NINE}), patches)
-    assert "missing.c" in first.cause
-    assert second is None
-    assert "already applied" in third.fix

@@ -155,10 +155,38 @@ def test_an_expression_survives_an_edit_of_its_line(tmp_path):
         move.saved({"f": OLD.replace(b"line 20", b"set(12.8)")})
 
 
-def test_an_expression_is_not_dropped_because_upstream_has_this_value(tmp_path):
-    text = HEAD + changing(8, "a") + changing(20, "{{ cuda }}")
-    with pytest.raises(InputError, match="would be lost"):
-        Move(tmp_path, text, OLD.replace(b"line 20", b"13.0")).saved()
+@pytest.mark.parametrize("other_hunk", ["", changing(8, "a")])
+@pytest.mark.parametrize(
+    "body",
+    [
+        "-line 20\n+set({{ cuda }})\n",
+        "-line 20\n+fixed\n+set({{ cuda }})\n",
+        " line 20\n+set({{ cuda }})\n",
+        "-line 20\n{% for flag in nv_sm %}\n+flag({{ flag }})\n{% endfor %}\n",
+        "-line 20\n{% if cuda == '13.0' %}\n+new\n{% else %}\n+other\n{% endif %}\n",
+        "-line 20\n{% if cuda != '13.0' %}\n+other\n{% else %}\n+new\n{% endif %}\n",
+    ],
+    ids=range(6),
+)
+def test_a_template_outlives_an_upstream_that_has_this_value(tmp_path, body, other_hunk):
+    own = hunk(20, body) + context(24, 24)
+    same = Move(tmp_path / "same", HEAD + own, OLD)
+    move = Move(tmp_path, HEAD + other_hunk + own, same.result(same.text))
+    saved = move.saved()
+    for values in ({}, {"cuda": "12.8", "nv_sm": ["a"]}):
+        before = applied(move.old, move.load(move.text, **values)).read("f").data
+        assert move.result(saved, **values) == before
+
+
+def test_an_expression_goes_only_if_the_user_takes_it_out(tmp_path):
+    assert (
+        Move(tmp_path, HEAD + changing(20, "{{ cuda }}"), upstream(20)).saved({"f": upstream(20)})
+        is None
+    )
+    text = CREATE.replace("+x", "+{{ cuda }}")
+    with pytest.raises(InputError, match="would be lost") as refusal:
+        Move(tmp_path / "created", text, {"g": b"13.0\n"}).saved()
+    assert "Edit the template yourself" in refusal.value.fix
 
 
 def test_a_change_for_other_values_is_not_put_somewhere_else(tmp_path):

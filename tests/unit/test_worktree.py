@@ -31,7 +31,7 @@ def sync(work, contents, die_after=None, **options):
         written.append(path)
         return contents[path]
 
-    WorkTree(work).sync(entries(contents), read, **{"discard_edits": False, **options}, name="x")
+    WorkTree(work).sync(entries(contents), read, **{"discard_edits": False, **options}, command="x")
     return written
 
 

@@ -3,15 +3,17 @@
 import argparse
 
 from depbuild.base import console
+from depbuild.base.settings import host_platform
 from depbuild.cli import library_argument
 from depbuild.plan.catalog import Catalog
 from depbuild.recipe.project import Project
 from depbuild.scaffold.bump import prepare_bump
 from depbuild.scaffold.bump_record import note_bump
 from depbuild.scaffold.draft import replace_all
-from depbuild.scaffold.patch_check import verdicts_on
+from depbuild.scaffold.patch_check import Verdict, verdicts_on
 from depbuild.scaffold.relocking import with_new_locks
 from depbuild.scaffold.upstream import plain_version
+from depbuild.steps.stale_patch import refresh_advice
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -27,10 +29,11 @@ def run(args: argparse.Namespace) -> None:
     bump = prepare_bump(project, args.library, version, args.rev)
     verdicts = verdicts_on(bump, Catalog(project))
     bump, unlocked = with_new_locks(bump, Catalog(project))
-    failing = {name for (_, failure), names in verdicts.items() if failure for name in names}
-    stale = [member for member in bump.moving if member.files.name in failing]
-    moved = [member for member in stale if member.recipe.version != version or args.rev]
-    records = {note_bump(member.files, member.recipe, version) for member in moved}
+    failed = [one for one in verdicts if one.failure]
+    misplaced = {one.patch.digest for one in failed if one.is_misplaced}
+    stale = {one.member.files: one.member.recipe for one in failed}
+    moved = {files: old for files, old in stale.items() if old.version != version or args.rev}
+    records = {note_bump(files, old, version, misplaced) for files, old in moved.items()}
     replace_all(bump.contents)
 
     for path in (*bump.contents, *records):
@@ -43,12 +46,21 @@ def run(args: argparse.Namespace) -> None:
         files = member.files
         pinner = f"[variants.{member.variant}]" if member.variant else files.own.name
         print(f"{files.name}: stays at {member.recipe.version}, as {pinner} pins it")
-    for (patch, failure), names in verdicts.items():
-        scope = f" for {', '.join(names)}" if len(names) < len(bump.moving) else ""
-        result = f"FAILS{scope}\n  {failure}" if failure else f"applies{scope}"
-        print(f"{patch}: {result}")
-    if failed := sorted({patch for patch, failure in verdicts if failure}):
-        command = f"depbuild patch {stale[0].files.name} --refresh"
-        console.warn(f"before building {version}, carry {console.some(failed)} over: `{command}`")
+    _print_verdicts(verdicts)
+    if failed:
+        patches, first = console.some(sorted({one.patch.origin for one in failed})), failed[0]
+        advice = refresh_advice(first.member.files.name, first.member.recipe, first.platform)
+        console.warn(f"before building {version}, carry {patches} over: {advice}")
     for name, error in unlocked.items():
         console.warn(f"before building, mend this and run `depbuild lock {name}`: {error}")
+
+
+def _print_verdicts(verdicts: list[Verdict]) -> None:
+    builds: dict[tuple[str, str], list[str]] = {}
+    for one in verdicts:
+        name = one.member.files.name + f" on {one.platform}" * (one.platform != host_platform())
+        builds.setdefault((one.patch.origin, one.failure), []).append(name)
+    everyone = {name for names in builds.values() for name in names}
+    for (patch, failure), names in builds.items():
+        scope = f" for {', '.join(names)}" if len(names) < len(everyone) else ""
+        print(f"{patch}: FAILS{scope}\n  {failure}" if failure else f"{patch}: applies{scope}")

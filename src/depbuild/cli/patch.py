@@ -11,10 +11,12 @@ from depbuild.commands.patch import amend_patch, save_edits
 from depbuild.commands.patch_refresh import Refresh, Refreshed, is_stale
 from depbuild.plan.memo import plan_for
 from depbuild.plan.model import Plan
-from depbuild.scaffold.bump_record import forget_bump
+from depbuild.recipe.load import outline_of
+from depbuild.recipe.project import Project
+from depbuild.scaffold.bump_record import forget_bump, misplaced_in
 from depbuild.scaffold.old_sources import named_source, old_sources
 from depbuild.steps.options import Options
-from depbuild.steps.stale_patch import patch_command
+from depbuild.steps.stale_patch import patch_command, refresh_advice
 from depbuild.workspace.lock import work_lock
 
 
@@ -51,15 +53,18 @@ def run(args: argparse.Namespace) -> int:
 
 def _refresh(plan: Plan, args: argparse.Namespace) -> int:
     if args.old is None:
-        refresh = Refresh(plan, old_sources(plan, offline=args.offline))
+        sources = old_sources(plan, offline=args.offline)
     else:
-        refresh = Refresh(plan, named_source(plan, args.old, offline=args.offline))
+        sources = named_source(plan, args.old, offline=args.offline)
+    refresh = Refresh(plan, sources, misplaced_in(plan.files, plan.recipe.version))
     if args.refresh:
         options = Options(offline=args.offline, discard_edits=args.discard_edits)
         result = refresh.start(options, has_named_base=args.old is not None)
     else:
         result = refresh.amend(args.amend)
-    if not result.conflict and not result.other_recipes_to_refresh:
+    if not (
+        result.conflict or result.other_recipes_to_refresh or result.other_platforms_to_refresh
+    ):
         forget_bump(plan.files, plan.recipe.version)
     if args.json:
         print(json.dumps(asdict(result), indent=2))
@@ -94,5 +99,8 @@ def _advise(plan: Plan, result: Refreshed) -> None:
             )
         amend = patch_command(plan, "--amend")
         console.say(f"Resolve the marked conflicts in {result.work_tree}, then run `{amend}`.")
-    for name in result.other_recipes_to_refresh:
-        console.warn(f"a patch still does not fit {name}: run `depbuild patch {name} --refresh`")
+    failing = {plan.platform: result.other_recipes_to_refresh} | result.other_platforms_to_refresh
+    for files in Project(plan.files.root).recipes():
+        for platform in (platform for platform in failing if files.name in failing[platform]):
+            advice = refresh_advice(files.name, outline_of(files) or plan.recipe, platform)
+            console.warn(f"a patch still does not fit {files.name} for {platform}: run {advice}")

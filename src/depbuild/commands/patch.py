@@ -81,9 +81,12 @@ def _unsaved(plan: Plan) -> tuple[WorkTree, Tree, Changes]:
     """The work tree, what it holds now, and the edits in that."""
     tree, src = WorkTree(plan.work), plan.work.src
     if not tree.laid:
+        how = f"`doit {plan.name}:patch` or a build"
+        if plan.request.is_trial or plan.request.is_cross:
+            how = "a build that has the same options"
         raise InputError(
             f"{plan.files.shown(src)}: there is no work tree yet",
-            f"Make it with `doit {plan.name}:patch` or a build, then edit it.",
+            f"Make it with {how}, then edit it.",
         )
     current = tree.scan()
     try:

@@ -1,13 +1,14 @@
 """Carrying a recipe's patches over to its present source, one by one, up to a conflict."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
 from depbuild.base import console
 from depbuild.base.errors import DepbuildError, InputError
+from depbuild.base.files import digest_of, read_state, write_state
 from depbuild.base.tree import EMPTY_FOLDER, differences, entry_for
 from depbuild.commands.patch import content_in, index_of
 from depbuild.commands.patch_users import replace_patch, still_failing
@@ -16,9 +17,11 @@ from depbuild.patching.apply import applied, applied_while_they_fit
 from depbuild.patching.bases import Base
 from depbuild.patching.load import load_patch, names_template
 from depbuild.patching.merge import Merge, has_conflict_marks, merged
+from depbuild.patching.mismatch import PatchError
 from depbuild.patching.model import Patch
 from depbuild.patching.overlay import Overlay
 from depbuild.patching.patch_text import PatchText
+from depbuild.patching.placement import has_moved, merged_otherwise
 from depbuild.patching.rewrite import rewritten
 from depbuild.plan.make import make_plan
 from depbuild.plan.model import Plan
@@ -46,6 +49,7 @@ class Refreshed:
     patches: list[PatchOutcome]
     changed: list[str] = field(default_factory=list)
     other_recipes_to_refresh: list[str] = field(default_factory=list)
+    other_platforms_to_refresh: dict[str, list[str]] = field(default_factory=dict)
 
     @property
     def conflict(self) -> PatchOutcome | None:
@@ -53,14 +57,23 @@ class Refreshed:
 
 
 class Refresh:
-    def __init__(self, plan: Plan, old_sources: Iterator[tuple[str, Path]]) -> None:
-        """`old_sources` gives versions and their folders, for patches whose base is not known."""
+    def __init__(
+        self, plan: Plan, old_sources: Iterator[tuple[str, Path]], misplaced: Collection[str]
+    ) -> None:
+        """`old_sources` gives versions and their folders, for patches whose base is not known.
+
+        `misplaced` has the digests of the patches that `bump` saw land on the wrong lines.
+        """
         if plan.request.source:
             raise InputError(
                 "--source: a patch that was made to fit that folder might not fit the recipe",
                 "Move the recipe to that source first, and leave out --source.",
             )
         self._plan, self._old_sources = plan, old_sources
+        self._misplaced, self._has_named_base = misplaced, False
+        # The patches that were saved for this source, and that no older source has a say about.
+        self._saved_file = plan.work.state("refreshed.json")
+        self._saved = read_state(self._saved_file)
         self._bases_file = plan.work.state(bases.FILE)
         self._bases = bases.read_bases(self._bases_file)
         self._pending = [
@@ -83,16 +96,21 @@ class Refresh:
             tree.rescue(edits)
         fetch.run(plan, options)
         if has_named_base:
-            self._bases = {}
+            self._bases, self._has_named_base = {}, True
+        trees = applied_while_they_fit(plan.pristine, plan.patches)
+        for source, patch in zip(trees[:-1], plan.patches, strict=False):
+            if self._bases.get(patch.name) == Base.of(plan.recipe.version, source, patch):
+                del self._bases[patch.name]  # a build has noted this source, which tells nothing
         return self._go_on(discarded=edits)
 
     def amend(self, chosen: str) -> Refreshed:
         """Save the work tree as the patch that it stopped at, and go on with the later ones."""
         plan, src = self._plan, self._result.work_tree
-        *fitting, source = applied_while_they_fit(plan.pristine, plan.patches)
-        index, tree = len(fitting), WorkTree(plan.work)
-        patch, refresh = plan.patches[index], patch_command(plan, "--refresh")
-        if tree.stopped_at != stop_key(plan, index):
+        trees, tree = applied_while_they_fit(plan.pristine, plan.patches), WorkTree(plan.work)
+        stop = _stop_of(plan)
+        index = len(trees) - 1 if stop is None else stop
+        source, patch, refresh = trees[index], plan.patches[index], patch_command(plan, "--refresh")
+        if stop is None:
             raise InputError(
                 f"{patch.origin} does not fit the source, and {src} was laid out for another "
                 "source or other patches",
@@ -136,11 +154,8 @@ class Refresh:
         """Less those that a killed `--amend` has saved."""
         plan, current = self._plan, tree.scan()
         edits = tree.edits(current) if tree.laid else []
-        if edits and tree.stopped_at:
-            trees = applied_while_they_fit(plan.pristine, plan.patches)
-            has_moved_on = len(trees) > len(plan.patches)
-            has_moved_on |= tree.stopped_at != stop_key(plan, len(trees) - 1)
-            for patched in trees if has_moved_on else ():
+        if edits and tree.stopped_at and _stop_of(plan) is None:
+            for patched in applied_while_they_fit(plan.pristine, plan.patches):
                 contents = map(patched.read, edits)
                 entries = [one and entry_for(one.data, one.executable) for one in contents]
                 if entries == [*map(current.get, edits)]:
@@ -149,18 +164,21 @@ class Refresh:
         return edits
 
     def _go_on(self, discarded: list[str]) -> Refreshed:
-        while True:
-            plan = self._plan
-            *fitting, source = trees = applied_while_they_fit(plan.pristine, plan.patches)
-            if len(trees) > len(plan.patches):
-                self._lay_out(Merge(source), None, discarded)
-                bases.remember(self._bases_file, plan.recipe.version, plan.pristine, plan.patches)
-                self._result.other_recipes_to_refresh = still_failing(plan)
-                return self._result
-            index = len(fitting)
-            outcome, base = self._pending[index], self._base_of(index)
+        index, source = 0, Overlay(self._plan.pristine.resolve())
+        while index < len(self._plan.patches):
+            patch, outcome = self._plan.patches[index], self._pending[index]
+            try:
+                patched = applied(source, patch)
+            except PatchError:
+                base = self._base_of(index)
+                merge: Merge | None = merged(source, patch, base.files if base else {})
+            else:
+                base = self._base_of(index) if self._is_in_doubt(source, patch) else None
+                merge = merged_otherwise(source, patch, base.files) if base else None
+            if not merge:
+                index, source = index + 1, patched
+                continue
             outcome.base = base.version if base else None
-            merge = merged(source, plan.patches[index], base.files if base else {})
             if merge.conflicts:
                 self._lay_out(merge, index, discarded)
                 outcome.status, outcome.conflicts = "conflict", merge.conflicts
@@ -168,6 +186,21 @@ class Refresh:
                     later.status = "waiting"
                 return self._result
             self._save(index, source, merge.tree, by_hand=False)
+        plan = self._plan
+        self._lay_out(Merge(source), None, discarded)
+        bases.remember(self._bases_file, plan.recipe.version, plan.pristine, plan.patches)
+        failing = still_failing(plan, self._misplaced)
+        self._result.other_recipes_to_refresh = failing.pop(plan.platform, [])
+        self._result.other_platforms_to_refresh = failing
+        return self._result
+
+    def _is_in_doubt(self, source: Overlay, patch: Patch) -> bool:
+        """Whether a patch that applies may have been made for another source."""
+        if self._saved.get(patch.name) == _key_of(source, patch):
+            return False
+        base = self._bases.get(patch.name)
+        is_known = patch.digest in (*self._misplaced, base and base.patch)
+        return is_known or self._has_named_base or has_moved(source, patch)
 
     def _lay_out(self, merge: Merge, stop_at: int | None, discarded: list[str]) -> None:
         tree = WorkTree(self._plan.work)
@@ -184,10 +217,7 @@ class Refresh:
             text = PatchText(template, patch.origin, variables)
         else:
             text = PatchText(patch.content, patch.origin, None)
-        if source.changes_to(wanted) or text.has_other_branches:
-            new = rewritten(patch, text, variables, source, wanted, may_drop=by_hand)
-        else:
-            new = None
+        new = rewritten(patch, text, variables, source, wanted, may_drop=by_hand)
         path, written = replace_patch(plan, index, new)
         if path:
             outcome.status, outcome.saved_as = "refreshed", plan.files.shown(path)
@@ -196,6 +226,10 @@ class Refresh:
         shown = map(plan.files.shown, written)
         self._result.changed = [*dict.fromkeys([*self._result.changed, *shown])]
         self._plan = make_plan(plan.request)
+        if path:
+            saved = self._plan.patches[index]
+            self._saved[saved.name] = _key_of(source, saved)
+            write_state(self._saved_file, self._saved)
 
     def _base_of(self, index: int) -> Base | None:
         name = self._plan.patches[index].name
@@ -220,7 +254,9 @@ class Refresh:
                 patch = self._as_for(index, version)
                 before, tree = tree, applied(tree, patch)
                 if not self._has_base(index):
-                    self._bases[patch.name], learned = Base.of(version, before, patch), True
+                    digest = self._plan.patches[index].digest if self._has_named_base else ""
+                    base = replace(Base.of(version, before, patch), patch=digest)
+                    self._bases[patch.name], learned = base, True
         if learned:
             bases.write_bases(self._bases_file, self._bases)
 
@@ -234,10 +270,22 @@ class Refresh:
 
 
 def is_stale(plan: Plan) -> bool:
-    """Whether a patch does not fit the source that was last fetched."""
+    """Whether a patch does not fit the source that was last fetched, or has a conflict there."""
     if not plan.pristine.is_dir():
         return False
-    return len(applied_while_they_fit(plan.pristine, plan.patches)) <= len(plan.patches)
+    fitting = len(applied_while_they_fit(plan.pristine, plan.patches)) - 1
+    return fitting < len(plan.patches) or _stop_of(plan) is not None
+
+
+def _stop_of(plan: Plan) -> int | None:
+    """The patch that the work tree stops at, unless the source or the patches have changed."""
+    if not (key := WorkTree(plan.work).stopped_at):
+        return None
+    return next((at for at in range(len(plan.patches)) if stop_key(plan, at) == key), None)
+
+
+def _key_of(source: Overlay, patch: Patch) -> str:
+    return digest_of(repr(Base.of("", source, patch)))
 
 
 def _added_by(patch: Patch) -> bytes:

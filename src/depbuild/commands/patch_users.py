@@ -4,7 +4,7 @@ import os
 import re
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, count
@@ -14,15 +14,15 @@ from depbuild.base import console
 from depbuild.base.errors import DepbuildError, InputError
 from depbuild.base.files import write_users_file
 from depbuild.patching.apply import applied_while_they_fit
-from depbuild.patching.load import load_patch, patch_of
+from depbuild.patching.bases import Base
 from depbuild.patching.model import Patch
 from depbuild.patching.parse import NO_CHANGE
 from depbuild.plan.model import Plan
+from depbuild.plan.series import series_by_platform
 from depbuild.recipe.document import Table, read_table
 from depbuild.recipe.load import load_recipe, outline_of
 from depbuild.recipe.model import Recipe
 from depbuild.recipe.project import Project, RecipeFiles
-from depbuild.recipe.targets import resolved, spec_of, variables_of
 from depbuild.recipe.write import KeyPath, edited
 
 _Place = tuple[Path, tuple[str, ...]]  # a file, and a table in it
@@ -40,22 +40,9 @@ class PatchUser:
         )
         return ours == theirs
 
-    def series(self, platform: str, drafts: dict[str, bytes]) -> list[Patch]:
-        """Its patches, with `drafts` in place of those files. Empty if it has a mistake."""
-        try:
-            targets = resolved(self.recipe, spec_of(self.recipe, platform), platform)
-            variables, patches = variables_of(self.recipe, targets), []
-            for name in self.recipe.patches:
-                path, plain = self.files.patches / name, name.removesuffix(".j2")
-                origin = self.files.shown(path)
-                patches.append(
-                    patch_of(drafts[name], name=plain, origin=origin, variables=variables)
-                    if name in drafts
-                    else load_patch(path, name=plain, origin=origin, variables=variables)
-                )
-        except (InputError, StopIteration):
-            return []
-        return patches
+    @cached_property
+    def series(self) -> dict[str, list[Patch]]:
+        return series_by_platform(self.files, self.recipe)
 
     @cached_property
     def layers(self) -> list[tuple[_Place, Table]]:
@@ -108,14 +95,19 @@ def replace_patch(plan: Plan, index: int, text: bytes | None) -> tuple[Path | No
     return new_path, list(contents)
 
 
-def still_failing(plan: Plan) -> list[str]:
-    """The recipes with this source whose patches do not all apply: a template may differ."""
-    return [
-        user.files.name
-        for user in _users(plan.files)
-        if user.files != plan.files and user.has_source_of(plan)
-        if _fitting(plan, series := user.series(plan.platform, {})) < len(series)
-    ]
+def still_failing(plan: Plan, misplaced: Collection[str]) -> dict[str, list[str]]:
+    """By platform, the recipes with this source that need a refresh too: a template may differ."""
+    failing: dict[str, list[str]] = {}
+    unsettled = {*misplaced} - {patch.digest for patch in plan.patches}
+    for user in (user for user in _users(plan.files) if user.has_source_of(plan)):
+        seen = []  # one refresh serves the platforms that render alike
+        for platform in sorted(user.series, key=lambda platform: platform != plan.platform):
+            if (series := user.series[platform]) not in seen:
+                seen.append(series)
+                is_misplaced = any(patch.digest in unsettled for patch in series)
+                if is_misplaced or _fitting(plan, series) < len(series):
+                    failing.setdefault(platform, []).append(user.files.name)
+    return failing
 
 
 def _users(files: RecipeFiles) -> Iterator[PatchUser]:
@@ -130,14 +122,29 @@ def _can_follow(user: PatchUser, plan: Plan, index: int, text: bytes | None) -> 
     name = plan.recipe.patches[index]
     if not user.has_source_of(plan) or name not in user.recipe.patches:
         return False
-    at, series = user.recipe.patches.index(name), user.series(plan.platform, {})
-    if not series:
+    if not user.series:
         return False
     if text is None:
-        is_the_same = series[at].content == plan.patches[index].content
-        return series[at].content == NO_CHANGE or (is_the_same and _fitting(plan, series) <= at)
-    drafted = user.series(plan.platform, {name: text})
-    return bool(drafted) and _fitting(plan, drafted) >= _fitting(plan, series)
+        at = user.recipe.patches.index(name)
+        return all(_can_drop(series, at, plan, index) for series in user.series.values())
+    drafted = series_by_platform(user.files, user.recipe, {name: text})
+    return all(
+        platform in drafted and _fitting(plan, drafted[platform]) >= _fitting(plan, series)
+        for platform, series in user.series.items()
+    )
+
+
+def _can_drop(series: list[Patch], at: int, plan: Plan, index: int) -> bool:
+    if series[at].content != plan.patches[index].content:
+        return series[at].content == NO_CHANGE
+    if _fitting(plan, series) <= at:
+        return True
+    # It applies there. If it meets the same files as here, it lands on the same wrong lines.
+    ours, theirs = (
+        Base.of("", applied_while_they_fit(plan.pristine, before)[-1], series[at])
+        for before in (plan.patches[:index], series[:at])
+    )
+    return ours == theirs
 
 
 def _fitting(plan: Plan, series: list[Patch]) -> int:

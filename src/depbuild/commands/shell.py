@@ -15,6 +15,7 @@ from depbuild.sandbox.folder import Sandbox
 from depbuild.sandbox.layout import LOCKED
 from depbuild.steps import compile, test, toolchain
 from depbuild.steps.options import Options
+from depbuild.steps.stale_patch import patch_command
 from depbuild.workspace.folder import STEPS_WITH_SANDBOXES
 from depbuild.workspace.lock import busy
 
@@ -55,7 +56,9 @@ def _run(plan: Plan, command: Sequence[str], cwd: Path, env: Mapping[str, str]) 
     if not command:
         command = [os.environ.get("SHELL") or "/bin/sh"]
         edit = plan.files.shown(plan.work.src)
-        console.say(f"The next build removes this folder. For `depbuild patch`, edit {edit}.")
+        console.say(
+            f"The next build removes this folder. For `{patch_command(plan)}`, edit {edit}."
+        )
     try:
         env = {**env, "TERM": os.getenv("TERM", "dumb")}
         status: int = starter.get()(

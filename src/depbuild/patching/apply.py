@@ -1,11 +1,11 @@
 """Applying patches to a source, in memory: the result is whole or there is none."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 
-from depbuild.base.errors import DepbuildError, InputError
+from depbuild.base.errors import InputError
 from depbuild.patching.mismatch import ALREADY_APPLIED, OTHER_VERSION, PatchError
 from depbuild.patching.model import FileContent, Patch
 from depbuild.patching.names import printable
@@ -29,20 +29,6 @@ def apply_patches(source: Path, patches: Sequence[Patch]) -> dict[str, FileConte
         _apply(tree, patch)
     in_order = sorted(tree.changes.items(), key=lambda item: (item[1] is not None, item[0]))
     return {path: content for path, content in in_order if content != tree.pristine(path)}
-
-
-def check_patches(source: Path, patches: Sequence[Patch]) -> Iterator[DepbuildError | None]:
-    """For each patch, why it fails, if it does, on top of those before it that apply."""
-    tree = Overlay(source.resolve())
-    for patch in patches:
-        trial = tree.copy()
-        try:
-            _apply(trial, patch)
-        except DepbuildError as error:
-            yield error
-        else:
-            yield None
-            tree = trial
 
 
 def applied(tree: Overlay, patch: Patch) -> Overlay:

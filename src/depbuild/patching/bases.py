@@ -18,11 +18,13 @@ FILE = "bases.json"
 class Base:
     version: str
     files: dict[str, FileContent | None]
+    patch: str = ""  # the digest of the patch, if it is known to have been used on these files
 
     @classmethod
     def of(cls, version: str, tree: Overlay, patch: Patch) -> "Base":
         diffs = file_diffs(tree, parse(patch.content, patch.origin))
-        return cls(version, {path: tree.read(path) for one in diffs for path in (one.old, one.new)})
+        files = {path: tree.read(path) for one in diffs for path in (one.old, one.new)}
+        return cls(version, files, patch.digest)
 
 
 def remember(file: Path, version: str, source: Path, patches: Sequence[Patch]) -> None:
@@ -33,8 +35,8 @@ def remember(file: Path, version: str, source: Path, patches: Sequence[Patch]) -
 
 def write_bases(file: Path, bases: dict[str, Base]) -> None:
     def stored(base: Base) -> object:
-        files = base.files.items()
-        return base.version, {p: c and (c.data.decode("latin-1"), c.executable) for p, c in files}
+        files = {p: c and (c.data.decode("latin-1"), c.executable) for p, c in base.files.items()}
+        return base.version, files, base.patch
 
     write_state(file, {name: stored(base) for name, base in bases.items()})
 
@@ -46,8 +48,9 @@ def read_bases(file: Path) -> dict[str, Base]:
             name: Base(
                 version,
                 {p: c and FileContent(c[0].encode("latin-1"), c[1]) for p, c in files.items()},
+                patch,
             )
-            for name, (version, files) in read_state(file).items()
+            for name, (version, files, patch) in read_state(file).items()
         }
     except (ValueError, TypeError, AttributeError, LookupError):
         return {}

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from hashlib import sha256
 
 
 @dataclass(frozen=True)
@@ -9,6 +10,10 @@ class Patch:
     name: str  # relative to patches/<lib>/, without .j2
     origin: str  # how messages name it
     content: bytes  # rendered and normalised; read again as a plain patch, it stays the same
+
+    @property
+    def digest(self) -> str:
+        return sha256(self.content).hexdigest()
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,8 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
-from itertools import takewhile
+from functools import cached_property
+from itertools import groupby, takewhile
 
 from depbuild.base.errors import InputError
 from depbuild.patching.reader import shown
@@ -64,6 +65,21 @@ class PatchText:
     def has_other_branches(self) -> bool:
         """Whether it holds changes that these variables leave out."""
         return any(piece.is_left_out for piece in self._pieces)
+
+    @cached_property
+    def varying(self) -> set[int]:
+        """The added lines that other values change: by an expression, or by another branch."""
+        pieces: set[int] = set()
+        numbered = enumerate(self._pieces)
+        for _, group in groupby(numbered, lambda one: one[1].text[:1] in b" @-" and one[1].lines):
+            together = dict(group)
+            has_branch = any(p.is_left_out and p.text.startswith(b"+") for p in together.values())
+            pieces |= {at for at, p in together.items() if _has_expression(p) or has_branch}
+        return {
+            number
+            for number, line in enumerate(self.lines)
+            if self._owners[number] in pieces and re.match(rb"\+(?!\+\+ )", line)
+        }
 
     def depth_at(self, line: int) -> int:
         return self._pieces[self._owners[line]].depth
@@ -155,11 +171,12 @@ class PatchText:
             if found := next(options, None):
                 restored[found[0]] = found[1]
             elif any(line.startswith(b"+") for line in piece.lines) and (free or not may_drop):
-                raise InputError(
-                    f"{self.origin}: the template's {shown(piece.text)} would be lost",
+                cause = f"{self.origin}: the template's {shown(piece.text)} would be lost"
+                keep = (
                     f"Keep what it gives, {shown(old[1:])}, in the work tree, or else edit the "
-                    "template yourself. Nothing of it was changed.",
+                    "template yourself. Nothing of it was changed."
                 )
+                raise InputError(cause, keep if may_drop else BY_HAND)
         return restored
 
     def _placed(

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from difflib import SequenceMatcher
-from itertools import groupby, pairwise
+from itertools import chain, groupby, pairwise
+from math import inf
 
 from depbuild.base.errors import DepbuildError, InputError
 from depbuild.patching.apply import applied
@@ -13,12 +14,12 @@ from depbuild.patching.diff import make_patch
 from depbuild.patching.hunk import Hunk
 from depbuild.patching.load import patch_of
 from depbuild.patching.merge import FileDiff, file_diffs, places_of
-from depbuild.patching.mismatch import PatchError
+from depbuild.patching.mismatch import PatchError, likeliest_start
 from depbuild.patching.model import Patch
 from depbuild.patching.overlay import Overlay
-from depbuild.patching.parse import parse
+from depbuild.patching.parse import ParsedPatch, parse
 from depbuild.patching.patch_text import BY_HAND, Edit, PatchText
-from depbuild.patching.search import SourceFile, split_lines
+from depbuild.patching.search import SourceFile, split_lines, with_crlf
 from depbuild.patching.splice import splice
 
 _CONTEXT = 3
@@ -41,8 +42,17 @@ def rewritten(
     wanted: Overlay,
     *,
     may_drop: bool,
-) -> bytes:
-    """A new text for the patch's file, which is checked to turn `source` into `wanted`."""
+) -> bytes | None:
+    """A new text for the patch's file, which is checked to turn `source` into `wanted`.
+
+    None if there is nothing left for it to do, with these values or with others.
+    """
+    if not (source.changes_to(wanted) or text.has_other_branches):
+        diffs = file_diffs(source, _parsed(text))
+        if not text.varying or (
+            may_drop and not any(_varying_places(text, diff, wanted) for diff in diffs)
+        ):
+            return None
     # A hunk that still fits keeps its line numbers, unless they lead it to other, equal lines.
     for renumber in (False, True):
         new = text.edited(list(_edits(text, source, wanted, renumber)), may_drop=may_drop)
@@ -57,19 +67,22 @@ def rewritten(
     raise InputError(f"{patch.origin}: cannot be rewritten for this source", f"{why}\n{fix}")
 
 
+def _parsed(text: PatchText) -> ParsedPatch:
+    return parse(b"".join(text.lines), text.origin, recount=text.is_template)
+
+
 def _edits(text: PatchText, source: Overlay, wanted: Overlay, renumber: bool) -> Iterator[Edit]:
-    parsed = parse(b"".join(text.lines), text.origin, recount=text.is_template)
-    diffs, changes = list(file_diffs(source, parsed)), dict(source.changes_to(wanted))
+    diffs, changes = list(file_diffs(source, _parsed(text))), dict(source.changes_to(wanted))
     uses = Counter(path for diff in diffs for path in {diff.old, diff.new})
     make_patch(changes)  # refuses what no patch can hold
     others = {path: pair for path, pair in changes.items() if path not in uses}
     for diff in diffs:
         own = {path: changes.pop(path) for path in (diff.old, diff.new) if path in changes}
-        lines = diff.change.lines
-        is_needed = own or text.is_conditional(lines, whole_file=True)
+        lines, varying = diff.change.lines, _varying_places(text, diff, wanted)
+        is_needed = own or varying or text.is_conditional(lines, whole_file=True)
         is_alone = uses[diff.old] == uses[diff.new] == 1
         if is_needed and is_alone and (texts := _if_header_holds(diff, source, wanted)):
-            yield from _hunk_edits(text, diff, *texts, renumber)
+            yield from _hunk_edits(text, diff, *texts, varying, renumber)
             continue
         if not own and not source.has(diff.old):  # upstream has moved the file, and so has the user
             own, others = others, {}
@@ -101,11 +114,12 @@ def _if_header_holds(
 
 
 def _hunk_edits(
-    text: PatchText, diff: FileDiff, old: bytes, new: bytes, renumber: bool
+    text: PatchText, diff: FileDiff, old: bytes, new: bytes, varying: list[range], renumber: bool
 ) -> Iterator[Edit]:
     file = SourceFile(old)
     places = list(places_of(file, diff.change.hunks))
-    shares = _shared_out(_runs(file.lines, split_lines(new), diff.change.hunks), places, file.lines)
+    all_runs = _runs(file.lines, split_lines(new), diff.change.hunks, varying)
+    shares = _shared_out(all_runs, places, file.lines)
     has_tags, growth = text.is_conditional(diff.change.lines, whole_file=True), 0
     for (hunk, start, _), runs in zip(places, shares, strict=True):
         lines = range(hunk.line, min(hunk.line + 1 + len(hunk.body), len(text.lines)))
@@ -142,25 +156,48 @@ def _covered(old: list[bytes], hunk: Hunk, start: int, runs: list[_Run]) -> rang
     return range(first, min(end + sum(abs(b - a) for a, b in pairwise(shifts)), len(old)))
 
 
-def _runs(old: list[bytes], new: list[bytes], hunks: tuple[Hunk, ...]) -> list[_Run]:
-    """Lines that the patch added together stay together: a condition may stand around them."""
+def _runs(
+    old: list[bytes], new: list[bytes], hunks: tuple[Hunk, ...], varying: list[range]
+) -> list[_Run]:
+    """Lines that the patch added together stay together: a condition may stand around them.
+
+    The `varying` lines are added even if the source has them, as it does only for these values.
+    """
     masked: list[bytes | None] = list(new)
+    for at in chain(*varying):
+        masked[at] = None
     before, after = SourceFile(b"".join(old)), SourceFile(b"".join(new))
     for hunk in hunks:
         for mark, group in groupby(hunk.body, key=lambda line: line[:1]):
             added = [line[1:] + b"\n" for line in group]
             if (
                 mark == b"+"
-                and not _starts(before, added)
-                and len(at := _starts(after, added)) == 1
+                and not before.starts_of(added)
+                and len(starts := after.starts_of(added)) == 1
             ):
-                masked[at[0] : at[0] + len(added)] = [None] * len(added)
+                masked[starts[0] : starts[0] + len(added)] = [None] * len(added)
     opcodes = SequenceMatcher[bytes | None](None, old, masked, len(old) > 2000).get_opcodes()
     return [_Run(i, end, new[j:stop]) for kind, i, end, j, stop in opcodes if kind != "equal"]
 
 
-def _starts(file: SourceFile, lines: list[bytes]) -> list[int]:
-    return [start for start in file.places_of(lines[0]) if file.has_at(lines, start)]
+def _varying_places(text: PatchText, diff: FileDiff, tree: Overlay) -> list[range]:
+    """Where the patched file has the added lines that other values change."""
+    if not text.varying or not (content := tree.read(diff.new)):
+        return []
+    file, places, moved_by = SourceFile(content.data), [], 0
+    for hunk in (hunk for hunk in diff.change.hunks if hunk.new):
+        start = likeliest_start(file, hunk.new, hunk.start + moved_by)
+        moved_by = start - hunk.start + len(hunk.new) - len(hunk.old)
+        numbers = [n for n, line in enumerate(hunk.body, hunk.line + 1) if line[:1] in b" +"]
+        for varies, group in groupby(enumerate(numbers), lambda one: one[1] in text.varying):
+            if varies:
+                offsets = [offset for offset, _ in group]
+                lines, guess = [hunk.new[offset] for offset in offsets], start + offsets[0]
+                starts = file.starts_of(lines) or file.starts_of(with_crlf(lines))
+                distance, at = min(((abs(at - guess), at) for at in starts), default=(inf, 0))
+                if distance <= len(hunk.new):
+                    places.append(range(at, at + len(lines)))
+    return places
 
 
 def _shared_out(

@@ -24,6 +24,9 @@ class SourceFile:
     def has_at(self, wanted: list[bytes], start: int) -> bool:
         return start >= 0 and self.lines[start : start + len(wanted)] == wanted
 
+    def starts_of(self, lines: list[bytes]) -> list[int]:
+        return [start for start in self.places_of(lines[0]) if self.has_at(lines, start)]
+
     def places_of(self, line: bytes) -> list[int]:
         """Wherever the file has this line, with any end."""
         return self._places[line.rstrip(b"\r\n")]

@@ -4,6 +4,7 @@ The file lies with the patches, so that a clone without history has it too.
 """
 
 import json
+from collections.abc import Iterable
 from pathlib import Path
 
 from depbuild.base.files import read_state, write_users_file
@@ -12,12 +13,14 @@ from depbuild.recipe.project import RecipeFiles
 
 _NAME = "refresh-from.json"
 
-LeftRelease = dict[str, str]  # its version, and its sha256 or rev
+LeftRelease = dict[str, str]  # its version, its sha256 or rev, and its misplaced patches
 
 
-def note_bump(files: RecipeFiles, old: Recipe, version: str) -> Path:
+def note_bump(files: RecipeFiles, old: Recipe, version: str, misplaced: Iterable[str]) -> Path:
+    """`misplaced` has the digests of the patches that apply, but to the wrong lines."""
     record = _read(files)
     keys = {"version": old.version, "sha256": old.source.sha256, "rev": old.source.rev}
+    keys["misplaced"] = " ".join(sorted(misplaced))
     left = [{key: value for key, value in keys.items() if value}]
     left += [*record.pop(old.version, []), *record.get(version, [])]
     record[version] = [one for at, one in enumerate(left) if one not in left[:at]]
@@ -27,6 +30,11 @@ def note_bump(files: RecipeFiles, old: Recipe, version: str) -> Path:
 
 def releases_left(files: RecipeFiles) -> list[LeftRelease]:
     return [release for releases in _read(files).values() for release in releases]
+
+
+def misplaced_in(files: RecipeFiles, version: str) -> set[str]:
+    left = _read(files).get(version, [])
+    return {digest for release in left for digest in release.get("misplaced", "").split()}
 
 
 def forget_bump(files: RecipeFiles, version: str) -> None:

@@ -48,7 +48,7 @@ def named_source(plan: Plan, typed: str, *, offline: bool) -> Iterator[OldSource
     if not (found := next(known, None)) and offline and old.source.sha256:
         raise InputError(f"--from: the hash of {old.version} is unknown", "Leave out --offline.")
     sha256 = None if found else hash_of(old.source, old.version)
-    yield from _laid_out(
+    yield from laid_out(
         plan, found or replace(old, source=replace(old.source, sha256=sha256)), offline
     )
 
@@ -64,7 +64,7 @@ def old_sources(plan: Plan, *, offline: bool) -> Iterator[OldSource]:
             return
         seen.append(key)
         try:
-            yield from _laid_out(plan, recipe, offline)
+            yield from laid_out(plan, recipe, offline)
         except DepbuildError as error:
             console.warn(f"cannot get the source of {recipe.version}: {error.cause}")
 
@@ -113,7 +113,7 @@ def _at(plan: Plan, version: str) -> Recipe:
     return replace(recipe, version=version, source=source)
 
 
-def _laid_out(plan: Plan, recipe: Recipe, offline: bool) -> Iterator[OldSource]:
+def laid_out(plan: Plan, recipe: Recipe, offline: bool) -> Iterator[OldSource]:
     source = recipe.source
     if source.path:
         yield recipe.version, plan.source_root / source.path

@@ -58,7 +58,7 @@ def run(plan: Plan, options: Options, _: Fetched, toolchain: Toolchain | None = 
     """Only a recipe with `prepare` commands needs the toolchain."""
     from depbuild.patching import bases
     from depbuild.patching.mismatch import PatchError
-    from depbuild.steps.stale_patch import after_failure
+    from depbuild.steps.stale_patch import after_failure, patch_command
 
     work = plan.work
     try:
@@ -69,8 +69,8 @@ def run(plan: Plan, options: Options, _: Fetched, toolchain: Toolchain | None = 
     bases.remember(work.state(bases.FILE), plan.recipe.version, plan.pristine, plan.patches)
     if toolchain:
         source = _prepared(plan, options, toolchain, source)
-    tree = source.tree()
-    WorkTree(work).sync(tree, source.place_of, discard_edits=options.discard_edits, name=plan.name)
+    tree, command = source.tree(), patch_command(plan)
+    WorkTree(work).sync(tree, source.place_of, discard_edits=options.discard_edits, command=command)
     _check_needed_files(plan, source)
     return Patched(digest_of(tree), source.changes, digest_of(work.scan(work.patched)))
 

@@ -7,10 +7,14 @@ from tempfile import TemporaryDirectory
 
 from depbuild.base import console
 from depbuild.base.files import digest_of
+from depbuild.base.platforms import CROSS_TARGET
+from depbuild.base.settings import host_platform
 from depbuild.patching.apply import applied_while_they_fit
 from depbuild.patching.merge import Merge, merged
 from depbuild.patching.patched_source import PatchedSource
 from depbuild.plan.model import Plan
+from depbuild.recipe.model import Recipe
+from depbuild.recipe.targets import spec_of
 from depbuild.steps.fetch import scan_source
 from depbuild.workspace.worktree import WorkTree
 
@@ -27,7 +31,8 @@ def lay_out(plan: Plan, merge: Merge, *, stop_at: int | None, discard_edits: boo
     with TemporaryDirectory(prefix="depbuild-") as scratch:
         pristine = scan_source(plan)
         source = PatchedSource.of(plan.pristine, pristine, Path(scratch, "s"), merge.tree.changes)
-        tree.sync(source.tree(), source.place_of, discard_edits=discard_edits, name=plan.name)
+        command = patch_command(plan)
+        tree.sync(source.tree(), source.place_of, discard_edits=discard_edits, command=command)
     if stop_at is not None:
         tree.stop_at(stop_key(plan, stop_at), merge.conflicts)
 
@@ -51,8 +56,21 @@ def after_failure(plan: Plan, *, discard_edits: bool) -> str:
     return advice
 
 
-def patch_command(plan: Plan, option: str) -> str:
+def patch_command(plan: Plan, *options: str) -> str:
+    """The one that works in this plan's work tree."""
     request = plan.request
     words = ["--archs", request.archs] if request.archs is not None else []
-    words += ["--quick"] * request.quick + ["--platform", request.platform] * request.is_cross
-    return shlex.join(["depbuild", "patch", plan.name, *words, option])
+    words += ["--source", str(request.source)] * bool(request.source) + ["--quick"] * request.quick
+    if request.is_trial and not words:  # a trial requires it, and only an option says so
+        words = ["--archs", spec_of(plan.recipe, request.platform)]
+    words += ["--platform", request.platform] * request.is_cross
+    return " ".join([shlex.join(["depbuild", "patch", plan.name, *words]), *options])
+
+
+def refresh_advice(name: str, recipe: Recipe, platform: str) -> str:
+    command = f"depbuild patch {name} --refresh"
+    if platform == host_platform():
+        return f"`{command}`"
+    if platform == CROSS_TARGET and recipe.toolchain == "pypi":
+        return f"`{command} --platform {platform}`"
+    return f"`{command}` on a {platform} machine"

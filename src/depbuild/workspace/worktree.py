@@ -52,16 +52,25 @@ class WorkTree:
         return list(filter(is_edit, differences(self.laid, current)))
 
     def sync(
-        self, wanted: Tree, read: Callable[[str], bytes | Path], *, discard_edits: bool, name: str
+        self,
+        wanted: Tree,
+        read: Callable[[str], bytes | Path],
+        *,
+        discard_edits: bool,
+        command: str,
     ) -> None:
-        """Make the tree `wanted`, touching only what differs. `read` gives content, or a file."""
+        """Make the tree `wanted`, touching only what differs. `read` gives content, or a file.
+
+        `command` is the one that saves this tree's edits.
+        """
         current = self.scan()
         edits = [path for path in self.edits(current) if current.get(path) != wanted.get(path)]
         if edits and not discard_edits:
             if self._certain:
+                command += " --amend" * bool(self.stopped_at)
                 raise InputError(
                     f"{self._work.src} has edits that are in no patch: {console.some(edits)}",
-                    f"Keep them with `depbuild patch {name}`, or drop them with --discard-edits.",
+                    f"Keep them with `{command}`, or drop them with --discard-edits.",
                 )
             self.rescue(edits)
 
