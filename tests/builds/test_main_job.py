@@ -129,6 +129,22 @@ def test_magma_builds_from_a_stand_in(tmp_path, shared_compiler_cache, toolchain
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("cuda", ["130", "134"])
+def test_shared_magma_compiles_nothing_after_the_static_one(tmp_path, shared_compiler_cache, cuda):
+    project = TestProject(tmp_path / "project", shared_compiler_cache).add_shipped("magma")
+    trial = "--source", REPOSITORY / "tests/data/magma-stand-in", "--archs", "9.0"
+    project.build(*trial, name=f"magma-cuda{cuda}")
+    shared = project.build(*trial, name=f"magma-cuda{cuda}-shared")
+    wheel = project.build(*trial, name=f"magma-cuda{cuda}-openblas")
+    assert shared["compiled"]["local"] == wheel["compiled"]["local"] == 0
+    runtime = package_files(project.root / shared["artifacts"][1])
+    index = json.loads(runtime["info/index.json"])
+    assert "lib/libmagma.so.2" in runtime and "liblapack.so.3" in index["depbuild_needed"]
+    assert not [spec for spec in index["depends"] if "-dev" in spec or "netlib" in spec]
+    assert f"magma-2.10.0+cu{cuda}.openblas-py3-none-manylinux" in wheel["artifacts"][0]
+
+
+@pytest.mark.slow
 def test_other_targets_compile_only_the_cpp_file_of_magma_that_names_them(tmp_path):
     project = TestProject(tmp_path / "project", tmp_path / "cache").add_shipped("magma")
     stand_in = REPOSITORY / "tests/data/magma-stand-in"

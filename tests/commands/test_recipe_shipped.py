@@ -1,6 +1,7 @@
 """The recipes and patches in this repository, as far as they can be tried without a compiler."""
 
 import re
+from dataclasses import replace
 
 import pytest
 from support.projects import REPOSITORY, TestProject
@@ -9,9 +10,12 @@ from depbuild import arch
 from depbuild.plan.memo import plan_for
 from depbuild.plan.model import Request
 from depbuild.recipe.load import load_recipe
+from depbuild.recipe.lock import read_lock
 from depbuild.recipe.project import Project
+from depbuild.toolchain.model import COMPILER_PACKAGES
 
 PROJECT = Project.at(REPOSITORY)
+SAME = (*COMPILER_PACKAGES, "cuda-cudart", "libcublas", "libcusparse", "sysroot")
 EXAMPLES = ["beampower-cuda130", "cutwed-cuda130", "deepmd-kit-cuda129"]
 EXAMPLES += ["causal-conv1d-cuda130-python311-torch2141"]
 
@@ -69,9 +73,10 @@ def test_every_list_in_the_patch_means_the_recipes_targets(shipped, files):
         ("magma-cuda110", "3.7;5.0;6.0;7.0;8.0", False),
         ("magma-cuda118", "3.7;5.0;6.0;7.0;8.0;8.6;9.0", False),
         ("magma-cuda126", "5.0;6.0;7.0;7.5;8.0;8.6;9.0", True),
-        ("magma-cuda128", "7.0;7.5;8.0;8.6;9.0;10.0;12.0", True),
-        ("magma-cuda129", "7.0;7.5;8.0;8.6;9.0;10.0;12.0+PTX", True),
+        ("magma-cuda128", "7.0;7.5;8.0;8.6;9.0;10.0;12.0", False),
+        ("magma-cuda129", "7.0;7.5;8.0;8.6;9.0;10.0;12.0+PTX", False),
         ("magma-cuda130", "7.5;8.0;8.6;9.0;10.0;12.0+PTX", True),
+        ("magma-cuda134", "7.5;8.0;8.6;9.0;10.0;12.0+PTX", True),
     ],
 )
 def test_magma_has_pytorchs_targets(name, targets, nightly):
@@ -81,6 +86,19 @@ def test_magma_has_pytorchs_targets(name, targets, nightly):
         nightly,
         ("7.5", "10.0"),
     )
+
+
+@pytest.mark.parametrize(
+    "files", PROJECT.select(["magma-*-shared", "magma-*-openblas"]), ids=lambda f: f.name
+)
+def test_shared_magma_has_the_static_ones_compilers_and_so_its_cache(files):
+    def compilers(files):
+        return {
+            name: {one for one in (*its.packages, *its.tools) if one.name.startswith(SAME)}
+            for name, its in read_lock(files).items()
+        }
+
+    assert compilers(files).items() <= compilers(replace(files, variant="")).items()
 
 
 def test_lightgbm_asks_for_no_ptx_and_forgets_no_gpu():

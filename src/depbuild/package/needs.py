@@ -93,13 +93,11 @@ def _constrains(plan: Plan, toolchain: Toolchain) -> tuple[str, ...]:
 
 
 def _serving(toolchain: Toolchain, specs: set[str], needed: set[str]) -> set[str]:
-    """Those whose packages have a needed library, or else bring in a package that has it."""
+    """Those whose packages have a needed library. Any other is asked of the package that has it."""
     offered = {name: files for (name, _), files in _offered(toolchain, specs).items()}
     kept = {spec for spec in specs if offered.get(name_in(spec), set()) & needed}
     lacking = needed.difference(*(offered[name_in(spec)] for spec in kept))
-    for spec in sorted(specs - kept):
-        if lacking & (brought := set().union(*_offered(toolchain, {spec}).values())):
-            kept, lacking = kept | {spec}, lacking - brought
+    kept |= {name for name, files in offered.items() if files & lacking}
     return kept | {spec for spec in specs if spec.startswith("__") and needed}
 
 

@@ -194,7 +194,7 @@ class Sandbox:
             "CMAKE_INSTALL_ALWAYS": "1",  # or it skips a file whose time equals one in its place
             "CCACHE_DISABLE": "1",  # for a library that finds ccache and puts it in front of ours
         }
-        if self.toolchain.locked.wheels:
+        if (self.toolchain.environment.prefix / "site-packages/bin").is_dir():  # PATH is in keys
             path.insert(-1, self.prefix / "site-packages/bin")
         if self.toolchain.system:
             path.insert(-1, self.real_cxx.parent)

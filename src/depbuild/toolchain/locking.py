@@ -78,7 +78,7 @@ def _specs_for(needs: Needs, platform: str) -> list[str]:
         specs.append("python_abi")  # which its run_exports name
     if needs.toolchain != "system":
         newest_gcc = arch.toolkit(needs.cuda).newest_gcc
-        if needs.for_wheel and f"gxx_{platform}" not in named:
+        if needs.for_wheel and not any(name.startswith("gxx_") for name in named):
             newest_gcc = min(newest_gcc, GCC_FOR_WHEELS)
         specs += [f"gxx_{platform} <{newest_gcc + 1}", f"sysroot_{platform} <={NEWEST_GLIBC}"]
     if needs.toolchain == "conda":

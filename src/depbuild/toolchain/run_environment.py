@@ -9,6 +9,7 @@ from depbuild.conda import installer
 from depbuild.recipe.lock import name_in
 from depbuild.recipe.model import CPU_PACKAGE
 from depbuild.sources import download
+from depbuild.toolchain.cuda_parts import PARTS
 from depbuild.toolchain.model import PackageSources, Toolchain
 
 _LARGE_LIBRARY = 2**24  # bytes
@@ -33,6 +34,9 @@ def install(
     archives = [*packages, *(sources.archive_of(one.name) for one in own)]
     with download.in_use(*(one.sha256 for one in rest)):
         archives += installer.archives_of(rest, offline=sources.offline, channels=sources.channels)
+        # NVIDIA's wheels have the headers too, so no package of those names is installed.
+        stood_in = {part.to_build for part in PARTS if toolchain.is_from_pypi}
+        specs = [spec for spec in specs if name_in(spec) not in stood_in]
         installer.install(archives, prefix, specs, beside=[records[one] for one in taken])
     for one, files in taken.items():
         for name in [*files, str(records[one].relative_to(installed))]:

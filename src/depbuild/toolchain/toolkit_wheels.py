@@ -11,7 +11,7 @@ from depbuild.base.files import names_below, write_state
 from depbuild.base.platforms import CUDA_TARGETS, TRIPLES
 from depbuild.base.process import output_of
 from depbuild.recipe.lock import Package, Wheel, name_in
-from depbuild.toolchain.cuda_parts import PARTS, conda_name_of
+from depbuild.toolchain.cuda_parts import PARTS, RUNTIME, conda_name_of
 
 # By the library that the driver brings: its headers, its functions, and what a stub returns.
 _STUBS = {
@@ -36,7 +36,8 @@ def install(packages: Sequence[Package], store: Path, prefix: Path, tools: Path)
         for part in (part for part in PARTS if part.to_run == package.name):
             following = int(package.version.partition(".")[0]) + 1
             held = {"weak": [f"{package.name} >={package.version},<{following}.0a0"]}
-            facts.setdefault(part.to_build, {"depends": [package.name]})["run_exports"] = held
+            brought = [package.name, *(("cuda-cccl", "cuda-crt") if part == RUNTIME else ())]
+            facts.setdefault(part.to_build, {"depends": brought})["run_exports"] = held
         _record(package, files, prefix)
     for platform in (one.subdir for one in packages if one.name == "cuda-nvcc"):
         _complete(prefix, CUDA_TARGETS[platform], tools / f"bin/{TRIPLES[platform]}-gcc")

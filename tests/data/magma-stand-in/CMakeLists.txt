@@ -36,11 +36,12 @@ list(SORT numbers COMPARE NATURAL)
 list(GET numbers 0 LOWEST_ARCHITECTURE)
 configure_file(include/magma_config.h.in include/magma_config.h @ONLY)
 include_directories("${PROJECT_BINARY_DIR}/include" control include sparse/include)
+include_directories(${CUDAToolkit_INCLUDE_DIRS})
 
 add_library(magma control/queue.cpp control/version.cpp interface_cuda/interface.cpp
-            src/dgetf2_batched.cpp src/dgetrf_batched.cpp src/gesv.cpp src/norm.cpp
+            src/by_name.cpp src/dgetf2_batched.cpp src/dgetrf_batched.cpp src/gesv.cpp src/norm.cpp
             magmablas/dgetf2_kernels_var.cu magmablas/scale.cu)
-target_link_libraries(magma PUBLIC CUDA::cublas CUDA::cusparse CUDA::cudart)
+target_link_libraries(magma PUBLIC ${LAPACK_LIBRARIES} CUDA::cublas CUDA::cusparse CUDA::cudart)
 add_library(magma_sparse sparse/src/handle.cpp sparse/blas/csrmv.cu)
 target_link_libraries(magma_sparse PUBLIC magma)
 
