@@ -77,6 +77,10 @@ def test_each_package_has_its_files_and_what_they_need(split, tmp_path):
     assert main["run_exports"] == runtime["run_exports"] == {"weak": [f"{RUNTIME} >=1.0,<2.0a0"]}
     cubins = [one["depbuild"]["gpu_targets"]["cubins"] for one in (main, runtime, docs)]
     assert cubins == [["80"], ["80"], []]
+    is_billed = [
+        "libcudart_static.a" in json.dumps(one["sbom.cdx"]) for one in (runtime, main, docs)
+    ]
+    assert is_billed == [True, False, False]
     assert "libtiny-cuda129 <0.0a0" in runtime["index"]["constrains"]
 
     installer.install([packages[RUNTIME][0]], tmp_path / "env")

@@ -74,7 +74,9 @@ def test_rebuild_builds_the_old_package_from_what_it_recorded(release, released,
     described = ["depbuild.json", "index.json", *["recipe/recipe.toml"] * (release == "0.1.0")]
     done = released.run("rebuild", old_package, "--json", status=1)
     printed = with_released_keys("rebuild", done.stdout)
-    assert printed["files"] == {f"info/{name}": "changed" for name in described}
+    assert printed["files"] == {f"info/{name}": "changed" for name in described} | {
+        "info/sbom.cdx.json": "new"
+    }
     assert printed["identical"] is False
 
 

@@ -16,7 +16,7 @@ ELF = b"\x7fELF"
 ELF64 = ELF + b"\x02\x01"  # and little-endian, as on every platform that we build for
 SYMBOL = struct.Struct("<IBBH16x")  # its name, its binding and kind, its visibility, its section
 SYMTAB, DYNAMIC, DYNSYM = 2, 6, 11  # kinds of section
-_HEADER, _SECTION = struct.Struct("<16xHH20xQ12xHH"), struct.Struct("<II16xQQII16x")
+_HEADER, _SECTION = struct.Struct("<16xHH20xQ12xHH"), struct.Struct("<IIQ8xQQII16x")
 _RELOCATABLE, _MANY = 1, 0xFFFF
 _READ_AHEAD = 4096
 
@@ -30,6 +30,7 @@ _LAZY_KINDS = (
 class SectionHeader(NamedTuple):
     name: int = 0
     kind: int = 0
+    flags: int = 0
     offset: int = 0
     size: int = 0
     link: int = 0

@@ -27,6 +27,7 @@ COMMANDS = {
     "render": "print a recipe's rendered patches",
     "archs": "resolve a list of GPU targets",
     "inspect": "show the GPU code in an object, library, conda package or wheel",
+    "about": "show what a package was made from: its bill of materials",
     "diff": "compare two packages, wheels or binaries, and name what the newer one loses",
     "init": "start a project",
     "schema": "print the JSON schema of recipe files, for editors",

@@ -48,6 +48,7 @@ class RecordedProject:
             request=replace(request, quick="quick" in self.record),
             source_root=near.resolve(),
             epoch=self.record["source_date_epoch"],
+            made_by=str(self.record.get("depbuild", "")),
         )
 
 

@@ -15,6 +15,7 @@ from conda_package_streaming.package_streaming import stream_conda_component
 from depbuild.base.damage import refusing_damage
 
 WHEEL_INFO = "depbuild"  # in its .dist-info: what a conda package has in info/
+BILL = "sbom.cdx.json"  # in info/: the bill of materials
 MAX_INFO_FILE_BYTES = 256 * 2**20
 
 

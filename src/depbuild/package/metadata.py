@@ -11,8 +11,11 @@ from depbuild.base.files import digest_of, remove, sha256_of, write_whole
 from depbuild.base.platforms import MACHINES
 from depbuild.base.reproducible import PLACEHOLDER
 from depbuild.base.tree import Tree, scan
+from depbuild.conda.info import BILL
 from depbuild.conda.keys import LIBRARIES_KEY, NEEDED_KEY, PACKAGES_KEY, QUICK_MARK, RECIPE_KEY
 from depbuild.package import recorded
+from depbuild.package.bill import bill_of
+from depbuild.package.materials import Materials
 from depbuild.package.needs import Requirements, requirements_of
 from depbuild.plan.model import Plan
 from depbuild.recipe.lock import dump_lock
@@ -32,6 +35,7 @@ class Provenance(NamedTuple):
     toolchain: Toolchain
     not_enforced: tuple[str, ...]  # the parts of the seal that the kernel lacked
     cpu_requires: tuple[str, ...]
+    materials: Materials
 
 
 class Described(NamedTuple):
@@ -57,6 +61,7 @@ def write_infos(
         holding = {path: mode for path, mode in placeholders.items() if path in part}
         _write_files(info, plan.work.stage, part, holding)
         _write_about(info, recipe, name, origin.licence, gpu_targets(name))
+        write_whole(info / BILL, bill_of(origin.materials, name, part))
         _write_recipe(info / "recipe", plan, recipe, origin.toolchain)
         if exports := needs[name].run_exports:
             _write_json(info / "run_exports.json", {"weak": exports})
@@ -73,7 +78,7 @@ def write_infos(
             *(one.content for one in own),
             *(contents.values() if name == plan.package else ()),
         ]
-        contents[name] = digest_of([*given, below])
+        contents[name] = digest_of([*given, recipe.license, below])
         facts = {"content": contents[name], "runs_with": runs_with}
         record = _record(plan, origin) | facts | {"gpu_targets": gpu_targets(name)}
         _write_json(info / "depbuild.json", record)
@@ -103,6 +108,7 @@ def _write_about(
     about: dict[str, object] = {"license": recipe.license, "extra": {"gpu_targets": gpu_targets}}
     own = next((one.summary for one in recipe.outputs.values() if one.name == name), None)
     about |= {"summary": summary} if (summary := own or recipe.summary) else {}
+    about |= {"home": recipe.homepage} if recipe.homepage else {}
     _write_json(info / "about.json", about)
     if recipe.license_file and licence:
         write_whole(info / "licenses" / Path(recipe.license_file).name, licence.read_bytes())
@@ -121,6 +127,7 @@ def _record(plan: Plan, origin: Provenance) -> dict[str, object]:
     source = {"tree": origin.source_tree} | ({"commit": origin.commit} if origin.commit else {})
     record: dict[str, object] = {
         "format": recorded.PACKAGE_FORMAT,
+        "depbuild": origin.materials.made_by,
         "library": plan.files.library,
         "variant": plan.files.suffix,
         "built_with": {one.name: one.content for one in origin.toolchain.own},

@@ -25,13 +25,17 @@ from depbuild.conda.info import WHEEL_INFO
 from depbuild.conda.keys import QUICK_MARK
 from depbuild.package import wheel_layout, wheel_libraries
 from depbuild.package.elf import dynamically_linked
+from depbuild.package.materials import Materials
 from depbuild.package.relocate import search
+from depbuild.package.wheel_bill import add_bill
 from depbuild.plan.model import Plan
 from depbuild.recipe.matrix import without_combination
 from depbuild.sandbox.folder import Sandbox
 
 
-def make_wheel(plan: Plan, sandbox: Sandbox, stage: Path, placeholders: Collection[str]) -> None:
+def make_wheel(
+    plan: Plan, sandbox: Sandbox, stage: Path, placeholders: Collection[str], materials: Materials
+) -> None:
     """Into `work.packages`, with the `info/` of the recipe's own package. `sandbox` is empty."""
     root, recipe = sandbox.tmp / "wheel", plan.recipe
     binaries = list(dynamically_linked(sorted(stage.rglob("*")), stage))
@@ -85,7 +89,8 @@ def make_wheel(plan: Plan, sandbox: Sandbox, stage: Path, placeholders: Collecti
         copied = {str(path.relative_to(root)): path for path in root.glob("*.libs/*")}
         _check_paths(plan, copied, str(sandbox.toolchain.environment.prefix))
 
-    _amend_metadata(info / "METADATA", version, required)
+    _amend_metadata(info / "METADATA", version, required, recipe.homepage)
+    add_bill(materials, info, stage, places, sandbox)
     for part in (plan.work.packing / plan.package).glob("info/*"):
         if part.name in ("recipe", "depbuild.json", "index.json"):
             (info / WHEEL_INFO).mkdir(exist_ok=True)
@@ -130,10 +135,14 @@ def _describe(plan: Plan, info: Path, python: str) -> None:
         shutil.copytree(licences, info / "licenses")
 
 
-def _amend_metadata(file: Path, version: Version, required: Sequence[str]) -> None:
+def _amend_metadata(
+    file: Path, version: Version, required: Sequence[str], home: str | None
+) -> None:
     head, *description = re.split(rb"\r?\n\r?\n", file.read_bytes(), maxsplit=1)
     lines = re.sub(rb"(?m)^Version:.*", f"Version: {version}".encode(), head, count=1).splitlines()
     lines += [f"Requires-Dist: {one}".encode() for one in required]
+    if home and not re.search(rb"(?im)^(Home-page: *http|Project-URL: *home[ _-]?page *,)", head):
+        lines.append(f"Project-URL: Homepage, {home}".encode())
     file.write_bytes(b"\n".join([*lines, b"", *description]))
 
 

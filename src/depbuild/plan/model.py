@@ -79,6 +79,7 @@ class Plan:
     test_folder: Path | None
     epoch: int
     follows_machine: bool  # its targets are `native`, so it cannot be remembered
+    made_by: str | None = None  # for a rebuild, the version of depbuild that the package names
 
     @property
     def files(self) -> RecipeFiles:

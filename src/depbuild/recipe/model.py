@@ -328,6 +328,8 @@ class Recipe:
     """A file in the source, copied into the package."""
     summary: Annotated[str | None, Key('"Sparse solvers"')] = None
     """A line for the package's metadata."""
+    homepage: Annotated[str | None, Key('"https://example.org/solver"'), rules.WEB_PAGE] = None
+    """The library's web page, for the package's metadata and its bill of materials."""
     archs: Annotated[str | dict[Platform, str], rules.ARCHS] = "portable"
     """The GPU targets: a preset, a string, a list, or a table with one value for each platform."""
     skip_unsupported: Switch = False

@@ -69,6 +69,11 @@ URL = Rule(
     "Write https://HOST/PATH (or http:// or file://), with %20 for a space, and %-escapes in "
     "a password. For a folder, use source.path.",
 )
+WEB_PAGE = Rule(
+    lambda text: is_url(text) and urlsplit(text).scheme != "file" and "@" not in urlsplit(text)[1],
+    "is not the address of a web page",
+    "Write https://HOST/PATH, with %20 for a space, and with no login.",
+)
 SPEC = Rule(
     up_to(200, CONDA_SPEC),
     "{} is not a plain conda package specification",

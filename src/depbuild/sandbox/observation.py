@@ -10,6 +10,7 @@ EMULATING = "depbuild-emulating.so"  # beside it, in a cross-build
 LOG = "DEPBUILD_OBSERVED"
 MUTED = "DEPBUILD_UNOBSERVED"  # set for depbuild's own programs
 PROXY = "DEPBUILD_PROXY"  # HOST:PORT, the one address that a program may then connect to
+LINK_WITH = "DEPBUILD_LINK_WITH"  # a program to which a linker hands its command as it starts
 
 # A note's kind, stamp, program and name. The name is a path, unless the kind says otherwise.
 Note = tuple[str, str, str, str]

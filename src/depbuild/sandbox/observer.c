@@ -10,6 +10,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <glob.h>
 #include <limits.h>
 #include <link.h>
@@ -31,7 +32,7 @@
   if (!next) next = dlsym(RTLD_NEXT, #name)
 
 static char log_path[PATH_MAX], proxy[32];
-static char ours[4][PATH_MAX + 32]; /* the variables by which a program is observed, with values */
+static char ours[5][PATH_MAX + 32]; /* the variables by which a program is observed, with values */
 static int is_ready, is_muted, is_compile, objects_at_start;
 
 static const char *variable(const char *name) {
@@ -49,8 +50,8 @@ static int is_on(void) {
     is_muted = *variable("DEPBUILD_UNOBSERVED");
     is_compile = *variable("DEPBUILD_SANDBOX");
     const char *names[] = {"LD_PRELOAD", "DEPBUILD_OBSERVED", "DEPBUILD_PROXY",
-                           "DEPBUILD_SANDBOX"};
-    for (int at = 0; at < 4 && *variable(names[0]) == '/'; at++)
+                           "DEPBUILD_SANDBOX", "DEPBUILD_LINK_WITH"};
+    for (int at = 0; at < 5 && *variable(names[0]) == '/'; at++)
       if (*variable(names[at]))
         snprintf(ours[at], sizeof ours[at], "%s=%s", names[at], variable(names[at]));
     is_ready = 1;
@@ -288,7 +289,7 @@ static int count_of(char *const env[]) {
 static char *const *with_ours(char *const env[], char **whole) {
   int given = count_of(env), count = given;
   if (given) memcpy(whole, env, given * sizeof *env);
-  for (int one = 0; one < 4 && is_on(); one++) {
+  for (int one = 0; one < 5 && is_on(); one++) {
     int at = 0;
     while (at < given && strncmp(env[at], ours[one], strcspn(ours[one], "=") + 1)) at++;
     if (at == given && *ours[one]) whole[count++] = ours[one];
@@ -301,7 +302,7 @@ static char *const *with_ours(char *const env[], char **whole) {
 #define EXEC(name) \
   int name(PATH, WORDS, char *const env[]) { \
     NEXT(name); \
-    char *whole[count_of(env) + 5]; \
+    char *whole[count_of(env) + 6]; \
     announce('A', path); \
     next(path, words, with_ours(env, whole)); \
     return not_run(path, errno), -1; \
@@ -310,7 +311,7 @@ static char *const *with_ours(char *const env[], char **whole) {
   int name(pid_t *child, PATH, const posix_spawn_file_actions_t *files, \
            const posix_spawnattr_t *how, WORDS, char *const env[]) { \
     NEXT(name); \
-    char *whole[count_of(env) + 5]; \
+    char *whole[count_of(env) + 6]; \
     announce('A', path); \
     int cause = next(child, path, files, how, words, with_ours(env, whole)); \
     return cause ? not_run(path, cause) : 0; \
@@ -365,7 +366,20 @@ static int note_object(struct dl_phdr_info *object, size_t size, void *count) {
   return 0;
 }
 
-__attribute__((constructor)) static void begin(void) {
+/* A build has many ways to start a linker, so it is caught here. */
+static void hand_over_link(const char *called, int count, char **words) {
+  const char *linkers[] = {"ld", "*-ld", "*ld.bfd", "*ld.gold", "*ld.lld*", "*ld.mold", "mold"};
+  const char *with = variable("DEPBUILD_LINK_WITH");
+  for (int at = 0; at < 7 && *with; at++)
+    if (!fnmatch(linkers[at], program_invocation_short_name, 0)) {
+      const char *whole[count + 2];
+      memcpy(whole + 1, words, (count + 1) * sizeof *words);
+      whole[0] = with, whole[1] = called;
+      syscall(SYS_execve, with, whole, environ);
+    }
+}
+
+__attribute__((constructor)) static void begin(int word_count, char **words) {
   const char *called = (const char *)getauxval(AT_EXECFN);
   struct stat file, running;
   char path[PATH_MAX] = "";
@@ -373,6 +387,7 @@ __attribute__((constructor)) static void begin(void) {
   is_on();
   if (*log_path) note('B', "", "", base_name(called));
   if (is_on()) {
+    hand_over_link(called, word_count, words);
     syscall(SYS_readlinkat, AT_FDCWD, "/proc/self/exe", path, sizeof path - 1);
     int is_script = syscall(SYS_newfstatat, AT_FDCWD, called, &file, 0) ||
                     syscall(SYS_newfstatat, AT_FDCWD, "/proc/self/exe", &running, 0) ||

@@ -23,11 +23,13 @@ from depbuild.plan.model import Plan
 from depbuild.sandbox import emulator, inputs, landlock, layout, observation
 from depbuild.sandbox.access import Access, access_in, is_within
 from depbuild.sandbox.folder import Sandbox
+from depbuild.sandbox.links import Links
 from depbuild.sandbox.network import refusing_proxy
 from depbuild.sandbox.observation import Note
 
 # For compilers and linkers that a build calls by their own path, and not through the launcher.
 _COMPILER = re.compile(r"(.*-)?(ar|as|ld(\.\w+)?|lld|mold|nvlink|cc1\w*|f951|clang(\+\+)?(-\d+)?)")
+_LINKER = re.compile(r"(.*-)?(ld(\.\w+)?|lld|mold)")
 # Clang reads these of every CUDA toolkit that it finds, even to compile for AMD's GPUs.
 _TOOLKIT_VERSION = ("/include/cuda.h", "/version.txt")
 _READS = (observation.READ, observation.READ_DENIED)
@@ -56,6 +58,7 @@ def not_enforced() -> tuple[str, ...]:
 class Seal:
     def __init__(self, sandbox: Sandbox, access: Access, *, offline: bool) -> None:
         self.addresses: list[str] = []  # that were refused
+        self.links = Links(sandbox)
         self._sandbox = sandbox
         self._access = access
         self._offline = offline
@@ -82,6 +85,10 @@ class Seal:
             if self._sandbox.toolchain.hip and kind in _READS and name.endswith(_TOOLKIT_VERSION):
                 kind = observation.FOUND if self._is_foreign(name) else kind
             self._seen.add((kind, name))
+            if kind == observation.READ and program == "nvlink":
+                self.links.opened_by_nvlink.add(name)
+            elif kind == observation.READ and not (of_compile or _LINKER.fullmatch(program)):
+                self.links.opened.add(name)
             if kind in _READS and not (kind == observation.READ_DENIED and os.path.isdir(name)):
                 if (of_compile or _COMPILER.fullmatch(program)) and self._is_foreign(name):
                     taken.append(self._real[name])
@@ -97,6 +104,7 @@ class Seal:
             cause = f"{path.name} is a link to {real}, outside the source and the lock"
             raise BuildError(cause, _ALLOW_READ.format(os.path.dirname(real)))
         self._seen.add((observation.READ, str(path)))
+        self.links.opened.add(str(path))
 
     def check(self) -> None:
         """Raise what must stop the build, even if its programs went on."""
@@ -198,17 +206,20 @@ def sealed(
     access = access_in(sandbox, build.reads, environments)
     seal = Seal(sandbox, access, offline=offline)
     with ExitStack() as stack:
-        port, proxies, rules = None, dict[str, str](), None
+        port, added, rules = None, dict[str, str](), None
         if offline or not build.network:
-            port, proxies = stack.enter_context(refusing_proxy(seal.addresses))
+            port, added = stack.enter_context(refusing_proxy(seal.addresses))
         if landlock.confines_files() and not by_hand:
             slots_folder().mkdir(0o700, exist_ok=True)
             rules = landlock.ruleset(access.readable, access.writable, port)
             stack.callback(os.close, rules)
         _warn_once()
+        if sandbox.root == plan.work.sandbox("compile") and not by_hand:
+            stack.enter_context(answering(sandbox.root / layout.LINKS_SOCKET, seal.links.add))
+            added = {**added, observation.LINK_WITH: str(sandbox.root / layout.LINK_SCRIPT)}
 
         def start(program: str, env: Mapping[str, str], popen: Callable[..., Any]) -> Any:
-            env = seal.observing(program, {**env, **proxies})
+            env = seal.observing(program, {**env, **added})
             if rules is None:
                 return popen(env)
             with ThreadPoolExecutor(1) as thread:  # which alone loses its rights, and then ends

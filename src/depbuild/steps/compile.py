@@ -11,6 +11,7 @@ from depbuild.base.files import digest_of, names_below, remove
 from depbuild.compiler.cache.settings import CompilerCache
 from depbuild.compiler.counts import Counts
 from depbuild.compiler.protocol import LAUNCHER_FORMAT
+from depbuild.package.included import Included, included_in
 from depbuild.package.split import excluded
 from depbuild.plan.model import Plan
 from depbuild.recipe.lock import name_in
@@ -34,6 +35,7 @@ class Staged:
     ran_gpu_compiler: bool = True
     has_relocatable_code: bool = False
     cpu_requires: tuple[str, ...] = ()  # the plan's, and what else the build showed it to need
+    included: tuple[Included, ...] = ()
     left_out: tuple[str, ...] = ()  # by `exclude`, before any check could refuse them
 
 
@@ -70,6 +72,7 @@ def inputs(plan: Plan) -> dict[str, object]:
         "verify.harmless_paths": plan.recipe.verify.harmless_paths,
         "SOURCE_DATE_EPOCH": plan.epoch,
         "depbuild's launcher": LAUNCHER_FORMAT,
+        "the tracing of links": 1,  # a result from before it has no `included`
     }
 
 
@@ -111,6 +114,7 @@ def run(plan: Plan, options: Options, patched: Patched, toolchain: Toolchain) ->
         compiled = prefix_strings(sandbox, job.env)
         installed.collect(sandbox, work.stage)
 
+    included = included_in(work.stage, sandbox, job.seal.links)
     left_out = sorted(excluded(plan, names_below(work.stage)))
     for name in left_out:
         remove(work.stage / name)
@@ -126,6 +130,7 @@ def run(plan: Plan, options: Options, patched: Patched, toolchain: Toolchain) ->
         ran_gpu_compiler=job.flag_check.has_seen_gpu_compiler,
         has_relocatable_code=job.flag_check.has_seen_relocatable_code,
         cpu_requires=_cpu_requires(plan, toolchain, job.flag_check.cpu.level),
+        included=included,
         left_out=tuple(left_out),
     )
 

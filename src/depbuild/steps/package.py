@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from depbuild.base.files import digest_of, remove
 from depbuild.package.recorded import PACKAGE_FORMAT, recorded_recipe, test_files
@@ -13,6 +14,9 @@ from depbuild.steps.options import Options
 from depbuild.steps.patch import Patched, source_of
 from depbuild.steps.verify import Verified
 from depbuild.toolchain.model import Toolchain
+
+if TYPE_CHECKING:
+    from depbuild.package.materials import Materials
 
 
 @dataclass(frozen=True)
@@ -48,26 +52,29 @@ def run(
     staged: Staged,
     verified: Verified,
 ) -> Packed:
+    from depbuild.package.materials import gather
     from depbuild.package.metadata import Provenance, write_infos
     from depbuild.package.pack import pack
     from depbuild.package.split import link_into, split, whole
 
-    toolchain.ensure(options.sources_of(plan))
+    toolchain.ensure(sources := options.sources_of(plan))
+    tree = fetched.folder_tree or fetched.tree
     licence = plan.recipe.license_file
     origin = Provenance(
-        source_tree=fetched.folder_tree or fetched.tree,
+        source_tree=tree,
         commit=fetched.commit,
         licence=source_of(plan, patched).file(licence) if licence else None,
         toolchain=toolchain,
         not_enforced=staged.not_enforced,
         cpu_requires=staged.cpu_requires,
+        materials=gather(plan, toolchain, sources, tree, fetched.commit, staged.included),
     )
     work, parts = plan.work, split(plan, staged.left_out)
     described = write_infos(plan, origin, parts, staged.placeholders, verified.as_json)
     remove(work.packages)
     if "wheel" in plan.recipe.formats:
         link_into(files := work.packing / ".wheel", work.stage, whole(parts))
-        _make_wheel(plan, options, toolchain, files, staged)
+        _make_wheel(plan, options, toolchain, files, staged, origin.materials)
     jobs = options.jobs_for(plan) if "tar.bz2" in plan.recipe.formats else None
     for name in parts:
         stem = f"{name}-{plan.recipe.version}-{described.build}"
@@ -77,12 +84,17 @@ def run(
 
 
 def _make_wheel(
-    plan: Plan, options: Options, toolchain: Toolchain, files: Path, staged: Staged
+    plan: Plan,
+    options: Options,
+    toolchain: Toolchain,
+    files: Path,
+    staged: Staged,
+    materials: "Materials",
 ) -> None:
     from depbuild.package.wheel import make_wheel
     from depbuild.sandbox.folder import Sandbox
 
     sandbox = Sandbox(plan.work.sandbox("test"), toolchain, plan.epoch)
     sandbox.make_anew(options.sources_of(plan), {})
-    make_wheel(plan, sandbox, files, staged.placeholders)
+    make_wheel(plan, sandbox, files, staged.placeholders, materials)
     remove(sandbox.root)

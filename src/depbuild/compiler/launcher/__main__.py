@@ -2,6 +2,7 @@
 
 wrap SANDBOX  COMPILER HOST_COMPILER WORDS...    as the build system calls a compiler
 compile COMPILER WORDS...                     as a cluster's worker calls it
+link SANDBOX LINKER WORDS...                  as the observer calls it, in place of a linker
 """
 
 import gc
@@ -20,6 +21,10 @@ try:
         from depbuild.compiler.launcher.wrapper import launch
 
         status = launch(*sys.argv[2:])
+    elif sys.argv[1] == "link":
+        from depbuild.compiler.launcher.link import link
+
+        status = link(*sys.argv[2:])
     else:
         from depbuild.compiler.launcher.on_miss import compile_and_report
 

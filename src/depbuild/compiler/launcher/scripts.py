@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 
 from depbuild.compiler import protocol
-from depbuild.sandbox import observation
+from depbuild.sandbox import layout, observation
 from depbuild.sandbox.folder import Sandbox
 from depbuild.toolchain.model import PackageSources
 
@@ -21,6 +21,8 @@ def make_with_launcher(sandbox: Sandbox, sources: PackageSources) -> None:
     hit = sandbox.bin / "depbuild-hit"  # while the build has a cache, that is asked first
     ask_cache = shlex.join(map(str, [hit, (sandbox.root / protocol.HIT_SOCKET).parent]))
     scripts = {sandbox.root / protocol.ON_MISS: f"exec {_LAUNCHER} compile"}
+    link = f"exec {_LAUNCHER} link {shlex.quote(str(sandbox.root))}"
+    scripts[sandbox.root / layout.LINK_SCRIPT] = f"export {observation.MUTED}=1\n{link}"
     for real, names in sandbox.compilers().items():
         words = shlex.join(map(str, [sandbox.root, real, sandbox.real_cxx]))
         script = f"export {observation.MUTED}=1\nexec {ask_cache} {_LAUNCHER} wrap {words}"

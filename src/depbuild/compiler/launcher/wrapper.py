@@ -32,15 +32,7 @@ def launch(sandbox: str, compiler: str, host_compiler: str, *words: str) -> int:
     from depbuild.compiler.launcher.on_miss import compile_anywhere
 
     ran = compile_anywhere(command)
-    status = ran.status
-    spawn.write(1, ran.output)
-    spawn.write(2, ran.errors)
-    if refusal := request(sandbox, layout.SEAL_SOCKET, ran.notes):
-        spawn.write(2, os.fsencode(f"depbuild: error: {refusal}\n"))
-        if not status and command.output:
-            with suppress(FileNotFoundError):
-                os.unlink(command.output)
-        status = status or 1
+    status = handed_over(sandbox, ran, command.output)
     if command.is_cacheable and not (status or ran.output):
         compiled = command.cwd, command.words, dict(os.environ), tuple(ran)
         request(sandbox, protocol.CACHE_SOCKET, "keep", *compiled)
@@ -53,6 +45,19 @@ def launch(sandbox: str, compiler: str, host_compiler: str, *words: str) -> int:
         named = command.sources[0] if command.sources else command.output or ""
         Event(events.NOT_REPRODUCIBLE, os.path.abspath(named)).note(sandbox)
     return status
+
+
+def handed_over(sandbox: str, ran: spawn.Ran, output: str | None) -> int:
+    """Print what a command said, and show the seal what it used. Returns its exit status."""
+    spawn.write(1, ran.output)
+    spawn.write(2, ran.errors)
+    if refusal := request(sandbox, layout.SEAL_SOCKET, ran.notes):
+        spawn.write(2, os.fsencode(f"depbuild: error: {refusal}\n"))
+        if not ran.status and output:
+            with suppress(FileNotFoundError):
+                os.unlink(output)
+        return ran.status or 1
+    return ran.status
 
 
 def prepared(
@@ -82,6 +87,8 @@ def prepared(
     # GCC passes over a precompiled header whose flags differ from those of the compile.
     is_link = not (command.sources or command.compiles or ".gch" in (command.output or ""))
     is_probe = _is_probe(command, sandbox)
+    if is_probe or command.compiles:  # Clang links a GPU's code as a part of the compile
+        env.pop(observation.LINK_WITH, None)
     # A link keeps its response files, which may be too long for a command line.
     words = words if (is_link and not nvcc) or is_probe else command.words[1:]
     if protocol.SEARCH in env and command.has_work:
