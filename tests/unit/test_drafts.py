@@ -119,6 +119,7 @@ def test_switches_and_what_lies_behind_them(draft):
           find_package(PythonLibs REQUIRED)
         endif()
         find_package(ZLIB REQUIRED)
+        find_package(Rare REQUIRED)
         install(TARGETS x)
     """
     code = "#ifdef X_USE_NCCL\n#include <nccl.h>\n#else\n# include <cusparse.h>\n#endif\n"
@@ -129,9 +130,9 @@ def test_switches_and_what_lies_behind_them(draft):
         "X_BUILD_TESTS": False,
         "DISABLE_PYTHON": True,
     }
-    assert found.requires == ("libcublas-static", "libcusparse-dev")
+    assert found.requires == ("libcublas-static", "libcusparse-dev", "zlib")
     assert (found.run_requires, found.install) == (("cuda-cudart",), {})
-    assert "may also need ZLIB:" in found.to_do and "native" not in found.to_do
+    assert "may also need Rare:" in found.to_do and "native" not in found.to_do
 
 
 @pytest.mark.parametrize(

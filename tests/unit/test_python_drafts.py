@@ -167,7 +167,7 @@ def test_the_python(draft, files, python):
         ({"setup.py": 'setup(python_requires="<3.7")'}, "set matrix.python"),
         ({"CMakeLists.txt": "project(x C)\ninstall(TARGETS x)"}, "no use of CUDA"),
         ({"CMakeLists.txt": "project(x CUDA)"}, "list its files in [install]"),
-        ({"CMakeLists.txt": LIBRARY + "find_package(Boost REQUIRED)"}, "need Boost"),
+        ({"CMakeLists.txt": LIBRARY + "find_package(Rare REQUIRED)"}, "need Rare"),
     ],
 )
 def test_what_must_be_done_first(draft, files, first):

@@ -19,7 +19,7 @@ _FLAGS_FROM = {
 }
 
 
-def configure(job: Job) -> Sequence[CompileCommand]:
+def configure(job: Job, *arguments: str) -> Sequence[CompileCommand]:
     sandbox, plan = job.sandbox, job.plan
     fetched = {}
     for extra in plan.recipe.extra_sources:
@@ -36,7 +36,14 @@ def configure(job: Job) -> Sequence[CompileCommand]:
     }
     reads, chosen = plan.recipe.build.reads, job.values.env
     configure_project(
-        sandbox, job.source, defines, env=job.env, log=job.log, reads=reads, chosen=chosen
+        sandbox,
+        job.source,
+        defines,
+        *arguments,
+        env=job.env,
+        log=job.log,
+        reads=reads,
+        chosen=chosen,
     )
     return ninja.compile_commands(job, _targets(job))
 
@@ -67,7 +74,7 @@ def configure_project(
     sandbox: Sandbox,
     source: Path,
     defines: Defines,
-    *,
+    *arguments: str,
     env: Mapping[str, str],
     log: Path,
     prefixes: Sequence[Path] = (),
@@ -79,7 +86,7 @@ def configure_project(
     and `reads` after it. `chosen` names the variables of `env` that the recipe set.
     """
     command: list[str | Path] = [sandbox.program("cmake"), "-G", "Ninja", "-S", source]
-    command += ["-B", sandbox.build]
+    command += ["-B", sandbox.build, *arguments]
     search_flags = sandbox.environment()
     for name, value in {**_toolchain_defines(sandbox, prefixes, reads), **defines}.items():
         # CMake would take the recipe's flags in place of those that find the toolchain.

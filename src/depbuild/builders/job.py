@@ -99,8 +99,15 @@ def job_in(
             broker = Broker(cluster, sandbox, times, sources, groups, cached=bool(cache.folder))
             stack.enter_context(broker.serving())
             jobs = cluster.jobs()
-        prefix = str(sandbox.install_prefix)
-        values = values_of(plan.recipe, plan.targets, str, prefix=prefix, jobs=jobs)
+        values = values_of(
+            plan.recipe,
+            plan.targets,
+            str,
+            prefix=str(sandbox.install_prefix),
+            deps_prefix=str(sandbox.prefix),
+            toolkit_root=str(sandbox.toolkit),
+            jobs=jobs,
+        )
         env |= _environment(plan, sandbox, values, jobs)
         flag_check = FlagCheck(plan, sandbox, is_final=not by_hand)
         failures = plan.work.state("failed.json")

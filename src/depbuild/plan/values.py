@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from depbuild.arch.vendor import Targets
 from depbuild.base.errors import InputError, InputErrors
-from depbuild.base.reproducible import PLACEHOLDER
+from depbuild.base.reproducible import FIXED_ROOT, PLACEHOLDER
 from depbuild.recipe.model import Recipe
 from depbuild.recipe.targets import variables_of
 from depbuild.recipe.template import render_value
@@ -27,10 +27,13 @@ def values_of(
     file_of: Callable[[str], str],
     *,
     prefix: str = PLACEHOLDER,
+    deps_prefix: str = f"{FIXED_ROOT}/toolchain",
+    toolkit_root: str = f"{FIXED_ROOT}/toolkit",
     jobs: int = 1,
 ) -> Values:
-    """A plan has them with the default prefix and jobs, so that neither makes a step run again."""
+    """A plan has them with the default folders and jobs, so that none makes a step run again."""
     variables, errors = variables_of(recipe, targets), []
+    variables |= {"deps_prefix": deps_prefix, "toolkit_root": toolkit_root}
 
     def text(key: str, template: str) -> str:
         more = {"prefix": prefix, "jobs": jobs} if key.startswith("build.") else {}

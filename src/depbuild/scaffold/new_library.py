@@ -19,6 +19,7 @@ from depbuild.plan.model import Plan
 from depbuild.recipe.project import Project
 from depbuild.recipe.rules import CONDA_NAME
 from depbuild.scaffold.draft import Contents
+from depbuild.scaffold.guess.asking import Asker
 from depbuild.scaffold.guess.build import guess_build
 from depbuild.scaffold.guess.choice import chosen_build
 from depbuild.scaffold.guess.licence import licence_files, licence_of
@@ -33,8 +34,8 @@ from depbuild.scaffold.solving import newest_torch
 UNKNOWN_LICENSE = "LicenseRef-unknown"
 UNKNOWN_VERSION = "0"
 _TABLES = (
-    *("", "source", "build", "build.env", "cmake.defines", "meson.options"),
-    *("python", "matrix", "install"),
+    *("", "source", "build", "build.env", "cmake", "cmake.defines", "meson.options"),
+    *("python", "matrix", "install", "verify"),
 )
 _SHORT = 20  # lines; a longer draft gets no blank lines between its tables
 
@@ -64,7 +65,7 @@ def add_library(
     [plan] = checked(files, contents(given))  # every mistake that shows without the download
     with tempfile.TemporaryDirectory() as scratch:
         source = _obtained(origin, Path(scratch, "source"))
-        found = draft_of(project, origin, source, license, wheel)
+        found = draft_of(project, origin, source, license, wheel, plan)
     if release.vendor != CUDA:
         _drop_cuda_guesses(found)
     no_torch = _choose_torch(found, plan) if found.with_torch else ""
@@ -139,8 +140,12 @@ def draft_of(
     source: Obtained,
     license: str | None,
     wheel: bool | None = None,
+    plan: Plan | None = None,
 ) -> Findings:
-    """`wheel` says whether the source's Python project is wanted, if the user has said."""
+    """`wheel` says whether the source's Python project is wanted, if the user has said.
+
+    Given the `plan` of a bare recipe, the build system is asked with that recipe's toolchain.
+    """
     # The project, and so our own output, may lie inside the source folder.
     ours = [project.root / name for name in ("build", "dist", "recipes")]
     files = SourceFiles(source.folder, skip={*ours, settings.cache_folder().resolve()})
@@ -175,7 +180,10 @@ def draft_of(
     if python and wheel:
         guess_python_build(files, python, found)
     else:
-        guess_build(files, choice, found)
+        with tempfile.TemporaryDirectory() as scratch:
+            asks = choice and plan and plan.toolkit.vendor == CUDA
+            asker = Asker(plan, files, Path(scratch)) if plan and asks else None
+            guess_build(files, choice, found, asker)
     return found
 
 

@@ -1,1 +1,1 @@
-"""Guessing a recipe from a library's source, which is only read and never run."""
+"""Guessing a recipe from a library's source, and from what its build system answers."""

@@ -4,16 +4,34 @@ import os
 import re
 
 from depbuild.base import console
-from depbuild.scaffold.guess.choice import Choice, cuda_lines
+from depbuild.base.errors import DepbuildError
+from depbuild.scaffold.guess.asking import Asker
+from depbuild.scaffold.guess.choice import (
+    NATIVE,
+    PORTABLE,
+    Choice,
+    cuda_lines,
+    files_with_native,
+    find_switches,
+    has_kernels,
+    spelled,
+)
 from depbuild.scaffold.guess.gpu_list import HARD_CODED, gpu_variable
 from depbuild.scaffold.guess.install import guess_install
-from depbuild.scaffold.guess.make_reader import PREFIXES, word_for
-from depbuild.scaffold.guess.model import Findings, Guess, Reading
-from depbuild.scaffold.guess.needs import guess_needs
-from depbuild.scaffold.guess.source_files import SourceFiles, joined
+from depbuild.scaffold.guess.make_reader import PREFIXES
+from depbuild.scaffold.guess.model import Answer, Findings, Guess, Output, Reading
+from depbuild.scaffold.guess.needs import guess_needs, includes
+from depbuild.scaffold.guess.source_files import SourceFiles, is_aside, joined
 
 _TABLES = {"cmake": "cmake.defines", "meson": "meson.options"}
-_CONFIGURE_SWITCH = re.compile(r"--(enable|with)-cuda(?![\w-])")
+_CONFIGURE_SWITCH = re.compile(r"--(enable|with)-cuda(?![\w-])(\[?=)?")
+_TOOLKIT_FOLDER = re.compile(
+    r"(?i)CUDA_?(TOOLKIT|INSTALL)?_?(PATH|HOME|DIR|ROOT|PREFIX|BASE)(_DIR)?"
+)
+_CUDAS = re.compile(r"cuda\w*\.h|(thrust|cub|cuda)/")
+_OLD_STANDARD = re.compile(r"\bnvcc\b.* --?std[ =]c\+\+(03|11|14)")
+_CUSTOM_TARGET = re.compile(r"^add_custom_target\(\S+ ALL\b")
+_CCCL = re.compile(r"(thrust|cub|cuda)/")
 _WORRIES = {
     re.compile(r"^(?!check_).*-march=native"): (
         "has -march=native, which a build refuses: turn it off, or remove it with a patch"
@@ -24,13 +42,22 @@ _WORRIES = {
 }
 
 
-def guess_build(files: SourceFiles, choice: Choice | None, found: Findings) -> None:
+def guess_build(
+    files: SourceFiles, choice: Choice | None, found: Findings, asker: Asker | None
+) -> None:
     if not choice:
         found.first.append(
             "the source has no CMakeLists.txt, meson.build, configure, Makefile or setup.py: "
             "add one with a patch, or give the commands in [build]"
         )
         return
+    if choice.reading.system == "make":
+        _point_at_toolkit(choice)
+    if asker and choice.reading.system != "configure":
+        try:
+            _ask(files, choice, asker)
+        except DepbuildError as error:
+            found.to_do.append(f"drafted from the text of {choice.file} alone: {error.cause}")
     reading = choice.reading
     guess_needs(files, reading, found)
     if reading.system != "cmake":
@@ -43,13 +70,82 @@ def guess_build(files: SourceFiles, choice: Choice | None, found: Findings) -> N
         found.guesses += settings
     else:
         found.guess("build", "commands", *_commands(files, reading, settings))
-    if not reading.installs:
-        guess_install(files, reading, found)
-    if not cuda_lines(reading):
+    products = guess_install(files, reading, found)
+    if reading.answer and reading.answer.failure:
+        found.first.append(f"mend this: {reading.answer.failure}")
+    elif not cuda_lines(reading) and not (reading.answer and includes(files, reading, _CUDAS)):
         found.first.append(
             f"found no use of CUDA in {choice.file}, nor a switch that turns it on: set its switch"
         )
-    point_at_worries(reading, found)
+    elif reading.answer:
+        _guess_gpu_code(files, reading, reading.answer, products, found)
+    if answer := reading.configured:
+        _guess_flags(files, reading, answer, found)
+        _guess_targets(reading, products, found)
+    elif not reading.answer:
+        point_at_worries(reading, found)
+
+
+def _point_at_toolkit(choice: Choice) -> None:
+    """A Makefile seldom searches for it."""
+    for name, value in choice.reading.variables.items():
+        if _TOOLKIT_FOLDER.fullmatch(name) and (value or name not in ("CUDA_HOME", "CUDA_PATH")):
+            choice.take({name: "{{ toolkit_root }}"}, "names the toolkit", choice.reading)
+        elif re.fullmatch(r"/[\w./-]*/nvcc", value.strip()):
+            choice.take({name: "nvcc"}, "names nvcc by a fixed path", choice.reading)
+
+
+def _ask(files: SourceFiles, choice: Choice, asker: Asker) -> None:
+    """Go on from the switches that the text shows."""
+    choice.take({}, "", asker.read(choice.file, choice.switched))
+    find_switches(files, choice, asker.read)
+    if variable := gpu_variable(choice.reading, ""):
+        change = {variable.key: str(variable.value)}
+        after = asker.read(choice.file, choice.switched | change)
+        if after.configured or not choice.reading.configured:
+            choice.take(change, variable.why, after)
+    choice.take({}, "", asker.settle(choice.file, choice.switched, choice.reading))
+
+
+def _guess_gpu_code(
+    files: SourceFiles, reading: Reading, answer: Answer, products: list[Output], found: Findings
+) -> None:
+    has_extras = any(one.is_aside for one in products)
+    if products and any(has_extras or not is_aside(path) for path in answer.kernels):
+        return
+    if products and has_kernels(files, reading):
+        found.first.append(
+            "the build compiles none of the source's .cu files: set the switch that adds them, "
+            "or else gpu_code = false in [verify]"
+        )
+    else:
+        found.guess("verify", "gpu_code", False, "it compiles no kernel into the package")
+
+
+def _guess_flags(files: SourceFiles, reading: Reading, answer: Answer, found: Findings) -> None:
+    if any(PORTABLE in one for one in answer.commands) and (paths := files_with_native(files)):
+        sed = ["sed", "-i", f"s/{NATIVE}/{PORTABLE}/g", "--", *paths]
+        found.guess("", "prepare", [sed], "a package must run on other processors too")
+    if answer.cpu in ("x86-64-v2", "x86-64-v3"):
+        found.guess("", "cpu", answer.cpu, "its flags need such a processor")
+    elif answer.cpu != "x86-64":
+        found.first.append(
+            "its flags ask for instructions that many processors lack: "
+            "turn them off, or set cpu, or cpu_dispatch in [verify]"
+        )
+    is_old = any(_OLD_STANDARD.search(one) for one in answer.commands)
+    if is_old and includes(files, reading, _CCCL):
+        why = "from CUDA 13 on, Thrust and CUB need C++17"
+        found.guess("build.env", "NVCC_APPEND_FLAGS", "-std=c++17", why)
+
+
+def _guess_targets(reading: Reading, products: list[Output], found: Findings) -> None:
+    """A custom target may make a file that is installed, and then all must be built."""
+    has_extras = any(one.is_aside and one not in products for one in reading.outputs)
+    names = [one.target for one in products]
+    is_plain = all(re.fullmatch(r"\w[\w.+-]*", name, re.ASCII) for name in names)
+    if has_extras and names and is_plain and not reading.first(_CUSTOM_TARGET):
+        found.guess("cmake", "targets", names, "leaves out tests and examples")
 
 
 def point_at_worries(reading: Reading, found: Findings) -> None:
@@ -60,25 +156,24 @@ def point_at_worries(reading: Reading, found: Findings) -> None:
 
 
 def guess_settings(choice: Choice, found: Findings) -> list[Guess]:
-    reading, settings = choice.reading, []
-    table = _TABLES.get(reading.system, "")
-    for name, on in choice.switched.items():
-        default = reading.variables.get(name, "")
-        value: object = on
-        if reading.system == "make":
-            value = word_for(on, default)
-        elif reading.system == "meson" and default in ("auto", "enabled", "disabled"):
-            value = "enabled" if on else "disabled"
-        settings.append(Guess(table, name, value, choice.why[name]))
-    if variable := gpu_variable(reading, table):
+    reading, table = choice.reading, _TABLES.get(choice.reading.system, "")
+    values = spelled(reading, choice.switched)
+    settings = [Guess(table, name, value, choice.why[name]) for name, value in values.items()]
+    line = next((line for line, _ in reading.search(HARD_CODED) if line.number), None)
+    is_fixed = bool(line)
+    if answer := reading.answer:
+        is_fixed = answer.has_own_targets or (is_fixed and bool(answer.failure))
+    elif variable := gpu_variable(reading, table):
         settings.append(variable)
+        is_fixed = False
         if "cubins" in str(variable.value):
             found.to_do.append(
                 f"{variable.key} cannot say which targets get PTX: "
                 "if the build objects to nvcc's targets, set force_archs = true in [build]"
             )
-    elif line := reading.first(HARD_CODED):
-        found.guess("build", "force_archs", True, f"{line.place} sets its own targets")
+    if is_fixed:
+        place = line.place if line else choice.file
+        found.guess("build", "force_archs", True, f"{place} sets its own targets")
     return settings
 
 
@@ -90,7 +185,10 @@ def _commands(
         script = joined(reading.folder, "configure")
         first = [] if script in files.paths else [["autoreconf", "-fi"]]
         shell = [] if first or os.access(files.root / script, os.X_OK) else ["sh"]
-        cuda = [match[0] for _, match in reading.search(_CONFIGURE_SWITCH)][:1]
+        cuda = [
+            f"--{match[1]}-cuda" + "={{ toolkit_root }}" * bool(match[1] == "with" and match[2])
+            for _, match in reading.search(_CONFIGURE_SWITCH)
+        ][:1]
         configure = [*shell, "./configure", "--prefix={{ prefix }}", *cuda]
         return [*first, configure, make, ["make", "install"]], "the usual steps"
     words = [f"{setting.key}={setting.value}" for setting in settings]

@@ -1,224 +1,212 @@
-"""Following a CMake project through its folders, includes and functions."""
+"""What a CMake project offers: from the trace of its configure, or roughly, from its text alone."""
 
+import json
 import posixpath
 import re
-from functools import lru_cache
-from itertools import pairwise
+from collections.abc import Iterable, Iterator
+from functools import lru_cache, reduce
+from typing import NamedTuple
 
-from depbuild.scaffold.guess.cmake_language import (
-    UNKNOWN,
-    Invocation,
-    commands_in,
-    holds,
-    is_boolean,
-    truth,
+from depbuild.scaffold.guess.model import (
+    Branches,
+    Line,
+    Output,
+    Reading,
+    Switched,
+    both,
+    either,
+    negated,
 )
-from depbuild.scaffold.guess.model import Branches, Line, Reading, Switched, both
 from depbuild.scaffold.guess.source_files import MAX_TEXT, SourceFiles, is_aside, joined
 
-_TOP = "/source"
-_MAX_DEPTH = 20
+_TOKEN = re.compile(
+    r"#?\[(=*+)\[.*?(?:\]\1\]|\Z)|#[^\n]*"
+    r'|"(?P<quoted>(?:[^"\\]|\\.)*+)"?|(?P<word>[()]|(?:[^\s()#"\\]|\\.)++)',
+    re.DOTALL,
+)
+_FALSE = re.compile(r"|0|OFF|NO|FALSE|N|IGNORE|(.*-)?NOTFOUND", re.IGNORECASE)
 _GIVEN = {
-    "UNIX": "1",
-    "LINUX": "1",
-    "CMAKE_SYSTEM_NAME": "Linux",
-    "CMAKE_BUILD_TYPE": "Release",
-    "CMAKE_C_COMPILER_ID": "GNU",
-    "CMAKE_CXX_COMPILER_ID": "GNU",
-    "CMAKE_CUDA_COMPILER": "nvcc",
-    "CMAKE_CUDA_ARCHITECTURES": "depbuild's",
-    "CUDA_FOUND": "1",
-    "CUDAToolkit_FOUND": "1",
+    **dict.fromkeys(("ON", "UNIX", "LINUX", "CMAKE_CUDA_ARCHITECTURES"), "ON"),
+    **dict.fromkeys(("OFF", "WIN32", "APPLE", "MSVC"), "OFF"),
 }
 _SET_BY_CMAKE = re.compile(r"^(CMAKE|PROJECT)_|_(FOUND|DIRS?|LIBRAR(Y|IES)|FLAGS)$|_VERSION")
-_VARIABLE = re.compile(r"\$(ENV)?\{([^${}]*)\}")
-_LIBRARY = re.compile(r"(cuda_|python\d?_)?add_library")
-_ONLY_TALK = ("message", "mark_as_advanced", "add_feature_info")
+_NO_DEED = re.compile(r"message|mark_as_advanced|add_feature_info|\w*option|else|end\w+")
+_TAKES_TEXT = re.compile("STREQUAL|MATCHES|TARGET|COMMAND|POLICY|EXISTS")
+_NO_FILE = {"ALIAS", "IMPORTED", "INTERFACE", "OBJECT"}
+_WORDS = {True: "ON", False: "OFF", None: "?"}
+_MAX_FILES = 500
+
+
+class Invocation(NamedTuple):
+    name: str  # in lower case
+    words: tuple[str, ...]
+    guard: str = ""  # the conditions around it, the innermost first
 
 
 def read_cmake(files: SourceFiles, folder: str, switched: Switched) -> Reading:
-    walk = _CMakeWalk(files, Reading("cmake", folder), switched)
-    walk.enter(folder, True)
-    # A glob that matches nothing fails a build, so doubtful targets are the last resort.
-    sure = [name for name in walk.targets if name not in walk.doubtful_targets]
-    walk.reading.libraries = [walk.targets[name] for name in sure or walk.targets]
+    walk = _CMakeWalk(files, folder, switched)
+    walk.follow(joined(folder, "CMakeLists.txt"), folder, True)
+    return walk.reading
+
+
+def read_trace(
+    files: SourceFiles, folder: str, switched: Switched, trace: Iterable[str], top: str
+) -> Reading:
+    """`trace` is CMake's, expanded and in JSON, of a copy of the source at `top`."""
+    walk, stack = _CMakeWalk(files, folder, switched), dict[int, str]()
+    for text in trace:
+        if f'"file":"{top}/' in text and text.endswith("}\n"):
+            entry = json.loads(text)
+            path = posixpath.relpath(entry["file"], top)
+            if written := _commands(files, path).get(entry["line"]):
+                words = tuple(word[:MAX_TEXT].replace(f"{top}/", "") for word in entry["args"])
+                walk.obey(path, entry["line"], written, words, True)
+                stack = {at: one for at, one in stack.items() if at < entry["global_frame"]}
+                stack[entry["global_frame"]] = written.guard
+    walk.reading.lines = list(dict.fromkeys(walk.reading.lines))
+    walk.reading.last_guard = " ".join(reversed(stack.values()))
     return walk.reading
 
 
 @lru_cache(maxsize=1024)
-def _commands(files: SourceFiles, path: str) -> tuple[Invocation, ...]:
-    return tuple(commands_in(path, files.text(path)))
+def _commands(files: SourceFiles, path: str) -> dict[int, Invocation]:
+    """By their lines."""
+    found, guards = {}, list[str]()
+    for line, name, words in _parsed(files.text(path)):
+        found[line] = Invocation(name, words, " ".join(reversed(guards[-9:])))
+        if name == "if":
+            guards.append(" ".join(words))
+        elif name == "endif":
+            del guards[-1:]
+    return found
+
+
+def _parsed(text: str) -> Iterator[tuple[int, str, tuple[str, ...]]]:
+    name, depth, line, counted = "", 0, 1, 0
+    words: list[str] = []
+    for token in _TOKEN.finditer(text):
+        word = token["word"]
+        if not depth:
+            if word == "(":
+                depth, words = 1, []
+            elif word:
+                name = word.lower()
+                line, counted = line + text.count("\n", counted, token.start()), token.start()
+        elif word or token["quoted"] is not None:
+            depth += (word == "(") - (word == ")")
+            if depth:
+                words.append((word or token["quoted"])[:MAX_TEXT])
+            else:
+                yield line, name, tuple(words[:500])
 
 
 class _CMakeWalk:
-    """Variables have one scope here, which is close enough for a guess."""
+    def __init__(self, files: SourceFiles, folder: str, switched: Switched) -> None:
+        self.files, self.reading, self.switched = files, Reading("cmake", folder), switched
+        self.values: dict[str, str | None] = dict(_GIVEN)  # None if only a run can tell
+        self.undeclared: set[str] = set()
+        self.followed: set[str] = set()
 
-    def __init__(self, files: SourceFiles, reading: Reading, switched: Switched) -> None:
-        self.files, self.reading, self.switched = files, reading, switched
-        self.values = _GIVEN | {name: "ON" if on else "OFF" for name, on in switched.items()}
-        self.values["CMAKE_SOURCE_DIR"] = joined(_TOP, reading.folder)
-        self.doubtful: set[str] = set()  # set in a branch that may not be taken
-        self.functions: dict[str, list[Invocation]] = {}
-        self.targets: dict[str, str] = {}
-        self.doubtful_targets: set[str] = set()
-        self.folder, self.depth = reading.folder, 0
-        self.modules = {
-            posixpath.basename(path): path
-            for path in reversed(files.paths)
-            if path.endswith(".cmake")
-        }
-        reading.switches.update(switched)
-
-    def enter(self, folder: str, sure: bool | None) -> None:
-        outer, project = self.folder, self.values.get("PROJECT_SOURCE_DIR", UNKNOWN)
-        self.folder = folder
-        self.run(_commands(self.files, joined(folder, "CMakeLists.txt")), sure)
-        self.folder, self.values["PROJECT_SOURCE_DIR"] = outer, project
-
-    def run(self, commands: tuple[Invocation, ...] | list[Invocation], sure: bool | None) -> None:
-        if self.depth >= _MAX_DEPTH:
+    def follow(self, path: str, folder: str, sure: bool | None) -> None:
+        """With no trace: each file once, with the bodies of functions as doubtful branches."""
+        if path in self.followed or len(self.followed) > _MAX_FILES:
             return
-        self.depth += 1
-        branches, body = Branches(), None
-        for command in commands:
+        self.followed.add(path)
+        branches = Branches()
+        for line, command in _commands(self.files, path).items():
             name, here = command.name, both(sure, branches.in_effect)
-            words = [self.expanded(word, command) for word in command.words[:500]]
-            if not self.files.can_afford(sum(len(word) + 10 for word in words)):
+            words = [re.sub(r"\$\{(\w+)\}", self.value_of, word) for word in command.words] or [""]
+            inner = joined(folder, re.sub(r"^\$\{\w+_DIR\}/", "", words[0]))
+            if not self.files.can_afford(sum(map(len, words))):
                 break
-            if body is not None:
-                body.append(command)
-                body = None if name in ("endfunction", "endmacro") else body
-            elif name in ("else", "endif") or (name == "if" and here is False):
-                branches.follow(name)
-            elif name in ("if", "elseif"):
-                branches.follow(name, self.test(command, words))
-            elif here is False:
-                if name == "add_subdirectory" and words:
-                    self.reading.unused_folders.add(self.path(words[0]))
-            elif name in ("function", "macro") and words:
-                body = self.functions[words[0].lower()] = [command]
-            elif name == "return" and branches.in_effect:
-                break
-            elif name not in _ONLY_TALK:
-                self.obey(command, words or [""], here)
-        self.depth -= 1
+            if here is not False or name == "elseif":
+                self.obey(path, line, command, tuple(words), here)
+            if name in ("if", "elseif", "else", "endif"):
+                branches.follow(name, name == "else" or self.holds(" ".join(words)[:MAX_TEXT]))
+            elif name in ("function", "macro", "endfunction", "endmacro"):
+                branches.follow("endif" if name.startswith("end") else "if", None)
+            elif name == "add_subdirectory" and here is False:
+                self.reading.unused_folders.add(inner)
+            elif name == "add_subdirectory":
+                self.follow(joined(inner, "CMakeLists.txt"), inner, here)
+            elif name == "include" and here is not False:
+                module = f"{posixpath.basename(inner).removesuffix('.cmake')}.cmake"
+                for one in self.files.named.get(module, [])[:1]:
+                    self.follow(one, folder, here)
 
-    def obey(self, command: Invocation, words: list[str], sure: bool | None) -> None:
-        name, first = command.name, words[0]
-        is_cached = name == "set" and "CACHE" in words
-        shown = command.words
-        if is_cached and "FORCE" not in words:
-            shown = shown[: words.index("CACHE") + 1]  # less its help text
-        if name.endswith("option") and name not in self.functions:
-            self.offer(first, words[2] if words[2:] else "OFF", is_switch=True)
-            return
-        text = f"{name}({' '.join(shown)[:MAX_TEXT]})"
-        self.reading.lines.append(Line(command.file, command.line, text, bool(sure)))
-        if is_cached:
+    def obey(
+        self, path: str, line: int, written: Invocation, words: tuple[str, ...], sure: bool | None
+    ) -> None:
+        """`words` are those that are `written`, with their variables filled in."""
+        name, reading, (first, second, *_) = written.name, self.reading, (*words, "", "")
+        if name in ("option", "cmake_dependent_option"):
+            self.offer(first, (*words, "OFF", "OFF")[2], is_switch=True, help=second)
+        elif name == "set" and "CACHE" in words and not {"FORCE", "INTERNAL"} & {*words}:
             value = ";".join(words[1 : words.index("CACHE")])[:MAX_TEXT]
-            if "FORCE" in words or "INTERNAL" in words:
-                self.assign(first, value, sure)
-            else:
-                self.offer(first, value, is_switch="BOOL" in words)
+            self.offer(first, value, is_switch="BOOL" in words, help=words[-1])
+            return
+        elif name == "set" and first in self.undeclared and first in written.guard.split():
+            self.offer(first, second, is_switch=second.upper() in ("ON", "OFF", "TRUE", "FALSE"))
         elif name == "set":
-            value = ";".join(word for word in words[1:] if word != "PARENT_SCOPE")[:MAX_TEXT]
-            if first not in self.values and self.reading.variables.get(first) == "":
-                # It was asked for before it was set, so this is a default.
-                self.offer(first, value, is_switch=is_boolean(value))
-            else:
-                self.assign(first, value, sure)
-        elif name == "unset":
-            if sure and first not in _GIVEN:
-                self.values.pop(first, None)
+            self.undeclared.discard(first)
+            self.values[first] = ";".join(words[1:])[:MAX_TEXT] if sure else None
+        elif name in ("if", "elseif"):
+            self.offer_undeclared(written.words)
+            self.offer_undeclared(words)
         elif name == "project":
-            self.values |= {"PROJECT_NAME": first, "PROJECT_SOURCE_DIR": joined(_TOP, self.folder)}
-        elif name == "add_subdirectory":
-            self.enter(self.path(first), sure)
-        elif name == "include":
-            if first == "CTest":
-                self.offer("BUILD_TESTING", "ON", is_switch=True)
-            near = joined(self.folder, "cmake", f"{first}.cmake")
-            places = (self.path(first), near, self.modules.get(f"{first}.cmake", ""))
-            path = next((path for path in places if path in self.files.paths), "")
-            self.run(_commands(self.files, path), sure)
-        elif name in self.functions:
-            head, *body = self.functions[name]
-            self.values |= dict.fromkeys(("ARGN", "ARGV", "ARGC"), UNKNOWN)
-            self.values |= dict(zip(head.words[1:], words, strict=False))
-            self.run(body, sure)
+            self.values["PROJECT_NAME"] = first
+        elif name == "include" and first == "CTest":
+            self.offer("BUILD_TESTING", "ON", is_switch=True)
+        elif name == "set_property" and "STRINGS" in words:
+            reading.help[second] = f"{' '.join(words[4:])} {reading.help.get(second, '')}"
         elif name == "install":
-            self.reading.installs |= first == "TARGETS" or any(".so" in word for word in words)
-        elif _LIBRARY.fullmatch(name):
-            self.add_library(command, words, sure)
-        elif name == "set_target_properties" and first in self.targets:
-            self.rename(first, dict(pairwise(words)))
-        elif name == "list" and words[1:]:
-            self.values[words[1]] = UNKNOWN
-        elif name != "find_package":  # any name here may be where a result goes
+            reading.installs |= first == "TARGETS" or any(".so" in word for word in words)
+        elif name.endswith("add_library") and _NO_FILE.isdisjoint(words) and not is_aside(path):
+            by_default = "STATIC" not in words and self.holds("BUILD_SHARED_LIBS")
+            suffix = ".so" if by_default or "SHARED" in words else ".a"
+            reading.outputs.append(Output(f"lib{first}{suffix}"))
+        elif not _NO_DEED.fullmatch(name):  # any name here may be where a result goes
             for word in filter(str.isidentifier, words):
-                self.values.setdefault(word, UNKNOWN)
+                self.values.setdefault(word, None)
+        for shown in () if _NO_DEED.fullmatch(name) else dict.fromkeys((written.words, words)):
+            text = f"{name}({' '.join(shown)[:MAX_TEXT]})"
+            reading.lines.append(Line(path, line, text, bool(sure)))
 
-    def offer(self, name: str, default: str, *, is_switch: bool) -> None:
-        if name in self.values and self.values[name] != UNKNOWN:
-            return
-        self.values[name] = default
-        self.reading.variables[name] = default
-        self.reading.switches.pop(name, None)
-        if is_switch:
-            self.reading.switches[name] = truth(default) is not False
+    def offer_undeclared(self, condition: tuple[str, ...]) -> None:
+        """Many projects take a variable that they only test."""
+        words = ["", *(word.strip("${}") for word in condition), ""]
+        for before, name, after in zip(words, words[1:], words[2:], strict=False):
+            is_new = name not in self.values and not _SET_BY_CMAKE.search(name)
+            if is_new and name.isidentifier() and not _TAKES_TEXT.fullmatch(before):
+                self.offer(name, "", is_switch=not _TAKES_TEXT.fullmatch(after))
+                self.undeclared.add(name)
 
-    def assign(self, name: str, value: str, sure: bool | None) -> None:
-        if sure:
-            self.doubtful.discard(name)
-            self.values[name] = value
-        elif self.values.get(name) != value:
-            self.doubtful.add(name)
-            self.values.setdefault(name, value)
+    def offer(self, name: str, default: str, *, is_switch: bool, help: str = "") -> None:
+        if self.values.get(name) is None or name in self.undeclared:
+            self.undeclared.discard(name)
+            value = self.switched.get(name, default)
+            self.values[name] = text = value if isinstance(value, str) else _WORDS[value]
+            self.reading.variables[name], self.reading.help[name] = default, help
+            self.reading.switches.pop(name, None)
+            if is_switch:
+                self.reading.switches[name] = not _FALSE.fullmatch(text)
 
-    def add_library(self, command: Invocation, words: list[str], sure: bool | None) -> None:
-        if {"ALIAS", "IMPORTED", "INTERFACE", "OBJECT"} & {*words} or is_aside(command.file):
-            return
-        by_default = "STATIC" not in words and truth(self.values.get("BUILD_SHARED_LIBS", ""))
-        suffix = ".so" if by_default or {"SHARED", "MODULE"} & {*words} else ".a"
-        prefix = "" if command.name.startswith("python") else "lib"
-        self.targets.setdefault(words[0], prefix + words[0] + suffix)
-        if not sure:
-            self.doubtful_targets.add(words[0])
+    def value_of(self, variable: re.Match[str]) -> str:
+        return self.values.get(variable[1]) or variable[0]
 
-    def rename(self, target: str, properties: dict[str, str]) -> None:
-        if properties.keys() & {"PREFIX", "OUTPUT_NAME"}:
-            stem = properties.get("PREFIX", "lib") + properties.get("OUTPUT_NAME", target)
-            self.targets[target] = stem + posixpath.splitext(self.targets[target])[1]
-
-    def test(self, command: Invocation, words: list[str]) -> bool | None:
-        for word in command.words:  # many projects take a variable that they never declare
-            name = word.strip("${}")
-            if name.isidentifier() and name not in self.values and not _SET_BY_CMAKE.search(name):
-                self.reading.variables.setdefault(name, "")
-                self.reading.switches.setdefault(name, False)
-        return holds(words, self.value_of, self.exists)
-
-    def value_of(self, name: str) -> str | None:
-        if name in self.doubtful or (name not in self.values and _SET_BY_CMAKE.search(name)):
-            return UNKNOWN
-        return self.values.get(name)
-
-    def exists(self, path: str) -> bool | None:
-        return True if self.path(path) in self.files.paths else None
-
-    def path(self, word: str) -> str:
-        return posixpath.relpath(joined(_TOP, self.folder, word.replace(UNKNOWN, "?")), _TOP)
-
-    def expanded(self, word: str, command: Invocation) -> str:
-        def value(found: re.Match[str]) -> str:
-            if found[2] == "CMAKE_CURRENT_SOURCE_DIR":
-                return joined(_TOP, self.folder)
-            if found[2] == "CMAKE_CURRENT_LIST_DIR":
-                return joined(_TOP, command.file, "..")
-            if found[1]:
-                return ""
-            return self.values.get(found[2], UNKNOWN if _SET_BY_CMAKE.search(found[2]) else "")
-
-        for _ in range(3):  # ${${NAME}_SOURCES}
-            word = _VARIABLE.sub(value, word[:MAX_TEXT]) if "$" in word else word
-        return word[:MAX_TEXT]
+    def holds(self, condition: str) -> bool | None:
+        """Only switches and comparisons of text are understood."""
+        for _ in range(5):
+            condition = re.sub(
+                r"\( ([^()]*) \)",
+                lambda inner: _WORDS[self.holds(inner[1])],
+                condition,
+            )
+        for operator, join in ((" OR ", either), (" AND ", both)):
+            if operator in condition:
+                return reduce(join, map(self.holds, condition.split(operator)))
+        plain = re.sub("^(NOT )?(DEFINED )?", "", condition)
+        name, compares, other = plain.partition(" STREQUAL ")
+        value = self.values.get(name.strip("${}"))
+        result = value is not None and (value == other if compares else not _FALSE.fullmatch(value))
+        return None if value is None else negated(result) if condition[:4] == "NOT " else result

@@ -1,11 +1,10 @@
 """Following a Makefile and what it includes, or reading the inputs of a configure script."""
 
-import posixpath
 import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from depbuild.scaffold.guess.model import Branches, Line, Reading, Switched, negated
+from depbuild.scaffold.guess.model import Branches, Line, Output, Reading, Switched, negated
 from depbuild.scaffold.guess.source_files import MAX_TEXT, SourceFiles, joined
 
 MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
@@ -28,11 +27,8 @@ def read_make(files: SourceFiles, folder: str, switched: Switched) -> Reading:
     for target in reached:
         reached += [name for name in rules.get(target, ()) if name not in seen]
         seen.update(rules.get(target, ()))
-    reading.libraries = [
-        re.sub(r"(?<=\.so)\..*", "", posixpath.basename(name))
-        for name in reached
-        if name in rules and re.search(r"\.(a|so[.\d]*)$", name)
-    ]
+    outputs = (Output(name) for name in reached if name in rules)
+    reading.outputs = [one for one in outputs if not one.is_program]
     wanted = [f"install{mark}{goal}" for goal in reading.goals for mark in "_-"] + ["install"]
     if installer := next((goal for goal in wanted if goal in rules), None):
         reading.installs = any(name in reading.variables for name in PREFIXES)
@@ -48,8 +44,10 @@ def read_configure(files: SourceFiles, folder: str, switched: Switched) -> Readi
     return reading
 
 
-def word_for(on: bool, default: str) -> str:
+def word_for(on: bool | str, default: str) -> str:
     """A switch's value, spelled as the Makefile spells its default."""
+    if isinstance(on, str):
+        return on
     pair = next((pair for pair in _BOOLEANS.items() if default in pair), ("", "1"))
     return pair[on]
 
@@ -69,9 +67,10 @@ class _MakeWalk:
     def __init__(self, files: SourceFiles, reading: Reading, switched: Switched) -> None:
         self.files, self.reading, self.switched = files, reading, switched
         self.values = {name: word_for(on, "") for name, on in switched.items()}
+        self.values = dict.fromkeys(("CUDA_HOME", "CUDA_PATH"), "cuda") | self.values
         self.rules: dict[str, list[str]] = {}
         self.followed: set[str] = set()
-        reading.switches.update(switched)
+        reading.switches |= {name: on for name, on in switched.items() if isinstance(on, bool)}
 
     def follow(self, path: str) -> None:
         if path in self.followed or len(self.followed) > 50:
@@ -115,6 +114,7 @@ class _MakeWalk:
 
     def holds(self, word: str, rest: str) -> bool | None:
         for name in _VARIABLE.findall(rest) if word.endswith("eq") else rest.split()[:1]:
+            self.reading.help[name] = _VARIABLE.sub("", rest) + self.reading.help.get(name, "")[:99]
             if name not in self.values:
                 self.reading.switches.setdefault(name, False)
                 self.reading.variables.setdefault(name, "")

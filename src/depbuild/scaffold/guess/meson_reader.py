@@ -2,7 +2,7 @@
 
 import re
 
-from depbuild.scaffold.guess.model import Branches, Line, Reading, Switched
+from depbuild.scaffold.guess.model import Branches, Line, Output, Reading, Switched
 from depbuild.scaffold.guess.source_files import MAX_TEXT, SourceFiles, is_aside, joined
 
 _COMMENT = re.compile(r"('[^'\n]*')|#.*")
@@ -26,8 +26,11 @@ def read_meson(files: SourceFiles, folder: str, switched: Switched) -> Reading:
                 reading.switches[name[1]] = default != "false"
             if "'array'" in call:
                 default = default.replace(" ", "") + ","  # the comma tells how to join a list
-            reading.variables[name[1]] = default
-    reading.switches.update(switched)
+            reading.variables[name[1]], reading.help[name[1]] = (
+                default,
+                call[name.end() :][:MAX_TEXT],
+            )
+    reading.switches |= {name: on for name, on in switched.items() if isinstance(on, bool)}
     folders = [folder]
     for current in folders:
         folders += [one for one in _follow(files, current, reading) if one not in folders]
@@ -50,6 +53,7 @@ def _follow(files: SourceFiles, folder: str, reading: Reading) -> list[str]:
             break
         word, _, rest = line.partition(" ")
         if word in ("if", "elif", "else", "endif"):
+            kept.append(Line(path, number, line, False))
             branches.follow(word, holds(rest) if rest else True)
         elif inner := re.match(r"subdir\(\s*'([^']+)'", line):
             if branches.in_effect is False:
@@ -62,7 +66,7 @@ def _follow(files: SourceFiles, folder: str, reading: Reading) -> list[str]:
     text = "\n".join(line.text for line in kept)
     reading.installs |= bool(re.search(r"\binstall\s*:\s*(?!false)\w", text))
     for kind, name in [] if is_aside(path) else _LIBRARY.findall(text):
-        reading.libraries.append(f"lib{name}{'.a' if kind == 'static_' else '.so'}")
+        reading.outputs.append(Output(f"lib{name}{'.a' if kind == 'static_' else '.so'}"))
     return entered
 
 

@@ -1,10 +1,11 @@
 """What a build's files say, in the same terms for every build system, and what is made of it."""
 
+import posixpath
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from re import Match, Pattern
 
-Switched = Mapping[str, bool]
+Switched = Mapping[str, bool | str]
 
 
 @dataclass(frozen=True)
@@ -32,13 +33,46 @@ class Findings:
 @dataclass(frozen=True)
 class Line:
     file: str
-    number: int
+    number: int  # 0 for a command that the build would run
     text: str
     is_sure: bool = field(default=True, compare=False)  # false in a branch that may not be taken
 
     @property
     def place(self) -> str:
-        return f"{self.file}:{self.number}"
+        return f"{self.file}:{self.number}" if self.number else self.file
+
+
+@dataclass(frozen=True)
+class Output:
+    """A library or a program."""
+
+    path: str  # as [install] would name it; only its name unless the build system was asked
+    is_aside: bool = False
+    is_installed: bool = False
+    target: str = ""  # CMake's
+
+    @property
+    def name(self) -> str:
+        return re.sub(r"(?<=\.so)\..*", "", posixpath.basename(self.path))
+
+    @property
+    def is_program(self) -> bool:
+        return not self.name.endswith((".so", ".a"))
+
+
+@dataclass
+class Answer:
+    """What the build system itself said."""
+
+    failure: str = ""
+    commands: list[str] = field(default_factory=list)
+    sources: list[str] = field(default_factory=list)
+    kernels: list[str] = field(default_factory=list)  # the sources that are compiled for GPUs
+    outputs: list[Output] = field(default_factory=list)
+    installs_files: bool = False
+    has_own_targets: bool = False
+    cpu: str = ""  # the level that its flags need, or "native" if none is enough
+    packages: dict[str, str] = field(default_factory=dict)  # that it took, by the word for each
 
 
 @dataclass
@@ -50,15 +84,22 @@ class Reading:
     lines: list[Line] = field(default_factory=list)
     switches: dict[str, bool] = field(default_factory=dict)  # as they stand
     variables: dict[str, str] = field(default_factory=dict)  # those a user can set, with defaults
-    libraries: list[str] = field(default_factory=list)  # file names
+    help: dict[str, str] = field(default_factory=dict)  # each variable's choices and description
+    outputs: list[Output] = field(default_factory=list)
     goals: list[str] = field(default_factory=list)  # Make's
     unused_folders: set[str] = field(default_factory=set)
     installs: bool = False
+    last_guard: str = ""  # the conditions around the last line that ran
+    answer: Answer | None = None
 
-    def search(self, pattern: Pattern[str]) -> Iterator[tuple[Line, Match[str]]]:
+    @property
+    def configured(self) -> Answer | None:
+        return None if not self.answer or self.answer.failure else self.answer
+
+    def search(self, pattern: re.Pattern[str]) -> Iterator[tuple[Line, re.Match[str]]]:
         return ((line, found) for line in self.lines for found in pattern.finditer(line.text))
 
-    def first(self, pattern: Pattern[str]) -> Line | None:
+    def first(self, pattern: re.Pattern[str]) -> Line | None:
         return next((line for line, _ in self.search(pattern)), None)
 
 

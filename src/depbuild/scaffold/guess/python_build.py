@@ -44,9 +44,7 @@ def is_the_product(files: SourceFiles, path: str, native: Choice | None) -> bool
         return True
     is_extension = "torch" in read_setup(files, posixpath.dirname(path) or ".").imports
     is_as_near = path.count("/") <= native.file.count("/")
-    return is_as_near and (
-        is_extension or not (native.reading.installs or native.reading.libraries)
-    )
+    return is_as_near and (is_extension or not (native.reading.installs or native.reading.outputs))
 
 
 def guess_python_build(files: SourceFiles, path: str, found: Findings) -> None:

@@ -22,7 +22,8 @@ _ASIDE = re.compile(
 
 class SourceFiles:
     def __init__(self, root: Path, skip: Collection[Path] = ()) -> None:
-        self.root = root
+        self.root, self.skip = root, skip
+        self.named: dict[str, list[str]] = {}  # the paths by their last part
         self.paths: dict[str, None] = {}  # shallow ones first, so a limit costs the deep ones
         self._work = 0
         folders, seen = deque([root]), 0
@@ -34,7 +35,8 @@ class SourceFiles:
                     if entry.name.startswith(".") or not entry.name.isprintable() or path in skip:
                         continue
                     if os.path.isfile(path):
-                        self.paths[path.relative_to(root).as_posix()] = None
+                        self.paths[name := path.relative_to(root).as_posix()] = None
+                        self.named.setdefault(entry.name, []).append(name)
                     elif entry.is_dir(follow_symlinks=False) and not _is_output(path):
                         folders.append(path)
 
