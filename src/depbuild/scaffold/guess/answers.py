@@ -24,7 +24,7 @@ TRACE = "tmp/trace.json"
 
 _SOURCE = re.compile(r"[^-].*\.(c|cc|cpp|cxx|cu)")
 _LINKS = re.compile(r"(.*[/-])?(nvcc|g?cc|[gc]\+\+|mpi\w+\+*|ar)")
-_MAKES_NO_PROGRAM = {"-c", "-dc", "-dlink", "-E", "-M", "-MM", "-S", "-ptx", "-cubin", "-fatbin"}
+_MAKES_NO_PROGRAM = {"-c", "-dc", "-dlink", "-E", "-M", "-MM", "-S"}
 _FOLDER = re.compile(r"make(?:\[\d+\])?: (Entering|Leaving) directory '(.*)'")
 _FINDCUDAS_FLAGS = re.compile(r"(?m)^set\((?:source_file|CUDA_NVCC_FLAGS(?:_RELEASE)?) (.*)\)")
 
@@ -36,7 +36,8 @@ def ask(job: Job) -> Answer:
     system, sandbox = job.plan.recipe.build.system, job.sandbox
     if system == "script":
         runs = list(_dry_run(job))
-        return replace(_of_commands(job, runs), outputs=[*dict.fromkeys(_made_by(job, runs))])
+        outputs = [*dict.fromkeys(_made_by(job, runs))]
+        return replace(_of_commands(job, runs), outputs=outputs)
     if system == "cmake":
         (query := sandbox.build / ".cmake/api/v1/query").mkdir(parents=True)
         (query / "codemodel-v2").touch()
@@ -48,10 +49,10 @@ def ask(job: Job) -> Answer:
     rows = json.loads(output_of(tool, cwd=sandbox.build, env=job.env))
     runs = [(str(sandbox.build), _with_findcuda(job, row["command"])) for row in rows]
     built = {os.path.basename(row["output"]).partition(".so")[0] for row in rows}
-    outputs = _cmake_targets(job) if system == "cmake" else _meson_targets(job)
+    targets = _cmake_targets(job) if system == "cmake" else _meson_targets(job)
     return replace(
         _of_commands(job, runs),
-        outputs=[one for one in outputs if one.name.partition(".so")[0] in built],
+        outputs=[one for one in targets if one.name.partition(".so")[0] in built],
         installs_files=(cmake if system == "cmake" else meson).installs_files(job),
     )
 
@@ -134,13 +135,16 @@ def _dry_run(job: Job) -> Iterator[Run]:
 
 
 def _made_by(job: Job, runs: list[Run]) -> Iterator[Output]:
+    """With no object from nvcc, a file of GPU code is one that a program loads as it runs."""
+    has_objects = any(re.search(r"\bnvcc\b.* -d?c ", text) for _, text in runs)
+    parts = (".o", ".d", *((".ptx", ".cubin", ".fatbin") if has_objects else ()))
     for folder, text in runs:
         words = words_of(text)
         if any(map(_LINKS.fullmatch, words[:2])) and _MAKES_NO_PROGRAM.isdisjoint(words):
             made = (
                 words[words.index("-o") + 1 :] if "-o" in words else re.findall(r"\S+\.a\b", text)
             )
-            if made and not made[0].endswith((".o", ".d")):
+            if made and not made[0].endswith(parts):
                 inputs = (os.path.join(folder, one) for one in words if one.endswith((".o", ".cu")))
                 sources = [os.path.relpath(one, job.sandbox.src) for one in inputs]
                 yield _output(job, Path(folder, made[0]), sources, False)

@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
+from depbuild.arch.target import Capability
 from depbuild.base import console
 from depbuild.base.errors import BuildError, DepbuildError
 from depbuild.base.files import remove
@@ -19,12 +20,13 @@ from depbuild.plan.model import Plan
 from depbuild.plan.values import values_of
 from depbuild.recipe.model import BuildSettings, CMake, Meson
 from depbuild.recipe.project import RecipeFiles
+from depbuild.recipe.targets import resolved
 from depbuild.sandbox.folder import Sandbox
 from depbuild.scaffold.guess.answers import TRACE, ask
 from depbuild.scaffold.guess.choice import NATIVE, PORTABLE, files_with_native, outline, spelled
 from depbuild.scaffold.guess.cmake_reader import read_trace
 from depbuild.scaffold.guess.model import Answer, Line, Reading, Switched
-from depbuild.scaffold.guess.needs import looked_for, needed
+from depbuild.scaffold.guess.needs import looked_for, needed, surely_required
 from depbuild.scaffold.guess.source_files import SourceFiles
 from depbuild.scaffold.solving import solved
 from depbuild.steps import toolchain
@@ -35,6 +37,8 @@ from depbuild.toolchain.model import Toolchain
 MAX_SECONDS = 600  # of one configure
 MAX_TRACE_BYTES = 2**29
 
+_ADDED = Capability(8, 9)
+_SWAP = NATIVE.encode(), PORTABLE.encode()
 _REFUSED_TARGETS = re.compile(r"force_archs|Unsupported gpu architecture")
 
 
@@ -44,6 +48,11 @@ class Asker:
     def __init__(self, plan: Plan, files: SourceFiles, scratch: Path) -> None:
         scratch_files = RecipeFiles(scratch, plan.files.library, plan.files.stem)
         self._plan = replace(plan, request=replace(plan.request, files=scratch_files))
+        # One more target tells the recipe's list from a library's own that happens to equal it.
+        if min(plan.targets.code.cubins or plan.targets.code.ptx).capability < _ADDED:
+            with suppress(DepbuildError):
+                targets = resolved(plan.recipe, f"{plan.targets.spec};{_ADDED}", plan.platform)
+                self._plan = replace(self._plan, targets=targets)
         self._files = files
         skip = {".git", *map(str, files.skip)}
         tree = scan(files.root, scratch / "hashes", skip=skip, follow_outside=True)
@@ -70,7 +79,9 @@ class Asker:
                 if package in self._packages or word.lower() in said
             }
             answer.has_own_targets |= is_forced
-            more = needed(self._files, reading).keys() - self._packages - self._unsolved
+            # Each toolchain costs more than a configure, so look ahead of where this one stopped.
+            ahead = surely_required(outline(self._files, path, switched))
+            more = {*needed(self._files, reading), *ahead} - self._packages - self._unsolved
             if not is_forced and _REFUSED_TARGETS.search(answer.failure):
                 is_forced = True
             elif not (more and answer.failure and self._add(reading, more)):
@@ -145,9 +156,6 @@ class Asker:
             self._toolchains[key] = toolchain.run(replace(plan, locked=locked), Options())
         self._toolchains[key].ensure(Options().sources_of(plan))
         return self._toolchains[key]
-
-
-_SWAP = NATIVE.encode(), PORTABLE.encode()
 
 
 @contextmanager

@@ -161,7 +161,7 @@ def _extras(choice: Choice, for_python: bool) -> Iterator[tuple[Switched, str]]:
             words = _spaced(name)
             is_wanted = re.search(rf"\b({pattern})\b", words) and name not in choice.switched
             is_on = on != bool(re.search(NEGATIVE, words))
-            is_kept = for_python and what == "Python bindings"
+            is_kept = (for_python and what == "Python bindings") or "BUNDLED" in words
             if is_wanted and is_on and not is_kept and len(choice.why) <= MAX_SWITCHES:
                 yield {name: not on}, f"leaves out {what}"
 

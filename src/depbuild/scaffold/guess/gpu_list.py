@@ -5,7 +5,7 @@ import re
 from depbuild.scaffold.guess.model import Guess, Line, Reading
 
 _NAME = re.compile(
-    r"(?!CMAKE_)(\w+_)?("
+    r"(?!CMAKE_|\w*NVCC(_?(FLAGS|OPT[A-Z]*))?$)(\w+_)?("
     r"(CUDA|GPU|NVCC|NV|SM)_?(ARCH|TARGET|COMPUTE|CC|SM|CAPABILIT)[A-Z]*(_LIST|_?FLAGS?|_VER\w*)?"
     r"|GENCODES?(_FLAGS)?|COMPUTE_CAP\w*|SMS)",
     re.IGNORECASE | re.ASCII,

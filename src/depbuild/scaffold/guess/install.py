@@ -24,7 +24,7 @@ def guess_install(files: SourceFiles, reading: Reading, found: Findings) -> list
         programs = [one for one in reading.outputs if one.is_program]
     # A static library is most often a part of a shared one, or of programs if it has no headers.
     libraries = [one for one in own if one.name.endswith(".so")]
-    if not libraries and (headers or not programs):
+    if not libraries and (_header_folder(files, reading.folder) or not programs):
         libraries = [one for one in own if not one.is_program]
     why = "it has no install rules for these" if answer and answer.installs_files else _NO_RULES
     if names := [one.name for one in libraries]:

@@ -64,6 +64,10 @@ def needed(files: SourceFiles, reading: Reading, from_pypi: Collection[str] = ()
     return dict(sorted(asked.items()))
 
 
+def surely_required(reading: Reading) -> set[str]:
+    return {one for name in _required(reading, (), sure=True) for one in packages_named(name)}
+
+
 def looked_for(reading: Reading) -> dict[str, str]:
     """The common packages that a build searches for, whether or not it can do without them."""
     lines = (line.text for line in reading.lines if _SEARCHES.search(line.text))
@@ -141,13 +145,13 @@ def _included(files: SourceFiles, reading: Reading) -> Iterator[tuple[str, bool]
     def holds(condition: str) -> bool | None:
         macros = [one for one in re.findall(r"\w+", condition[:200]) if not one.startswith("def")]
         if condition.startswith("ndef"):
-            return bool(re.search(r"_(H|HH|HPP|CUH|INCLUDED)_*$", macros[-1])) or None  # a guard
+            return bool(re.search(r"(?i)_(H|HH|HPP|CUH|INCLUDED)_*\b", condition)) or None  # guard
         if re.search(r"!|\|\|", condition):
             return None
         if macros and all(macro in defined for macro in macros):
             return True
         ends = ("_".join(one.split("_")[i:]) for one in macros for i in range(one.count("_") + 1))
-        return None if off.isdisjoint(ends) else False
+        return None if off.isdisjoint(map(str.upper, ends)) else False
 
     compiled = dict.fromkeys(answer.sources if answer else (), True)
     paths = compiled or {

@@ -114,7 +114,7 @@ def _guess_switches(script: SetupScript, found: Findings) -> None:
 
 def _guess_gpu_list(script: SetupScript, found: Findings) -> None:
     for name, default in script.reading.variables.items():
-        if name in _GIVEN or not is_named_for_gpus(name) or re.search(r"NVCC(_?FLAGS)?$", name):
+        if name in _GIVEN or not is_named_for_gpus(name):
             continue
         usual = next((one for end, one in _USUAL.items() if name.endswith(end)), "")
         is_list = name.endswith(("LIST", "S")) or re.search("[;, ]", default)
