@@ -167,6 +167,28 @@ def test_the_gpu_list(draft, lines, value):
     assert found.values.defines == ({} if value in ("forced", None) else {"GPU_ARCHS": value})
 
 
+@pytest.mark.parametrize(
+    ("offer", "test", "value"),
+    [
+        ('set(B cpu CACHE STRING "cpu or cuda")', '${B} STREQUAL "cuda"', "cuda"),
+        (
+            'set(B OFF CACHE STRING "")\nset_property(CACHE B PROPERTY STRINGS OFF ROCM CUDA)',
+            'UNIX AND (B STREQUAL "CUDA")',
+            "CUDA",
+        ),
+    ],
+)
+def test_cuda_as_one_choice_of_a_string(draft, offer, test, value):
+    lists = f"project(x CXX)\n{offer}\nif({test})\nenable_language(CUDA)\nendif()"
+    assert draft({"CMakeLists.txt": lists}).cmake.defines == {"B": value}
+
+
+def test_common_requirements(draft):
+    lines = "find_package(MPI REQUIRED)\nlink_libraries(-lfftw3f)\nfind_package(HDF5)\n"
+    found = draft({"CMakeLists.txt": CUDA + lines + "add_library(z z.c)\nlink_libraries(-lz)"})
+    assert found.requires == ("fftw", "openmpi")
+
+
 def test_the_library_wins_over_its_python_wrapper_and_bundled_code(draft):
     wrapper = "project(w LANGUAGES NONE)\nadd_subdirectory(src/cpp)"
     others = dict.fromkeys(["third_party/a/CMakeLists.txt", "examples/CMakeLists.txt"], CUDA)

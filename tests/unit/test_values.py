@@ -61,6 +61,13 @@ def test_a_rendered_word_is_one_word_and_only_a_run_knows_prefix_and_jobs(planne
     assert Needs.of(plan.recipe, "13.0").requires == ("make",)
 
 
+def test_only_a_run_knows_the_folders_of_dependencies_and_toolkit(planned):
+    plan = planned('cmake.defines.A = "{{ deps_prefix }}/lib"\nbuild.env.B = "{{ toolkit_root }}"')
+    values = values_of(plan.recipe, plan.targets, str, deps_prefix="/d", toolkit_root="/t")
+    assert (values.defines, values.env) == ({"A": "/d/lib"}, {"B": "/t"})
+    assert str(plan.files.root) not in repr(plan.values)
+
+
 def test_the_new_tables_are_recorded_whole(planned):
     plan = planned(
         '[build]\nsystem = "meson"\ndirectory = "a b"\nenv.X = "{{ cuda }}"\n'

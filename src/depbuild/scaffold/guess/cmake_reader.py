@@ -100,6 +100,12 @@ def _parsed(text: str) -> Iterator[tuple[int, str, tuple[str, ...]]]:
                 yield line, name, tuple(words[:500])
 
 
+def _by_name(written: Iterable[str], expanded: Iterable[str]) -> list[str]:
+    """A condition's words, with X for ${X}, and with ${PROJECT_NAME}_X filled in."""
+    pairs = zip(written, expanded, strict=False)
+    return [one[2:-1] if re.fullmatch(r"\$\{\w+\}", one) else other for one, other in pairs]
+
+
 class _CMakeWalk:
     def __init__(self, files: SourceFiles, folder: str, switched: Switched) -> None:
         self.files, self.reading, self.switched = files, Reading("cmake", folder), switched
@@ -122,7 +128,8 @@ class _CMakeWalk:
             if here is not False or name == "elseif":
                 self.obey(path, line, command, tuple(words), here)
             if name in ("if", "elseif", "else", "endif"):
-                branches.follow(name, name == "else" or self.holds(" ".join(words)[:MAX_TEXT]))
+                condition = " ".join(_by_name(command.words, words))[:MAX_TEXT]
+                branches.follow(name, name == "else" or self.holds(condition))
             elif name in ("function", "macro", "endfunction", "endmacro"):
                 branches.follow("endif" if name.startswith("end") else "if", None)
             elif name == "add_subdirectory" and here is False:
@@ -151,8 +158,7 @@ class _CMakeWalk:
             self.undeclared.discard(first)
             self.values[first] = ";".join(words[1:])[:MAX_TEXT] if sure else None
         elif name in ("if", "elseif"):
-            self.offer_undeclared(written.words)
-            self.offer_undeclared(words)
+            self.offer_undeclared(_by_name(written.words, words))
         elif name == "project":
             self.values["PROJECT_NAME"] = first
         elif name == "include" and first == "CTest":
@@ -172,9 +178,9 @@ class _CMakeWalk:
             text = f"{name}({' '.join(shown)[:MAX_TEXT]})"
             reading.lines.append(Line(path, line, text, bool(sure)))
 
-    def offer_undeclared(self, condition: tuple[str, ...]) -> None:
+    def offer_undeclared(self, condition: list[str]) -> None:
         """Many projects take a variable that they only test."""
-        words = ["", *(word.strip("${}") for word in condition), ""]
+        words = ["", *condition, ""]
         for before, name, after in zip(words, words[1:], words[2:], strict=False):
             is_new = name not in self.values and not _SET_BY_CMAKE.search(name)
             if is_new and name.isidentifier() and not _TAKES_TEXT.fullmatch(before):
@@ -207,6 +213,6 @@ class _CMakeWalk:
                 return reduce(join, map(self.holds, condition.split(operator)))
         plain = re.sub("^(NOT )?(DEFINED )?", "", condition)
         name, compares, other = plain.partition(" STREQUAL ")
-        value = self.values.get(name.strip("${}"))
+        value = self.values.get(name)
         result = value is not None and (value == other if compares else not _FALSE.fullmatch(value))
         return None if value is None else negated(result) if condition[:4] == "NOT " else result

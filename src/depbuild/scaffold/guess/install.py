@@ -31,6 +31,7 @@ def guess_install(files: SourceFiles, reading: Reading, found: Findings) -> list
         if len(names) > 6 or not all(map(_PLAIN.fullmatch, names)):
             names = [f"lib*{posixpath.splitext(names[0])[1]}"]
         globs = [f"**/{name}{'*' * name.endswith('.so')}" for name in dict.fromkeys(names)]
+        globs = [re.sub(r"(?<=cuda)\d+(?=\.)", "*", glob) for glob in globs]  # for any toolkit
         found.guess("install", "lib", globs, why)
     if programs:
         paths = [re.sub(r"[^\w.+/-]", "?", one.path, flags=re.ASCII) for one in programs]
