@@ -62,20 +62,20 @@ def test_a_backend_that_is_read_through_another_variable(draft):
     [
         (
             'function(offer name)\noption(X_${name} "" OFF)\nendfunction()\noffer(CUDA)\n'
-            "set(on ${X_CUDA})",
+            "set(wanted ${X_CUDA})",
             {"X_CUDA": True},
         ),
-        ('option(X_FAST "Compute with CUDA" OFF)\nset(on ${X_FAST})', {"X_FAST": True}),
+        ('option(X_FAST "Compute with CUDA" OFF)\nset(wanted ${X_FAST})', {"X_FAST": True}),
         (
             'option(USE_GPU "" OFF)\nset(API OpenCL CACHE STRING "OpenCL or CUDA")\n'
-            'if(USE_GPU AND API MATCHES "CUDA")\nset(on 1)\nendif()',
+            'if(USE_GPU AND API MATCHES "CUDA")\nset(wanted 1)\nendif()',
             {"USE_GPU": True, "API": "CUDA"},
         ),
     ],
     ids=["computed name", "odd name", "two settings"],
 )
 def test_other_switches(draft, lines, defines):
-    found = draft(f"{lines}\nif(on)\n{CUDA}{LIBRARY}endif()")
+    found = draft(f"{lines}\nif(wanted)\n{CUDA}{LIBRARY}endif()")
     assert found.keys["cmake"]["defines"] == defines
 
 
@@ -126,6 +126,14 @@ def test_a_variable_that_takes_the_list_needs_no_force(draft):
     found = draft(lines + CUDA + LIBRARY)
     assert found.keys["cmake"]["defines"] == {"GPU_ARCHS": "{{ cmake_archs }}"}
     assert "build" not in found.keys
+
+
+@slow
+def test_a_configure_that_insists_on_one_target(draft):
+    lines = 'if(NOT CUDA_ARCH)\nmessage(FATAL_ERROR "Set CUDA_ARCH")\nendif()\n'
+    found = draft(CUDA + lines + 'set(CMAKE_CUDA_FLAGS "-arch=sm_${CUDA_ARCH}")\n' + LIBRARY)
+    assert found.keys["cmake"]["defines"] == {"CUDA_ARCH": "{{ cubins[0] }}"}
+    assert found.keys["build"] == {"force_archs": True} and "first:" not in found.said
 
 
 @slow

@@ -82,7 +82,7 @@ class Asker:
             # Each toolchain costs more than a configure, so look ahead of where this one stopped.
             ahead = surely_required(outline(self._files, path, switched))
             more = {*needed(self._files, reading), *ahead} - self._packages - self._unsolved
-            if not is_forced and _REFUSED_TARGETS.search(answer.failure):
+            if answer.failure and answer.has_own_targets and not is_forced:
                 is_forced = True
             elif not (more and answer.failure and self._add(reading, more)):
                 return reading
@@ -111,6 +111,7 @@ class Asker:
         words = [f"{name}={value}" for name, value in spelled(reading, switched).items()]
         told = console.some([*words, *sorted(self._packages)], 8)
         console.say(f"{plan.name}: trying {path}{' with ' * bool(told)}{told}")
+        remove(log := plan.work.log("compile"))
         try:
             make_with_launcher(sandbox, Options().sources_of(plan))
             self._source.copy_to(sandbox.src)
@@ -119,7 +120,9 @@ class Asker:
                     answer = ask(job)
             except BuildError as error:  # its log goes with the sandbox
                 text = re.sub(r"\nThe full log is .*", "", str(error))
-                answer = Answer(failure=text.replace(f"{sandbox.src}/", ""))
+                answer = Answer(re.sub(rf"{re.escape(str(sandbox.root))}/(src/)?", "", text))
+                text += log.read_text(errors="replace") if log.is_file() else ""
+                answer.has_own_targets = bool(_REFUSED_TARGETS.search(text))
             if (trace := sandbox.root / TRACE).is_file():
                 with trace.open(errors="replace") as lines:
                     top = str(sandbox.src)

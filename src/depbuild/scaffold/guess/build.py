@@ -16,7 +16,7 @@ from depbuild.scaffold.guess.choice import (
     has_kernels,
     spelled,
 )
-from depbuild.scaffold.guess.gpu_list import HARD_CODED, gpu_variable
+from depbuild.scaffold.guess.gpu_list import HARD_CODED, gpu_variable, is_named_for_gpus
 from depbuild.scaffold.guess.install import guess_install
 from depbuild.scaffold.guess.make_reader import PREFIXES
 from depbuild.scaffold.guess.model import Answer, Findings, Guess, Output, Reading
@@ -99,7 +99,10 @@ def _ask(files: SourceFiles, choice: Choice, asker: Asker) -> None:
     """Go on from the switches that the text shows."""
     choice.take({}, "", asker.read(choice.file, choice.switched))
     find_switches(files, choice, asker.read)
-    if variable := gpu_variable(choice.reading, ""):
+    said = re.findall(r"\w+", choice.reading.answer.failure if choice.reading.answer else "")
+    asked = (name for name in said if name in choice.reading.variables and is_named_for_gpus(name))
+    lowest = (Guess("", name, "{{ cubins[0] }}", "the configure asks for one") for name in asked)
+    if variable := gpu_variable(choice.reading, "") or next(lowest, None):
         change = {variable.key: str(variable.value)}
         after = asker.read(choice.file, choice.switched | change)
         if after.configured or not choice.reading.configured:
@@ -111,9 +114,9 @@ def _guess_gpu_code(
     files: SourceFiles, reading: Reading, answer: Answer, products: list[Output], found: Findings
 ) -> None:
     has_extras = any(one.is_aside for one in products)
-    if products and any(has_extras or not is_aside(path) for path in answer.kernels):
+    if any(has_extras or not is_aside(path) for path in answer.kernels):
         return
-    if products and has_kernels(files, reading):
+    if has_kernels(files, reading):
         found.first.append(
             "the build compiles none of the source's .cu files: set the switch that adds them, "
             "or else gpu_code = false in [verify]"
