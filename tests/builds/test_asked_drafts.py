@@ -105,19 +105,40 @@ def test_kernels_that_no_switch_adds_are_not_given_up(draft):
 @pytest.mark.parametrize(
     "lines",
     [
-        f"set(CMAKE_CUDA_ARCHITECTURES 35)\n{CUDA}{LIBRARY}",
         f"{CUDA}{LIBRARY}math(EXPR n 8*10)\n"
         "set_property(TARGET x PROPERTY CUDA_ARCHITECTURES ${n}-real)",
         "cmake_policy(SET CMP0146 OLD)\nfind_package(CUDA REQUIRED)\n"
         'set(CUDA_NVCC_FLAGS "-gencode;arch=compute_50,code=sm_50")\ncuda_' + LIBRARY,
     ],
-    ids=["too old to configure", "equal to the recipe's", "FindCUDA"],
+    ids=["equal to the recipe's", "FindCUDA"],
 )
 def test_a_list_of_its_own(draft, lines):
     found = draft(lines)
     assert found.keys["build"] == {"force_archs": True}
     record = json.loads(found.built("--archs", "9.0")["info/depbuild.json"])
     assert record["gpu_targets"]["cubins"] == ["90"]
+
+
+@slow
+@pytest.mark.parametrize(
+    "lines",
+    [
+        f"set(CMAKE_CUDA_ARCHITECTURES 35 50)\n{CUDA}{LIBRARY}",
+        f"{CUDA}{LIBRARY}set_target_properties(x PROPERTIES CUDA_ARCHITECTURES native)",
+    ],
+    ids=["too old", "native"],
+)
+def test_a_list_at_which_cmake_itself_stops(draft, lines):
+    record = json.loads(draft(lines).built()["info/depbuild.json"])
+    assert record["gpu_targets"]["cubins"] == ["80"]
+
+
+@slow
+def test_openmp_that_reaches_only_the_compiles(draft):
+    lines = 'set(CMAKE_C_FLAGS "-fopenmp")\ntarget_sources(x PRIVATE c.c)\n'
+    code = "#include <omp.h>\nint c(void) { return omp_get_max_threads(); }\n"
+    found = draft({"CMakeLists.txt": HEAD + CUDA + LIBRARY + lines, "c.c": code})
+    assert b"libgomp.so" in found.built()["lib/libx.so"]
 
 
 @slow

@@ -109,15 +109,9 @@ def _meson_targets(job: Job) -> Iterator[Output]:
 
 
 def _dry_run(job: Job) -> Iterator[Run]:
-    lines: list[str] = []
     command = [*job.values.commands[0], "--dry-run", "--keep-going", "--print-directory", "-j1"]
-    status = run_logged(
-        command,
-        log=job.log,
-        cwd=job.folder,
-        env=job.env,
-        on_line=lambda one: bool(lines.append(one)),
-    )
+    status = run_logged(command, log=job.log, cwd=job.folder, env=job.env)
+    lines = _text(job.log).splitlines(keepends=True)[1:]  # the first is the command
     # A dry run may lack a file that another Makefile would have made by then.
     if status and not any(" -o" in line for line in lines):
         raise BuildError("make's dry run failed", "".join(lines[-5:]))

@@ -14,7 +14,6 @@ from depbuild.base.files import remove
 from depbuild.base.process import stop_leftovers
 from depbuild.base.tree import scan
 from depbuild.compiler.launcher.scripts import make_with_launcher
-from depbuild.patching.model import FileContent
 from depbuild.patching.patched_source import PatchedSource
 from depbuild.plan.model import Plan
 from depbuild.plan.values import values_of
@@ -23,11 +22,13 @@ from depbuild.recipe.project import RecipeFiles
 from depbuild.recipe.targets import resolved
 from depbuild.sandbox.folder import Sandbox
 from depbuild.scaffold.guess.answers import TRACE, ask
-from depbuild.scaffold.guess.choice import NATIVE, PORTABLE, files_with_native, outline, spelled
+from depbuild.scaffold.guess.choice import outline
 from depbuild.scaffold.guess.cmake_reader import read_trace
+from depbuild.scaffold.guess.edits import NO_OWN_TARGETS, PORTABLE, Edit, edited
 from depbuild.scaffold.guess.model import Answer, Line, Reading, Switched
 from depbuild.scaffold.guess.needs import looked_for, needed, surely_required
 from depbuild.scaffold.guess.source_files import SourceFiles
+from depbuild.scaffold.guess.switches import spelled
 from depbuild.scaffold.solving import solved
 from depbuild.steps import toolchain
 from depbuild.steps.compile import job_for
@@ -38,8 +39,7 @@ MAX_SECONDS = 600  # of one configure
 MAX_TRACE_BYTES = 2**29
 
 _ADDED = Capability(8, 9)
-_SWAP = NATIVE.encode(), PORTABLE.encode()
-_REFUSED_TARGETS = re.compile(r"force_archs|Unsupported gpu architecture")
+_REFUSED_TARGETS = re.compile(r"force_archs|Unsupported gpu architecture|is set to \"native\"")
 
 
 class Asker:
@@ -55,12 +55,8 @@ class Asker:
                 self._plan = replace(self._plan, targets=targets)
         self._files = files
         skip = {".git", *map(str, files.skip)}
-        tree = scan(files.root, scratch / "hashes", skip=skip, follow_outside=True)
-        portable = {  # as the draft's `prepare` will leave them
-            path: FileContent((files.root / path).read_bytes().replace(*_SWAP), False)
-            for path in files_with_native(files)
-        }
-        self._source = PatchedSource.of(files.root, tree, scratch / "patched", portable)
+        self._tree = scan(files.root, scratch / "hashes", skip=skip, follow_outside=True)
+        self._edits: list[Edit] = []
         self._toolchains: dict[tuple[str, tuple[str, ...]], Toolchain] = {}
         self._packages: set[str] = set()
         self._unsolved: set[str] = set()
@@ -78,12 +74,15 @@ class Asker:
                 for package, word in named.items()
                 if package in self._packages or word.lower() in said
             }
+            is_refused = answer.failure and answer.has_own_targets
             answer.has_own_targets |= is_forced
             # Each toolchain costs more than a configure, so look ahead of where this one stopped.
             ahead = surely_required(outline(self._files, path, switched))
             more = {*needed(self._files, reading), *ahead} - self._packages - self._unsolved
-            if answer.failure and answer.has_own_targets and not is_forced:
+            if is_refused and not is_forced:
                 is_forced = True
+            elif is_refused and not self._edits:
+                self._edits, is_forced = [*NO_OWN_TARGETS], False
             elif not (more and answer.failure and self._add(reading, more)):
                 return reading
 
@@ -114,12 +113,14 @@ class Asker:
         remove(log := plan.work.log("compile"))
         try:
             make_with_launcher(sandbox, Options().sources_of(plan))
-            self._source.copy_to(sandbox.src)
+            contents = edited(self._files, [PORTABLE, *self._edits])
+            source = PatchedSource.of(self._files.root, self._tree, plan.work.patched, contents)
+            source.copy_to(sandbox.src)
             try:
                 with _limited(sandbox), job_for(plan, Options(), sandbox) as job:
                     answer = ask(job)
             except BuildError as error:  # its log goes with the sandbox
-                text = re.sub(r"\nThe full log is .*", "", str(error))
+                text = re.sub(r"\s*The full log is .*", "", str(error))
                 answer = Answer(re.sub(rf"{re.escape(str(sandbox.root))}/(src/)?", "", text))
                 text += log.read_text(errors="replace") if log.is_file() else ""
                 answer.has_own_targets = bool(_REFUSED_TARGETS.search(text))
@@ -129,7 +130,8 @@ class Asker:
                     reading = read_trace(self._files, reading.folder, switched, lines, top)
         finally:
             remove(sandbox.root)
-        reading.answer = answer
+        is_native = any(PORTABLE[1] in text for text in answer.commands)
+        reading.answer, answer.edits = answer, [PORTABLE] * is_native + self._edits
         reading.lines += [Line(path, 0, text) for text in answer.commands]
         if not answer.failure:
             reading.outputs = answer.outputs

@@ -6,22 +6,14 @@ import re
 from depbuild.base import console
 from depbuild.base.errors import DepbuildError
 from depbuild.scaffold.guess.asking import Asker
-from depbuild.scaffold.guess.choice import (
-    NATIVE,
-    PORTABLE,
-    Choice,
-    cuda_lines,
-    files_with_native,
-    find_switches,
-    has_kernels,
-    spelled,
-)
+from depbuild.scaffold.guess.edits import sed_commands
 from depbuild.scaffold.guess.gpu_list import HARD_CODED, gpu_variable, is_named_for_gpus
 from depbuild.scaffold.guess.install import guess_install
 from depbuild.scaffold.guess.make_reader import PREFIXES
 from depbuild.scaffold.guess.model import Answer, Findings, Guess, Output, Reading
 from depbuild.scaffold.guess.needs import guess_needs, includes
 from depbuild.scaffold.guess.source_files import SourceFiles, is_aside, joined
+from depbuild.scaffold.guess.switches import Choice, cuda_lines, find_switches, has_kernels, spelled
 
 _TABLES = {"cmake": "cmake.defines", "meson": "meson.options"}
 _CONFIGURE_SWITCH = re.compile(r"--(enable|with)-cuda(?![\w-])(\[?=)?")
@@ -126,9 +118,18 @@ def _guess_gpu_code(
 
 
 def _guess_flags(files: SourceFiles, reading: Reading, answer: Answer, found: Findings) -> None:
-    if any(PORTABLE in one for one in answer.commands) and (paths := files_with_native(files)):
-        sed = ["sed", "-i", f"s/{NATIVE}/{PORTABLE}/g", "--", *paths]
-        found.guess("", "prepare", [sed], "a package must run on other processors too")
+    if commands := sed_commands(files, answer.edits):
+        found.guess("", "prepare", commands, "its build files fix the processor or the GPUs")
+    links = [one for one in answer.commands if re.search(r" -shared\b.*\.cu\.o\b", one)]
+    lacks_openmp = any(not re.search("-fopenmp|gomp", one) for one in links)
+    if (
+        lacks_openmp
+        and reading.system == "cmake"
+        and any("-fopenmp" in one for one in answer.commands)
+    ):
+        found.guess(
+            "build.env", "LDFLAGS", "-fopenmp", "it compiles with OpenMP, and links without"
+        )
     if answer.cpu in ("x86-64-v2", "x86-64-v3"):
         found.guess("", "cpu", answer.cpu, "its flags need such a processor")
     elif answer.cpu != "x86-64":

@@ -72,6 +72,7 @@ class Answer:
     installs_files: bool = False
     has_own_targets: bool = False
     cpu: str = ""  # the level that its flags need, or "native" if none is enough
+    edits: list[tuple[str, str]] = field(default_factory=list)  # that its files needed
     packages: dict[str, str] = field(default_factory=dict)  # that it took, by the word for each
 
 

@@ -5,7 +5,7 @@ import re
 from dataclasses import replace
 
 from depbuild.scaffold.guess.build import guess_settings, point_at_worries
-from depbuild.scaffold.guess.choice import NEGATIVE, Choice, drawbacks, switched_build
+from depbuild.scaffold.guess.choice import drawbacks, switched_build
 from depbuild.scaffold.guess.gpu_list import gpu_variable, is_named_for_gpus
 from depbuild.scaffold.guess.metadata import pyproject
 from depbuild.scaffold.guess.model import Findings, Line, Reading
@@ -13,6 +13,7 @@ from depbuild.scaffold.guess.needs import guess_needs
 from depbuild.scaffold.guess.python_needs import guess_python_needs, stated_needs
 from depbuild.scaffold.guess.setup_reader import SetupScript, read_setup
 from depbuild.scaffold.guess.source_files import SourceFiles, is_aside, joined
+from depbuild.scaffold.guess.switches import NEGATIVE, Choice
 from depbuild.toolchain.cuda_parts import part_with_library
 
 _GIVEN = ("FORCE_CUDA", "TORCH_CUDA_ARCH_LIST")  # to every build

@@ -13,6 +13,7 @@ MAX_FILE_CHARACTERS = 2**20
 MAX_TEXT = 2000  # of a line or a value, which bounds what a pattern can cost
 MAX_WORK = 50_000_000  # characters of build files, counted each time that they are followed
 
+BORROWED = re.compile(r"(?i)(^|/)((third|3rd)[-_]?party|extern\w*|deps|subprojects)/")
 _ASIDE = re.compile(
     r"(^|/)(\w+[-_])?(unit|perf|g|google)?"
     r"(tests?|testing|examples?|samples?|bench(marks?)?|docs?|tutorials?)/",
