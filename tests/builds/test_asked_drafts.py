@@ -134,8 +134,8 @@ def test_a_list_at_which_cmake_itself_stops(draft, lines):
 
 
 @slow
-def test_openmp_that_reaches_only_the_compiles(draft):
-    lines = 'set(CMAKE_C_FLAGS "-fopenmp")\ntarget_sources(x PRIVATE c.c)\n'
+def test_openmp_that_does_not_reach_the_link(draft):
+    lines = 'set(CMAKE_CXX_FLAGS "-fopenmp")\ntarget_sources(x PRIVATE c.c)\n'
     code = "#include <omp.h>\nint c(void) { return omp_get_max_threads(); }\n"
     found = draft({"CMakeLists.txt": HEAD + CUDA + LIBRARY + lines, "c.c": code})
     assert b"libgomp.so" in found.built()["lib/libx.so"]

@@ -122,14 +122,8 @@ def _guess_flags(files: SourceFiles, reading: Reading, answer: Answer, found: Fi
         found.guess("", "prepare", commands, "its build files fix the processor or the GPUs")
     links = [one for one in answer.commands if re.search(r" -shared\b.*\.cu\.o\b", one)]
     lacks_openmp = any(not re.search("-fopenmp|gomp", one) for one in links)
-    if (
-        lacks_openmp
-        and reading.system == "cmake"
-        and any("-fopenmp" in one for one in answer.commands)
-    ):
-        found.guess(
-            "build.env", "LDFLAGS", "-fopenmp", "it compiles with OpenMP, and links without"
-        )
+    if lacks_openmp and reading.system == "cmake" and reading.first(re.compile("-fopenmp")):
+        found.guess("build.env", "LDFLAGS", "-fopenmp", "it uses OpenMP, and links without it")
     if answer.cpu in ("x86-64-v2", "x86-64-v3"):
         found.guess("", "cpu", answer.cpu, "its flags need such a processor")
     elif answer.cpu != "x86-64":
