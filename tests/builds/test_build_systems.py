@@ -41,7 +41,10 @@ def assert_it_works(project, built, prefix):
     assert (library.answer(), library.tiny(None)) == (42, 7)
 
 
-@pytest.mark.parametrize("kind", SLOW_KINDS)
+@pytest.mark.parametrize(
+    "kind",
+    [pytest.param(one, marks=[pytest.mark.slow] * (one != "findcuda")) for one in SLOW_KINDS],
+)
 def test_the_library_is_built_through_the_launcher(project, tools, tmp_path, kind):
     built = as_kind(project, tools, kind).build()
     assert (sum(built["compiled"].values()), built["warnings"]) == (2, [])

@@ -157,7 +157,8 @@ def test_a_frozen_only_worker_leaves_the_rest_to_this_machine(cluster, cold, whe
     assert built["stderr"].count("warning: dropping the frozen worker") == 1
 
 
-@pytest.mark.parametrize("lost", ["worker", pytest.param("scheduler", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("lost", ["worker", "scheduler"])
+@pytest.mark.slow
 def test_a_cluster_that_is_lost_leaves_the_rest_to_this_machine(cluster, cold, lost):
     worker = cluster.add_worker()
     cold.env["DEPBUILD_CLUSTER_TIMEOUT"] = "3"

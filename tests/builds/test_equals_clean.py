@@ -107,8 +107,9 @@ def payload(files):
 
 @pytest.mark.parametrize(
     ("seed", "edits", "compare_every"),
-    [(1, 3, 4), *(pytest.param(n, len(EDITS), 2, marks=pytest.mark.slow) for n in (2, 3))],
+    [(1, 3, 4), *((n, len(EDITS), 2) for n in (2, 3))],
 )
+@pytest.mark.slow
 def test_random_edits_and_undos_end_as_a_clean_build_does(
     cold, tmp_path, seed, edits, compare_every
 ):

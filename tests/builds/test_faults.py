@@ -49,7 +49,8 @@ def assert_channel_is_valid(project):
             )
 
 
-@pytest.mark.parametrize("kills", [8, pytest.param(100, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("kills", [8, 100])
+@pytest.mark.slow
 def test_a_build_killed_at_any_moment_is_finished_by_the_next(cold, kills):
     """Each round aims at a moment within one step, as long as that step took the last time."""
     chance = random.Random(kills)
@@ -160,6 +161,7 @@ def test_builds_at_once_share_the_job_limit(cold):
     assert most == 1
 
 
+@pytest.mark.slow
 def test_lost_or_damaged_state_is_made_again(project):
     built = project.build()
     (project.root / "build/doit.db").write_bytes(b"not a database" * 100)

@@ -119,6 +119,7 @@ def test_a_recipes_flags_are_added_to_ours_and_true_is_not_1(project):
     assert project.files(project.build())["include/tiny_config.h"].endswith(b"// 1\n")
 
 
+@pytest.mark.slow
 def test_a_sub_build_and_a_custom_command_get_the_caches(cold):
     cold.write("tiny/part/part.c", "int part;\n")
     cold.write("tiny/part/part.cu", "__global__ void part() {}\n")

@@ -34,6 +34,8 @@ def test_a_new_project_has_the_demo_and_nothing_of_ours(empty):
     assert "no recipe matches" in empty.doit("build", "absent", status=2).stderr
     for folder in ("examples/demo", "recipes/demo", "patches/demo"):
         assert files_in(empty.root / folder) == files_in(REPOSITORY / folder) - {
+            "cuda135.toml",
+            "cuda135.lock",
             "rocm52.toml",
             "rocm52.lock",
         }

@@ -28,6 +28,7 @@ def patched(project):
     return project
 
 
+@pytest.mark.slow
 def test_the_linked_library_has_the_recipes_targets(patched):
     patched.set({"archs": "8.0;9.0"})
     (package,) = patched.build()["artifacts"]

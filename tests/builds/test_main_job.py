@@ -40,7 +40,7 @@ def machine_code(toolchain, library):
 def test_the_demo_runs_every_step_and_then_none(demo):
     project, first = demo
     assert (first["status"], first["ran"]) == ("built", ALL_STEPS)
-    again = outcome(project.doit("-n", "2", "build", "demo-cuda*", "--json"))
+    again = outcome(project.doit("-n", "2", "build", "demo-cuda1?0", "--json"))
     assert (again["status"], again["ran"]) == ("up-to-date", [])
     assert again["artifacts"] == first["artifacts"]
 

@@ -429,6 +429,8 @@ def test_from_the_nightly_to_an_install_from_the_bucket(
         TestProject(tmp_path / name, shared_compiler_cache).add_shipped("demo")
         for name in ("job", "merging")
     )
+    for project in (job, merging):
+        (project.root / "recipes/demo/cuda135.toml").unlink()
     (entry,) = json.loads(job.run("plan", "--json").stdout)["toolkit_matrix"]["include"]
     assert entry == {"toolkit": "cuda130", "recipes": ["demo-cuda130"]}
     job.run("nightly", "--no-outdated", *entry["recipes"], "--report", tmp_path / "jobs/cuda130")

@@ -55,6 +55,7 @@ def test_the_unsaved_edit_is_kept_saved_and_built_into_the_channel(release, rele
     assert list(channel_records(released)) == [new.name] and not old.exists()
 
 
+@pytest.mark.slow
 def test_nightly_can_discard_the_edit(tmp_path):
     project = released_project("0.1.0", tmp_path)
     done = project.run("nightly", "--discard-edits", "--json")

@@ -69,6 +69,7 @@ def test_rebuild_names_the_files_that_differ(project):
     ],
     ids=["static", "shared"],
 )
+@pytest.mark.slow
 def test_a_debug_build_is_the_same_in_any_folder(project, tmp_path, defines):
     project.write("tiny/src/when.cpp", "const char *when = __TIMESTAMP__ __FILE__;\n")
     project.set({"cmake.defines": {"CMAKE_BUILD_TYPE": "RelWithDebInfo", **defines}})
@@ -77,6 +78,7 @@ def test_a_debug_build_is_the_same_in_any_folder(project, tmp_path, defines):
     assert project.files(built) == clean_build_of(project, tmp_path / "x=y z é")
 
 
+@pytest.mark.slow
 def test_what_would_change_the_bytes_is_named(project):
     project.write("tiny/main.cpp", 'extern "C" int tiny_answer();\nint main() { tiny_answer(); }\n')
     project.write("tiny/src/path.cpp", "const char *path = PATH;\n")

@@ -139,6 +139,7 @@ def test_relocatable_code_is_read_and_owes_nothing_to_its_folder(tmp_path):
 
 
 @needs_hipcc
+@pytest.mark.slow
 def test_a_makefile_that_forgets_a_target_is_stopped_by_its_flags_or_its_binary(tmp_path):
     project = with_makefile(tmp_path, "off", "--offload-arch=gfx1030")
     assert "in 1 of 1 hipcc commands" in project.build(name=NAME, status=1)["error"]

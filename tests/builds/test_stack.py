@@ -296,6 +296,7 @@ def test_a_layer_may_have_no_gpu_code_and_its_constraints_hold(stack):
     assert "allows only mid-cuda130 >1" in failed["error"]
 
 
+@pytest.mark.slow
 def test_a_merge_takes_a_package_only_with_what_it_was_built_with(stack):
     def job(name):
         stack.run("nightly", "--no-outdated", name, "--report", f"jobs/{name}")

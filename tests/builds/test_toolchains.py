@@ -94,6 +94,7 @@ def test_a_login_comes_from_the_usual_places(private, tmp_path, monkeypatch, way
     assert sha256(archive.read_bytes()) == package.sha256
 
 
+@pytest.mark.slow
 def test_a_private_package_is_built_with_and_its_login_is_kept_out(project, private, locked):
     channel = private.url("/ours", login=f"me:{PASSWORD}")
     project.set({"channels": [channel], "requires": ["sauce"]})

@@ -22,6 +22,7 @@ def installed(project, built, prefix):
     return prefix
 
 
+@pytest.mark.slow
 def test_an_undefined_symbol_is_stopped_unless_it_is_the_drivers_or_a_hosts(project):
     uses = """#include <cuda.h>
 namespace host { int hook(int); }
@@ -143,6 +144,7 @@ def test_what_would_not_install_is_refused(project, command, said):
     assert not project.channel.exists()
 
 
+@pytest.mark.slow
 def test_what_ignores_destdir_is_packaged_with_the_same_bytes_anywhere(project, tmp_path):
     cmake = """configure_file(where.h.in where.h)
 target_include_directories(tiny PRIVATE ${CMAKE_BINARY_DIR} ${CMAKE_INSTALL_PREFIX}/include)
@@ -200,6 +202,7 @@ def test_a_prefix_that_conda_would_corrupt_is_refused_or_left_out(project):
     assert not any(name.endswith(".pyc") for name in packaged)
 
 
+@pytest.mark.slow
 def test_tests_that_are_discovered_after_they_are_built_count(project):
     lister = r"""#include <stdio.h>
 int tiny(float *);

@@ -19,7 +19,7 @@ printf '%s\\n' "${COMPREPLY[@]}"
     ("typed", "offered"),
     [
         ("depbuild p", {"plan", "patch", "publish", "prune"}),
-        ("depbuild build magma-cuda130", {"magma-cuda130", "magma-cuda130-v29"}),
+        ("depbuild build magma-cuda128", {"magma-cuda128", "magma-cuda128-v29"}),
         ("depbuild build demo-cuda130 --disc", {"--discard-edits"}),
         (
             "depbuild -C examples/torch-extension shell ",

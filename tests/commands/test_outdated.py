@@ -15,7 +15,7 @@ from support.upstreams import Upstreams
 from depbuild.recipe.project import Project
 from depbuild.scaffold.outdated import findings_for
 from depbuild.scaffold.outdated.listings import Upstream
-from depbuild.scaffold.outdated.questions import Answer, Question
+from depbuild.scaffold.outdated.questions import Question, Reply
 from depbuild.scaffold.upstream import listing_for, versions_among
 
 ARCHIVE = "lib/lib-{{ version }}.tar.gz"
@@ -242,9 +242,9 @@ def test_a_release_in_another_spelling_is_not_passed_over(here, upstreams):
     ],
 )
 def test_which_names_are_newer_releases(template, version, names, offered, respelled):
-    question = Question("https://example.org/lib.git", Answer, ())
+    question = Question("https://example.org/lib.git", Reply, ())
     source = Upstream(version, question, template.replace("@", "{{ version }}"))
-    found = source.releases(Answer([template.replace("@", version), *names.split()]))
+    found = source.releases(Reply([template.replace("@", version), *names.split()]))
     assert (found.fault, [*found.newer]) == ("", offered.split())
     assert [one.version for one in found.respelled] == respelled.split()
 

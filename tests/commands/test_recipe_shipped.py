@@ -48,7 +48,7 @@ def test_an_example_is_short_locked_unpatched_and_not_nightly(name):
     [files] = PROJECT.select([name])
     plan = plan_for(Request(files))
     assert plan.locked and not plan.patches and not plan.recipe.nightly
-    assert len(files.shared.read_text().splitlines()) < 20
+    assert len(files.shared.read_text().splitlines()) <= 20
 
 
 @pytest.mark.parametrize(

@@ -28,7 +28,7 @@ def test_each_shipped_recipe_has_a_lock_that_fits(shipped):
     lock = read_lock(shipped)
     assert dump_lock(lock) == shipped.lock.read_text()
     versions = {package.name: package.version for package in lock["linux-64"].packages}
-    if plan.recipe.toolchain == "conda":
+    if plan.recipe.toolchain != "system":
         assert versions["cuda-nvcc"].startswith(f"{plan.toolkit.version}.")
         assert versions["sysroot_linux-64"] in ("2.17", "2.28")
     else:

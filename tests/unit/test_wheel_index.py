@@ -8,6 +8,7 @@ import shutil
 import stat
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import partial
 from itertools import count
 from types import SimpleNamespace
 from unittest import mock
@@ -24,7 +25,7 @@ from depbuild.channel.storage import FolderStorage
 from depbuild.channel.wheels.dist import WheelDist
 from depbuild.cli import main
 from depbuild.engine.outcome import Outcome
-from depbuild.plan.model import Request
+from depbuild.plan.model import Plan, Request
 from depbuild.plan.stack import Stack
 from depbuild.recipe.project import RecipeFiles
 from depbuild.report.merge import merge_all
@@ -96,6 +97,7 @@ class Step:
         self.plan = SimpleNamespace(
             request=request, files=request.files, work=Work.of(request.files), platform="linux-64"
         )
+        self.plan.package, self.plan.rank_of = RECIPE, partial(Plan.rank_of, self.plan)
 
     def run(self, text, *others):
         names = [make_wheel(self.plan.work.packages, text).name]

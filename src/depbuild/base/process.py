@@ -13,7 +13,7 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from depbuild.base.errors import BuildError
+from depbuild.base.errors import BuildError, explained
 
 if TYPE_CHECKING:
     import psutil
@@ -56,6 +56,8 @@ def _start(
         child: subprocess.Popen[str] = starter.get()(str(command[0]), env or os.environ, start)
         return child
     except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):  # in noting that it is started
+            raise explained(error) from error
         fix = "Check that it is installed."
         if error.errno in (errno.EACCES, errno.ENOEXEC):
             fix = 'If it is a script, name its interpreter first, as in ["sh", "configure"].'

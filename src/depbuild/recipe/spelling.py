@@ -101,7 +101,7 @@ class Respelled:
         key = _dotted(parent, name if name.isprintable() and "/" not in name else quoted(name))
         homes = [table for table, names in NAMES.items() if name in names]
         homes = [] if parent.startswith("matrix") and name in ("cuda", "rocm") else homes
-        cause, known = "unknown key", NAMES[in_model(parent)]
+        cause, known = "unknown key", NAMES.get(in_model(parent), [])
         if key == "format":
             cause = f"must be the number {FORMAT}"
             fix = "It is the version of the recipe format. Did you mean formats?"

@@ -17,7 +17,7 @@ from depbuild.builders.job import Job
 from depbuild.compiler.command import words_of
 from depbuild.compiler.compile_commands import CompileCommand
 from depbuild.compiler.flag_check import FlagCheck
-from depbuild.scaffold.guess.model import Answer, Output
+from depbuild.scaffold.guess.model import Answer, Product
 from depbuild.scaffold.guess.source_files import is_aside
 
 TRACE = "tmp/trace.json"
@@ -87,7 +87,7 @@ def _with_findcuda(job: Job, command: str) -> str:
     return "nvcc -x cu " + re.sub('[;"]', " ", flags)
 
 
-def _cmake_targets(job: Job) -> Iterator[Output]:
+def _cmake_targets(job: Job) -> Iterator[Product]:
     for file in sorted(job.sandbox.build.glob(".cmake/api/v1/reply/target-*.json")):
         target: dict[str, Any] = json.loads(_text(file))
         if target["type"] != "OBJECT_LIBRARY" and target.get("artifacts"):
@@ -101,7 +101,7 @@ def _cmake_targets(job: Job) -> Iterator[Output]:
             )
 
 
-def _meson_targets(job: Job) -> Iterator[Output]:
+def _meson_targets(job: Job) -> Iterator[Product]:
     for target in json.loads(_text(job.sandbox.build / "meson-info/intro-targets.json")):
         if target["type"] == "executable" or "library" in target["type"]:
             defined = os.path.relpath(target["defined_in"], job.sandbox.src)
@@ -128,7 +128,7 @@ def _dry_run(job: Job) -> Iterator[Run]:
                 yield folder, part
 
 
-def _made_by(job: Job, runs: list[Run]) -> Iterator[Output]:
+def _made_by(job: Job, runs: list[Run]) -> Iterator[Product]:
     """With no object from nvcc, a file of GPU code is one that a program loads as it runs."""
     has_objects = any(re.search(r"\bnvcc\b.* -d?c ", text) for _, text in runs)
     parts = (".o", ".d", *((".ptx", ".cubin", ".fatbin") if has_objects else ()))
@@ -144,14 +144,16 @@ def _made_by(job: Job, runs: list[Run]) -> Iterator[Output]:
                 yield _output(job, Path(folder, made[0]), sources, False)
 
 
-def _output(job: Job, path: Path, sources: list[str], is_installed: bool, name: str = "") -> Output:
+def _output(
+    job: Job, path: Path, sources: list[str], is_installed: bool, name: str = ""
+) -> Product:
     roots = (job.folder, job.source, job.sandbox.src)  # as [install] tries them
     places = [os.path.relpath(path, root) for root in roots]
     place = next((one for one in places if not one.startswith("..")), path.name)
     by_sources = bool(sources) and all(map(is_aside, sources))
     by_name = re.search(r"(?i)(^|[-_.])(test|example|sample|demo|bench)", path.name)
-    is_program = Output(place).is_program
-    return Output(
+    is_program = Product(place).is_program
+    return Product(
         place, is_aside(place) or by_sources or bool(is_program and by_name), is_installed, name
     )
 

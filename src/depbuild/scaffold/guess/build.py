@@ -10,7 +10,7 @@ from depbuild.scaffold.guess.edits import sed_commands
 from depbuild.scaffold.guess.gpu_list import HARD_CODED, gpu_variable, is_named_for_gpus
 from depbuild.scaffold.guess.install import guess_install
 from depbuild.scaffold.guess.make_reader import PREFIXES
-from depbuild.scaffold.guess.model import Answer, Findings, Guess, Output, Reading
+from depbuild.scaffold.guess.model import Answer, Findings, Guess, Product, Reading
 from depbuild.scaffold.guess.needs import guess_needs, includes
 from depbuild.scaffold.guess.source_files import SourceFiles, is_aside, joined
 from depbuild.scaffold.guess.switches import Choice, cuda_lines, find_switches, has_kernels, spelled
@@ -103,7 +103,7 @@ def _ask(files: SourceFiles, choice: Choice, asker: Asker) -> None:
 
 
 def _guess_gpu_code(
-    files: SourceFiles, reading: Reading, answer: Answer, products: list[Output], found: Findings
+    files: SourceFiles, reading: Reading, answer: Answer, products: list[Product], found: Findings
 ) -> None:
     has_extras = any(one.is_aside for one in products)
     if any(has_extras or not is_aside(path) for path in answer.kernels):
@@ -137,7 +137,7 @@ def _guess_flags(files: SourceFiles, reading: Reading, answer: Answer, found: Fi
         found.guess("build.env", "NVCC_APPEND_FLAGS", "-std=c++17", why)
 
 
-def _guess_targets(reading: Reading, products: list[Output], found: Findings) -> None:
+def _guess_targets(reading: Reading, products: list[Product], found: Findings) -> None:
     """A custom target may make a file that is installed, and then all must be built."""
     has_extras = any(one.is_aside and one not in products for one in reading.outputs)
     names = [one.target for one in products]

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from depbuild.scaffold.guess.model import (
     Branches,
     Line,
-    Output,
+    Product,
     Reading,
     Switched,
     both,
@@ -170,7 +170,7 @@ class _CMakeWalk:
         elif name.endswith("add_library") and _NO_FILE.isdisjoint(words) and not is_aside(path):
             by_default = "STATIC" not in words and self.holds("BUILD_SHARED_LIBS")
             suffix = ".so" if by_default or "SHARED" in words else ".a"
-            reading.outputs.append(Output(f"lib{first}{suffix}"))
+            reading.outputs.append(Product(f"lib{first}{suffix}"))
         elif not _NO_DEED.fullmatch(name):  # any name here may be where a result goes
             for word in filter(str.isidentifier, words):
                 self.values.setdefault(word, None)

@@ -3,7 +3,7 @@
 import posixpath
 import re
 
-from depbuild.scaffold.guess.model import Findings, Output, Reading
+from depbuild.scaffold.guess.model import Findings, Product, Reading
 from depbuild.scaffold.guess.source_files import SourceFiles, is_aside, joined
 
 _PLAIN = re.compile(r"[\w+][\w.+/-]*", re.ASCII)  # nothing that a glob would take for syntax
@@ -11,7 +11,7 @@ _NO_RULES = "it has no install rules"
 _HEADERS = (".h", ".hh", ".hpp", ".cuh")
 
 
-def guess_install(files: SourceFiles, reading: Reading, found: Findings) -> list[Output]:
+def guess_install(files: SourceFiles, reading: Reading, found: Findings) -> list[Product]:
     """Gives the libraries and programs that the package will have."""
     answer = reading.configured
     installed = [one for one in reading.outputs if one.is_installed]

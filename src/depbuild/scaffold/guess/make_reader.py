@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from depbuild.scaffold.guess.model import Branches, Line, Output, Reading, Switched, negated
+from depbuild.scaffold.guess.model import Branches, Line, Product, Reading, Switched, negated
 from depbuild.scaffold.guess.source_files import MAX_TEXT, SourceFiles, joined
 
 MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
@@ -27,7 +27,7 @@ def read_make(files: SourceFiles, folder: str, switched: Switched) -> Reading:
     for target in reached:
         reached += [name for name in rules.get(target, ()) if name not in seen]
         seen.update(rules.get(target, ()))
-    outputs = (Output(name) for name in reached if name in rules)
+    outputs = (Product(name) for name in reached if name in rules)
     reading.outputs = [one for one in outputs if not one.is_program]
     wanted = [f"install{mark}{goal}" for goal in reading.goals for mark in "_-"] + ["install"]
     if installer := next((goal for goal in wanted if goal in rules), None):

@@ -2,7 +2,7 @@
 
 import re
 
-from depbuild.scaffold.guess.model import Branches, Line, Output, Reading, Switched
+from depbuild.scaffold.guess.model import Branches, Line, Product, Reading, Switched
 from depbuild.scaffold.guess.source_files import MAX_TEXT, SourceFiles, is_aside, joined
 
 _COMMENT = re.compile(r"('[^'\n]*')|#.*")
@@ -66,7 +66,7 @@ def _follow(files: SourceFiles, folder: str, reading: Reading) -> list[str]:
     text = "\n".join(line.text for line in kept)
     reading.installs |= bool(re.search(r"\binstall\s*:\s*(?!false)\w", text))
     for kind, name in [] if is_aside(path) else _LIBRARY.findall(text):
-        reading.outputs.append(Output(f"lib{name}{'.a' if kind == 'static_' else '.so'}"))
+        reading.outputs.append(Product(f"lib{name}{'.a' if kind == 'static_' else '.so'}"))
     return entered
 
 

@@ -43,7 +43,7 @@ class Line:
 
 
 @dataclass(frozen=True)
-class Output:
+class Product:
     """A library or a program."""
 
     path: str  # as [install] would name it; only its name unless the build system was asked
@@ -68,7 +68,7 @@ class Answer:
     commands: list[str] = field(default_factory=list)
     sources: list[str] = field(default_factory=list)
     kernels: list[str] = field(default_factory=list)  # the sources that are compiled for GPUs
-    outputs: list[Output] = field(default_factory=list)
+    outputs: list[Product] = field(default_factory=list)
     installs_files: bool = False
     has_own_targets: bool = False
     cpu: str = ""  # the level that its flags need, or "native" if none is enough
@@ -86,7 +86,7 @@ class Reading:
     switches: dict[str, bool] = field(default_factory=dict)  # as they stand
     variables: dict[str, str] = field(default_factory=dict)  # those a user can set, with defaults
     help: dict[str, str] = field(default_factory=dict)  # each variable's choices and description
-    outputs: list[Output] = field(default_factory=list)
+    outputs: list[Product] = field(default_factory=list)
     goals: list[str] = field(default_factory=list)  # Make's
     unused_folders: set[str] = field(default_factory=set)
     installs: bool = False

@@ -14,7 +14,7 @@ from depbuild.recipe.template import fill
 from depbuild.scaffold import upstream
 from depbuild.scaffold.bump import RecipeBeforeBump
 from depbuild.scaffold.outdated.finding import Status
-from depbuild.scaffold.outdated.questions import Answer, Question
+from depbuild.scaffold.outdated.questions import Question, Reply
 from depbuild.scaffold.outdated.spellings import Spelled, Spellings, is_date
 from depbuild.sources import git, pypi
 from depbuild.sources.pages import names_in
@@ -49,7 +49,7 @@ class Upstream:
         url = fill(self.url, version)
         return Question(without_credentials(url), _download, (url,)) if url else None
 
-    def releases(self, answer: Answer) -> Releases | NothingToAsk:
+    def releases(self, answer: Reply) -> Releases | NothingToAsk:
         place, template = self.question.place, self.template
         if not (own := parsed([self.version]).get(self.version)):
             return Releases(fault=f"cannot tell which versions come after {self.version}")
@@ -127,23 +127,23 @@ def parsed(versions: Iterable[str]) -> dict[str, Version]:
     return found
 
 
-def _tags(url: str) -> Answer:
-    return Answer(git.tags(url))
+def _tags(url: str) -> Reply:
+    return Reply(git.tags(url))
 
 
-def _files(url: str) -> Answer:
-    return Answer(names_in(url))
+def _files(url: str) -> Reply:
+    return Reply(names_in(url))
 
 
-def _download(url: str) -> Answer:
+def _download(url: str) -> Reply:
     check_is_there(url)
-    return Answer()
+    return Reply()
 
 
-def _versions(project: str, kind: str) -> Answer:
+def _versions(project: str, kind: str) -> Reply:
     versions, unread = pypi.versions_of(project, kind)
     yanked = {version for version, is_offered in versions.items() if not is_offered}
-    return Answer(versions, yanked, "; ".join(unread))
+    return Reply(versions, yanked, "; ".join(unread))
 
 
 def _tells_version(template: str, version: str) -> bool:

@@ -17,7 +17,7 @@ MAX_TIMEOUTS = 6  # for one question; all the tries at a silent web server take 
 
 
 @dataclass(frozen=True)
-class Answer:
+class Reply:
     names: Collection[str] = ()  # tags, files or versions
     yanked: Collection[str] = ()  # those of them that must not be offered
     fault: str = ""  # why some names, or all, are missing
@@ -27,30 +27,30 @@ class Answer:
 @dataclass(frozen=True)
 class Question:
     place: str  # as it may be shown
-    ask: Callable[..., Answer]
+    ask: Callable[..., Reply]
     arguments: tuple[Hashable, ...] = field(repr=False)
 
 
-class Asker:
+class Inquirer:
     """Whatever goes wrong is an answer's `fault`. Its threads are daemons, so Ctrl-C is quick."""
 
     def __init__(self, *, offline: bool) -> None:
         self._offline, self._seconds = offline, MAX_TIMEOUTS * timeout_seconds()
         self._slots = threading.Semaphore(AT_ONCE)
-        self._answers: dict[Question, Future[Answer]] = {}
+        self._answers: dict[Question, Future[Reply]] = {}
 
     def start(self, question: Question) -> None:
         if question not in self._answers:
             self._answers[question] = _in_thread(self._in_time, question)
 
-    def answer(self, question: Question) -> Answer:
+    def answer(self, question: Question) -> Reply:
         self.start(question)
         return self._answers[question].result()
 
-    def _in_time(self, question: Question) -> Answer:
+    def _in_time(self, question: Question) -> Reply:
         """rattler has no time-out, and a server can stay just inside each limit of a transfer."""
         if self._offline:
-            return Answer(fault=f"{question.place}: not asked, because of --offline")
+            return Reply(fault=f"{question.place}: not asked, because of --offline")
         programs: list[subprocess.Popen[str]] = []
         with self._slots:
             try:
@@ -58,10 +58,10 @@ class Asker:
             except TimeoutError:
                 for program in programs:
                     program.kill()
-                return Answer(fault=f"{question.place}: no whole answer in {self._seconds:g} s")
+                return Reply(fault=f"{question.place}: no whole answer in {self._seconds:g} s")
 
 
-def _asked(question: Question, programs: list[subprocess.Popen[str]]) -> Answer:
+def _asked(question: Question, programs: list[subprocess.Popen[str]]) -> Reply:
     def note(name: str, env: Mapping[str, str], start: Callable[..., Any]) -> Any:
         programs.append(start(env))
         return programs[-1]
@@ -72,11 +72,11 @@ def _asked(question: Question, programs: list[subprocess.Popen[str]]) -> Answer:
     except Exception as error:
         reason = error.said if isinstance(error, FetchError) else explained(error).cause
         is_refusal = isinstance(error, TransferError) and bool(error.status)
-        return Answer(fault=f"{question.place}: {reason}", is_refusal=is_refusal)
+        return Reply(fault=f"{question.place}: {reason}", is_refusal=is_refusal)
 
 
-def _in_thread(work: Callable[..., Answer], *arguments: object) -> Future[Answer]:
-    future: Future[Answer] = Future()
+def _in_thread(work: Callable[..., Reply], *arguments: object) -> Future[Reply]:
+    future: Future[Reply] = Future()
 
     def run() -> None:
         try:

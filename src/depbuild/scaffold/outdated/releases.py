@@ -21,7 +21,7 @@ from depbuild.scaffold.outdated.listings import (
     parsed,
     upstream_of,
 )
-from depbuild.scaffold.outdated.questions import Asker
+from depbuild.scaffold.outdated.questions import Inquirer
 
 MAX_CANDIDATES = 5  # how far below the newest release to look for one that `bump` can take
 
@@ -41,7 +41,7 @@ class Group:
 
 
 class NewerReleases:
-    def __init__(self, project: Project, recipes: Sequence[RecipeFiles], asker: Asker) -> None:
+    def __init__(self, project: Project, recipes: Sequence[RecipeFiles], asker: Inquirer) -> None:
         self._asker = asker
         self._told = cache(self._read_answer)
         self._broken: list[Finding] = []

@@ -21,7 +21,7 @@ from depbuild.scaffold.draft import drafted
 from depbuild.scaffold.new_version import checked, distance, files_for, libraries_in_order
 from depbuild.scaffold.outdated.finding import Finding
 from depbuild.scaffold.outdated.listings import on_index, parsed
-from depbuild.scaffold.outdated.questions import Answer, Asker, Question
+from depbuild.scaffold.outdated.questions import Inquirer, Question, Reply
 from depbuild.toolchain.locking import solve_section
 
 CHANNEL = "the conda channel"
@@ -39,7 +39,7 @@ class Trial:
 
 
 class NewerToolkits:
-    def __init__(self, project: Project, recipes: Sequence[RecipeFiles], asker: Asker) -> None:
+    def __init__(self, project: Project, recipes: Sequence[RecipeFiles], asker: Inquirer) -> None:
         self._project, self._asker = project, asker
         self._recipes = [files for files in recipes if _cuda_of(files)]
         # By the files' names, so that a recipe with a mistake is not offered a second time.
@@ -143,7 +143,7 @@ def _trial(project: Project, library: str, keys: dict[str, object]) -> Trial:
     return Trial(recipe.toolchain, solving, notes=notes)
 
 
-def _in_conda(above: Version) -> Answer:
+def _in_conda(above: Version) -> Reply:
     """The newest nvcc of each major.minor, down to `above`."""
     versions: list[str] = []
     limit = ""
@@ -152,22 +152,22 @@ def _in_conda(above: Version) -> Answer:
             solved = installer.solve([f"cuda-nvcc {limit}".strip()], settings.host_platform())
         except BuildError as error:
             if versions and "Cannot solve the request" in error.fix:
-                return Answer(versions)
-            return Answer(versions, fault=f"{CHANNEL}: {error.fix or error.cause}")
+                return Reply(versions)
+            return Reply(versions, fault=f"{CHANNEL}: {error.fix or error.cause}")
         versions.append(next(one.version for one in solved if one.name == "cuda-nvcc"))
         cuda = ".".join(re.findall(r"\d+", versions[-1])[:2])
         if Version(cuda) <= above:
-            return Answer(versions)
+            return Reply(versions)
         limit = f"<{cuda}.0a0"
 
 
-def _solves(needs: Needs, channels: Sequence[str], asked_below: Sequence[str]) -> Answer:
+def _solves(needs: Needs, channels: Sequence[str], asked_below: Sequence[str]) -> Reply:
     """A channel may get a toolkit's nvcc before it gets its libraries."""
     try:
         solve_section(needs, settings.host_platform(), channels, asked_below)
     except BuildError as error:
-        return Answer(fault=f"{CHANNEL}: {error.fix or error.cause}")
-    return Answer()
+        return Reply(fault=f"{CHANNEL}: {error.fix or error.cause}")
+    return Reply()
 
 
 def _cuda_of(files: RecipeFiles) -> Version | None:
@@ -175,7 +175,7 @@ def _cuda_of(files: RecipeFiles) -> Version | None:
     return Version(f"{found[1]}.{found[2]}") if found else None
 
 
-def _toolkits(answer: Answer, toolchain: str) -> set[Version]:
+def _toolkits(answer: Reply, toolchain: str) -> set[Version]:
     """As major.minor, and only those that a recipe may name."""
     found = set()
     for text, version in parsed(answer.names).items():
