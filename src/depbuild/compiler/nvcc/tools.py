@@ -23,7 +23,7 @@ RemoteStep = tuple[str, dict[str, str], dict[str, bytes], list[str]]
 def run_line(step: NvccStep, env: Mapping[str, str], cwd: str = ".") -> Ran:
     # Through a shell, as nvcc does; with exec, the tool has the shell's process number.
     ran = spawn.run(["/bin/sh", "-c", f"exec {step.line}"], env, cwd, name=step.tool)
-    # The cicc of CUDA 13.5 makes the names of its own files absolute.
+    # A recent cicc, such as CUDA 13.5's, makes the names of its own files absolute.
     folder = os.path.realpath(cwd)
     own = {f"{folder}/{word}": folder + RELATIVE + word for word in step.words if ".steps/" in word}
     return ran._replace(notes=[(*note[:3], own.get(note[3], note[3])) for note in ran.notes])
