@@ -36,12 +36,17 @@ PROBE = r"""
 #include <stdlib.h>
 #include <sys/wait.h>
 #include <unistd.h>
+#define FIVE(...) __VA_ARGS__, __VA_ARGS__, __VA_ARGS__, __VA_ARGS__, __VA_ARGS__
+#define TEN(...) FIVE(__VA_ARGS__), FIVE(__VA_ARGS__)
 int main(int count, char **words) {
   extern char **environ;
   char *again[] = {"probe", 0};
   int status = 0, child;
   if (count == 1) return (char)-1 < 0 ? 1 : 42;
+  if (count > 2) return count == 301 ? 42 : 2;
   if (*words[1] == 'e') execlp("probe", "probe", (char *)0);
+  if (*words[1] == 'l') execl("probe", "probe", TEN(TEN("a", "b", "c")), (char *)0);
+  if (*words[1] == 'v') execle("probe", "probe", (char *)0, environ);
   if (*words[1] == 's') status = system("./probe");
   if (*words[1] == 'p' && !posix_spawn(&child, "probe", 0, 0, again, environ)) wait(&status);
   return WEXITSTATUS(status);
@@ -52,7 +57,8 @@ include(CheckCSourceRuns)
 check_c_source_runs("int main() { return (char)-1 < 0; }" IS_ARM)
 try_compile(MADE SOURCES ${CMAKE_SOURCE_DIR}/probe.c COPY_FILE ${CMAKE_BINARY_DIR}/probe)
 set(ENV{PATH} "$ENV{PATH}:${CMAKE_BINARY_DIR}")
-foreach(command "./probe" "sh;-c;probe" "probe;execlp" "probe;system" "probe;posix_spawn")
+foreach(command "./probe" "sh;-c;probe" "probe;execlp" "probe;system" "probe;posix_spawn"
+                "probe;long list" "probe;variables")
   execute_process(COMMAND ${command} RESULT_VARIABLE status WORKING_DIRECTORY ${CMAKE_BINARY_DIR})
   if(NOT IS_ARM OR NOT status EQUAL 42)
     message(FATAL_ERROR "${command} gave ${status}")

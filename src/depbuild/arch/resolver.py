@@ -20,8 +20,9 @@ from depbuild.arch.parse import PRESETS, code_of_word, words_of
 from depbuild.arch.presets import code_of_name, code_of_preset
 from depbuild.arch.resolution import Resolution
 from depbuild.arch.target import ArchError, Code, Target, parse_gfx, parse_target, quoted
+from depbuild.base.platforms import MACHINES
 
-PLATFORMS = ("linux-64", "linux-aarch64")
+PLATFORMS = tuple(MACHINES)
 _TWO_ALLS = "All is PyTorch's list, which leaves GPUs out and has no PTX; for nvcc's, write all"
 
 

@@ -36,6 +36,11 @@ def table(rows: Sequence[Sequence[str]]) -> str:
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
 
+def printable(text: str) -> str:
+    """Anyone may have made a file, and its text must not steer a terminal."""
+    return text if text.isprintable() else repr(text)[1:-1]
+
+
 def some(names: Iterable[str], most: int = 5) -> str:
     """The first few names, and how many more there are."""
     listed = list(names)

@@ -22,6 +22,7 @@ from depbuild.channel.channel import Channel
 from depbuild.channel.index import INDEX, SECTIONS, Index, Record, section_of, stem_of
 from depbuild.channel.packages import PackageFiles
 from depbuild.conda.info import read_json
+from depbuild.recipe.lock import name_of_file
 
 SHARDS = "repodata_shards.msgpack.zst"
 _EXPORTS = "run_exports.json"
@@ -139,7 +140,7 @@ def _by_name(index: Index) -> dict[str, dict[str, Any]]:
         if name.endswith(".conda") or f"{stem_of(name)}.conda" not in listed:
             shards[row["name"]][section_of(name)][name] = packed(row)
     for name in sorted(index.removed):
-        shards[name.rsplit("-", 2)[0]]["removed"].append(name)
+        shards[name_of_file(name)]["removed"].append(name)
     for kind, rows in (index.repodata.get("v3") or {}).items():  # what only new clients may see
         for stem, row in rows.items():
             shards[row["name"]].setdefault("v3", {}).setdefault(kind, {})[stem] = packed(row)

@@ -17,12 +17,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     by_file = {files.times[-1]: files for files in Project.at(args.project).select([args.name])}
-    if not (built := {file: files for file, files in by_file.items() if recorded_for(files)}):
+    built = {file: times for file, files in by_file.items() if (times := recorded_for(files))}
+    if not built:
         name = next(iter(by_file.values())).name
         cause = f"this machine has no compile times for {name}"
         raise InputError(cause, f"Build it first: depbuild build {name}")
-    for file, files in built.items():
-        recorded = recorded_for(files)
+    for file, recorded in built.items():
         rounded = {name: float(f"{seconds:.2g}") for name, seconds in sorted(recorded.items())}
         write_users_file(file, json.dumps(rounded, indent=0) + "\n")
-        print(files.shown(file))
+        print(by_file[file].shown(file))

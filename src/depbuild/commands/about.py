@@ -149,7 +149,9 @@ def described(found: About) -> str:
         "Toolchain": [(_named(one), one["license"] or "") for one in found["toolchain"]],
     }
     return "\n\n".join(
-        _plain(title) + "\n" + console.table([("", *map(_plain, row)) for row in rows])
+        console.printable(title)
+        + "\n"
+        + console.table([("", *map(console.printable, row)) for row in rows])
         for title, rows in sections.items()
         if rows
     )
@@ -177,8 +179,3 @@ def _file_rows(files: list[About] | None) -> list[tuple[str, ...]]:
 def _named(package: About) -> str:
     whose = {"project": "(the project's)", "system": "(the machine's)"}.get(package["from"])
     return " ".join(filter(None, [package["name"], package["version"], whose]))
-
-
-def _plain(text: str) -> str:
-    """Anyone may have made the package, and its text must not steer a terminal."""
-    return "".join(one if one.isprintable() else ascii(one)[1:-1] for one in text)

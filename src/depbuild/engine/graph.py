@@ -113,7 +113,8 @@ class StepTask:
         except Exception as error:  # one recipe's surprise must not end the night for the others
             failure = explained(error)
             if os.path.isdir(work.sandbox(step.name)):
-                advice = f"`{_shell_command(self.plan.request)}` opens a shell where it failed."
+                shell = ["depbuild", "shell", self.plan.name, *self.plan.request.options]
+                advice = f"`{shlex.join(shell)}` opens a shell where it failed."
                 failure.fix = f"{failure.fix}\n{advice}".lstrip("\n")
             return StepFailed(failure)
         used = {name: saved["digest"] for name, saved in earlier.items()}
@@ -163,13 +164,6 @@ def _last_tasks_below(plan: Plan) -> dict[str, str]:
         files.name: f"{task_name(replace(plan.request, files=files))}:channel"
         for files in plan.dependencies.recipes
     }
-
-
-def _shell_command(request: Request) -> str:
-    trial = {"--archs": request.archs, "--source": request.source}
-    options = [str(word) for option in trial.items() if option[1] is not None for word in option]
-    options += ["--quick"] * request.quick + ["--platform", request.platform] * request.is_cross
-    return shlex.join(["depbuild", "shell", request.files.name, *options])
 
 
 def step_tasks(plan: Plan, options: Options) -> list[StepTask]:

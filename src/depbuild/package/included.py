@@ -81,12 +81,9 @@ def _owners(sandbox: Sandbox, names: Iterable[str]) -> dict[str, str]:
 
 def _listings(sandbox: Sandbox) -> Iterator[tuple[str, Path, list[str]]]:
     """Each owner, where it is installed, and its files there."""
-    from depbuild.toolchain.environment import TOOLS
-
     locked = sandbox.toolchain.environment
-    for top, packages in ((locked.prefix, locked.packages), (locked.prefix / TOOLS, locked.tools)):
-        for one in packages:
-            yield one.sha256, top, read_state(top / f"conda-meta/{one.stem}.json")["files"]
+    for one, top, record in locked.records():
+        yield one.sha256, top, record["files"]
     for own in sandbox.toolchain.own:
         for record in map(read_state, sandbox.prefix.glob(f"conda-meta/{own.name}-*.json")):
             if record["name"] == own.name:

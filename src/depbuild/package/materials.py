@@ -2,20 +2,17 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from hashlib import sha256
 from pathlib import Path
 
 from depbuild import __version__
 from depbuild.base import settings
 from depbuild.base.cache_usage import UNPACKED
-from depbuild.base.files import read_state
 from depbuild.conda.info import read_json
 from depbuild.package.included import Included
 from depbuild.package.recorded import recorded_recipe
 from depbuild.plan.model import Plan
 from depbuild.recipe.lock import Package, Wheel
 from depbuild.recipe.model import Recipe
-from depbuild.toolchain.environment import TOOLS
 from depbuild.toolchain.model import OwnPackage, PackageSources, Toolchain
 
 
@@ -48,7 +45,7 @@ def gather(
         plan.files.library,
         plan.platform,
         source_tree,
-        {patch.name: sha256(patch.content).hexdigest() for patch in plan.patches},
+        {patch.name: patch.digest for patch in plan.patches},
         (*locked.packages, *locked.tools, *locked.wheels),
         toolchain.identity,
         plan.made_by or __version__,
@@ -61,13 +58,11 @@ def gather(
 def _licences(toolchain: Toolchain, sources: PackageSources) -> Iterator[tuple[str, str]]:
     """Each as its own package gives it. A channel's index may say otherwise, and may change."""
     locked = toolchain.environment
-    for top, packages in ((locked.prefix, locked.packages), (locked.prefix / TOOLS, locked.tools)):
-        for one in (one for one in packages if not one.wheel):
-            yield one.sha256, read_state(top / f"conda-meta/{one.stem}.json").get("license") or ""
+    for one, _, record in locked.records(lambda package: not package.wheel):
+        yield one.sha256, record.get("license") or ""
     for own in toolchain.own:
         yield own.name, read_json(sources.archive_of(own.name), "index.json")[0].get("license", "")
-    nvidias = [Wheel(one.wheel, one.sha256) for one in locked.packages if one.wheel]
-    for wheel in (*nvidias, *locked.wheels):
+    for wheel in locked.all_wheels:
         yield wheel.sha256, _licence_in(_metadata_of(wheel, toolchain, sources))
 
 

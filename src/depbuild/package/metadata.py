@@ -40,7 +40,6 @@ class Provenance(NamedTuple):
 
 class Described(NamedTuple):
     build: str
-    depends: tuple[str, ...]  # of the recipe's own package
     content: str  # the digest of all that it gives to a build which requires it
 
 
@@ -93,7 +92,7 @@ def write_infos(
         # Another build of those may hold this one's files, or need other ones.
         index["constrains"] = sorted([*index["constrains"], *exact.values()])
         _write_json(plan.work.packing / name / "info/index.json", index | {"build": build})
-    return Described(build, tuple(indexes[plan.package]["depends"]), contents[plan.package])
+    return Described(build, contents[plan.package])
 
 
 def _write_files(info: Path, stage: Path, part: Tree, placeholders: Mapping[str, str]) -> None:

@@ -10,7 +10,7 @@ from depbuild.arch.vendor import Release, Targets
 from depbuild.base.settings import host_platform
 from depbuild.patching.model import Patch
 from depbuild.plan.values import Values
-from depbuild.recipe.lock import Section, section_name
+from depbuild.recipe.lock import Section, name_of_file, section_name
 from depbuild.recipe.model import CPU_PACKAGE, Recipe
 from depbuild.recipe.project import RecipeFiles
 from depbuild.workspace.folder import Work
@@ -36,6 +36,13 @@ class Request:
     @property
     def is_cross(self) -> bool:
         return self.platform != host_platform()
+
+    @property
+    def options(self) -> list[str]:
+        """The words that ask for it."""
+        words = ["--archs", self.archs] if self.archs is not None else []
+        words += ["--source", str(self.source)] * bool(self.source) + ["--quick"] * self.quick
+        return words + ["--platform", self.platform] * self.is_cross
 
     @cached_property
     def work(self) -> Work:
@@ -101,7 +108,7 @@ class Plan:
     def rank_of(self, file: str) -> tuple[bool, bool, str]:
         """The order of a build's files: the recipe's own package first, and the wheel last."""
         name = os.path.basename(file)
-        return name.endswith(".whl"), name.rsplit("-", 2)[0] != self.package, name
+        return name.endswith(".whl"), name_of_file(name) != self.package, name
 
     @property
     def work(self) -> Work:

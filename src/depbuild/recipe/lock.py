@@ -133,6 +133,11 @@ def name_in(spec: str) -> str:
     return re.split(r"[^\w.-]", spec.strip(), maxsplit=1)[0].lower()
 
 
+def name_of_file(file_name: str) -> str:
+    """The package of a file that is called NAME-VERSION-BUILD.ENDING."""
+    return file_name.rsplit("-", 2)[0]
+
+
 def _is_old_cmake(spec: str) -> bool:
     return bool(re.match(r"cmake[ =]*(<|3)", spec))
 

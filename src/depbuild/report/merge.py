@@ -16,6 +16,7 @@ from depbuild.engine.outcome import Outcome, StepRun
 from depbuild.engine.state import from_json
 from depbuild.plan.model import Request
 from depbuild.plan.stack import Stack
+from depbuild.recipe.lock import name_of_file
 from depbuild.report.night import STATUS_MARKS
 
 
@@ -41,7 +42,7 @@ def merge_all(
         else:
             root = request.files.root
             files = [root / file for one in below.values() for file in done[one.name].artifacts]
-            taken = {file.name.rsplit("-", 2)[0]: file for file in files if file.suffix != ".whl"}
+            taken = {name_of_file(file.name): file for file in files if file.suffix != ".whl"}
             try:
                 done[name] = _take(request, job, reported, taken)
             except (DepbuildError, OSError) as error:

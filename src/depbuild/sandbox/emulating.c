@@ -76,21 +76,28 @@ static int count_of(WORDS) {
            (pid_t * child, const char *path, const posix_spawn_file_actions_t *files, \
             const posix_spawnattr_t *how, WORDS, ENV), \
            child, path, files, how, words, env)
-#define LISTED(name, by_array) \
+#define LISTED(name, by_array, variables) \
   int name(const char *path, const char *first, ...) { \
-    char *words[256] = {(char *)first}; \
+    int count = 1; \
     va_list more; \
     va_start(more, first); \
-    for (int at = 1; at < 255 && words[at - 1]; at++) words[at] = va_arg(more, char *); \
+    while (va_arg(more, char *)) count++; \
     va_end(more); \
-    return by_array(path, words, environ); \
+    char *words[count + 1]; \
+    words[0] = (char *)first; \
+    va_start(more, first); \
+    for (int at = 1; at <= count; at++) words[at] = va_arg(more, char *); \
+    char **env = variables; \
+    va_end(more); \
+    return by_array(path, words, env); \
   }
 
 EXEC(execve, 0)
 EXEC(execvpe, 1)
 SPAWN(posix_spawn, 0)
 SPAWN(posix_spawnp, 1)
-LISTED(execl, execve)
-LISTED(execlp, execvpe)
+LISTED(execl, execve, environ)
+LISTED(execlp, execvpe, environ)
+LISTED(execle, execve, va_arg(more, char **))
 int execv(const char *path, WORDS) { return execve(path, words, environ); }
 int execvp(const char *path, WORDS) { return execvpe(path, words, environ); }

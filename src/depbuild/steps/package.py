@@ -22,7 +22,6 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class Packed:
     files: Mapping[str, str]  # the tree of packages/
-    depends: tuple[str, ...]
     content: str  # the digest of all that a recipe which requires it is given
 
 
@@ -80,7 +79,7 @@ def run(
         stem = f"{name}-{plan.recipe.version}-{described.build}"
         pack(work, work.packing / name, stem, plan.epoch, tar_bz2_jobs=jobs)
     remove(work.packing)
-    return Packed(work.scan(work.packages), described.depends, described.content)
+    return Packed(work.scan(work.packages), described.content)
 
 
 def _make_wheel(

@@ -1,7 +1,7 @@
 """The work tree of a recipe with a patch that does not fit: the source as far as it is patched."""
 
 import shlex
-from hashlib import sha256
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -21,7 +21,7 @@ from depbuild.workspace.worktree import WorkTree
 
 def stop_key(plan: Plan, index: int) -> str:
     """Of all that a work tree that stops at this patch was made from."""
-    patches = [sha256(patch.content).hexdigest() for patch in plan.patches[: index + 1]]
+    patches = [patch.digest for patch in plan.patches[: index + 1]]
     source = (plan.recipe.version, plan.recipe.source, plan.recipe.extra_sources)
     return digest_of([repr(source), scan_source(plan), patches])
 
@@ -59,12 +59,9 @@ def after_failure(plan: Plan, *, discard_edits: bool) -> str:
 def patch_command(plan: Plan, *options: str) -> str:
     """The one that works in this plan's work tree."""
     request = plan.request
-    words = ["--archs", request.archs] if request.archs is not None else []
-    words += ["--source", str(request.source)] * bool(request.source) + ["--quick"] * request.quick
-    if request.is_trial and not words:  # a trial requires it, and only an option says so
-        words = ["--archs", spec_of(plan.recipe, request.platform)]
-    words += ["--platform", request.platform] * request.is_cross
-    return " ".join([shlex.join(["depbuild", "patch", plan.name, *words]), *options])
+    if request.for_trial and not (request.source or request.quick):  # only an option can say so
+        request = replace(request, archs=spec_of(plan.recipe, request.platform))
+    return " ".join([shlex.join(["depbuild", "patch", plan.name, *request.options]), *options])
 
 
 def refresh_advice(name: str, recipe: Recipe, platform: str) -> str:

@@ -1,7 +1,7 @@
 """Locked environments in the cache, shared by all projects and checked before each use."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -55,16 +55,24 @@ class Environment:
         facts: dict[str, Any] = read_state(self._marker)["packages"]
         return facts
 
+    def records(
+        self, wanted: Callable[[Package], object] = bool
+    ) -> Iterator[tuple[Package, Path, dict[str, Any]]]:
+        """Each package, where it is installed, and what conda-meta says of it there."""
+        for top, packages in ((self.prefix, self.packages), (self.prefix / TOOLS, self.tools)):
+            for one in filter(wanted, packages):
+                yield one, top, read_state(top / f"conda-meta/{one.stem}.json")
+
     @property
     def _all(self) -> list[Package | Wheel]:
-        return [*self._condas, *self.tools, *self._all_wheels]
+        return [*self._condas, *self.tools, *self.all_wheels]
 
     @property
     def _condas(self) -> list[Package]:
         return [one for one in self.packages if not one.wheel]
 
     @property
-    def _all_wheels(self) -> list[Wheel]:
+    def all_wheels(self) -> list[Wheel]:
         return [*(Wheel(one.wheel, one.sha256) for one in self.packages if one.wheel), *self.wheels]
 
     @property
@@ -108,7 +116,7 @@ class Environment:
                 installer.install(tools, programs, store=store)
             unpacked.link_cmake(self.tools or self.packages, store, programs)
             _drop_built_in_rpath(programs)
-            if self._all_wheels:
+            if self.all_wheels:
                 facts |= self._install_wheels(store, programs, indexes, offline)
             linked = [package.stem for package in self._all]
             marker = {"content": self._content(), "packages": facts, "linked": linked}
@@ -120,7 +128,7 @@ class Environment:
         from depbuild.toolchain import site_packages, toolkit_wheels
 
         python = python_in(self.packages) or DEFAULT_PYTHON
-        site_packages.unpack(self._all_wheels, store, python, indexes, offline=offline)
+        site_packages.unpack(self.all_wheels, store, python, indexes, offline=offline)
         if self.wheels:
             site_packages.install(self.wheels, store, self.prefix)
         toolkit = [one for one in self.packages if one.wheel]

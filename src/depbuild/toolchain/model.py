@@ -7,7 +7,7 @@ from typing import Any
 
 from depbuild.arch.vendor import CUDA, ROCM, Vendor
 from depbuild.base.platforms import CROSS_HOST
-from depbuild.recipe.lock import Package, Section
+from depbuild.recipe.lock import Package, Section, name_of_file
 from depbuild.toolchain.environment import Environment, closure
 
 SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
@@ -58,7 +58,7 @@ class PackageSources:
         place = self.own[name]
         if not place.is_dir():
             return place
-        return min(one for one in place.glob("*.conda") if one.name.rsplit("-", 2)[0] == name)
+        return min(one for one in place.glob("*.conda") if name_of_file(one.name) == name)
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from depbuild.base.files import read_state
 from depbuild.conda import installer
-from depbuild.recipe.lock import name_in
+from depbuild.recipe.lock import name_in, name_of_file
 from depbuild.recipe.model import CPU_PACKAGE
 from depbuild.sources import download
 from depbuild.toolchain.cuda_parts import PARTS
@@ -47,7 +47,7 @@ def files_beside(depends: list[str], toolchain: Toolchain, prefix: Path) -> dict
     """The files of each package that these bring in. `prefix` has the whole toolchain."""
     own, locked = toolchain.needed_for(_installable(depends, toolchain))
     names = {one.name for one in own} | {one.name for one in locked}
-    records = {path.name.rsplit("-", 2)[0]: path for path in prefix.glob("conda-meta/*.json")}
+    records = {name_of_file(path.name): path for path in prefix.glob("conda-meta/*.json")}
     return {name: read_state(records[name])["files"] for name in sorted(names)}
 
 

@@ -98,12 +98,7 @@ def described(diff: BuildDiff, *, everything: bool = False) -> str:
     }
     blocks = [[f"The new build {headline(diff)}."]]
     blocks += ([title, *_indented(lines)] for title, lines in sections.items() if lines)
-    return "\n\n".join("\n".join(map(_printable, lines)) for lines in blocks)
-
-
-def _printable(line: str) -> str:
-    """Names come from anyone's files, and must not steer a terminal."""
-    return line if line.isprintable() else repr(line)[1:-1]
+    return "\n\n".join("\n".join(map(console.printable, lines)) for lines in blocks)
 
 
 def _counted(number: int, thing: str) -> str:
@@ -115,7 +110,7 @@ def _indented(lines: Iterable[str]) -> list[str]:
 
 
 def _table(rows: Sequence[Sequence[str]]) -> list[str]:
-    return console.table([[*map(_printable, row)] for row in rows]).splitlines()
+    return console.table([[*map(console.printable, row)] for row in rows]).splitlines()
 
 
 def _more(things: Sequence[object], most: int | None) -> list[str]:

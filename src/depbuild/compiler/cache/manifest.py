@@ -13,9 +13,7 @@ from collections.abc import Iterable, Mapping
 from functools import cached_property
 from hashlib import sha256
 from itertools import filterfalse
-from pathlib import Path
 
-from depbuild.base.files import read_state
 from depbuild.base.tree import Hashes
 from depbuild.compiler.spawn import content_of
 from depbuild.sandbox import layout, observation
@@ -31,7 +29,6 @@ from depbuild.sandbox.observation import (
     WROTE,
     Note,
 )
-from depbuild.toolchain.environment import TOOLS
 from depbuild.toolchain.model import COMPILER_PACKAGES
 
 # Names by kind: READ, RAN, LISTED, FOUND (or not), RESOLVED (links) and VARIABLE.
@@ -182,15 +179,9 @@ class Files:
         """The files that the toolchain's identity stands for."""
         if self._toolchain.system:
             return set(map(os.path.realpath, self._toolchain.system_programs))
-        locked = self._toolchain.locked
-        prefixes = {self._locked: locked.packages, f"{self._locked}/{TOOLS}": locked.tools}
-        return {
-            f"{prefix}/{file}"
-            for prefix, packages in prefixes.items()
-            for one in packages
-            if one.name.startswith(COMPILER_PACKAGES)
-            for file in read_state(Path(f"{prefix}/conda-meta/{one.stem}.json")).get("files", ())
-        }
+        found = self._toolchain.environment.records(lambda p: p.name.startswith(COMPILER_PACKAGES))
+        tops = ((os.path.realpath(top), record.get("files", ())) for _, top, record in found)
+        return {f"{top}/{file}" for top, files in tops for file in files}
 
     def _values(self, names: Iterable[str], env: Mapping[str, str]) -> list[str]:
         if observation.ALL_VARIABLES in names:
