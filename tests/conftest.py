@@ -73,6 +73,16 @@ def conda_forge():
     return program
 
 
+@pytest.fixture(scope="module")
+def s3(tmp_path_factory):
+    """The variables that lead to a server with the bucket `bucket`."""
+    from support.s3 import s3_server
+
+    prefix = Environment(installer.solve(["minio-server"], settings.host_platform())).ensure()
+    with s3_server(prefix / "bin/minio", tmp_path_factory.mktemp("s3")) as variables:
+        yield variables
+
+
 @pytest.fixture(scope="session")
 def shared_compiler_cache(tmp_path_factory):
     """One for all of pytest's processes."""

@@ -3,6 +3,7 @@
 #
 # These variables of the repository turn on the rest. See docs/nightly.md in depbuild.
 #   ARM            cross, or the label of an Arm runner, to build for linux-aarch64 too
+#   CACHE_URL      s3://BUCKET/FOLDER, for the compiler cache in place of GitHub's own
 #   GPU_RUNNER     the label of a runner with a GPU, on which the packages are then tested
 #   GPU_TOOLKITS   a glob for the toolkits whose packages run on that GPU; default: cuda*
 #   CHANNEL_URL    s3://BUCKET/FOLDER, to which they are then published
@@ -76,7 +77,10 @@ jobs:
       - run: pipx install "$DEPBUILD_REQUIREMENT"
       - if: matrix.platform == 'linux-aarch64' && vars.ARM == 'cross'
         run: sudo apt-get update && sudo apt-get install --yes qemu-user
+      - if: vars.CACHE_URL
+        run: pipx inject depbuild s3fs
       - id: compiler
+        if: ${{ !vars.CACHE_URL }}
         uses: actions/cache/restore@v6
         with:
           path: |
@@ -86,7 +90,14 @@ jobs:
           restore-keys: compiler/${{ env.JOB }}/
       - id: build
         name: Build, and stop in time to save the cache
+        env:
+          DEPBUILD_COMPILER_CACHE: ${{ vars.CACHE_URL }}
+          AWS_ENDPOINT_URL: ${{ vars.AWS_ENDPOINT_URL }}
+          AWS_DEFAULT_REGION: ${{ vars.AWS_DEFAULT_REGION || 'us-east-1' }}
+          AWS_ACCESS_KEY_ID: ${{ secrets.CACHE_ACCESS_KEY_ID }}
+          AWS_SECRET_ACCESS_KEY: ${{ secrets.CACHE_SECRET_ACCESS_KEY }}
         run: |
+          [ -n "$AWS_ENDPOINT_URL" ] || unset AWS_ENDPOINT_URL
           mapfile -t recipes < <(jq --raw-output '.[]' <<< "$RECIPES")
           timeout --kill-after=2m 325m depbuild nightly "${recipes[@]}" \
             --platform "$PLATFORM" --no-outdated --report "$RUNNER_TEMP/job/$JOB"
@@ -96,7 +107,7 @@ jobs:
           if [ -d dist ]; then mv dist "$RUNNER_TEMP/job/$JOB/"; fi
           rm -rf build
           depbuild cache --prune --older-than 0
-      - if: always() && steps.build.outcome != 'skipped'
+      - if: always() && steps.build.outcome != 'skipped' && !vars.CACHE_URL
         uses: actions/cache/save@v6
         with:
           path: |

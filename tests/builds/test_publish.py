@@ -22,27 +22,17 @@ from conda_package_streaming.package_streaming import zstd
 from support.channels import MadeUp, channel_of_dependencies, shards_in, solved_by_rattler
 from support.http_server import Server
 from support.projects import TestProject, finish
-from support.s3 import KEY, SECRET, s3_server
+from support.s3 import KEY, SECRET
 from support.wheel_index import Installer, add_wheel
 
-from depbuild.base import settings
 from depbuild.channel.bucket import BucketStorage
 from depbuild.channel.dist import Dist
 from depbuild.channel.index import Index
 from depbuild.channel.url import storage_at
 from depbuild.cli import main
-from depbuild.conda import installer
 from depbuild.recipe.project import RecipeFiles
-from depbuild.toolchain.environment import Environment
 
 INDEX = "linux-64/repodata.json"
-
-
-@pytest.fixture(scope="module")
-def s3(tmp_path_factory):
-    prefix = Environment(installer.solve(["minio-server"], settings.host_platform())).ensure()
-    with s3_server(prefix / "bin/minio", tmp_path_factory.mktemp("s3")) as variables:
-        yield variables
 
 
 class Remote:

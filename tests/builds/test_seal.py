@@ -49,7 +49,9 @@ def without_landlock():
 def test_no_step_reads_or_writes_elsewhere(project, toolchain, tmp_path):
     (secret := tmp_path / "secret").write_text("private word")
     tries = f"cat {secret} {project.root}/recipes/tiny/recipe.toml; touch {tmp_path}/litter"
-    tries += f"; touch {toolchain('13.0')}/litter; true"
+    tries += f"; touch {toolchain('13.0')}/litter"
+    tries += "; cat /proc/*/environ 2>&- | grep -ao 'KEY=.*word'; true"
+    project.env["A_KEY"] = "private word"
     at_install = f"install(CODE [=[{running(tries)}]=])\n"
     at_compile = f'add_custom_target(tries ALL sh -c "{tries}" VERBATIM)\n'
     project.add_small(running(tries) + at_install + at_compile)

@@ -1,39 +1,65 @@
-"""A compiler cache that several machines share: a folder, or a real Redis server."""
+"""A compiler cache that several machines share: a folder, or a real Redis or S3 server."""
 
 import shutil
 import socket
 import subprocess
-from contextlib import closing
+from contextlib import closing, contextmanager
 
 import pytest
+import trustme
 from redis import Redis
 from support.projects import TestProject, wait_for
+from support.s3 import KEY, SECRET
 from support.servers import free_port, is_listening
 
 from depbuild.base import settings
 from depbuild.compiler.cache.settings import CompilerCache
-from depbuild.compiler.cache.store import Store
+from depbuild.compiler.cache.shared_store import opened
 
 ALL_COMPILED = {"local": 3, "remote": 0, "cached": 0}
 ALL_CACHED = {"local": 0, "remote": 0, "cached": 3}
 
 
-@pytest.fixture
-def redis(conda_forge, tmp_path):
-    port = free_port()
-    command = [conda_forge("redis-server"), "--bind", "127.0.0.1", "--port", str(port)]
-    command += ["--save", "", "--requirepass", "hunter2"]
-    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.DEVNULL) as server:
+@contextmanager
+def redis_server(program, folder, port, *options):
+    command = [program, "--bind", "127.0.0.1", "--save", "", "--requirepass", "hunter2", *options]
+    with subprocess.Popen(map(str, command), cwd=folder, stdout=subprocess.DEVNULL) as server:
         try:
             wait_for(lambda: is_listening(port))
-            yield f"redis://hunter2@127.0.0.1:{port}"
+            yield
         finally:
             server.kill()
 
 
+@pytest.fixture
+def redis(conda_forge, tmp_path):
+    with redis_server(conda_forge("redis-server"), tmp_path, port := free_port(), "--port", port):
+        yield f"redis://hunter2@127.0.0.1:{port}"
+
+
+@pytest.fixture(params=["redis", "s3"])
+def server(request, monkeypatch, tmp_path):
+    if request.param == "redis":
+        return request.getfixturevalue("redis")
+    for name, value in request.getfixturevalue("s3").items():
+        monkeypatch.setenv(name, value)
+    return f"s3://bucket/{tmp_path.name}/"
+
+
+def keep(folder, server, name, *, read_only=False):
+    with opened(CompilerCache(folder, server, read_only)) as store:
+        store.add("objects", name * 64, {"R": [name]}, name.upper() * 64, name)
+
+
+def look_up(folder, server, name):
+    with opened(CompilerCache(folder, server)) as store:
+        found = store.find("objects", name * 64, lambda manifest: manifest["R"][0].upper() * 64)
+    return found and found[2]
+
+
 def checkout(folder, cache, **variables):
     project = TestProject(folder, cache).add_tiny()
-    project.env |= variables
+    project.env |= {"DEPBUILD_COMPILER_CACHE_LOCAL": str(folder / ".front"), **variables}
     return project
 
 
@@ -71,13 +97,66 @@ def test_another_machine_builds_from_redis_alone(tmp_path, redis):
     shutil.rmtree(cache / "toolchains")
 
 
-def test_a_read_only_client_takes_entries_and_adds_none(redis):
-    trusted, untrusted = (
-        Store(CompilerCache(None, redis, read_only)) for read_only in (False, True)
-    )
-    trusted.put("objects", "a", 1)
-    untrusted.put("objects", "b", 2)
-    assert (untrusted.get("objects", "a"), trusted.get("objects", "b")) == (1, None)
+def test_a_read_only_client_adds_only_to_its_own_folder(server, tmp_path, capsys):
+    keep(tmp_path / "trusted", server, "a")
+    keep(tmp_path / "untrusted", server, "b", read_only=True)
+    assert [look_up(tmp_path / "third", server, name) for name in "ab"] == ["a", None]
+    assert look_up(tmp_path / "untrusted", None, "b") == "b"
+    assert not capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("url", "variables", "told"),
+    [
+        ("s3://no-such-bucket", {}, "NoSuchBucket"),
+        ("s3://bucket", {"AWS_SECRET_ACCESS_KEY": "hunter2"}, "SignatureDoesNotMatch"),
+        ("s3://bucket", {"AWS_PROFILE": "hunter2"}, "ProfileNotFound"),
+        ("s3://bucket", {"AWS_ENDPOINT_URL": "hunter2"}, "ValueError"),
+    ],
+)
+def test_a_bucket_that_cannot_be_used_is_named_once(
+    s3, monkeypatch, tmp_path, capsys, url, variables, told
+):
+    for name, value in (s3 | variables).items():
+        monkeypatch.setenv(name, value)
+    keep(tmp_path, url, "a")
+    (warning,) = capsys.readouterr().err.splitlines()
+    assert url in warning and told in warning and "hunter2" not in warning
+    assert look_up(tmp_path, url, "a") == "a"
+
+
+@pytest.mark.parametrize(("host", "is_trusted"), [("127.0.0.1", 1), ("127.0.0.1", 0), ("other", 1)])
+def test_rediss_checks_the_certificate(conda_forge, tmp_path, capsys, host, is_trusted):
+    authority, pem, port = trustme.CA(), tmp_path / "server.pem", free_port()
+    authority.issue_cert(host).private_key_and_cert_chain_pem.write_to_path(pem)
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    options = ["--port", 0, "--tls-port", port, "--tls-auth-clients", "no"]
+    options += ["--tls-cert-file", pem, "--tls-key-file", pem]
+    url = f"rediss://hunter2@127.0.0.1:{port}" + f"?ssl_ca_certs={tmp_path}/ca.pem" * is_trusted
+    with redis_server(conda_forge("redis-server"), tmp_path, port, *options):
+        keep(tmp_path / "one", url, "a")
+        found, told = look_up(tmp_path / "other", url, "a"), capsys.readouterr().err
+    if is_trusted and host != "other":
+        assert (found, told) == ("a", "")
+    else:
+        assert not found and "SSLCertVerificationError" in told
+
+
+@pytest.mark.slow
+def test_a_fresh_ci_job_builds_from_s3_and_knows_why_it_compiles(tmp_path, s3):
+    first = checkout(tmp_path / "first", "s3://bucket/ci", **s3)
+    spy = "env; cat /proc/[0-9]*/environ ~/.aws/* || true"
+    first.append("tiny/CMakeLists.txt", f'execute_process(COMMAND sh -c "{spy}")\n')
+    built = first.build()
+    assert (built["compiled"], warnings(built)) == (ALL_COMPILED, [])
+    log = (first.work / "logs/compile.log").read_text()
+    assert "SOURCE_DATE_EPOCH=" in log and KEY not in log and SECRET not in log
+
+    second = checkout(tmp_path / "second", "s3://bucket/ci", **s3)
+    second.replace("tiny/src/shift.cu", "+= 5", "+= 6")
+    built = second.build()
+    assert (built["compiled"], warnings(built)) == ({"local": 1, "remote": 0, "cached": 2}, [])
+    assert built["commonest_cause"] == {"cause": "its own text changed", "files": 1}
 
 
 @pytest.mark.slow
@@ -94,6 +173,7 @@ def test_a_colleague_who_adds_a_target_compiles_only_that_one(tmp_path, redis):
     assert sum(29 < left <= 30 for left in days) >= 2 * 2 * 2  # those used, and the new ones
     assert all(server.ttl(key) > 0 for key in server.scan_iter())
     server.flushall()
+    shutil.rmtree(colleague.root / ".front")
     colleague.set({"archs": "8.0"})
     assert colleague.build()["target_steps_reused"] == 0  # so they had come from the server
 

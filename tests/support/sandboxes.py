@@ -29,14 +29,16 @@ def steps_in(cache):
 class TestSandbox:
     __test__ = False
 
-    def __init__(self, root, locked, cache, files=(), objects=True, identity="one"):
+    def __init__(self, root, locked, cache, files=(), objects=True, identity="one", records=None):
         """`cache` is the compiler cache's folder, or None. Without `objects`, only of targets."""
         self.sandbox = Sandbox(root, Toolchain(locked, settings.host_platform(), identity), 10**9)
         make_with_launcher(self.sandbox, PackageSources())
         self.src, self.cwd = self.sandbox.src, self.sandbox.build
         if objects:
             served.enter_context(
-                all_cached(self.sandbox, CompilerCache(cache), lambda _, w: w, lambda _: None)
+                all_cached(
+                    self.sandbox, CompilerCache(cache), lambda _, w: w, lambda _: None, records
+                )
             )
         else:
             served.enter_context(steps_cached(self.sandbox, CompilerCache(cache)))

@@ -1,6 +1,7 @@
 """What any build system runs in: the caches, the job slots and the cluster; and what it did."""
 
 import os
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
@@ -13,8 +14,8 @@ from depbuild.base.process import Argv
 from depbuild.builders import cross
 from depbuild.builders.failure import run_or_explain
 from depbuild.builders.python_environment import python_environment
-from depbuild.compiler import events, protocol
-from depbuild.compiler.cache.service import all_cached
+from depbuild.compiler import account, events, protocol
+from depbuild.compiler.cache.service import Records, all_cached
 from depbuild.compiler.cache.settings import CompilerCache
 from depbuild.compiler.cluster.broker import Broker
 from depbuild.compiler.cluster.client import Cluster
@@ -109,16 +110,20 @@ def job_in(
             jobs=jobs,
         )
         env |= _environment(plan, sandbox, values, jobs)
+        name = f"{plan.name} {plan.platform}{' trial' * plan.request.is_trial}"
+        records = None if by_hand else Records(name, plan.work.state("last-build"))
+        # While one command waits for a server's answer, another can have its job slot.
+        commands = jobs * 2 if cache.server and not cluster else jobs
         flag_check = FlagCheck(plan, sandbox, is_final=not by_hand)
         failures = plan.work.state("failed.json")
         failed = frozenset(str(sandbox.root / name) for name in read_state(failures))
         try:
             with (
                 sealed(plan, sandbox, offline=sources.offline, by_hand=by_hand) as seal,
-                all_cached(sandbox, cache, flag_check.judge, seal.admit),
+                all_cached(sandbox, cache, flag_check.judge, seal.admit, records),
                 flag_check.open(refused_downloads=seal.addresses),
             ):
-                yield Job(plan, sandbox, values, env, jobs, times, failed, flag_check, seal)
+                yield Job(plan, sandbox, values, env, commands, times, failed, flag_check, seal)
             if not by_hand:
                 failures.unlink(missing_ok=True)
         except BuildError as error:
@@ -130,7 +135,9 @@ def job_in(
             # Hits too: a cached object knows its time, so a shared cache teaches a new machine.
             if not plan.request.quick:
                 times.record({one.file: one.seconds for one in _events(sandbox, *_OBJECTS)})
-    if counts_in(sandbox).seconds:
+            if not by_hand:
+                account.write(plan.work, sandbox)
+    if cache.server or counts_in(sandbox).seconds:
         cache.trim(cache.max_bytes)
 
 
@@ -158,6 +165,8 @@ def _environment(plan: Plan, sandbox: Sandbox, values: Values, jobs: int) -> dic
 def counts_in(sandbox: Sandbox) -> Counts:
     objects = _events(sandbox, *_OBJECTS)
     kinds = [event.kind for event in objects]
+    causes = Counter(sorted(event.cause[1] for event in objects if event.kind != events.CACHED))
+    ((cause, count),) = causes.most_common(1) or [("", 0)]
     return Counts(
         local=kinds.count(events.LOCAL),
         remote=kinds.count(events.REMOTE),
@@ -168,6 +177,8 @@ def counts_in(sandbox: Sandbox) -> Counts:
             for event in objects
             if event.kind != events.CACHED
         },
+        commonest_cause=cause,
+        with_that_cause=count,
     )
 
 

@@ -24,6 +24,7 @@ COMMANDS = {
     "build": "build recipes into the channel in dist/",
     "nightly": "build every nightly recipe, keep going, and report",
     "plan": "say what would run, and why",
+    "why": "say why each file of the last build was compiled, and not reused",
     "render": "print a recipe's rendered patches",
     "archs": "resolve a list of GPU targets",
     "inspect": "show the GPU code in an object, library, conda package or wheel",

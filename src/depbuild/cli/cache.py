@@ -37,7 +37,7 @@ def run(args: argparse.Namespace) -> None:
         for entry in kept:
             console.say(f"kept {entry.paths[0]}: it is in use")
         freed["compiler"] = compiler.trim(limit)
-        if compiler.read_only and not compiler.server:
+        if compiler.front.read_only:
             console.warn(
                 "DEPBUILD_COMPILER_CACHE_READONLY is set: the compiler cache stays as it is"
             )
@@ -64,7 +64,7 @@ def _table(parts: dict[str, dict[str, Any]]) -> str:
     for name, part in parts.items():
         size = _size(part["bytes"]) + (f" of {_size(part['limit'])}" if part.get("limit") else "")
         freed = f"freed {_size(part['freed'])}" if part.get("freed") else ""
-        server = f" (new entries are on {part['server']})" if part.get("server") else ""
+        server = f" (in front of {part['server']})" if part.get("server") else ""
         rows.append((name, size, freed, part["location"] + server))
     total = _size(sum(part["bytes"] for part in parts.values()))
     return console.table([*rows, ("total", total, "", "")])

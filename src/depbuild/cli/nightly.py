@@ -18,6 +18,7 @@ from depbuild.recipe.project import Project
 from depbuild.report import page, text
 from depbuild.report.merge import merge_all
 from depbuild.report.night import Night
+from depbuild.report.timeline import trace_name
 
 _OFF = "nightly = false"
 
@@ -84,6 +85,12 @@ def _write(night: Night, folder: Path) -> None:
     reports = {"json": night.as_json(), "md": text.markdown(night), "html": page.html(night)}
     for ending, content in reports.items():
         write_users_file(folder / f"report.{ending}", content.encode(errors="backslashreplace"))
+    for row in night.rows:
+        copy = folder / trace_name(row.outcome.name)
+        if row.timeline:
+            write_users_file(copy, row.timeline.trace.read_bytes())
+        else:
+            copy.unlink(missing_ok=True)  # an earlier night's
 
 
 def _report(night: Night, folder: Path, as_json: bool) -> None:

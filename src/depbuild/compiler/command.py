@@ -65,16 +65,26 @@ class Command:
         return self.compiles and len(self.sources) == 1
 
     @property
-    def is_cacheable(self) -> bool:
-        """Whether its one object can come from another run, here or on another machine.
+    def subject(self) -> str:
+        """The absolute path by which people know it."""
+        named = self.sources[0] if self.sources else self.output or ""
+        return os.path.abspath(os.path.join(self.cwd, named))
 
-        A compiler asks the processor for `native` by an instruction, which cannot be observed.
-        """
-        return (
-            self.makes_one_object
-            and not os.path.isabs(self.output or "/")
-            and not any(_NATIVE.search(word) for word in self.words)
-        )
+    @property
+    def is_cacheable(self) -> bool:
+        """Whether its one object can come from another run, here or on another machine."""
+        return not self.why_not_cacheable
+
+    @property
+    def why_not_cacheable(self) -> str:
+        if not self.makes_one_object:
+            return "its command does more than compile one source into one object"
+        if os.path.isabs(self.output or "/"):
+            return "its object lies outside the sandbox"
+        # A compiler asks the processor for that by an instruction, which cannot be observed.
+        if _NATIVE.search(" ".join(self.words)):
+            return "it is compiled for this machine's processor, with =native"
+        return ""
 
 
 def is_nvcc(compiler: str) -> bool:

@@ -15,6 +15,8 @@ class Counts:
     cached: int = 0
     target_steps_reused: int = 0
     seconds: Mapping[str, float] = field(default_factory=dict)
+    commonest_cause: str = ""  # of a compile
+    with_that_cause: int = 0
 
 
 class CompileFailed(BuildError):

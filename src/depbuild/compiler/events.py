@@ -3,15 +3,16 @@
 import marshal
 import os
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from depbuild.base.prefix import strings_in
-from depbuild.compiler.protocol import EVENTS_FILE, PREFIX_FILE
+from depbuild.compiler.protocol import BARS_FILE, EVENTS_FILE, PREFIX_FILE
 from depbuild.sandbox.layout import INSTALLED
 
 LOCAL, REMOTE, CACHED = "local", "remote", "cached"  # where a source file's object came from
 FAILED = "failed"
 NOT_REPRODUCIBLE = "not-reproducible"  # nvcc ran by itself, and named things by its process
+ON_CLUSTER = -1  # in place of a slot
 OWN_RPATH = "own-rpath"  # a link was given an RPATH into the sandbox
 
 
@@ -20,26 +21,34 @@ class Event(NamedTuple):
     file: str  # absolute
     seconds: float = 0.0
     steps_reused: int = 0
+    cause: tuple[str, str] = ("", "")  # of a compile: its kind, and words for it
 
     def note(self, sandbox: str) -> None:
-        line = f"{self.kind}\t{self.seconds:.3f}\t{self.steps_reused}\t{self.file}\0"
-        with open(f"{sandbox}/{EVENTS_FILE}", "ab", buffering=0) as file:
-            file.write(os.fsencode(line))
+        _append(f"{sandbox}/{EVENTS_FILE}", tuple(self._replace(seconds=round(self.seconds, 3))))
+
+
+class Bar(NamedTuple):
+    """One program's time in a job slot."""
+
+    slot: int
+    start: float  # seconds since 1970
+    end: float
+    file: str  # absolute
+    tool: str
+
+    def note(self, sandbox: str) -> None:
+        with suppress(OSError):  # on a full disk, the program's own error says more
+            _append(f"{sandbox}/{BARS_FILE}", tuple(self))
 
 
 def note_prefix(sandbox: str, cwd: str, words: list[str], output: str | None) -> None:
     """Note a command that compiled sources, if what it wrote holds the install prefix."""
     if strings := strings_in(os.path.join(cwd, output or "a.out"), install_prefix(sandbox)):
-        with open(f"{sandbox}/{PREFIX_FILE}", "ab", buffering=0) as file:
-            file.write(marshal.dumps((cwd, words, strings)))
+        _append(f"{sandbox}/{PREFIX_FILE}", (cwd, words, strings))
 
 
 def read_prefix_notes(sandbox: str) -> list[tuple[str, list[str], set[bytes]]]:
-    notes = []
-    with suppress(FileNotFoundError, EOFError), open(f"{sandbox}/{PREFIX_FILE}", "rb") as file:
-        while True:
-            notes.append(marshal.load(file))
-    return notes
+    return _rows(f"{sandbox}/{PREFIX_FILE}")
 
 
 def install_prefix(sandbox: str) -> bytes:
@@ -47,8 +56,23 @@ def install_prefix(sandbox: str) -> bytes:
 
 
 def read_events(sandbox: str) -> list[Event]:
-    if not os.path.exists(path := f"{sandbox}/{EVENTS_FILE}"):
-        return []
-    with open(path, "rb") as file:
-        rows = [line.split("\t", 3) for line in os.fsdecode(file.read()).split("\0")[:-1]]
-    return [Event(kind, name, float(seconds), int(reused)) for kind, seconds, reused, name in rows]
+    return [Event(*row) for row in _rows(f"{sandbox}/{EVENTS_FILE}")]
+
+
+def read_bars(sandbox: str) -> list[Bar]:
+    return [Bar(*row) for row in _rows(f"{sandbox}/{BARS_FILE}")]
+
+
+def _append(path: str, row: Any) -> None:
+    """In one write, since many processes add to the file."""
+    with open(path, "ab", buffering=0) as file:
+        file.write(marshal.dumps(marshal.dumps(row)))  # as bytes, a row is read in one piece
+
+
+def _rows(path: str) -> list[Any]:
+    """Up to one that a full disk cut short."""
+    rows = []
+    with suppress(FileNotFoundError, EOFError, ValueError, TypeError), open(path, "rb") as file:
+        while True:
+            rows.append(marshal.loads(marshal.load(file)))
+    return rows

@@ -22,6 +22,7 @@ BROKER_SOCKET = "tmp/broker/socket"
 CACHE_SOCKET = "tmp/cache/socket"
 FLAG_CHECK_SOCKET = "tmp/flag-check/socket"
 HIT_SOCKET = "tmp/hit/socket"
+BARS_FILE = "tmp/bars"
 EVENTS_FILE = "tmp/events"
 PREFIX_FILE = "tmp/holding-prefix"
 ON_MISS = "bin/depbuild-compile"  # the program that a cluster's worker starts

@@ -11,13 +11,14 @@ from contextlib import contextmanager
 from typing import BinaryIO
 
 from depbuild.compiler import protocol
+from depbuild.compiler.events import Bar
 
 _SHORTEST_POLL_SECONDS = 0.005
 _LONGEST_POLL_SECONDS = 0.1
 
 
 @contextmanager
-def slot() -> Iterator[None]:
+def slot(file: str, tool: str) -> Iterator[None]:
     """Wait for one, if the build has any. It is for one program: a compiler, or a step of nvcc."""
     if not (folder := os.environ.get(protocol.SLOTS)):
         yield
@@ -36,19 +37,22 @@ def slot() -> Iterator[None]:
             # Polling at the shortest pace takes 3% of a core, so a long wait slows it down.
             waited = time.monotonic() - started
             time.sleep(min(_SHORTEST_POLL_SECONDS + waited / 100, _LONGEST_POLL_SECONDS))
-    with taken:
+    number, lock = taken
+    with lock:
+        start = time.time()
         yield
+        Bar(number, start, time.time(), file, tool).note(os.environ[protocol.SANDBOX])
 
 
 def any_slot_is_taken(folder: str, count: int) -> bool:
     free = 0
-    for file in _free_slots(folder, count):
+    for _, file in _free_slots(folder, count):
         file.close()
         free += 1
     return free < count
 
 
-def _free_slots(folder: str, count: int) -> Iterator[BinaryIO]:
+def _free_slots(folder: str, count: int) -> Iterator[tuple[int, BinaryIO]]:
     """Each is taken as it is yielded, until it is closed."""
     for number in range(count):
         file = _opened(folder, f"slot-{number}")
@@ -57,7 +61,7 @@ def _free_slots(folder: str, count: int) -> Iterator[BinaryIO]:
         except BlockingIOError:
             file.close()
         else:
-            yield file
+            yield number, file
 
 
 def _opened(folder: str, name: str) -> BinaryIO:

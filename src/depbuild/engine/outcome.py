@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 from depbuild.arch.vendor import VENDORS
+from depbuild.base import console
 from depbuild.base.errors import DepbuildError
 from depbuild.compiler.counts import Counts
 
@@ -35,6 +36,7 @@ class Outcome:
     runs_on: Mapping[str, str] = field(default_factory=dict)  # as found in the binaries
     error: DepbuildError | None = None
     note: str = ""  # why it, or only its test, was skipped
+    trace: str | None = None  # the file with its time line, relative to the project
 
     @classmethod
     def blocked(cls, name: str, failed: str) -> "Outcome":
@@ -45,6 +47,16 @@ class Outcome:
         counts = self.compiled
         remote = f" ({counts.remote} on the cluster)" if counts.remote else ""
         return f"{counts.local + counts.remote} compiled{remote}, {counts.cached} reused"
+
+    @property
+    def cause(self) -> str:
+        """The commonest one for compiling a file."""
+        counts = self.compiled
+        if not counts.with_that_cause:
+            return ""
+        is_only = counts.with_that_cause == counts.local + counts.remote
+        which = "compiled" if is_only else f"{counts.with_that_cause} of them compiled"
+        return f"{which} because {console.printable(counts.commonest_cause)}"
 
     @property
     def slowest(self) -> list[tuple[str, float]]:
@@ -61,6 +73,7 @@ class Outcome:
         line = f"{self.name}: built in {self.seconds:.1f} s; files: {self.files}"
         if reused := self.compiled.target_steps_reused:
             line += f"; {reused} steps of single GPU targets reused"
+        line += f"\n  {self.cause}" if self.cause else ""
         slowest = ", ".join(f"{file} {seconds:.1f} s" for file, seconds in self.slowest[:3])
         return line + (f"\n  slowest: {slowest}" if slowest else "") + note
 
@@ -76,6 +89,13 @@ class Outcome:
                 "cached": compiled.cached,
             },
             "target_steps_reused": compiled.target_steps_reused,
+            "commonest_cause": {
+                "cause": compiled.commonest_cause,
+                "files": compiled.with_that_cause,
+            }
+            if compiled.with_that_cause
+            else None,
+            "trace": self.trace,
             "published": self.published,
             "version": self.version,
             **{key: self.toolkit.get(key) for key in VENDORS},

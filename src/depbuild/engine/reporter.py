@@ -3,6 +3,7 @@
 import sys
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -36,6 +37,7 @@ class Reporter(ZeroReporter):  # type: ignore[misc]
             for name, plan in self._plans.items()
         }
         self._started: dict[str, float] = {}  # by the name of a recipe, or of a step's task
+        self._times: dict[str, dict[str, tuple[float, float]]] = {name: {} for name in self._plans}
         self._on_outcome = on_outcome
 
     def get_status(self, task: Any) -> None:
@@ -94,6 +96,7 @@ class Reporter(ZeroReporter):  # type: ignore[misc]
         if started := self._started.pop(step.name, None):
             name, seconds = step.plan.name, time.monotonic() - started
             run = StepRun(step.step.name, _reasons(step), seconds, step.staleness.changes)
+            self._times[name][run.name] = (now := time.time()) - seconds, now
             steps = (*self._so_far[name].steps, run)
             self._so_far[name] = replace(self._so_far[name], status="built", steps=steps)
 
@@ -121,6 +124,12 @@ class Reporter(ZeroReporter):  # type: ignore[misc]
             return
         if outcome.status != "skipped" and (started := self._started.get(outcome.name)):
             outcome = replace(outcome, seconds=time.monotonic() - started)
+        if times := self._times[outcome.name]:
+            from depbuild.engine.trace import write_trace
+
+            plan = self._plans[outcome.name]
+            with suppress(OSError):  # the disk may be what ended the build
+                outcome = replace(outcome, trace=plan.files.shown(write_trace(plan, times)))
         self.outcomes[outcome.name] = outcome
         console.say(outcome.summary())
         self._on_outcome(outcome)

@@ -18,6 +18,7 @@ from depbuild.plan.model import Request
 from depbuild.plan.stack import Stack
 from depbuild.recipe.lock import name_of_file
 from depbuild.report.night import STATUS_MARKS
+from depbuild.report.timeline import trace_name
 
 
 def merge_all(
@@ -94,6 +95,8 @@ def _read(report: Path, name: str) -> Outcome | None:
         (row,) = [row for row in read_state(report)["recipes"] if row["name"] == name]
         same = ("name", "status", "version", "commit", "seconds", "runs_on", "note")
         cause, *fix = (row["error"] or "").split("\n  ")
+        common = row.get("commonest_cause") or {"cause": "", "files": 0}
+        trace = report.with_name(trace_name(name))
         outcome = Outcome(
             **{key: row[key] for key in same},
             toolkit={key: row[key] for key in VENDORS},
@@ -101,10 +104,13 @@ def _read(report: Path, name: str) -> Outcome | None:
                 **row["compiled"],
                 target_steps_reused=row["target_steps_reused"],
                 seconds={slow["file"]: slow["seconds"] for slow in row["slowest"]},
+                commonest_cause=str(common["cause"]),
+                with_that_cause=int(common["files"]),
             ),
             artifacts=tuple(row["artifacts"]),
             steps=from_json(tuple[StepRun, ...], row["steps"]),
             error=BuildError(cause, "\n".join(fix)) if cause else None,
+            trace=str(trace.absolute()) if trace.is_file() else None,
         )
         return outcome if outcome.status in STATUS_MARKS else None
     return None

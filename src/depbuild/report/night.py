@@ -12,6 +12,7 @@ from depbuild.engine.outcome import Outcome
 from depbuild.recipe.project import Project, RecipeFiles
 from depbuild.report.diffs import PackageDiff, diffs_of
 from depbuild.report.reasons import why_rebuilt
+from depbuild.report.timeline import Timeline, timeline_in, trace_name
 
 # In the order that they need attention.
 STATUS_MARKS = {"failed": "✗", "built": "✓", "up-to-date": "=", "skipped": "⊘"}
@@ -29,12 +30,14 @@ class Row:
     outcome: Outcome
     why: tuple[str, ...] = ()
     diffs: tuple[PackageDiff, ...] = ()
+    timeline: Timeline | None = None
 
     @property
     def remark(self) -> str:
         """One line on why it has its status."""
         error = self.outcome.error
-        remark = error.cause if error else "; ".join(filter(None, [self.outcome.note, *self.why]))
+        parts = [self.outcome.note, *self.why, self.outcome.cause]
+        remark = error.cause if error else "; ".join(filter(None, parts))
         return " ".join(remark.split())
 
     def service(self, gpu: AnyGpu) -> str:
@@ -62,7 +65,10 @@ class Night:
     def of(
         cls, root: Path, outcomes: Sequence[Outcome], ended: datetime, platform: str = "linux-64"
     ) -> "Night":
-        rows = (Row(one, tuple(why_rebuilt(one, root))) for one in outcomes)
+        rows = (
+            Row(one, tuple(why_rebuilt(one, root)), (), timeline_in(root / (one.trace or "")))
+            for one in outcomes
+        )
         return cls(tuple(rows), ended, platform)
 
     def with_outdated(
@@ -128,7 +134,9 @@ class Night:
 
     def as_json(self) -> str:
         recipes = [
-            {**row.outcome.as_json(), "why": row.why, "diffs": [d.as_json() for d in row.diffs]}
+            row.outcome.as_json()
+            | {"why": row.why, "diffs": [diff.as_json() for diff in row.diffs]}
+            | {"trace": row.timeline and trace_name(row.outcome.name)}
             for row in self.rows
         ]
         ended = self.ended.isoformat(timespec="seconds")

@@ -6,6 +6,7 @@ from pathlib import Path
 from jinja2 import Environment, StrictUndefined
 
 from depbuild.report.night import SERVICE_MARKS, STATUS_MARKS, Night, duration
+from depbuild.report.timeline import trace_name
 
 
 def html(night: Night) -> str:
@@ -13,6 +14,7 @@ def html(night: Night) -> str:
         autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     jinja.filters["duration"] = duration
+    jinja.filters["trace_name"] = trace_name
     template = jinja.from_string(Path(__file__).with_name("page.html.j2").read_text("utf-8"))
     families = groupby(night.gpus, key=lambda gpu: gpu.architecture)
     return template.render(

@@ -12,6 +12,8 @@ _NO_NEW_PRIVILEGES = 38
 _EXECUTE, _WRITE_FILE, _READ_FILE, _READ_FOLDER, _TRUNCATE = 1, 2, 4, 8, 1 << 14
 _ON_FILES = _EXECUTE | _WRITE_FILE | _READ_FILE | _TRUNCATE
 _CONNECT = 2
+_CAPABILITIES_VERSION = 0x20080522
+_FILES_AND_USERS = 0xFF  # CAP_CHOWN to CAP_SETUID, which tar and install use when root runs them
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
@@ -61,3 +63,13 @@ def restrict(rules: int) -> None:
     """The calling thread alone, for good."""
     _libc.prctl(_NO_NEW_PRIVILEGES, *map(ctypes.c_ulong, (1, 0, 0, 0)))
     _call(_RESTRICT_SELF, rules, 0)
+    _drop_capabilities()
+
+
+def _drop_capabilities() -> None:
+    """With all of them, root could still read other processes' variables, and so their keys."""
+    header, held = (ctypes.c_uint32 * 2)(_CAPABILITIES_VERSION, 0), (ctypes.c_uint32 * 6)()
+    has_failed = _libc.capget(header, held)
+    kept = (ctypes.c_uint32 * 6)(*(bits & _FILES_AND_USERS for bits in held[:3]))
+    if has_failed or (kept[:] != held[:] and _libc.capset(header, kept)):
+        raise OSError(ctypes.get_errno(), f"capset: {os.strerror(ctypes.get_errno())}")

@@ -33,9 +33,10 @@ from depbuild.toolchain.model import COMPILER_PACKAGES
 
 # Names by kind: READ, RAN, LISTED, FOUND (or not), RESOLVED (links) and VARIABLE.
 Manifest = dict[str, list[str]]
+States = dict[str, dict[str, str]]  # by kind and name
 THIS_SANDBOX = "/"  # among the variables, for a result that holds in no other folder
 _ON_FILES = (READ, RAN, LISTED, FOUND, RESOLVED)
-_ABSENT = "-"
+ABSENT = "-"
 _CODE = (RAN, observation.LINKED, observation.LOADED)
 _INCOMPLETE = (observation.UNSEEN, observation.WRITE_LOST)
 _DESCRIPTORS = ("/dev/stdin", "/dev/fd/", "/proc/self/fd/")
@@ -56,7 +57,8 @@ class Files:
         self._locked = os.path.realpath(sandbox.toolchain.environment.prefix)
         self._real = observation.RealPaths()
         self._is_locked: dict[str, bool] = {}
-        self._fixed: dict[str, dict[str, str]] = {kind: {} for kind in _ON_FILES}
+        self._fixed: States = {kind: {} for kind in _ON_FILES}  # those of the lock's files
+        self.states: States = {kind: {} for kind in _ON_FILES}  # as each file was last seen
         self._hashes = Hashes()
         self._looking = threading.Lock()  # threads would swap Python's own lock at every file
 
@@ -90,7 +92,7 @@ class Files:
         return {kind: sorted(found) for kind, found in names.items()}
 
     def answer(self, manifest: Manifest, env: Mapping[str, str]) -> str:
-        said = [*manifest[VARIABLE], *self._values(manifest[VARIABLE], env)]
+        said = [*manifest[VARIABLE], *(text for _, text in self.values(manifest[VARIABLE], env))]
         with self._looking:
             for kind, names in manifest.items():
                 if (fixed := self._fixed.get(kind)) is not None:
@@ -183,11 +185,12 @@ class Files:
         tops = ((os.path.realpath(top), record.get("files", ())) for _, top, record in found)
         return {f"{top}/{file}" for top, files in tops for file in files}
 
-    def _values(self, names: Iterable[str], env: Mapping[str, str]) -> list[str]:
+    def values(self, names: Iterable[str], env: Mapping[str, str]) -> list[tuple[str, str]]:
+        """Each of these variables that is set, and its part of an answer."""
         if observation.ALL_VARIABLES in names:
             names = [*names, *sorted(name for name in env if not _CIRCUMSTANCES.fullmatch(name))]
-        values = (f"{name}={env[name]}" for name in names if name in env)
-        return [*map(self._neutral, values), *[self._root] * (THIS_SANDBOX in names)]
+        values = [(name, self._neutral(f"{name}={env[name]}")) for name in names if name in env]
+        return values + [(THIS_SANDBOX, self._root)] * (THIS_SANDBOX in names)
 
     def _neutral(self, text: str) -> str:
         return text.replace(self._locked, "\1").replace(self._root, "\2")
@@ -196,7 +199,7 @@ class Files:
         path, is_locked = self.path_of(name), self._in_lock(name)
         try:
             if kind == FOUND and not os.access(path, os.F_OK):  # quicker than an exception
-                state = _ABSENT
+                state = ABSENT
             elif kind == RESOLVED:
                 state = self._neutral(os.readlink(path))
             elif kind == LISTED:
@@ -211,7 +214,8 @@ class Files:
                 content = content_of(path).replace(os.fsencode(self._locked), b"")
                 state = sha256(content).hexdigest()
         except OSError:
-            state = _ABSENT
+            state = ABSENT
         if is_locked:
             self._fixed[kind][name] = state
+        self.states[kind][name] = state
         return state

@@ -1,7 +1,6 @@
 """Cached results: of whole compiles, and of single steps of nvcc.
 
-A command's entry lists the manifests of its last few runs. Each result has an entry of its own,
-under the command and the manifest's answer.
+A result lies under its command and its manifest's answer.
 """
 
 import os
@@ -13,65 +12,67 @@ from typing import Any
 from depbuild.compiler import protocol
 from depbuild.compiler.cache.manifest import THIS_SANDBOX, Files, Manifest
 from depbuild.compiler.cache.settings import OBJECTS, TARGETS
-from depbuild.compiler.cache.store import Store
+from depbuild.compiler.cache.shared_store import AnyStore
+from depbuild.compiler.cache.store import Found
 from depbuild.compiler.command import Command
 from depbuild.compiler.spawn import Ran, content_of, write_file
 from depbuild.sandbox.folder import Sandbox
-from depbuild.sandbox.observation import VARIABLE, WROTE, Note, is_virtual, names_of
+from depbuild.sandbox.observation import UNSEEN, VARIABLE, WROTE, Note, is_virtual, names_of
 
 Env = Mapping[str, str]
-_MOST_MANIFESTS = 8  # of one command; runs that differ only in their answer count once
 
 
 class Results:
-    def __init__(self, sandbox: Sandbox, store: Store) -> None:
+    def __init__(self, sandbox: Sandbox, store: AnyStore) -> None:
         self.files = Files(sandbox)
         self._sandbox = sandbox
         self._store = store
 
-    def restore(self, command: Command, env: Env) -> tuple[bytes, float, list[Note]] | None:
-        """Write the command's files if they are cached. Returns its warnings, its time, and what
-        it would have used beyond the lock.
-        """
+    def restore(self, command: Command, env: Env) -> tuple[Manifest, bytes, float] | None:
+        """Write the command's files if they are cached. Also returns its warnings and its time."""
         if not (found := self._get(OBJECTS, self._key_of(command, env), env)):
             return None
-        manifest, (outputs, messages, seconds) = found
+        manifest, _, (outputs, messages, seconds) = found
         if not self.files.are_inside(outputs):
             return None
         for name, content in outputs.items():
             with suppress(FileNotFoundError):
                 os.unlink(self.files.path_of(name))  # it may be a link
             write_file(self.files.path_of(name), content)
-        return messages, seconds, self.files.notes_of(manifest, with_lock=False)
+        return manifest, messages, seconds
 
-    def keep(self, command: Command, env: Env, ran: Ran) -> None:
-        manifest = self.files.manifest_of(ran.notes)
-        if manifest and (outputs := outputs_of(command, ran.notes, self.files)):
-            if any(os.fsencode(self._sandbox.root) in content for content in outputs.values()):
-                manifest[VARIABLE].append(THIS_SANDBOX)
-            if answer := self.files.answer_after(manifest, env, ran.notes, ran.started_ns):
-                value = outputs, ran.errors, ran.seconds
-                self._put(OBJECTS, self._key_of(command, env), manifest, answer, value)
+    def keep(self, command: Command, env: Env, ran: Ran) -> tuple[Manifest | None, str]:
+        """Returns the manifest, if the compile can be cached at all, and why it was not, if so."""
+        if ran.output:
+            return None, "it prints to standard output"
+        if not (manifest := self.files.manifest_of(ran.notes)):
+            if unseen := names_of(ran.notes, UNSEEN):
+                return None, f"it runs a program that cannot be observed: {unseen[0]}"
+            return None, "it reads a pipe, or a file that it also writes"
+        if not (outputs := outputs_of(command, ran.notes, self.files)):
+            return None, "it writes a link, or a file outside the sandbox"
+        if any(os.fsencode(self._sandbox.root) in content for content in outputs.values()):
+            manifest[VARIABLE].append(THIS_SANDBOX)
+        if not (answer := self.files.answer_after(manifest, env, ran.notes, ran.started_ns)):
+            return manifest, "one of its files changed while it ran"
+        value = outputs, ran.errors, ran.seconds
+        self._put(OBJECTS, self._key_of(command, env), manifest, answer, value)
+        return manifest, "the cache was read-only" * self._store.is_read_only
 
     def get_step(self, key: str, env: Env) -> tuple[Any, list[Note]] | None:
         found = self._get(TARGETS, self._key(key), env)
-        return found and (found[1], self.files.notes_of(found[0]))
+        return found and (found[2], self.files.notes_of(found[0]))
 
     def put_step(self, key: str, env: Env, notes: list[Note], started_ns: int, value: Any) -> None:
         manifest = self.files.manifest_of(notes)
         if manifest and (answer := self.files.answer_after(manifest, env, notes, started_ns)):
             self._put(TARGETS, self._key(key), manifest, answer, value)
 
-    def _get(self, part: str, key: str, env: Env) -> tuple[Manifest, Any] | None:
-        for manifest in self._store.get(part, key) or ():
-            if value := self._store.get(part, self._key(key, self.files.answer(manifest, env))):
-                return manifest, value
-        return None
+    def _get(self, part: str, key: str, env: Env) -> Found | None:
+        return self._store.find(part, key, lambda one: self._key(key, self.files.answer(one, env)))
 
     def _put(self, part: str, key: str, manifest: Manifest, answer: str, value: Any) -> None:
-        self._store.put(part, self._key(key, answer), value)
-        earlier = [one for one in self._store.get(part, key) or () if one != manifest]
-        self._store.put(part, key, [manifest, *earlier][:_MOST_MANIFESTS])
+        self._store.add(part, key, manifest, self._key(key, answer), value)
 
     def _key_of(self, command: Command, env: Env) -> str:
         groups = env.get(protocol.SHARE_PTX, "") if command.is_nvcc else ""

@@ -4,13 +4,16 @@ import os
 import socket
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
+from depbuild.base.files import digest_of
 from depbuild.base.serving import answering, listener_at, serving
 from depbuild.compiler import events, protocol
+from depbuild.compiler.cache.last_build import Cause, LastBuild
 from depbuild.compiler.cache.results import Results
 from depbuild.compiler.cache.settings import CompilerCache
-from depbuild.compiler.cache.store import Store
+from depbuild.compiler.cache.shared_store import opened
 from depbuild.compiler.command import Command
 from depbuild.compiler.launcher import wrapper
 from depbuild.compiler.spawn import Ran
@@ -18,18 +21,18 @@ from depbuild.sandbox.folder import Sandbox
 from depbuild.sandbox.observation import Note
 
 
+class Records(NamedTuple):
+    """Where a build leaves word for the next of its recipe."""
+
+    name: str  # in the cache
+    own: Path  # in the work folder
+
+
 @contextmanager
-def steps_cached(sandbox: Sandbox, cache: CompilerCache) -> Iterator[Results]:
-    """The launcher can then get and put nvcc's steps, and have objects kept."""
-    results = Results(sandbox, Store(cache))
-
-    def keep(cwd: str, words: list[str], env: dict[str, str], ran: tuple[Any, ...]) -> None:
-        results.keep(Command(words, cwd), env, Ran(*ran))
-
-    requests: dict[str, Callable[..., Any]]
-    requests = {"keep": keep, "get": results.get_step, "put": results.put_step}
-    with answering(sandbox.root / protocol.CACHE_SOCKET, lambda name, *rest: requests[name](*rest)):
-        yield results
+def steps_cached(sandbox: Sandbox, cache: CompilerCache) -> Iterator[None]:
+    """The launcher can then get and put nvcc's steps."""
+    with opened(cache) as store, _answering(sandbox, Results(sandbox, store), None):
+        yield
 
 
 @contextmanager
@@ -38,6 +41,7 @@ def all_cached(
     cache: CompilerCache,
     judge: wrapper.Judge,
     admit: Callable[[list[Note]], str | None],
+    records: Records | None = None,
 ) -> Iterator[None]:
     """Objects are then looked up too, before any launcher starts.
 
@@ -56,14 +60,50 @@ def all_cached(
         command = wrapper.prepared(root, host_compiler, [compiler, *words], cwd, env, judge)
         if not (isinstance(command, Command) and command.is_cacheable):
             return
-        if (found := results.restore(command, env)) and not admit(found[2]):
-            source = os.path.normpath(os.path.join(cwd, command.sources[0]))
-            events.Event(events.CACHED, source, found[1]).note(root)
+        if not (found := results.restore(command, env)):
+            return
+        manifest, messages, seconds = found
+        if not admit(results.files.notes_of(manifest, with_lock=False)):
+            events.Event(events.CACHED, command.subject, seconds).note(root)
             events.note_prefix(root, cwd, command.words, command.output)
-            connection.sendall(b"!" + found[0])
+            if last:
+                last.note(command, env, manifest, "")
+            connection.sendall(b"!" + messages)
 
-    with (
-        steps_cached(sandbox, cache) as results,
-        serving(listener_at(sandbox.root / protocol.HIT_SOCKET), look_up),
-    ):
+    compilers = protocol.LAUNCHER_FORMAT, sandbox.toolchain.identity
+    with opened(cache, records and digest_of(["index", records.name, compilers])) as store:
+        results = Results(sandbox, store)
+        last = records and LastBuild(sandbox, results.files, store, *records)
+        with (
+            _saving(last),
+            _answering(sandbox, results, last),
+            serving(listener_at(sandbox.root / protocol.HIT_SOCKET), look_up),
+        ):
+            yield
+
+
+@contextmanager
+def _answering(sandbox: Sandbox, results: Results, last: LastBuild | None) -> Iterator[None]:
+    def keep(cwd: str, words: list[str], env: dict[str, str], told: Any) -> Cause | None:
+        command, ran = Command(words, cwd), Ran(*told)
+        manifest, not_kept = results.keep(command, env, ran)
+        if not last:
+            return None
+        last.note(command, env, manifest, not_kept)
+        return last.cause_of(command, manifest, ran.notes)
+
+    requests: dict[str, Callable[..., Any]]
+    requests = {"keep": keep, "get": results.get_step, "put": results.put_step}
+    with answering(sandbox.root / protocol.CACHE_SOCKET, lambda name, *rest: requests[name](*rest)):
         yield
+
+
+@contextmanager
+def _saving(last: LastBuild | None) -> Iterator[None]:
+    is_whole = False
+    try:
+        yield
+        is_whole = True
+    finally:
+        if last:
+            last.save(is_whole=is_whole)

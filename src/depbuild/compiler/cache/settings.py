@@ -4,6 +4,7 @@ import os
 import re
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from importlib.util import find_spec
 from pathlib import Path
 
 from depbuild.base import settings
@@ -11,14 +12,17 @@ from depbuild.base.errors import InputError
 from depbuild.base.urls import without_credentials
 
 DEFAULT_SIZE = "20G"
-OBJECTS, TARGETS = PARTS = ("objects", "targets")  # whole files, and single steps of nvcc's
+# Whole files, single steps of nvcc's, and what each recipe's last build used.
+OBJECTS, TARGETS, BUILDS = PARTS = ("objects", "targets", "builds")
+_VARIABLE = "DEPBUILD_COMPILER_CACHE"
+_SERVER = re.compile(r"rediss?://[^\s|*]+|s3://[\w.-]+(/[^@?#]*)?")
 _UNITS = {"": 1, "K": 2**10, "M": 2**20, "G": 2**30, "T": 2**40}
 
 
 @dataclass(frozen=True)
 class CompilerCache:
     folder: Path | None  # None when the cache is off
-    server: str | None = None  # holds the entries in place of the folder
+    server: str | None = None  # the URL of Redis or S3, for which the folder stands in front
     read_only: bool = False
     max_bytes: int = 0
 
@@ -34,26 +38,30 @@ class CompilerCache:
             read_only=read_only not in ("", "0", "false", "no", "off"),
             max_bytes=parse_size(size, "DEPBUILD_COMPILER_CACHE_SIZE"),
         )
-        if re.fullmatch(r"redis://[^\s|*]+", chosen):
-            return replace(cache, server=chosen)
+        if _SERVER.fullmatch(chosen):
+            if chosen.startswith("s3:") and not find_spec("s3fs"):
+                fix = 'Install depbuild with its extra: ".[s3]".'
+                raise InputError(f"{_VARIABLE}: s3fs is not installed", fix)
+            return replace(cache, folder=_folder_in(f"{_VARIABLE}_LOCAL"), server=chosen)
         if "://" in chosen:
             raise InputError(
                 f"DEPBUILD_COMPILER_CACHE: cannot use {without_credentials(chosen)}",
-                "Give a folder, redis://HOST:PORT (with a password percent-encoded) or off.",
+                "Give a folder, s3://BUCKET/FOLDER, redis://HOST:PORT, rediss://HOST:PORT or off.\n"
+                "Percent-encode a password for Redis. S3 takes its keys from AWS's own variables.",
             )
-        if not chosen:
-            return cache
-        folder = settings.user_path(chosen, "DEPBUILD_COMPILER_CACHE")
-        return replace(cache, folder=Path(os.path.realpath(folder)))
+        return replace(cache, folder=_folder_in(_VARIABLE))
 
     def __str__(self) -> str:
         return without_credentials(self.server) if self.server else str(self.folder or "off")
 
+    @property
+    def front(self) -> "CompilerCache":
+        """The folder alone. In front of a server, it is this machine's own to write to."""
+        return replace(self, server=None, read_only=False) if self.server else self
+
     def fallback(self) -> "CompilerCache":
-        """What to go on with when this cache fails."""
-        if self.folder == _default_folder() and not self.server:
-            return replace(self, read_only=True)
-        return replace(self, folder=_default_folder(), server=None, read_only=False)
+        """What to go on with when the folder fails."""
+        return replace(self, folder=_default_folder(), read_only=self.folder == _default_folder())
 
     def entries(self) -> list[tuple[float, int, str]]:
         """Last use, size and path of each entry in the folder, oldest first."""
@@ -70,7 +78,7 @@ class CompilerCache:
 
     def trim(self, max_bytes: int) -> int:
         """Remove the entries used longest ago until the rest fit, and return the bytes freed."""
-        entries = [] if self.read_only and not self.server else self.entries()
+        entries = [] if self.front.read_only else self.entries()
         excess, freed = sum(size for _, size, _ in entries) - max_bytes, 0
         for _, size, path in entries:
             if freed >= excess:
@@ -85,6 +93,12 @@ def parse_size(text: str, origin: str) -> int:
     if not (match := re.fullmatch(r"(\d{1,18}(?:\.\d+)?) ?([KMGT]?)(I?B)?", text.strip().upper())):
         raise InputError(f"{origin}: {text!r} is not a size", "Write it like 500M or 20G.")
     return int(float(match[1]) * _UNITS[match[2]])
+
+
+def _folder_in(variable: str) -> Path:
+    if not (chosen := os.environ.get(variable, "").strip()):
+        return _default_folder()
+    return Path(os.path.realpath(settings.user_path(chosen, variable)))
 
 
 def _default_folder() -> Path:

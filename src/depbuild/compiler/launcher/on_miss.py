@@ -9,7 +9,7 @@ from depbuild.base import reproducible
 from depbuild.base.prefix import keep_apart, strings_in
 from depbuild.compiler import protocol, spawn
 from depbuild.compiler.command import Command
-from depbuild.compiler.events import install_prefix
+from depbuild.compiler.events import ON_CLUSTER, Bar, install_prefix
 from depbuild.compiler.request import request
 from depbuild.compiler.slots import slot
 from depbuild.compiler.spawn import Ran
@@ -24,13 +24,14 @@ def compile_and_report(words: list[str]) -> int:
 
 
 def compile_anywhere(command: Command) -> Ran:
-    sandbox, answer = os.environ[protocol.SANDBOX], None
+    sandbox, answer, start = os.environ[protocol.SANDBOX], None, time.time()
     if command.is_cacheable and not any(sandbox in word for word in command.words):
         folder = os.path.relpath(".", sandbox)
         answer = request(
             sandbox, protocol.BROKER_SOCKET, "file", folder, command.words, dict(os.environ)
         )
     if isinstance(answer, tuple):
+        Bar(ON_CLUSTER, start, time.time(), command.subject, "compile").note(sandbox)
         return Ran(*answer)
     return _compile_here(command, on_cluster=answer == SPLIT)
 
@@ -43,7 +44,7 @@ def _compile_here(command: Command, *, on_cluster: bool) -> Ran:
         ran = replay(command, host_flags, on_cluster=on_cluster)
     if not ran:
         takes_flags = not command.is_nvcc and (command.sources or command.compiles)
-        with slot():
+        with slot(command.subject, os.path.basename(command.words[0])):
             ran = spawn.run([*command.words, *(host_flags if takes_flags else [])], os.environ)
         ran = ran._replace(is_reproducible=not command.is_nvcc)
     prefix = install_prefix(os.environ[protocol.SANDBOX])

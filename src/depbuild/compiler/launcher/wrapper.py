@@ -16,6 +16,7 @@ from depbuild.sandbox import layout, observation
 Judge = Callable[[str, list[str]], list[str] | str]
 # Where build systems try the compiler out. They read its messages, and want absolute paths there.
 _PROBING_FOLDERS = ("/CMakeScratch/", "/CMakeTmp/", "/CompilerId", "/meson-private/")
+_CACHE_IS_OFF = "not-cached", "the compiler cache is off"
 
 
 def launch(sandbox: str, compiler: str, host_compiler: str, *words: str) -> int:
@@ -33,17 +34,17 @@ def launch(sandbox: str, compiler: str, host_compiler: str, *words: str) -> int:
 
     ran = compile_anywhere(command)
     status = handed_over(sandbox, ran, command.output)
-    if command.is_cacheable and not (status or ran.output):
+    cause = "not-cached", command.why_not_cacheable
+    if command.is_cacheable and not status:
         compiled = command.cwd, command.words, dict(os.environ), tuple(ran)
-        request(sandbox, protocol.CACHE_SOCKET, "keep", *compiled)
+        cause = request(sandbox, protocol.CACHE_SOCKET, "keep", *compiled) or _CACHE_IS_OFF
     kind = events.FAILED if status else events.REMOTE if ran.is_remote else events.LOCAL
     for source in command.sources:
-        Event(kind, os.path.abspath(source), ran.seconds, ran.steps_reused).note(sandbox)
+        Event(kind, os.path.abspath(source), ran.seconds, ran.steps_reused, cause).note(sandbox)
     if command.sources and not status:
         events.note_prefix(sandbox, command.cwd, command.words, command.output)
     if not (status or ran.is_reproducible):
-        named = command.sources[0] if command.sources else command.output or ""
-        Event(events.NOT_REPRODUCIBLE, os.path.abspath(named)).note(sandbox)
+        Event(events.NOT_REPRODUCIBLE, command.subject).note(sandbox)
     return status
 
 

@@ -29,6 +29,14 @@ class NvccStep:
         self.is_host_compile = "-x" in self.words and not {"-E", "-c"}.isdisjoint(self.words)
         self.makes_module_id = MAKE_MODULE_ID in self.words
 
+    @property
+    def label(self) -> str:
+        """For a time line."""
+        if self.is_host_compile:
+            return "preprocess" if "-E" in self.words else "host half"
+        own = (word.removeprefix("-arch=") for word in self.words if word.startswith("-arch="))
+        return f"{self.tool} {option_value(self.words, '-arch') or next(own, '')}".rstrip()
+
     def files_in(self, folder: str) -> list[str]:
         """Those that it names as a word of its own, to read or to write."""
         return [word for word in self.words if word.startswith(f"{folder}/")]

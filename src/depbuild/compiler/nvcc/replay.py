@@ -33,7 +33,7 @@ def replay(command: Command, host_flags: list[str], *, on_cluster: bool) -> Ran 
     variables, steps, asked = found
     steps, stubs = (steps, {}) if kept else named_by_target(steps, scratch)
     steps, lists = _amended(steps, command, scratch, host_flags)
-    tools = Tools(scratch, variables, on_cluster=on_cluster)
+    tools = Tools(command.subject, scratch, variables, on_cluster=on_cluster)
     shutil.rmtree(scratch, ignore_errors=True)
     os.mkdir(scratch)
     try:

@@ -9,6 +9,7 @@ from hashlib import sha256
 
 from depbuild.compiler import protocol, spawn
 from depbuild.compiler.command import option_value
+from depbuild.compiler.events import ON_CLUSTER, Bar
 from depbuild.compiler.nvcc.dryrun import CACHED, MAKE_MODULE_ID, PER_TARGET, NvccStep
 from depbuild.compiler.request import request
 from depbuild.compiler.slots import slot
@@ -36,8 +37,11 @@ def beyond_files(notes: list[Note], cwd: str, named: list[str]) -> list[Note]:
 
 
 class Tools:
-    def __init__(self, folder: str, variables: dict[str, str], *, on_cluster: bool) -> None:
+    def __init__(
+        self, source: str, folder: str, variables: dict[str, str], *, on_cluster: bool
+    ) -> None:
         """`folder` has the steps' files, and `variables` are those that nvcc sets."""
+        self._source = source
         self.folder = folder
         self._variables = variables
         self._env = os.environ | variables
@@ -86,11 +90,15 @@ class Tools:
             return None
         cwd = os.path.relpath(".", self._sandbox)
         work = step.line, self._variables, inputs, outputs
+        start = time.time()
         found = request(self._sandbox, protocol.BROKER_SOCKET, "step", cwd, work, self._env)
-        return _unpacked(*found)._replace(is_remote=True) if found else None
+        if not found:
+            return None
+        Bar(ON_CLUSTER, start, time.time(), self._source, step.label).note(self._sandbox)
+        return _unpacked(*found)._replace(is_remote=True)
 
     def _here(self, step: NvccStep) -> Ran:
-        with slot():
+        with slot(self._source, step.label):
             ran = run_line(step, self._env)
         if not ran.status and step.makes_module_id and self._settle_module_id(step, ran.pid):
             again = self._here(NvccStep(step.line.replace(f" {MAKE_MODULE_ID}", "", 1)))

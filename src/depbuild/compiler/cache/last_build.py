@@ -1,0 +1,193 @@
+"""What a recipe's last build gave each compile, and so why this build has to compile it again.
+
+Two runs of one command act alike until one input differs, and both ask for that input. So the
+first input of the new run that stood otherwise in the last build is the cause. The record therefore
+needs only each command, and one table of how all files stood.
+"""
+
+import os
+import shlex
+import threading
+from collections.abc import Mapping
+from contextlib import suppress
+from difflib import SequenceMatcher
+from functools import cache
+from hashlib import sha256
+from pathlib import Path
+from typing import NamedTuple
+
+from depbuild.arch.flags import code_of_command, without_targets
+from depbuild.arch.hip_flags import code_of_hip_command, without_hip_targets
+from depbuild.base import console
+from depbuild.base.files import digest_of, write_whole
+from depbuild.compiler import protocol
+from depbuild.compiler.cache.manifest import ABSENT, THIS_SANDBOX, Files, Manifest, States
+from depbuild.compiler.cache.settings import BUILDS
+from depbuild.compiler.cache.shared_store import AnyStore
+from depbuild.compiler.cache.store import decoded, encoded
+from depbuild.compiler.command import Command
+from depbuild.sandbox.folder import Sandbox
+from depbuild.sandbox.observation import FOUND, LISTED, RAN, READ, RESOLVED, VARIABLE, Note
+from depbuild.toolchain.model import COMPILER_PACKAGES
+
+Cause = tuple[str, str]  # its kind, and words that name no file but the one that differed
+_FORMAT = 1
+_LONGEST_FLAGS = 200  # characters
+
+
+class _Compile(NamedTuple):
+    words: list[str]
+    ptx_groups: str
+    variables: dict[str, str]  # digests, since a build may set one to a secret
+    not_kept: str  # why its object did not go into the cache
+
+
+class _Build(NamedTuple):
+    launcher: int
+    identity: str
+    compilers: dict[str, str]  # versions
+    states: States
+    compiles: dict[str, tuple[list[str], str, dict[str, str], str]]  # by object
+
+
+class LastBuild:
+    def __init__(
+        self, sandbox: Sandbox, files: Files, store: AnyStore, name: str, own: Path
+    ) -> None:
+        """The record lies at `own`. For a fresh work folder, the store has it under `name`."""
+        self._files, self._store, self._own = files, store, own
+        self._key = digest_of([_FORMAT, name])
+        self._root = str(sandbox.root)
+        locked = (*sandbox.toolchain.locked.packages, *sandbox.toolchain.locked.tools)
+        compilers = {p.name: p.version for p in locked if p.name.startswith(COMPILER_PACKAGES)}
+        identity = sandbox.toolchain.identity
+        self._now = _Build(protocol.LAUNCHER_FORMAT, identity, compilers, files.states, {})
+        self._earlier: list[_Build] | None = None
+        self._loading = threading.Lock()
+
+    def note(
+        self, command: Command, env: Mapping[str, str], manifest: Manifest | None, not_kept: str
+    ) -> None:
+        names = manifest[VARIABLE] if manifest else ()
+        variables = {name: _digest(value) for name, value in self._files.values(names, env)}
+        groups = env.get(protocol.SHARE_PTX, "") if command.is_nvcc else ""
+        self._now.compiles[self._name_of(command)] = command.words, groups, variables, not_kept
+
+    def cause_of(self, command: Command, manifest: Manifest | None, notes: list[Note]) -> Cause:
+        """For a compile that has just been noted."""
+        name, earlier = self._name_of(command), self._builds_before()
+        if not (build := next((one for one in earlier if name in one.compiles), None)):
+            return (
+                "new",
+                "the last build did not compile it" if earlier else "there is no earlier build",
+            )
+        was, now = _Compile(*build.compiles[name]), _Compile(*self._now.compiles[name])
+        if cause := _toolchain_change(build, self._now) or _command_change(was, now):
+            return cause
+        if not manifest:
+            return "not-cached", now.not_kept
+        if cause := self._file_change(build.states, command, manifest, notes):
+            return cause
+        if was.not_kept:
+            return "not-cached", f"it was not cached last time: {was.not_kept}"
+        for variable in {**now.variables, **was.variables}:
+            if was.variables.get(variable) != now.variables.get(variable):
+                if variable == THIS_SANDBOX:
+                    return "folder", "it depends on the path of the work folder, which changed"
+                return "variable", f"the variable {variable} changed"
+        return "evicted", "nothing changed, but the cache no longer has it"
+
+    def save(self, *, is_whole: bool) -> None:
+        """A build that ended early keeps what earlier ones knew of the rest."""
+        builds, known = [self._now], {*self._now.compiles}
+        for build in () if is_whole else self._builds_before():
+            if rest := {name: one for name, one in build.compiles.items() if name not in known}:
+                builds.append(build._replace(compiles=rest))
+                known |= {*rest}
+        record = [tuple(build) for build in builds if build.compiles]
+        if record:
+            self._store.put(BUILDS, self._key, record)
+            with suppress(OSError):  # the disk may be what ended the build
+                write_whole(self._own, encoded(self._key, record))
+
+    def _builds_before(self) -> list[_Build]:
+        with self._loading:
+            if self._earlier is None:
+                own = decoded(self._key, self._own.read_bytes()) if self._own.is_file() else None
+                record = own or self._store.get(BUILDS, self._key) or ()
+                self._earlier = [_Build(*build) for build in record]
+            return self._earlier
+
+    def _name_of(self, command: Command) -> str:
+        return os.path.join(command.cwd.removeprefix(self._root), command.output or "")
+
+    def _file_change(
+        self, before: States, command: Command, manifest: Manifest, notes: list[Note]
+    ) -> Cause | None:
+        changes = {
+            name: change
+            for kind, states in self._files.states.items()
+            for name in manifest[kind]
+            if name in states and (change := _change(kind, name, states[name], before))
+        }
+        if not changes:
+            return None
+        asked = (self._files.name_of(note[3]) for note in notes)
+        name = next((one for one in asked if one in changes), min(changes))
+        path = os.path.normpath(self._files.path_of(name))
+        if path == command.subject:
+            return "source", "its own text changed"
+        shown = path.removeprefix(f"{self._root}/").removeprefix("src/")
+        return "file", f"{shown} {changes[name]}"
+
+
+def _change(kind: str, name: str, now: str, before: States) -> str:
+    """A file that is read now may only have been looked for, and the other way round."""
+    same_kind = before[kind].get(name)
+    was = same_kind or before[READ if kind == FOUND else FOUND].get(name)
+    if not was:
+        return ""
+    if (was == ABSENT) != (now == ABSENT):
+        return "is new" if was == ABSENT else "is gone"
+    words = {LISTED: "has other files", RESOLVED: "leads elsewhere", RAN: "is another program"}
+    return words.get(kind, "changed") if same_kind not in (None, now) else ""
+
+
+def _toolchain_change(was: _Build, now: _Build) -> Cause | None:
+    if was.identity != now.identity:
+        moved = [
+            f"{name} {was.compilers[name]} to {version}"
+            for name, version in sorted(now.compilers.items())
+            if was.compilers.get(name, version) != version
+        ]
+        return "toolchain", "the compilers changed" + f": {console.some(moved, 2)}" * bool(moved)
+    if was.launcher != now.launcher:
+        return "toolchain", "this version of depbuild compiles in another way"
+    return None
+
+
+def _command_change(was: _Compile, now: _Compile) -> Cause | None:
+    old, new = (
+        str(code_of_command(words) or code_of_hip_command(words) or "").split()
+        for words in (was.words, now.words)
+    )
+    if old != new:
+        gone, added = ([one for one in a if one not in b] for a, b in ((old, new), (new, old)))
+        return "target", f"the GPU targets changed: {_from_to(gone, added)}"
+    if was.words != now.words:
+        old, new = (without_hip_targets(without_targets(one.words)) for one in (was, now))
+        old, new = (was.words, now.words) if old == new else (old, new)
+        edits = SequenceMatcher(a=old, b=new, autojunk=False).get_opcodes()
+        _, start, end, new_start, new_end = next(one for one in edits if one[0] != "equal")
+        return "flag", f"the flags changed: {_from_to(old[start:end], new[new_start:new_end])}"
+    return ("target", "share_ptx changed") if was.ptx_groups != now.ptx_groups else None
+
+
+def _from_to(gone: list[str], added: list[str]) -> str:
+    old, new = (shlex.join(words)[:_LONGEST_FLAGS] for words in (gone, added))
+    return f"{old} became {new}" if old and new else f"{new} added" if new else f"{old} removed"
+
+
+@cache
+def _digest(value: str) -> str:
+    return sha256(os.fsencode(value)).hexdigest()[:16]
