@@ -6,6 +6,7 @@ import json
 import shutil
 import struct
 import subprocess
+import sys
 
 import pytest
 from support.projects import NAME
@@ -65,6 +66,21 @@ def test_no_step_reads_or_writes_elsewhere(project, toolchain, tmp_path):
     assert not (tmp_path / "litter").exists()
     assert len(built["warnings"]) == 3
     assert all(str(secret) in one and f"{tmp_path}/litter" in one for one in built["warnings"])
+
+
+@needs_landlock
+def test_a_program_cannot_read_our_variables_through_the_thread_that_started_it():
+    code = """if True:
+        import os, subprocess, threading
+        from depbuild.sandbox import landlock
+        def start():
+            landlock.restrict(landlock.ruleset(["/"], [], None))
+            ours = f"/proc/{os.getpid()}/task/{threading.get_native_id()}/environ"
+            subprocess.run(["cat", ours], env={"PATH": os.defpath})
+        threading.Thread(target=start).start()
+    """
+    done = subprocess.run([sys.executable, "-c", code], env={"KEY": "word"}, capture_output=True)
+    assert not done.stdout and b"Permission denied" in done.stderr
 
 
 @needs_landlock

@@ -46,7 +46,7 @@ def cause(box, *words, **options):
 
 def test_each_kind_of_change_is_named(build, tmp_path):
     with build() as box:
-        assert cause(box) == ("new", "there is no earlier build")
+        assert cause(box) == ("new", "no earlier build is on record")
     for changes, expected in [
         ({"a.c": FILES["a.c"] + "int more;"}, ("source", "its own text changed")),
         ({"late/b.h": "int bb;", "late/z.h": "int zz;"}, ("file", "late/z.h changed")),
@@ -87,6 +87,26 @@ def test_a_build_that_ended_early_is_not_the_last_for_the_files_that_it_never_re
     with build({"late/b.h": "int bb;"}) as box:
         assert cause(box) == "reused"
         assert cause(box, output="second.o") == ("file", "late/b.h changed")
+
+
+def test_flags_are_shown_where_they_differ_and_without_secrets(build):
+    long, key = "-DX=" + "x" * 300, "-DAPI_KEY=abcdefgh"
+    for flags, told in [
+        ([f"{long}1", f"{key}1"], "no earlier build"),
+        ([f"{long}2", f"{key}1"], "xx1 became ...xx"),
+        ([f"{long}2", f"{key}2"], "the secret in -DAPI_KEY=***"),
+        ([f"{key}2", f"{long}2"], "the order of the flags changed"),
+    ]:
+        with build() as box:
+            assert told in cause(box, *COMMAND, *flags)[1]
+
+
+def test_sources_that_share_an_objects_name_are_told_apart(build):
+    causes = []
+    for header in ("int b;", "int bb;"):
+        with build({"late/b.h": header, "second.c": '#include "b.h"'}) as box:
+            causes = [cause(box), cause(box, *COMMAND[:-1], "{src}/second.c")]
+    assert causes == [("file", "late/b.h changed")] * 2
 
 
 def test_a_change_of_targets_is_told_from_one_of_flags(build):

@@ -23,7 +23,7 @@ from depbuild import cli
         (["build", NAME, "--source", "recipes"], {}, "--source: the source has no CMakeLists.txt"),
         (["build", NAME], {"SOURCE_DATE_EPOCH": "today"}, "SOURCE_DATE_EPOCH: 'today'"),
         (["build", NAME], {"DEPBUILD_CACHE": "/a:b"}, "Set DEPBUILD_CACHE"),
-        (["build", NAME], {"DEPBUILD_COMPILER_CACHE": "s3://me:pw@x"}, "cannot use s3://x"),
+        (["build", NAME], {"DEPBUILD_COMPILER_CACHE": "s3://me:pw@x"}, "cannot use this URL"),
         (["build", NAME], {"DEPBUILD_COMPILER_CACHE_SIZE": "big"}, "Write it like 500M"),
         (["cache"], {"DEPBUILD_CACHE": "~nouser/c"}, "DEPBUILD_CACHE: there is no home folder"),
         (["cache"], {"DEPBUILD_COMPILER_CACHE": "~nouser"}, "_COMPILER_CACHE: there is no home"),

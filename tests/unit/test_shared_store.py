@@ -1,6 +1,7 @@
 """A folder in front of a server: what is asked of the server, and when."""
 
 import threading
+import time
 from contextlib import contextmanager
 
 import pytest
@@ -8,7 +9,7 @@ from support.projects import wait_for
 
 from depbuild.base.errors import InputError
 from depbuild.compiler.cache.settings import CompilerCache
-from depbuild.compiler.cache.shared_store import DOWNLOADS, SharedStore
+from depbuild.compiler.cache.shared_store import DOWNLOADS, RESEND_SECONDS, SharedStore
 
 INDEX = "0" * 64
 
@@ -107,6 +108,25 @@ def test_what_a_broken_server_missed_is_sent_by_the_next_build(server, build, ca
     assert sorted(server.writes) == [INDEX, "command-b", "result-b-h"]
 
 
+def test_an_object_in_use_is_sent_again_before_it_can_expire(server, build, monkeypatch):
+    with build("nightly") as store:
+        add(store, "a")
+    later = time.time() + RESEND_SECONDS + 1
+    monkeypatch.setattr(time, "time", lambda: later)
+    for expected in ([INDEX, "command-a", "result-a-h"], []):
+        with build("nightly") as store:
+            assert find(store, "a") == "a"
+        assert sorted(server.writes) == expected
+
+
+def test_a_surprise_in_an_upload_does_not_hang_the_build(server, build, capsys):
+    server.before_write = lambda key: 1 / 0
+    with build("first") as store:
+        for number in range(20):
+            add(store, f"file{number}")
+    assert "ZeroDivisionError" in capsys.readouterr().err
+
+
 def test_two_machines_keep_each_others_manifests(build):
     for machine in ("one", "other"):
         with build(machine) as store:
@@ -152,7 +172,15 @@ def test_a_build_that_failed_keeps_the_rest_of_the_index(server, build):
 
 
 @pytest.mark.parametrize(
-    "url", ["s3://", "s3://key:hunter2@bucket", "s3://b/c?x=hunter2", "gs://b"]
+    "url",
+    [
+        "s3://",
+        "s3://key:hunter2@bucket",
+        "s3://b/c?x=hunter2",
+        "gs://b",
+        "rediss://hunter2/x@h",
+        "redis://hunter2#@h",
+    ],
 )
 def test_a_url_that_cannot_be_used_is_refused(monkeypatch, url):
     monkeypatch.setenv("DEPBUILD_COMPILER_CACHE", url)

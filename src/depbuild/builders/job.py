@@ -117,6 +117,7 @@ def job_in(
         flag_check = FlagCheck(plan, sandbox, is_final=not by_hand)
         failures = plan.work.state("failed.json")
         failed = frozenset(str(sandbox.root / name) for name in read_state(failures))
+        is_whole = False
         try:
             with (
                 sealed(plan, sandbox, offline=sources.offline, by_hand=by_hand) as seal,
@@ -124,6 +125,7 @@ def job_in(
                 flag_check.open(refused_downloads=seal.addresses),
             ):
                 yield Job(plan, sandbox, values, env, commands, times, failed, flag_check, seal)
+            is_whole = True
             if not by_hand:
                 failures.unlink(missing_ok=True)
         except BuildError as error:
@@ -136,7 +138,7 @@ def job_in(
             if not plan.request.quick:
                 times.record({one.file: one.seconds for one in _events(sandbox, *_OBJECTS)})
             if not by_hand:
-                account.write(plan.work, sandbox)
+                account.write(plan.work, sandbox, is_whole=is_whole)
     if cache.server or counts_in(sandbox).seconds:
         cache.trim(cache.max_bytes)
 

@@ -32,6 +32,7 @@ def why(files: RecipeFiles, file: str | None) -> dict[str, Any]:
         "name": files.name,
         "platform": last["platform"],
         "trial": last["trial"],
+        "finished": last["finished"],
         "ended": datetime.fromtimestamp(last["ended"]).astimezone().isoformat(timespec="seconds"),
         "compiled": sorted(rows, key=lambda row: row["file"]),
         **{key: sorted(filter(chosen.__contains__, last[key])) for key in ("reused", "failed")},
@@ -63,6 +64,7 @@ def described(answer: dict[str, Any]) -> str:
     ended = answer["ended"][:16].replace("T", " ")
     what = f"{'trial' if answer['trial'] else 'build'} for {answer['platform']}"
     counts = f"{len(answer['compiled'])} compiled, {len(answer['reused'])} reused"
+    counts += "" if answer["finished"] else ", and then it failed or was stopped"
     lines = [f"{answer['name']}, {what} at {ended}: {counts}"]
     for cause, names in groups:
         lines += ["", f"{cause} ({len(names)})", *(f"  {name}" for name in names)]

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 _FILE = "account.json"
 
 
-def write(work: Work, sandbox: "Sandbox") -> None:
+def write(work: Work, sandbox: "Sandbox", *, is_whole: bool) -> None:
     root = str(sandbox.root)
 
     def shown(file: str) -> str:
@@ -23,6 +23,7 @@ def write(work: Work, sandbox: "Sandbox") -> None:
     told = events.read_events(root)
     account = {
         "ended": time.time(),
+        "finished": is_whole,
         "compiled": [
             {"file": shown(one.file), "kind": one.cause[0], "cause": one.cause[1]}
             for one in told

@@ -36,8 +36,8 @@ class Row:
     def remark(self) -> str:
         """One line on why it has its status."""
         error = self.outcome.error
-        parts = [self.outcome.note, *self.why, self.outcome.cause]
-        remark = error.cause if error else "; ".join(filter(None, parts))
+        parts = [error.cause] if error else [self.outcome.note, *self.why]
+        remark = "; ".join(filter(None, [*parts, self.outcome.cause]))
         return " ".join(remark.split())
 
     def service(self, gpu: AnyGpu) -> str:

@@ -8,7 +8,7 @@ from functools import cache
 
 _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446  # on every processor
 _PATH_RULE, _PORT_RULE = 1, 2
-_NO_NEW_PRIVILEGES = 38
+_DUMPABLE, _NO_NEW_PRIVILEGES = 4, 38
 _EXECUTE, _WRITE_FILE, _READ_FILE, _READ_FOLDER, _TRUNCATE = 1, 2, 4, 8, 1 << 14
 _ON_FILES = _EXECUTE | _WRITE_FILE | _READ_FILE | _TRUNCATE
 _CONNECT = 2
@@ -61,6 +61,8 @@ def ruleset(readable: Iterable[str], writable: Iterable[str], port: int | None) 
 
 def restrict(rules: int) -> None:
     """The calling thread alone, for good."""
+    # Or what this thread starts could read the whole process's variables and memory through it.
+    _libc.prctl(_DUMPABLE, *map(ctypes.c_ulong, (0, 0, 0, 0)))
     _libc.prctl(_NO_NEW_PRIVILEGES, *map(ctypes.c_ulong, (1, 0, 0, 0)))
     _call(_RESTRICT_SELF, rules, 0)
     _drop_capabilities()

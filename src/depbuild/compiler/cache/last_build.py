@@ -6,7 +6,6 @@ needs only each command, and one table of how all files stood.
 """
 
 import os
-import shlex
 import threading
 from collections.abc import Mapping
 from contextlib import suppress
@@ -14,12 +13,14 @@ from difflib import SequenceMatcher
 from functools import cache
 from hashlib import sha256
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from depbuild.arch.flags import code_of_command, without_targets
 from depbuild.arch.hip_flags import code_of_hip_command, without_hip_targets
 from depbuild.base import console
+from depbuild.base.credentials import masked
 from depbuild.base.files import digest_of, write_whole
+from depbuild.base.process import stopping
 from depbuild.compiler import protocol
 from depbuild.compiler.cache.manifest import ABSENT, THIS_SANDBOX, Files, Manifest, States
 from depbuild.compiler.cache.settings import BUILDS
@@ -79,7 +80,7 @@ class LastBuild:
         if not (build := next((one for one in earlier if name in one.compiles), None)):
             return (
                 "new",
-                "the last build did not compile it" if earlier else "there is no earlier build",
+                "the last build did not compile it" if earlier else "no earlier build is on record",
             )
         was, now = _Compile(*build.compiles[name]), _Compile(*self._now.compiles[name])
         if cause := _toolchain_change(build, self._now) or _command_change(was, now):
@@ -95,12 +96,16 @@ class LastBuild:
                 if variable == THIS_SANDBOX:
                     return "folder", "it depends on the path of the work folder, which changed"
                 return "variable", f"the variable {variable} changed"
-        return "evicted", "nothing changed, but the cache no longer has it"
+        return "evicted", "nothing changed, but the cache did not have it"
 
     def save(self, *, is_whole: bool) -> None:
         """A build that ended early keeps what earlier ones knew of the rest."""
-        builds, known = [self._now], {*self._now.compiles}
-        for build in () if is_whole else self._builds_before():
+        builds, known, earlier = [self._now], {*self._now.compiles}, list[_Build]()
+        if stopping.is_set():  # so it waits for no server
+            earlier = self._earlier or self._own_record()
+        elif not is_whole:
+            earlier = self._builds_before()
+        for build in earlier:
             if rest := {name: one for name, one in build.compiles.items() if name not in known}:
                 builds.append(build._replace(compiles=rest))
                 known |= {*rest}
@@ -113,13 +118,15 @@ class LastBuild:
     def _builds_before(self) -> list[_Build]:
         with self._loading:
             if self._earlier is None:
-                own = decoded(self._key, self._own.read_bytes()) if self._own.is_file() else None
-                record = own or self._store.get(BUILDS, self._key) or ()
-                self._earlier = [_Build(*build) for build in record]
+                self._earlier = self._own_record() or _builds(self._store.get(BUILDS, self._key))
             return self._earlier
 
+    def _own_record(self) -> list[_Build]:
+        return _builds(decoded(self._key, self._own.read_bytes() if self._own.is_file() else None))
+
     def _name_of(self, command: Command) -> str:
-        return os.path.join(command.cwd.removeprefix(self._root), command.output or "")
+        """A script may use one object's name for many sources."""
+        return f"{command.cwd.removeprefix(self._root)}\0{command.output}\0{command.sources[0]}"
 
     def _file_change(
         self, before: States, command: Command, manifest: Manifest, notes: list[Note]
@@ -139,6 +146,10 @@ class LastBuild:
             return "source", "its own text changed"
         shown = path.removeprefix(f"{self._root}/").removeprefix("src/")
         return "file", f"{shown} {changes[name]}"
+
+
+def _builds(record: Any) -> list[_Build]:
+    return [_Build(*build) for build in record or ()]
 
 
 def _change(kind: str, name: str, now: str, before: States) -> str:
@@ -177,6 +188,8 @@ def _command_change(was: _Compile, now: _Compile) -> Cause | None:
     if was.words != now.words:
         old, new = (without_hip_targets(without_targets(one.words)) for one in (was, now))
         old, new = (was.words, now.words) if old == new else (old, new)
+        if sorted(old) == sorted(new):
+            return "flag", "the order of the flags changed"
         edits = SequenceMatcher(a=old, b=new, autojunk=False).get_opcodes()
         _, start, end, new_start, new_end = next(one for one in edits if one[0] != "equal")
         return "flag", f"the flags changed: {_from_to(old[start:end], new[new_start:new_end])}"
@@ -184,7 +197,12 @@ def _command_change(was: _Compile, now: _Compile) -> Cause | None:
 
 
 def _from_to(gone: list[str], added: list[str]) -> str:
-    old, new = (shlex.join(words)[:_LONGEST_FLAGS] for words in (gone, added))
+    old, new = (" ".join(map(masked, words)) for words in (gone, added))
+    if old == new != "":
+        return f"the secret in {old}"
+    alike = next((at for at, one in enumerate(old) if one != new[at : at + 1]), len(old))
+    start = max(0, alike - _LONGEST_FLAGS // 2)
+    old, new = ("..." * bool(start) + text[start:][:_LONGEST_FLAGS] for text in (old, new))
     return f"{old} became {new}" if old and new else f"{new} added" if new else f"{old} removed"
 
 

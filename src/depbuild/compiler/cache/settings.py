@@ -15,7 +15,7 @@ DEFAULT_SIZE = "20G"
 # Whole files, single steps of nvcc's, and what each recipe's last build used.
 OBJECTS, TARGETS, BUILDS = PARTS = ("objects", "targets", "builds")
 _VARIABLE = "DEPBUILD_COMPILER_CACHE"
-_SERVER = re.compile(r"rediss?://[^\s|*]+|s3://[\w.-]+(/[^@?#]*)?")
+_SERVER = re.compile(r"rediss?://(?!.*[/?#].*@)[^\s|*]+|s3://[\w.-]+(/[^@?#]*)?")
 _UNITS = {"": 1, "K": 2**10, "M": 2**20, "G": 2**30, "T": 2**40}
 
 
@@ -45,7 +45,7 @@ class CompilerCache:
             return replace(cache, folder=_folder_in(f"{_VARIABLE}_LOCAL"), server=chosen)
         if "://" in chosen:
             raise InputError(
-                f"DEPBUILD_COMPILER_CACHE: cannot use {without_credentials(chosen)}",
+                f"{_VARIABLE}: cannot use this URL",  # a part of any URL may be a password
                 "Give a folder, s3://BUCKET/FOLDER, redis://HOST:PORT, rediss://HOST:PORT or off.\n"
                 "Percent-encode a password for Redis. S3 takes its keys from AWS's own variables.",
             )

@@ -2,10 +2,11 @@
 
 No compile waits for an upload. Each build leaves an *index* on the server, of the objects that it
 used and knows to be there. The next build downloads those ahead of need, and uploads any other
-that it finds in its own folder.
+that it finds in its own folder. A server lets old entries expire, so those are sent again too.
 """
 
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -26,6 +27,7 @@ from depbuild.compiler.cache.store import (
 )
 
 DOWNLOADS, UPLOADS = 16, 8  # at once
+RESEND_SECONDS = 7 * 86_400
 _WORTH_TELLING = 100  # uploads that are left when the build is done
 
 
@@ -50,9 +52,10 @@ class SharedStore:
         self._warned = threading.Lock()
         self._locks: dict[str, threading.Lock] = {}
         self._asked: set[str] = set()
-        self._indexed: dict[str, str] = {}  # each result's key, with its command's
-        self._used: dict[str, str] = {}
-        self._on_server: set[str] = set()
+        # These three are by a result's key.
+        self._used: dict[str, str] = {}  # its command's key
+        self._on_server: dict[str, float] = {}  # since when, at the least
+        self._indexed: dict[str, tuple[str, float]] = {}  # both, as the last build left them
         self._has_index = threading.Event()
         self._is_wanted = True  # what is fetched ahead of need
         self._downloads, self._uploads = _Threads(DOWNLOADS), _Threads(UPLOADS)
@@ -87,10 +90,11 @@ class SharedStore:
         if self._writes and (left := self._uploads.left) > _WORTH_TELLING:
             console.say(f"waiting for {left} uploads to {self._cache}")
         self._uploads.wait()
-        index = {result: key for result, key in self._used.items() if result in self._on_server}
-        index |= {} if is_whole else self._indexed
+        index, sent = {} if is_whole else dict(self._indexed), dict(self._on_server)
+        index |= {one: (key, sent[one]) for one, key in self._used.items() if one in sent}
         if self._index and index and index != self._indexed:
-            self._write(BUILDS, self._index, encoded(self._index, index))
+            self.put(BUILDS, self._index, index)
+            self._uploads.wait()
 
     def close(self) -> None:
         self._reads = self._writes = False
@@ -102,15 +106,15 @@ class SharedStore:
         try:
             if self._index:
                 self._indexed = decoded(self._index, self._read(BUILDS, self._index)) or {}
-                self._on_server.update(self._indexed)
+                self._on_server |= {result: sent for result, (_, sent) in self._indexed.items()}
         finally:
             self._has_index.set()
-        for result, key in self._indexed.items():
+        for result, (key, _) in self._indexed.items():
             if not self._front.has(OBJECTS, result):
                 self._downloads.add(partial(self._fetch_ahead, key, result))
 
     def _fetch_ahead(self, key: str, result: str) -> None:
-        if self._is_wanted:
+        if self._is_wanted and not self._front.is_read_only:  # as one that failed is
             self._fetch_manifests(OBJECTS, key)
             with self._first_to_ask(result) as is_first:
                 if is_first:
@@ -134,9 +138,9 @@ class SharedStore:
     def _download(self, part: str, result: str) -> bytes | None:
         if content := self._read(part, result):
             self._front.write(part, result, content)
-            self._on_server.add(result)
+            self._on_server.setdefault(result, time.time())
         else:
-            self._on_server.discard(result)
+            self._on_server.pop(result, None)
         return content
 
     @contextmanager
@@ -149,7 +153,7 @@ class SharedStore:
 
     def _upload_if_lacking(self, key: str, result: str) -> None:
         self._has_index.wait()
-        if result not in self._on_server:
+        if self._on_server.get(result, 0) < time.time() - RESEND_SECONDS:
             self._upload(OBJECTS, key, result)
 
     def _upload(self, part: str, key: str, result: str) -> None:
@@ -158,8 +162,8 @@ class SharedStore:
         if content and self._write(part, result, content):
             theirs = decoded(key, self._read(part, key)) or []
             merged = _merged(self._front.get(part, key) or [], theirs)
-            if merged == theirs or self._write(part, key, encoded(key, merged)):
-                self._on_server.add(result)
+            if self._write(part, key, encoded(key, merged)):
+                self._on_server[result] = time.time()
 
     def _read(self, part: str, key: str) -> bytes | None:
         try:
@@ -248,5 +252,7 @@ class _Threads:
         while task := self._queue.get():
             try:
                 task()
+            except Exception as error:  # or the build would wait for a thread that is gone
+                console.warn(f"a transfer for the compiler cache failed: {type(error).__name__}")
             finally:
                 self._queue.task_done()
