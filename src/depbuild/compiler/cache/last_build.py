@@ -43,7 +43,7 @@ class _Compile(NamedTuple):
     not_kept: str  # why its object did not go into the cache
 
 
-class _Build(NamedTuple):
+class _Record(NamedTuple):
     launcher: int
     identity: str
     compilers: dict[str, str]  # versions
@@ -62,8 +62,8 @@ class LastBuild:
         locked = (*sandbox.toolchain.locked.packages, *sandbox.toolchain.locked.tools)
         compilers = {p.name: p.version for p in locked if p.name.startswith(COMPILER_PACKAGES)}
         identity = sandbox.toolchain.identity
-        self._now = _Build(protocol.LAUNCHER_FORMAT, identity, compilers, files.states, {})
-        self._earlier: list[_Build] | None = None
+        self._now = _Record(protocol.LAUNCHER_FORMAT, identity, compilers, files.states, {})
+        self._earlier: list[_Record] | None = None
         self._loading = threading.Lock()
 
     def note(
@@ -100,7 +100,7 @@ class LastBuild:
 
     def save(self, *, is_whole: bool) -> None:
         """A build that ended early keeps what earlier ones knew of the rest."""
-        builds, known, earlier = [self._now], {*self._now.compiles}, list[_Build]()
+        builds, known, earlier = [self._now], {*self._now.compiles}, list[_Record]()
         if stopping.is_set():  # so it waits for no server
             earlier = self._earlier or self._own_record()
         elif not is_whole:
@@ -115,13 +115,13 @@ class LastBuild:
             with suppress(OSError):  # the disk may be what ended the build
                 write_whole(self._own, encoded(self._key, record))
 
-    def _builds_before(self) -> list[_Build]:
+    def _builds_before(self) -> list[_Record]:
         with self._loading:
             if self._earlier is None:
                 self._earlier = self._own_record() or _builds(self._store.get(BUILDS, self._key))
             return self._earlier
 
-    def _own_record(self) -> list[_Build]:
+    def _own_record(self) -> list[_Record]:
         return _builds(decoded(self._key, self._own.read_bytes() if self._own.is_file() else None))
 
     def _name_of(self, command: Command) -> str:
@@ -148,8 +148,8 @@ class LastBuild:
         return "file", f"{shown} {changes[name]}"
 
 
-def _builds(record: Any) -> list[_Build]:
-    return [_Build(*build) for build in record or ()]
+def _builds(record: Any) -> list[_Record]:
+    return [_Record(*build) for build in record or ()]
 
 
 def _change(kind: str, name: str, now: str, before: States) -> str:
@@ -164,7 +164,7 @@ def _change(kind: str, name: str, now: str, before: States) -> str:
     return words.get(kind, "changed") if same_kind not in (None, now) else ""
 
 
-def _toolchain_change(was: _Build, now: _Build) -> Cause | None:
+def _toolchain_change(was: _Record, now: _Record) -> Cause | None:
     if was.identity != now.identity:
         moved = [
             f"{name} {was.compilers[name]} to {version}"
