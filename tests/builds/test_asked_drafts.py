@@ -158,6 +158,49 @@ def test_a_configure_that_insists_on_one_target(draft):
 
 
 @slow
+def test_a_configure_that_stops_until_it_is_told_a_backend_and_a_target(draft):
+    lines = """
+        if(NOT DEFINED ENGINE_API)
+          message(FATAL_ERROR "Choose an engine")
+        endif()
+        include(engines/${ENGINE_API}.cmake)
+    """
+    engine = """
+        foreach(one GPU_ARCH)
+          if(NOT DEFINED ${one})
+            message(FATAL_ERROR "Set ${one}, as in sm_60")
+          endif()
+        endforeach()
+    """
+    engine += CUDA + 'set(CMAKE_CUDA_FLAGS "-arch=${GPU_ARCH}")\n' + LIBRARY
+    found = draft({"CMakeLists.txt": HEAD + lines, "engines/cuda.cmake": engine})
+    assert found.keys["cmake"]["defines"] == {
+        "ENGINE_API": "cuda",
+        "GPU_ARCH": "sm_{{ cubins[0] }}",
+    }
+    assert "first:" not in found.said
+
+
+@slow
+@pytest.mark.parametrize(
+    "build",
+    [
+        {
+            "Makefile": "burn: k.o\n\tg++ m.cpp k.o -o $@ -lcudart_static\n"
+            "k.o:\n\tnvcc -arch=sm_50 -c k.cu -o $@\n"
+        },
+        {
+            "CMakeLists.txt": f"{HEAD}set(CMAKE_CUDA_RUNTIME_LIBRARY None)\n{CUDA}"
+            "add_executable(burn m.cpp k.cu)\ntarget_link_libraries(burn cudart_static)"
+        },
+    ],
+    ids=["Make", "CMake"],
+)
+def test_a_static_runtime_that_counts_on_a_new_glibc(draft, build):
+    assert "bin/burn" in draft({**build, "m.cpp": MAIN}).built()
+
+
+@slow
 def test_blas_fftw_and_mpi(draft):
     lines = """
         find_package(MPI REQUIRED COMPONENTS C)

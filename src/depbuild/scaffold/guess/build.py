@@ -6,7 +6,7 @@ import re
 from depbuild.base import console
 from depbuild.base.errors import DepbuildError
 from depbuild.scaffold.guess.asking import Asker
-from depbuild.scaffold.guess.edits import sed_commands
+from depbuild.scaffold.guess.edits import RUNTIME_NEEDS, WHOLE_RUNTIME, sed_commands
 from depbuild.scaffold.guess.gpu_list import HARD_CODED, gpu_variable, is_named_for_gpus
 from depbuild.scaffold.guess.install import guess_install
 from depbuild.scaffold.guess.make_reader import PREFIXES
@@ -22,6 +22,7 @@ _TOOLKIT_FOLDER = re.compile(
 )
 _CUDAS = re.compile(r"cuda\w*\.h|(thrust|cub|cuda)/")
 _OLD_STANDARD = re.compile(r"\bnvcc\b.* --?std[ =]c\+\+(03|11|14)")
+_PARTIAL_RUNTIME = re.compile(r"^(?!.*\bnvcc )(?!(?=.*\Wl(ib)?dl\b).*pthread).*-lcudart_static")
 _CUSTOM_TARGET = re.compile(r"^add_custom_target\(\S+ ALL\b")
 _CCCL = re.compile(r"(thrust|cub|cuda)/")
 _WORRIES = {
@@ -91,9 +92,10 @@ def _ask(files: SourceFiles, choice: Choice, asker: Asker) -> None:
     """Go on from the switches that the text shows."""
     choice.take({}, "", asker.read(choice.file, choice.switched))
     find_switches(files, choice, asker.read)
-    said = re.findall(r"\w+", choice.reading.answer.failure if choice.reading.answer else "")
-    asked = (name for name in said if name in choice.reading.variables and is_named_for_gpus(name))
-    lowest = (Guess("", name, "{{ cubins[0] }}", "the configure asks for one") for name in asked)
+    said = choice.reading.answer.failure if choice.reading.answer else ""
+    one = "sm_" * bool(re.search(r"\bsm_", said)) + "{{ cubins[0] }}"
+    asked = filter(is_named_for_gpus, re.findall(r"\w+", said))
+    lowest = (Guess("", name, one, "the configure asks for one") for name in asked)
     if variable := gpu_variable(choice.reading, "") or next(lowest, None):
         change = {variable.key: str(variable.value)}
         after = asker.read(choice.file, choice.switched | change)
@@ -118,12 +120,17 @@ def _guess_gpu_code(
 
 
 def _guess_flags(files: SourceFiles, reading: Reading, answer: Answer, found: Findings) -> None:
-    if commands := sed_commands(files, answer.edits):
-        found.guess("", "prepare", commands, "its build files fix the processor or the GPUs")
+    is_partial = any(map(_PARTIAL_RUNTIME.search, answer.commands))
+    is_cmake = reading.system == "cmake"  # a Makefile's own LDFLAGS would hide ours
+    edits = answer.edits + [WHOLE_RUNTIME] * (is_partial and not is_cmake)
+    if commands := sed_commands(files, edits):
+        found.guess("", "prepare", commands, "its build files assume their author's machine")
     links = [one for one in answer.commands if re.search(r" -shared\b.*\.cu\.o\b", one)]
     lacks_openmp = any(not re.search("-fopenmp|gomp", one) for one in links)
-    if lacks_openmp and reading.system == "cmake" and reading.first(re.compile("-fopenmp")):
-        found.guess("build.env", "LDFLAGS", "-fopenmp", "it uses OpenMP, and links without it")
+    lacking = ["-fopenmp"] if lacks_openmp and reading.first(re.compile("-fopenmp")) else []
+    lacking += [RUNTIME_NEEDS] * is_partial
+    if lacking and is_cmake:
+        found.guess("build.env", "LDFLAGS", " ".join(lacking), "it links without what it uses")
     if answer.cpu in ("x86-64-v2", "x86-64-v3"):
         found.guess("", "cpu", answer.cpu, "its flags need such a processor")
     elif answer.cpu != "x86-64":

@@ -9,6 +9,9 @@ from depbuild.scaffold.guess.source_files import SourceFiles
 Edit = tuple[str, str]  # a pattern that Python and `sed -E` read alike, and its replacement
 
 PORTABLE: Edit = ("-march=native", "-mtune=generic")
+# Only from glibc 2.34 on are these a part of libc, and a toolchain has an older one.
+RUNTIME_NEEDS = "-ldl -lrt -lpthread"
+WHOLE_RUNTIME: Edit = ("-lcudart_static", f"-lcudart_static {RUNTIME_NEEDS}")
 # CMake itself stops at these, where force_archs does not reach.
 NO_OWN_TARGETS: tuple[Edit, ...] = (
     (r"(set|SET) *\( *CMAKE_CUDA_ARCHITECTURES ", "set(UNUSED "),

@@ -117,7 +117,16 @@ def _cuda_switches(files: SourceFiles, choice: Choice) -> Changes:
     if is_on and not reading.configured:
         return
     compared = [found[1] for _, found in reading.search(_COMPARED_WITH_CUDA)]
+    # A configure that stops for want of a choice may look it up in a list, or as a file's name.
+    failure = reading.answer.failure if reading.answer else ""
     strings: list[Switched] = [
+        {name: word}
+        for name in (re.findall(r"\w+", reading.last_guard) if failure else ())
+        if _BACKEND.search(name) and _PLAIN.fullmatch(name) and not _NO_BACKEND.search(name)
+        if name not in (*choice.switched, "TARGET") and not reading.variables.get(name)
+        for word in _words_for_cuda(f"{failure} cuda", compared)
+    ]
+    strings += [
         {name: word}
         for name in sorted(reading.variables, key=lambda name: not _BACKEND.search(name))
         if _PLAIN.fullmatch(name) and not (name in choice.switched or _NO_BACKEND.search(name))
@@ -125,6 +134,7 @@ def _cuda_switches(files: SourceFiles, choice: Choice) -> Changes:
         if name not in switches or reading.system == "make"
         if reading.variables[name] or reading.help.get(name) or _BACKEND.search(name)
         for word in _words_for_cuda(reading.help.get(name, ""), compared)
+        if word != reading.variables[name]
     ]
     off: list[Switched] = [{name: True} for name in dict.fromkeys(plain) if not switches[name]]
     pairs = [{**one, **string} for one in off[:1] for string in strings[:1]]
@@ -147,7 +157,9 @@ def _words_for_cuda(help: str, compared: list[str]) -> list[str]:
 def _adds_cuda(before: Reading, after: Reading) -> bool:
     if before.configured and after.configured and _reach(before) + _reach(after):
         return _reach(after) > _reach(before)
-    return bool(_reach(after) or _places(after, _USES_CUDA) - _places(before, _USES_CUDA))
+    in_its_files = any(map(_NAMES_CUDA.search, _places(after) - _places(before)))
+    uses = _places(after, _USES_CUDA) - _places(before, _USES_CUDA)
+    return bool(_reach(after) or uses or (after.answer and in_its_files))
 
 
 def _guards(choice: Choice) -> Changes:
