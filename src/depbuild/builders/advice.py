@@ -44,6 +44,14 @@ _BY_SIGN = {
     r"Unsupported gpu architecture": (
         "The library asks for a GPU target of its own: set force_archs = true in [build]."
     ),
+    r"\bcudaDeviceProp\W+ has no member|error: .*\bcudaThread(Synchronize|Exit)\b": (
+        "CUDA 13 has removed that: take a newer version of the library, patch it, or use CUDA 12."
+    ),
+    r"error: (identifier )?\Wu?int\d+_t\W (is undefined|does not name|was not decl|has not been)"
+    r'|namespace "thrust" has no member': (
+        "The source may lack an #include that older toolchains made for it, such as <cstdint> or "
+        'one of Thrust\'s: patch it, or set NVCC_APPEND_FLAGS = "-include HEADER" in [build.env].'
+    ),
     r"unsupported GNU version": "This nvcc needs an older GCC: name one in CC and CXX.",
     r"No rule to make target|no known rule to make it|Cannot find source file": (
         "If that file is generated, add its command to prepare; if it is from a submodule, add "
