@@ -8,8 +8,9 @@ import pytest
 from support.http_server import Server, serve
 from support.projects import KERNEL
 
+from depbuild.builders.advice import advice_for
 from depbuild.cli import main
-from depbuild.scaffold.guess import asking
+from depbuild.scaffold.guess import asking, packages
 
 slow = pytest.mark.slow
 HEAD = "cmake_minimum_required(VERSION 3.25)\nproject(x C CXX)\n"
@@ -245,6 +246,45 @@ def test_a_makefile_with_a_fixed_toolkit_and_a_subfolder(draft):
     top = "export CUDA_DIR = /opt/cuda-9.0\nall:\n\t$(MAKE) -C src\n"
     found = draft({"Makefile": top, "src/Makefile": inner, "src/m.cpp": MAIN})
     assert found.keys["install"] == {"bin": ["out/burn"]} and "bin/burn" in found.built()
+
+
+@slow
+def test_a_makefile_that_only_asks_for_a_value(draft):
+    makefile = "GPU_ARCH =\nifndef WIDTH\nask:\n\t@echo Give a WIDTH; exit 1\nendif\n"
+    found = draft({"Makefile": makefile + "burn:\n\tnvcc --gpu-code=$(GPU_ARCH) k.cu -o $@\n"})
+    assert found.said.count("first:") == 1 and "Give a WIDTH" in found.said
+    assert found.keys["build"]["commands"] == [["make", "-j{{ jobs }}"]]
+
+
+@slow
+def test_a_package_that_cannot_be_solved_costs_no_other(project, monkeypatch, capsys):
+    absent = packages.Common("zlib<0", "absent")
+    monkeypatch.setattr(packages, "_COMMON", (*packages._COMMON, absent))
+    monkeypatch.chdir(project.root)
+    lines = "find_package(ZLIB REQUIRED)\ntarget_link_libraries(x CUDA::cudart absent)\n"
+    lines += "add_link_options(-labsent)\n"
+    project.write("x/CMakeLists.txt", f"{HEAD}{CUDA}{LIBRARY}find_package(CUDAToolkit)\n{lines}")
+    project.write("x/k.cu", KERNEL)
+    assert main(list(NEW)) == 0
+    said = capsys.readouterr().err
+    assert said.count("first:") == 1 and 'left out requires = ["zlib<0"], ' in said
+    keys = tomllib.loads((project.root / "recipes/x/recipe.toml").read_text())
+    assert (keys["requires"], keys["run_requires"]) == (["zlib"], ["cuda-cudart"])
+
+
+@pytest.mark.parametrize(
+    ("error", "advice"),
+    [
+        ('identifier "uint8_t" is undefined', "may lack an #include"),
+        ("'int64_t' does not name a type", "may lack an #include"),
+        ('namespace "thrust" has no member "sort"', "may lack an #include"),
+        ('class "cudaDeviceProp" has no member "clockRate"', "CUDA 13 has removed"),
+        ("'struct cudaDeviceProp' has no member named 'computeMode'", "CUDA 13 has removed"),
+        ('identifier "cudaThreadSynchronize" is undefined', "CUDA 13 has removed"),
+    ],
+)
+def test_old_code_that_no_configure_shows_gets_advice(tmp_path, error, advice):
+    assert advice in advice_for(f"k.cu(1): error: {error}", tmp_path)
 
 
 @slow

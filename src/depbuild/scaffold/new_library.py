@@ -19,7 +19,7 @@ from depbuild.plan.model import Plan
 from depbuild.recipe.project import Project
 from depbuild.recipe.rules import CONDA_NAME
 from depbuild.scaffold.draft import Contents
-from depbuild.scaffold.guess.asking import Asker
+from depbuild.scaffold.guess.asking import Asker, solvable
 from depbuild.scaffold.guess.build import guess_build
 from depbuild.scaffold.guess.choice import chosen_build
 from depbuild.scaffold.guess.licence import licence_files, licence_of
@@ -72,11 +72,10 @@ def add_library(
     try:
         added = add_recipes(files, contents(found.guesses))
     except BuildError:  # a wrong guess must not cost the whole draft
-        needs = [g for g in found.guesses if not g.table and g.key.endswith("requires")]
-        if not needs:
+        if not (left_out := _drop_unsolvable(found, plan)):
             raise
-        added = add_recipes(files, contents([g for g in found.guesses if g not in needs]))
-        lines = " and ".join(tomlkit.dumps({g.key: g.value}).strip() for g in needs)
+        added = add_recipes(files, contents(found.guesses))
+        lines = " and ".join(tomlkit.dumps(left_out).splitlines())
         found.first.append(
             f"left out {lines}, with which the toolchain could not be solved: "
             f"add those that it needs, then run `depbuild lock {added.to_build}`"
@@ -86,6 +85,21 @@ def add_library(
     if no_torch and not added.unlocked:  # which would say the same
         found.first.append(f"set matrix.torch, as none suits pip's constraints: {no_torch}")
     return replace(added, first=tuple(f"{files.shown(files.shared)}: {n}" for n in found.first))
+
+
+def _drop_unsolvable(found: Findings, plan: Plan) -> dict[str, list[str]]:
+    """Gives the packages that it drops, by their key. If none is at fault alone, that is all."""
+    needs = {
+        g.key: g.value
+        for g in found.guesses
+        if not g.table and g.key.endswith("requires") and isinstance(g.value, list)
+    }
+    packages = [*chain(*needs.values())]
+    bad = {*packages} - {*solvable(plan, packages)} or {*packages}
+    for guess in [g for g in found.guesses if not g.table and g.key in needs]:
+        at, rest = found.guesses.index(guess), [one for one in needs[guess.key] if one not in bad]
+        found.guesses[at : at + 1] = [replace(guess, value=rest)] if rest else []
+    return {key: sorted(bad & {*names}) for key, names in needs.items() if bad & {*names}}
 
 
 def _choose_torch(found: Findings, plan: Plan) -> str:

@@ -36,6 +36,9 @@ def ask(job: Job) -> Answer:
     system, sandbox = job.plan.recipe.build.system, job.sandbox
     if system == "script":
         runs = list(_dry_run(job))
+        said = re.findall(r"(?m)^\s*(?:echo|printf) (.*)", _text(job.log))
+        if said and all(re.fullmatch(r"\s*((exit|false)\b.*)?", text) for _, text in runs):
+            raise BuildError("make would build nothing, and only print this", "\n".join(said[:9]))
         outputs = [*dict.fromkeys(_made_by(job, runs))]
         return replace(_of_commands(job, runs), outputs=outputs)
     if system == "cmake":

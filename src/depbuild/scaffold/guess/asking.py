@@ -98,8 +98,9 @@ class Asker:
         try:
             self._toolchain(self._planned(reading, {}, self._packages | packages, False))
         except DepbuildError:  # locking the draft tells of that
-            self._unsolved |= packages
-            return False
+            rest = packages & {*solvable(self._plan, [*self._packages, *sorted(packages)])}
+            self._unsolved |= packages - rest or packages
+            return bool(rest) and rest != packages and self._add(reading, rest)
         self._packages |= packages
         return True
 
@@ -161,6 +162,17 @@ class Asker:
             self._toolchains[key] = toolchain.run(replace(plan, locked=locked), Options())
         self._toolchains[key].ensure(Options().sources_of(plan))
         return self._toolchains[key]
+
+
+def solvable(plan: Plan, packages: list[str]) -> list[str]:
+    """Those that the toolchain can have together, where an earlier one goes before a later."""
+    kept: list[str] = []
+    for package in packages:
+        with suppress(DepbuildError):
+            recipe = replace(plan.recipe, requires=(*kept, package))
+            solved(recipe, plan.dependencies, plan.platform, to_choose="")
+            kept.append(package)
+    return kept
 
 
 @contextmanager

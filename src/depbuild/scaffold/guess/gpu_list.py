@@ -45,7 +45,7 @@ def _spelling(reading: Reading, name: str, default: str) -> tuple[str, str] | No
 
     between = next((mark for mark in ";, " if mark in default), None)
     between = between or {"cmake": ";", "meson": ",", "python": ";"}.get(reading.system, " ")
-    if used(r"(sm_|compute_|-arch[ =])'?( ?\+ ?)?"):
+    if used(r"(sm_|compute_|-(arch|gpu-architecture|gpu-code)[ =])'?( ?\+ ?)?"):
         return None  # it takes one target
     if _is_flags(default):
         between = ";" if ";" in default else " "
