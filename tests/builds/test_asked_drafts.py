@@ -288,6 +288,13 @@ def test_old_code_that_no_configure_shows_gets_advice(tmp_path, error, advice):
 
 
 @slow
+def test_a_build_that_insists_on_a_static_boost(draft):
+    lines = "set(Boost_USE_STATIC_LIBS ON)\n"
+    lines += 'if(Boost_USE_STATIC_LIBS)\nmessage(FATAL_ERROR "None is static")\nendif()\n'
+    assert "lib/libx.so" in draft(lines + CUDA + LIBRARY).built()
+
+
+@slow
 def test_meson(draft):
     options = "option('gpu', type: 'combo', choices: ['none', 'cuda'], value: 'none')"
     build = """

@@ -24,7 +24,7 @@ from depbuild.sandbox.folder import Sandbox
 from depbuild.scaffold.guess.answers import TRACE, ask
 from depbuild.scaffold.guess.choice import outline
 from depbuild.scaffold.guess.cmake_reader import read_trace
-from depbuild.scaffold.guess.edits import NO_OWN_TARGETS, PORTABLE, Edit, edited
+from depbuild.scaffold.guess.edits import NO_OWN_TARGETS, PORTABLE, SHARED_BOOST, Edit, edited
 from depbuild.scaffold.guess.model import Answer, Line, Reading, Switched
 from depbuild.scaffold.guess.needs import looked_for, needed, surely_required
 from depbuild.scaffold.guess.source_files import SourceFiles
@@ -114,7 +114,7 @@ class Asker:
         remove(log := plan.work.log("compile"))
         try:
             make_with_launcher(sandbox, Options().sources_of(plan))
-            contents = edited(self._files, [PORTABLE, *self._edits])
+            contents = edited(self._files, [PORTABLE, SHARED_BOOST, *self._edits])
             source = PatchedSource.of(self._files.root, self._tree, plan.work.patched, contents)
             source.copy_to(sandbox.src)
             try:
@@ -132,7 +132,9 @@ class Asker:
         finally:
             remove(sandbox.root)
         is_native = any(PORTABLE[1] in text for text in answer.commands)
-        reading.answer, answer.edits = answer, [PORTABLE] * is_native + self._edits
+        is_static = any(line.text.startswith(SHARED_BOOST[1]) for line in reading.lines)
+        answer.edits = [PORTABLE] * is_native + [SHARED_BOOST] * is_static + self._edits
+        reading.answer = answer
         reading.lines += [Line(path, 0, text) for text in answer.commands]
         if not answer.failure:
             reading.outputs = answer.outputs

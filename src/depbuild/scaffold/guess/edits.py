@@ -12,6 +12,8 @@ PORTABLE: Edit = ("-march=native", "-mtune=generic")
 # Only from glibc 2.34 on are these a part of libc, and a toolchain has an older one.
 RUNTIME_NEEDS = "-ldl -lrt -lpthread"
 WHOLE_RUNTIME: Edit = ("-lcudart_static", f"-lcudart_static {RUNTIME_NEEDS}")
+# conda-forge has no static Boost, and a plain set() hides any value that the recipe gives.
+SHARED_BOOST: Edit = (r"(set|SET) *\( *Boost_USE_STATIC_LIBS ", "set(UNUSED_STATIC_BOOST ")
 # CMake itself stops at these, where force_archs does not reach.
 NO_OWN_TARGETS: tuple[Edit, ...] = (
     (r"(set|SET) *\( *CMAKE_CUDA_ARCHITECTURES ", "set(UNUSED "),
