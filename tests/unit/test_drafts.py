@@ -216,6 +216,12 @@ def test_a_makefile_that_installs(draft):
     assert (found.requires, found.run_requires) == (("libcublas-dev",), ("cuda-cudart",))
 
 
+def test_a_variable_for_one_target_gets_no_list_of_flags(draft):
+    makefile = "GPU_ARCH =\nlibx.so:\n\tnvcc --gpu-architecture=$(GPU_ARCH) x.cu\n"
+    found = draft({"Makefile": makefile})
+    assert found.build.commands == (tuple(MAKE),) and found.build.force_archs
+
+
 def test_a_makefile_that_does_not_install(draft):
     makefile = (
         "LIB = out/libx\nall: $(LIB).a\ngpu: $(LIB)_gpu.so.1\n$(LIB).a:\nlibother.so:\n"
