@@ -136,6 +136,46 @@ def test_two_machines_keep_each_others_manifests(build):
             assert (find(store, "a", "one"), find(store, "a", "other")) == ("a", "a")
 
 
+def test_a_download_keeps_the_manifest_that_was_added_meanwhile(server, build):
+    with build("one") as store:
+        add(store, "a", header="one")
+    is_asked, is_added = threading.Event(), threading.Event()
+
+    def answer_late(key):
+        if key == "command-a":
+            is_asked.set()
+            is_added.wait(60)
+
+    server.before_read = answer_late
+    with build("other") as store:
+        assert is_asked.wait(60)
+        add(store, "a", header="other")
+        is_added.set()
+        wait_for(lambda: "result-a-one" in server.reads)
+    server.entries.clear()
+    with build("other") as store:
+        assert (find(store, "a", "one"), find(store, "a", "other")) == ("a", "a")
+
+
+def test_a_slow_upload_does_not_undo_a_later_one(server, build):
+    is_held, is_overtaken = threading.Event(), threading.Event()
+
+    def hold_the_first(key):
+        if key == "command-a" and not is_held.is_set():
+            is_held.set()
+            is_overtaken.wait(0.5)
+        elif key == "command-a":
+            threading.Timer(0.1, is_overtaken.set).start()
+
+    server.before_write = hold_the_first
+    with build("first") as store:
+        add(store, "a", header="early")
+        assert is_held.wait(60)
+        add(store, "a", header="late")
+    with build("fresh") as store:
+        assert (find(store, "a", "early"), find(store, "a", "late")) == ("a", "a")
+
+
 @pytest.mark.parametrize("key", [INDEX, "command-a", "result-a-h"])
 @pytest.mark.parametrize("damage", ["cut", "another's"])
 def test_a_damaged_entry_is_a_miss_and_is_mended(server, build, key, damage):
@@ -165,6 +205,7 @@ def test_a_lost_server_is_asked_once(server, build, capsys):
 def test_a_build_that_failed_keeps_the_rest_of_the_index(server, build):
     with build("first") as store:
         add(store, "a")
+    server.before_read = lambda key: key == INDEX and time.sleep(0.2)
     with build("first", is_whole=False) as store:
         add(store, "b")
     with build("fresh"):

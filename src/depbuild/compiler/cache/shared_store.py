@@ -50,7 +50,7 @@ class SharedStore:
         self._index = index
         self._reads, self._writes = True, not cache.read_only
         self._warned = threading.Lock()
-        self._locks: dict[str, threading.Lock] = {}
+        self._locks: dict[tuple[str, str], threading.Lock] = {}
         self._asked: set[str] = set()
         # These three are by a result's key.
         self._used: dict[str, str] = {}  # its command's key
@@ -72,7 +72,8 @@ class SharedStore:
         return found
 
     def add(self, part: str, key: str, manifest: Manifest, result: str, value: Any) -> None:
-        self._front.add(part, key, manifest, result, value)
+        with self._lock("folder", key):
+            self._front.add(part, key, manifest, result, value)
         self._used |= {result: key} if part == OBJECTS else {}
         self._uploads.add(partial(self._upload, part, key, result))
 
@@ -89,6 +90,7 @@ class SharedStore:
         self._is_wanted = False
         if self._writes and (left := self._uploads.left) > _WORTH_TELLING:
             console.say(f"waiting for {left} uploads to {self._cache}")
+        self._downloads.wait()  # the last index is among them
         self._uploads.wait()
         index, sent = {} if is_whole else dict(self._indexed), dict(self._on_server)
         index |= {one: (key, sent[one]) for one, key in self._used.items() if one in sent}
@@ -123,12 +125,14 @@ class SharedStore:
     def _fetch_manifests(self, part: str, key: str) -> list[Manifest]:
         """The server's, and this machine's."""
         with self._first_to_ask(key) as is_first:
-            own = self._front.get(part, key) or []
-            if not (is_first and (content := self._read(part, key))):
-                return own
-            merged = _merged(decoded(key, content) or [], own)
-            self._front.write(part, key, encoded(key, merged) if own else content)
-            return merged
+            content = self._read(part, key) if is_first else None
+            with self._lock("folder", key):
+                own = self._front.get(part, key) or []
+                if not content:
+                    return own
+                merged = _merged(decoded(key, content) or [], own)
+                self._front.write(part, key, encoded(key, merged) if own else content)
+                return merged
 
     def _fetch(self, part: str, result: str) -> Any:
         with self._first_to_ask(result) as is_first:
@@ -143,10 +147,14 @@ class SharedStore:
             self._on_server.pop(result, None)
         return content
 
+    def _lock(self, purpose: str, key: str) -> threading.Lock:
+        """A list of manifests is read, merged and written back, in the folder and on the server."""
+        return self._locks.setdefault((purpose, key), threading.Lock())
+
     @contextmanager
     def _first_to_ask(self, key: str) -> Iterator[bool]:
         """Any other thread waits, and then finds the answer in the folder."""
-        with self._locks.setdefault(key, threading.Lock()):
+        with self._lock("asking", key):
             is_first = key not in self._asked
             self._asked.add(key)
             yield is_first
@@ -160,10 +168,11 @@ class SharedStore:
         """From the folder, so that a slow server fills no memory."""
         content = self._front.read(part, result) if self._writes else None
         if content and self._write(part, result, content):
-            theirs = decoded(key, self._read(part, key)) or []
-            merged = _merged(self._front.get(part, key) or [], theirs)
-            if self._write(part, key, encoded(key, merged)):
-                self._on_server[result] = time.time()
+            with self._lock("server", key):
+                theirs = decoded(key, self._read(part, key)) or []
+                merged = _merged(self._front.get(part, key) or [], theirs)
+                if self._write(part, key, encoded(key, merged)):
+                    self._on_server[result] = time.time()
 
     def _read(self, part: str, key: str) -> bytes | None:
         try:
