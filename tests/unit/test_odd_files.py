@@ -8,9 +8,12 @@ import pytest
 from support.scaffolding import Scaffolding
 
 from depbuild.base.tree import scan
+from depbuild.compiler import events
+from depbuild.compiler.protocol import PREFIX_FILE
 from depbuild.plan.memo import plan_for
 from depbuild.plan.model import Request
 from depbuild.recipe.project import RecipeFiles
+from depbuild.sandbox.layout import INSTALLED
 from depbuild.steps import fetch, patch
 from depbuild.steps.options import Options
 
@@ -87,3 +90,15 @@ def test_a_large_file_of_the_source_is_never_in_memory(here, tmp_path):
     assert peak < size / 4
     for folder in (plan.work.src, tmp_path / "copy"):
         assert Path(folder, "data.bin").stat().st_size == size
+
+
+def test_notes_that_a_full_disk_cut_short_stop_the_check_that_needs_them(tmp_path):
+    (notes := tmp_path / PREFIX_FILE).parent.mkdir(exist_ok=True)
+    (tmp_path / INSTALLED).symlink_to("/the/prefix")
+    (tmp_path / "a.o").write_bytes(b"\0/the/prefix/share\0")
+    for _ in range(2):
+        events.note_prefix(str(tmp_path), str(tmp_path), ["cc"], "a.o")
+    assert len(events.read_prefix_notes(str(tmp_path))) == 2
+    os.truncate(notes, notes.stat().st_size - 1)
+    with pytest.raises(OSError, match="No space left"):
+        events.read_prefix_notes(str(tmp_path))

@@ -1,5 +1,6 @@
 """The files in which the launcher tells the build what it did."""
 
+import errno
 import marshal
 import os
 from contextlib import suppress
@@ -48,7 +49,7 @@ def note_prefix(sandbox: str, cwd: str, words: list[str], output: str | None) ->
 
 
 def read_prefix_notes(sandbox: str) -> list[tuple[str, list[str], set[bytes]]]:
-    return _rows(f"{sandbox}/{PREFIX_FILE}")
+    return _rows(f"{sandbox}/{PREFIX_FILE}", whole=True)  # a check rests on them
 
 
 def install_prefix(sandbox: str) -> bytes:
@@ -69,10 +70,14 @@ def _append(path: str, row: Any) -> None:
         file.write(marshal.dumps(marshal.dumps(row)))  # as bytes, a row is read in one piece
 
 
-def _rows(path: str) -> list[Any]:
-    """Up to one that a full disk cut short."""
+def _rows(path: str, *, whole: bool = False) -> list[Any]:
+    """Up to one that a full disk cut short, unless they are needed `whole`."""
     rows = []
-    with suppress(FileNotFoundError, EOFError, ValueError, TypeError), open(path, "rb") as file:
-        while True:
-            rows.append(marshal.loads(marshal.load(file)))
+    try:
+        with suppress(FileNotFoundError), open(path, "rb") as file:
+            while file.peek(1):
+                rows.append(marshal.loads(marshal.load(file)))
+    except (EOFError, ValueError, TypeError):
+        if whole:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), path) from None
     return rows
