@@ -236,6 +236,7 @@ class Sandbox:
             "HIPCC": compiler,
             "HIPCXX": str(self.cmake_compiler),
             "HIPFLAGS": shlex.join(hip.flags),
+            "HIP_DEVICE_LIB_PATH": hip.bitcode,  # Debian 13's is not below ROCM_PATH
             "HIP_PLATFORM": "amd",  # or hipcc calls any nvcc that it finds
         }
 

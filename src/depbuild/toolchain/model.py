@@ -22,6 +22,7 @@ class Hip:
 
     clang: str
     flags: tuple[str, ...]
+    bitcode: str = ""  # the folder of its device libraries
 
 
 @dataclass(frozen=True)

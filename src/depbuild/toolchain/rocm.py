@@ -41,14 +41,16 @@ def find_compilers(recipe_file: str, version: str = "") -> Compilers:
     hipcc = Path(found).resolve()
     root = hipcc.parents[1]
     command = [str(hipcc), "--offload-arch=gfx90a", "-###", "-c", "-x", "hip", os.devnull]
-    env = {"PATH": SYSTEM_PATH, "HIP_PLATFORM": "amd", "ROCM_PATH": str(root), "HIPCC_VERBOSE": "1"}
+    env = {"PATH": SYSTEM_PATH, "HIP_PLATFORM": "amd", "HIPCC_VERBOSE": "1"}
+    env |= {"ROCM_PATH": str(root)} if root != Path("/usr") else {}
     told = subprocess.run(command, env=env, capture_output=True, errors="replace")
     if not (called := re.search(r"(?m)^hipcc-cmd: (.+)", told.stdout)) or told.returncode:
         said = "\n".join(told.stderr.strip().splitlines()[-3:])[-500:]
         raise InputError(f"{recipe_file}: rocm: {hipcc} does not work", f"{said}\n{_HOW_TO_GET}")
     clang, *words = shlex.split(called[1])
-    flags = tuple(filter(_WHEREABOUTS.match, words))
-    return Compilers(str(hipcc), *host_compilers(recipe_file), str(root), Hip(clang, flags))
+    bitcode = re.search(r'"(/[^"]+)/\w+\.bc"', told.stderr)
+    hip = Hip(clang, tuple(filter(_WHEREABOUTS.match, words)), bitcode[1] if bitcode else "")
+    return Compilers(str(hipcc), *host_compilers(recipe_file), str(root), hip)
 
 
 def check_versions(compilers: Compilers, version: str, recipe_file: str) -> None:
@@ -76,12 +78,10 @@ def programs_behind(compilers: Compilers) -> list[str]:
     assert compilers.hip
     command = [compilers.hip.clang, *compilers.hip.flags, "--offload-arch=gfx90a", "-###"]
     told = subprocess.run([*command, "-c", "-x", "hip", os.devnull], capture_output=True).stderr
-    named = [Path(os.fsdecode(word)) for word in re.findall(rb'"(/[^"]+)"', told)]
     steps = [Path(os.fsdecode(word)) for word in re.findall(rb'(?m)^ "(/[^"]+)"', told)]
     libraries = Path(compilers.hip.clang).resolve().parents[1] / "lib"
     paths = [*Path(compilers.gpu).parent.glob("hipcc*"), Path(compilers.hip.clang), *steps]
     paths += [*libraries.glob("libLLVM*.so*"), *libraries.glob("libclang-cpp.so*")]
-    for folder in {path.parent for path in named if path.suffix == ".bc"}:
-        paths += folder.glob("*.bc")
+    paths += Path(compilers.hip.bitcode).glob("*.bc") if compilers.hip.bitcode else ()
     programs = sorted({str(path.resolve()) for path in paths if path.is_file()})
     return programs + host_programs(compilers)
