@@ -105,11 +105,54 @@ def test_each_package_has_its_files_and_what_they_need(split, tmp_path):
             {"outputs.runtime.files": ["include"]},
             f"tool in {TOOLS} needs lib/libtiny.so.1, which no",
         ),
+        (
+            {"outputs.runtime.files": ["lib/*.so.*.*"], "outputs.tools": None},
+            f"libtiny.so.1.0 in {RUNTIME} needs lib/libtiny.so.1, which no",
+        ),
     ]:
         recipe = (split.root / "recipes/tiny/recipe.toml").read_text()
         split.set(keys)
         assert told in split.build(status=2)["error"]
         split.write("recipes/tiny/recipe.toml", recipe)
+
+
+@pytest.mark.slow
+def test_a_split_loses_nothing_that_is_needed_and_not_linked(split):
+    split.append("tiny/CMakeLists.txt", "install(CODE [[file(CREATE_LINK ../share/doc ")
+    split.append("tiny/CMakeLists.txt", "${CMAKE_INSTALL_PREFIX}/bin/help SYMBOLIC)]])")
+    split.set({"requires": ["zlib"], "run_requires": ["bzip2", "cuda-cudart-dev"]})
+    split.set({"outputs.runtime.run_requires": [DOCS], "outputs.runtime.summary": "Only this"})
+    split.set({"run_exports": [f"{RUNTIME} ==1.0"]})
+    split.run("lock", NAME)
+    packages = packages_of(split, split.build())
+    main, runtime, tools, docs = (packages[name][2] for name in (NAME, RUNTIME, TOOLS, DOCS))
+    asked = {"libzlib", "bzip2", "cuda-cudart-dev"}
+    assert (asked & names_in(main), asked & names_in(runtime)) == (asked, {"libzlib", "bzip2"})
+    assert f"{DOCS} ==1.0 {docs['index']['build']}" in runtime["index"]["depends"]
+    assert DOCS in names_in(tools) and names_in(docs) == set()
+    assert runtime["run_exports"] == {"weak": [f"{RUNTIME} ==1.0"]}
+    assert runtime["sbom.cdx"]["metadata"]["component"]["description"] == "Only this"
+
+
+@pytest.mark.slow
+def test_exclude_gives_what_a_clean_build_would_and_breaks_no_cmake_package(project):
+    cmake = """
+add_library(plug SHARED plug.c)
+add_library(whole STATIC plug.c)
+target_link_libraries(tiny PRIVATE plug)
+install(TARGETS plug DESTINATION lib/plug)
+install(TARGETS whole EXPORT tinyConfig)
+install(EXPORT tinyConfig DESTINATION lib/cmake/tiny)
+install(FILES plug.c DESTINATION info/deep)
+"""
+    project.add_small(cmake, {"plug.c": "int plug;"}).set({"exclude": ["info"]})
+    project.build()
+    project.set({"exclude": ["info", "lib/*.a"]})
+    assert "leaves out lib/libwhole.a, which lib/cmake/tiny/" in project.build(status=2)["error"]
+    project.set({"exclude": ["info", "lib/*.a", "lib/cmake"]})
+    assert project.build()["ran"][0] == "verify"
+    project.set({"exclude": ["info", "lib/plug"], "verify.external_libraries": ["libplug.so"]})
+    assert project.build()["ran"][0] == "compile"
 
 
 @pytest.mark.slow
@@ -161,6 +204,11 @@ def test_all_of_a_build_reach_a_channel_or_none(split, tmp_path):
     split.run("prune", "--keep", "1")
     assert listed(split.root / "dist") == set()
     assert split.build()["ran"] == ["channel"] and len(listed(split.root / "dist")) == 2
+    split.set({"summary": "A later build"})
+    split.build()
+    main.unlink()
+    split.run("prune", "--keep", "1")
+    assert not runtime.exists()
 
 
 @pytest.mark.slow
@@ -178,8 +226,13 @@ def test_a_dependent_needs_only_the_runtime_package(tmp_path, shared_compiler_ca
     stack.add_layers({"13.0": locked("13.0")})
     for name in ("base", "mid"):
         stack.set({"outputs.runtime.files": ["lib/*.so"]}, name)
+    stack.set({"requires": ["mid-{{ toolkit }} <1.5"]}, "top")
+    stack.set({"cmake.defines.DEPS": "{{ deps_prefix }}"}, "top")
+    stack.append("top/CMakeLists.txt", "install(FILES ${DEPS}/lib/libitm.so.1.0.0 TYPE DATA)\n")
     top = stack.outcomes("build", "top-cuda130")["top-cuda130"]
-    ((path, _, info),) = packages_of(stack, top).values()
+    ((path, files, info),) = packages_of(stack, top).values()
+    assert "mid-cuda130-runtime <1.5" in info["index"]["depends"]
+    assert "share/libitm.so.1.0.0" in files
     assert {name for name in names_in(info) if "cuda130" in name} == {"mid-cuda130-runtime"}
     runtimes = [*stack.channel.glob("*-runtime-*")]
     installer.install([path, *runtimes], tmp_path / "env")
@@ -189,8 +242,10 @@ def test_a_dependent_needs_only_the_runtime_package(tmp_path, shared_compiler_ca
     stack.set({"summary": "Another build with the same content"}, "base")
     statuses = {n: one["status"] for n, one in stack.outcomes("build", "top-cuda130").items()}
     assert [*statuses.values()] == ["built", "up-to-date", "up-to-date"]
-    stack.append("mid/mid.cu", "int more;")
+    stack.append("mid/mid.h", "int more();")  # so its runtime package has the same content
     assert stack.outcomes("build", "top-cuda130")["top-cuda130"]["status"] == "built"
+    for path in stack.channel.glob("top-*.conda"):
+        assert "passed" in stack.run("test", path).stdout
 
     stack.run("nightly", "--no-outdated", "--report", "jobs/cuda130")
     shutil.move(stack.root / "dist", stack.root / "jobs/cuda130")

@@ -2,6 +2,8 @@
 
 import os
 import shutil
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from depbuild.base import console, reproducible
@@ -27,6 +29,29 @@ def nothing_to_install() -> BuildError:
         "the library installs no files",
         'Turn its install rules on, or name its files in [install], as in lib = ["**/*.so*"].',
     )
+
+
+def copy_locked_files(sandbox: Sandbox, take: Callable[[Path], None]) -> None:
+    """Below the project's own packages the lock's files are links, which CMake installs as such."""
+    locked = sandbox.toolchain.environment.prefix
+    for name in names_below(sandbox.install_prefix) if sandbox.toolchain.own else ():
+        path = sandbox.install_prefix / name
+        if (
+            path.is_symlink()
+            and (real := path.readlink()).is_relative_to(locked)
+            and real.is_file()
+        ):
+            take(real)
+            path.unlink()
+            shutil.copy(real, path, follow_symlinks=False)
+
+
+def leave_out(stage: Path, names: Iterable[str]) -> None:
+    for name in map(Path, names):
+        (stage / name).unlink()
+        with suppress(OSError):  # up to the first folder that has other files
+            for folder in name.parents[:-1]:
+                (stage / folder).rmdir()
 
 
 def collect(sandbox: Sandbox, stage: Path) -> None:

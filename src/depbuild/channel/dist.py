@@ -43,7 +43,7 @@ class Dist(Channel):
     def add(self, packages: Sequence[Path]) -> bool:
         """Make the files of one build the current ones, and say whether the channel changed."""
         with self.storage.locked():
-            index = self._present()
+            index = self._present(self._readable())
             files = {self.name_for(package): package for package in packages}
             # A file that is there and whole stays, even if another zstd packed it otherwise.
             new = {n: self._record_of(p) for n, p in files.items() if not self.holds(n, index)}
@@ -64,9 +64,10 @@ class Dist(Channel):
     def prune(self, keep: int, *, dry_run: bool = False) -> list[Path]:
         """Keep the `keep` builds of each recipe that were current last; return what went."""
         with nullcontext() if dry_run else self.storage.locked():
-            index = self._present()
+            index = self._present(every := self._readable())
             builds = [build for recipe in index.recipes for build in index.history(recipe)[keep:]]
             old = {name for build in builds for name in build}
+            old |= {n for n in every.keys() - index.records if recipe_of(every[n]) in index.recipes}
             if not dry_run:
                 self._list_only({name: index.records[name] for name in index.records.keys() - old})
                 for name in old:
@@ -85,8 +86,8 @@ class Dist(Channel):
     def _remove(self, name: str) -> None:
         self.storage.remove(self.path(name))
 
-    def _present(self) -> Index:
-        """An index of the files that are really there."""
+    def _readable(self) -> Records:
+        """The files that are really there."""
         known, records = self.index().records, {}
         for path in sorted(self._files()):
             name = str(path.relative_to(self.folder))
@@ -95,7 +96,10 @@ class Dist(Channel):
                 records[name] = row
             else:
                 console.warn(f"{path} is damaged, and is left out of the index")
-        # A kill may have left a part of a build. It comes back whole with its recipe's next build.
+        return records
+
+    def _present(self, records: Records) -> Index:
+        """A kill may have left a part of a build. It comes back whole with the next build."""
         whole = {n: r for n, r in records.items() if {*file_names(n, r).values()} <= records.keys()}
         return self.kind.empty(self.platform).with_records(whole)
 

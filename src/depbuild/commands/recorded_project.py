@@ -16,6 +16,7 @@ from depbuild.base.files import write_whole
 from depbuild.base.settings import host_platform
 from depbuild.channel.builds import place_of
 from depbuild.conda.info import members, read_info, read_json
+from depbuild.conda.siblings import file_names
 from depbuild.package.recorded import PACKAGE_FORMAT
 from depbuild.plan.memo import plan_for
 from depbuild.plan.model import Plan, Request
@@ -37,10 +38,8 @@ class RecordedProject:
         if self.package.suffix == ".whl":
             tops = (place_of(self.package.absolute())[0].folder.parent, near / "dist")
             folders[1:] = [top / self.platform for top in tops]
-        prebuilt = tuple(
-            (name, _build_with(name, content, folders))
-            for name, content in self.record.get("built_with", {}).items()
-        )
+        contents = self.record.get("built_with", {})
+        prebuilt = tuple((name, _build_with(name, contents, folders)) for name in contents)
         # Its source does not make it a trial, which would record another recipe.
         request = Request(self.files, prebuilt=prebuilt, platform=self.platform)
         return replace(
@@ -87,10 +86,16 @@ def record_of(package: Path) -> dict[str, Any]:
     return record
 
 
-def _build_with(name: str, content: str, folders: list[Path]) -> Path:
+def _build_with(name: str, contents: dict[str, str], folders: list[Path]) -> Path:
+    """An output may have one content in many builds, so its siblings must have theirs too."""
     for path in (path for folder in folders for path in sorted(folder.glob(f"{escape(name)}-*"))):
-        with suppress(InputError):
-            if read_json(path, "depbuild.json")[0].get("content") == content:
+        with suppress(InputError, FileNotFoundError):
+            files = file_names(path.name, read_json(path, "index.json")[0]) | {name: path.name}
+            if all(
+                read_json(path.with_name(file), "depbuild.json")[0].get("content") == contents[one]
+                for one, file in files.items()
+                if one in contents
+            ):
                 return path.resolve()
     raise InputError(
         f"it was built with a build of {name} that is not in {folders[0]}",

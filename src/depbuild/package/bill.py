@@ -65,7 +65,7 @@ def _written(materials: Materials, purl: PackageURL, included: Sequence[Included
         licence=recipe.license,
         version=purl.version,
         purl=purl,
-        description=recipe.summary,
+        description=recipe.summary_of(purl.name),
         external_references=_references(ExternalReferenceType.WEBSITE, [recipe.homepage]),
     )
     tool = Component(name="depbuild", version=materials.made_by, type=ComponentType.APPLICATION)

@@ -105,8 +105,7 @@ def _write_about(
     info: Path, recipe: Recipe, name: str, licence: Path | None, gpu_targets: Mapping[str, object]
 ) -> None:
     about: dict[str, object] = {"license": recipe.license, "extra": {"gpu_targets": gpu_targets}}
-    own = next((one.summary for one in recipe.outputs.values() if one.name == name), None)
-    about |= {"summary": summary} if (summary := own or recipe.summary) else {}
+    about |= {"summary": summary} if (summary := recipe.summary_of(name)) else {}
     about |= {"home": recipe.homepage} if recipe.homepage else {}
     _write_json(info / "about.json", about)
     if recipe.license_file and licence:

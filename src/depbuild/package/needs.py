@@ -21,6 +21,7 @@ from depbuild.recipe.lock import name_in
 from depbuild.toolchain.model import OwnPackage, Toolchain
 
 SITE_PACKAGES = re.compile(r"lib/python(3\.\d+)/site-packages/")
+_FOR_BUILDING = ("-dev", "-devel")
 _SONAMES_NUMBER = re.compile(r"\.so\.(.+)$|-(\d[\d.]*)\.so$")
 
 
@@ -44,6 +45,7 @@ def requirements_of(
     offering = [name for name, part in parts.items() if _libraries_in(part, links=len(parts) == 1)]
     held = {name: held_to(name, plan.recipe.version, _sonames(linked[name])) for name in offering}
     required = [one for one in toolchain.own if one.name in plan.dependencies.required]
+    all_needed = {library for some in linked.values() for one in some for library in one.needed}
     found = {}
     for name, part in parts.items():
         binaries, libraries, is_main = linked[name], _libraries_in(part), name == plan.package
@@ -52,21 +54,29 @@ def requirements_of(
         # What uses a static library or headers must link what they were built against, too.
         has_headers = not offering and any(path.endswith(COMPILED) for path in part)
         passed_on = required if has_headers or (is_static and name not in offering) else []
-        exports = plan.recipe.run_exports if is_main else None
+        exports = plan.recipe.run_exports
+        if not is_main:
+            exports = tuple(spec for spec in exports or () if name_in(spec) == name) or None
         if exports is None:
             passed = {spec for one in passed_on for spec in one.run_exports}
             exports = tuple(sorted(passed | {held[n] for n in held if is_main or n == name}))
 
         depends = _declared(plan, toolchain, passed_on)
         if len(parts) > 1 and not (is_static or has_headers):
-            asked = plan.recipe.run_requires if is_main else ()
-            depends = _serving(toolchain, depends, needed) | {*asked}
-            depends |= {*plan.toolkit.pins} if binaries or is_main else set()
+            # What no binary links, any of them may open with dlopen.
+            unlinked = depends - _serving(toolchain, depends, all_needed)
+            unlinked = {spec for spec in unlinked if name_in(spec) not in RUNTIMES}
+            depends = _serving(toolchain, depends, needed)
+            if is_main:
+                depends |= {*unlinked, *plan.recipe.run_requires}
+            elif binaries:
+                depends |= {one for one in unlinked if not name_in(one).endswith(_FOR_BUILDING)}
         depends |= {
-            s for o in plan.recipe.outputs.values() if o.name == name for s in o.run_requires
+            spec for spec in plan.recipe.run_requires_of(name) if name_in(spec) not in parts
         }
         depends |= _python(toolchain, part)
         depends |= _providers(plan, toolchain, depends, needed)
+        depends |= _limits(plan, required, depends)
         depends |= floors(binaries, toolchain, depends, has_objects=is_static)
         found[name] = Requirements(
             depends=tuple(sorted(depends)),
@@ -146,10 +156,18 @@ def _declared(plan: Plan, toolchain: Toolchain, passed_on: list[OwnPackage]) -> 
     exported = _exported(plan, toolchain, "weak", "strong")
     specs = {spec for spec in exported if name_in(spec) != "cuda-version"}
     specs |= {*plan.toolkit.pins, *plan.recipe.run_requires}
-    specs |= {f"{one.name} >={one.version}" for one in passed_on}
-    # Or a solver could take another of the project's versions, which may lack GPUs.
-    own = {*plan.dependencies.required} & {*map(name_in, specs)}
-    return specs | {one for one in plan.recipe.requires if name_in(one) in own and one not in own}
+    return specs | {f"{one.name} >={one.version}" for one in passed_on}
+
+
+def _limits(plan: Plan, required: list[OwnPackage], specs: set[str]) -> set[str]:
+    """Or a solver could take another of the project's versions, which may lack GPUs."""
+    return {
+        name + spec.removeprefix(one.name)
+        for one in required
+        for spec in plan.recipe.requires
+        if name_in(spec) == one.name != spec
+        for name in {one.name, *one.outputs} & {*map(name_in, specs)}
+    }
 
 
 def _python(toolchain: Toolchain, stage: Tree) -> set[str]:

@@ -1,6 +1,7 @@
 """Which of the installed files go into which of a build's packages."""
 
 import os
+import re
 from collections.abc import Collection, Iterable, Mapping
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -9,6 +10,8 @@ from depbuild.base import console
 from depbuild.base.errors import InputError
 from depbuild.base.tree import EMPTY_FOLDER, Tree
 from depbuild.plan.model import Plan
+
+_IMPORTED = re.compile(rb'\$\{_IMPORT_PREFIX\}/([^";>]+)')
 
 
 def excluded(plan: Plan, names: Iterable[str]) -> list[str]:
@@ -23,8 +26,9 @@ def split(plan: Plan, left_out: Collection[str]) -> dict[str, Tree]:
     stage = {n: e for n, e in plan.work.scan(plan.work.stage).items() if e != EMPTY_FOLDER}
     for glob in plan.recipe.exclude:
         _taken(plan, "exclude", glob, [*stage, *left_out])
-    for name in excluded(plan, [*stage]):
+    for name in (dropped := excluded(plan, [*stage])):
         del stage[name]
+    _check_cmake_files(plan, stage, [*dropped, *left_out])
     if not stage:
         raise _mistake(plan, "exclude", "leaves no file to package", "Narrow its globs.")
     owners: dict[str, str] = {}
@@ -39,6 +43,20 @@ def split(plan: Plan, left_out: Collection[str]) -> dict[str, Tree]:
         package = plan.recipe.outputs[owners[name]].name if name in owners else plan.package
         parts[package][name] = entry
     return parts
+
+
+def _check_cmake_files(plan: Plan, stage: Tree, gone: Collection[str]) -> None:
+    """find_package fails if a file of any exported target is missing."""
+    for file in (name for name in stage if gone and name.endswith(".cmake")):
+        text = (plan.work.stage / file).read_bytes() if (plan.work.stage / file).is_file() else b""
+        for name in map(os.fsdecode, _IMPORTED.findall(text)):
+            if _has(gone, name) and not _has(stage, name):
+                fix = "Keep it, turn it off in the library's build, or exclude the CMake files too."
+                raise _mistake(plan, "exclude", f"leaves out {name}, which {file} needs", fix)
+
+
+def _has(names: Iterable[str], path: str) -> bool:
+    return any(f"{name}/".startswith(f"{path.rstrip('/')}/") for name in names)
 
 
 def link_into(folder: Path, stage: Path, names: Iterable[str]) -> None:

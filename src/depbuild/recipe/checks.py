@@ -49,9 +49,6 @@ def _check_for_wheel(recipe: Recipe) -> Iterator[Mistake]:
 
 
 def _check_outputs(recipe: Recipe) -> Iterator[Mistake]:
-    if recipe.outputs and recipe.formats == ("wheel",):
-        cause = "splits only conda packages, and formats has none"
-        yield Mistake("outputs", cause, "Remove it. To leave files out of a wheel, use exclude.")
     for label in (label for label, output in recipe.outputs.items() if not output.files):
         yield Mistake(f"outputs.{label}.files", "missing", 'Add it, as in files = ["lib/*.so.*"].')
 

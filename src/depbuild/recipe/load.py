@@ -246,7 +246,7 @@ def _check_package_names(recipe: Recipe, files: RecipeFiles) -> Iterator[Mistake
         names.append(output.name)
     for spec in (*recipe.requires, *recipe.all_run_requires):
         if name_in(spec) in names[1:]:
-            fix = "Remove it: the packages of one build get their dependencies on each other."
+            fix = "Remove it. Only an output's run_requires may name another, and with no version."
             yield Mistake("outputs", f"the recipe asks for {spec}, which it builds itself", fix)
 
 

@@ -289,7 +289,7 @@ class Output:
     summary: Annotated[str | None, Key('"The shared library alone"')] = None
     """A line for its metadata. By default it is the recipe's."""
     run_requires: Specs = ()
-    """Run dependencies, beyond those whose libraries its binaries link."""
+    """Run dependencies beyond those that depbuild finds. It may name another output."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -472,8 +472,17 @@ class Recipe:
 
     @property
     def all_run_requires(self) -> tuple[str, ...]:
-        """Its outputs' too."""
-        return (*self.run_requires, *(s for one in self.outputs.values() for s in one.run_requires))
+        """Its outputs' too, less those on each other."""
+        names = [one.name for one in self.outputs.values()]
+        theirs = (spec for name in names for spec in self.run_requires_of(name))
+        return (*self.run_requires, *(spec for spec in theirs if spec not in names))
+
+    def summary_of(self, package: str) -> str | None:
+        own = (one.summary for one in self.outputs.values() if one.name == package)
+        return next(own, None) or self.summary
+
+    def run_requires_of(self, output: str) -> list[str]:
+        return [s for one in self.outputs.values() if one.name == output for s in one.run_requires]
 
     def is_for(self, platform: str) -> bool:
         return isinstance(self.archs, str) or platform in self.archs

@@ -77,10 +77,12 @@ def inputs(plan: Plan) -> dict[str, object]:
 
 
 def faults(plan: Plan, options: Options, result: Staged) -> list[str]:
-    if digest_of(plan.work.scan(plan.work.stage)) != result.tree:
+    if digest_of(stage := plan.work.scan(plan.work.stage)) != result.tree:
         return ["the installed files are missing or were changed"]
     if len(excluded(plan, result.left_out)) < len(result.left_out):
         return ["exclude no longer leaves out a file that the last build dropped"]
+    if any(".so" in name or stage[name].startswith("link:") for name in excluded(plan, stage)):
+        return ["exclude now leaves out a library or a link, which other files may lead to"]
     return outside.faults(plan, "compile")
 
 
@@ -110,14 +112,14 @@ def run(plan: Plan, options: Options, patched: Patched, toolchain: Toolchain) ->
         roots = list(dict.fromkeys([job.folder, job.source, sandbox.src]))
         origin = plan.files.shown(plan.files.folder)
         install_listed(listed, roots, sandbox.install_prefix, origin, job.seal.take)
+        installed.copy_locked_files(sandbox, job.seal.take)
         compile_byte_code(sandbox)
         compiled = prefix_strings(sandbox, job.env)
         installed.collect(sandbox, work.stage)
 
     included = included_in(work.stage, sandbox, job.seal.links)
     left_out = sorted(excluded(plan, names_below(work.stage)))
-    for name in left_out:
-        remove(work.stage / name)
+    installed.leave_out(work.stage, left_out)
     placeholders = relocate(work.stage, sandbox, compiled, plan.recipe.verify.harmless_paths)
     warn_of_changing_bytes(sandbox, work.stage)
     counts = counts_in(sandbox)

@@ -44,6 +44,7 @@ class OwnPackage:
     depends: tuple[str, ...]
     run_exports: tuple[str, ...]
     libraries: tuple[str, ...] = ()  # the names of its shared ones
+    outputs: tuple[str, ...] = ()  # the other packages of its build
 
 
 @dataclass(frozen=True)

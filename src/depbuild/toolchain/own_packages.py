@@ -11,7 +11,7 @@ from depbuild.base.files import read_state, remove
 from depbuild.base.reproducible import COMPILED
 from depbuild.conda import installer
 from depbuild.conda.info import read_json
-from depbuild.conda.keys import LIBRARIES_KEY
+from depbuild.conda.keys import LIBRARIES_KEY, PACKAGES_KEY
 from depbuild.recipe.lock import Package, name_in
 from depbuild.toolchain.model import OwnPackage, PackageSources, Toolchain
 
@@ -28,8 +28,9 @@ def with_own(toolchain: Toolchain, names: Sequence[str], sources: PackageSources
             # Less the build of its outputs, which may change while their content stays.
             depends = tuple(spec.removesuffix(f" {index['build']}") for spec in index["depends"])
             exported, libraries = (*exports.get("weak", ()),), (*index.get(LIBRARIES_KEY, ()),)
+            outputs = tuple(one for one in index.get(PACKAGES_KEY, ()) if one != name)
             own[name] = OwnPackage(
-                name, index["version"], record["content"], depends, exported, libraries
+                name, index["version"], record["content"], depends, exported, libraries, outputs
             )
             waiting += record["runs_with"]["own"]
             for row in record["runs_with"]["locked"]:
