@@ -53,7 +53,7 @@ def test_an_example_is_short_locked_unpatched_and_not_nightly(name):
 
 @pytest.mark.parametrize(
     "files",
-    [one for one in PROJECT.recipes() if one.name not in (*EXAMPLES, "demo-rocm52")],
+    [one for one in PROJECT.recipes() if one.name not in EXAMPLES and "rocm" not in one.name],
     ids=lambda f: f.name,
 )
 def test_every_list_in_the_patch_means_the_recipes_targets(shipped, files):
@@ -99,6 +99,12 @@ def test_shared_magma_has_the_static_ones_compilers_and_so_its_cache(files):
         }
 
     assert compilers(files).items() <= compilers(replace(files, variant="")).items()
+
+
+def test_magmas_patches_for_rocm_name_only_hips_files_and_calls(shipped):
+    patch = rendered(shipped, "magma", "magma-rocm57")
+    assert "depbuild_attempts(magmablas_hip/?getf2_kernels_var.hip.cpp hipFuncSetAttribute" in patch
+    assert not re.findall(r"cuda\w+|magmablas/|\.cu\b", patch)
 
 
 def test_lightgbm_asks_for_no_ptx_and_forgets_no_gpu():

@@ -5,11 +5,6 @@ enable_testing()
 # By the names that PyTorch's build looks for.
 find_path(MAGMA_INCLUDE_DIR magma.h REQUIRED)
 find_library(MAGMA_LIBRARY magma REQUIRED)
-# Or it spends seconds looking under each root for CUDA libraries that nothing here links.
-macro(find_toolkit)
-  set(CMAKE_FIND_ROOT_PATH_MODE_LIBRARY NEVER)
-  find_package(CUDAToolkit REQUIRED)
-endmacro()
 
 add_library(user SHARED as_pytorch.c batched_lu.cpp solve.cpp)
 target_compile_options(user PRIVATE $<$<COMPILE_LANGUAGE:C>:-Werror=incompatible-pointer-types>)
@@ -20,7 +15,7 @@ if(MAGMA_LIBRARY MATCHES "\\.a$")
   find_library(MAGMA_SPARSE_LIBRARY libmagma_sparse.a REQUIRED)
   find_library(BLAS_LIBRARY blas REQUIRED)
   find_library(LAPACK_LIBRARY lapack REQUIRED)
-  find_toolkit()
+  find_package(CUDAToolkit REQUIRED)
   target_include_directories(user PRIVATE "${MAGMA_INCLUDE_DIR}")
   target_link_libraries(user PRIVATE
     "${MAGMA_SPARSE_LIBRARY}" "${MAGMA_LIBRARY}" "${LAPACK_LIBRARY}" "${BLAS_LIBRARY}"
@@ -32,8 +27,10 @@ else()
   list(JOIN PC_CFLAGS " " flags)
   set_target_properties(user PROPERTIES COMPILE_FLAGS "${flags}")
   target_link_libraries(user PRIVATE ${PC_LDFLAGS})
-  if(NOT EXISTS "${PC_PREFIX}/conda-meta")  # a wheel's user brings the toolkit
-    find_toolkit()
+  if(DEFINED ENV{HIPCC})
+    target_link_libraries(user PRIVATE amdhip64)  # for the test's own calls
+  elseif(NOT EXISTS "${PC_PREFIX}/conda-meta")  # a wheel's user brings the toolkit
+    find_package(CUDAToolkit REQUIRED)
     target_link_libraries(user PRIVATE CUDA::toolkit)
   endif()
 

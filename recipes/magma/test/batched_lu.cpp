@@ -1,7 +1,12 @@
 // Factors batches that are too tall for MAGMA's widest kernel. Like PyTorch, it then asks CUDA
 // for its last error.
-#include <cuda_runtime.h>
 #include <magma_v2.h>
+#ifdef MAGMA_HAVE_HIP
+#define GPU(name) hip##name
+#else
+#include <cuda_runtime.h>
+#define GPU(name) cuda##name
+#endif
 
 #include <cfloat>
 #include <cmath>
@@ -48,13 +53,13 @@ bool factor(int m, int n, std::vector<double> &a, std::vector<magma_int_t> &pivo
 
   const magma_int_t status = magma_dgetrf_batched(
       m, n, device_each_a.data, m, device_each_pivots.data, device_infos.data, BATCH, queue);
-  const cudaError_t error = cudaGetLastError();
-  std::printf("MAGMA's status %d, CUDA's last error %s\n", int(status), cudaGetErrorName(error));
+  const auto error = GPU(GetLastError)();
+  std::printf("MAGMA's status %d, the last error %s\n", int(status), GPU(GetErrorName)(error));
 
   device_a.fetch();
   device_pivots.fetch();
   device_infos.fetch();
-  bool good = status == 0 && error == cudaSuccess;
+  bool good = status == 0 && error == GPU(Success);
   for (const magma_int_t info : infos) {
     if (info != 0) std::printf("a matrix has info %d\n", int(info));
     good = good && info == 0;

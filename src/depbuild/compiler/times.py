@@ -33,7 +33,7 @@ class Times:
         if isinstance(known := self._seconds.get(self._name_of(source)), float):
             return known
         size = os.path.getsize(source) if os.path.exists(source) else 0
-        kind = "gpu" if source.endswith((".cu", ".hip")) else "host"
+        kind = "gpu" if source.endswith((".cu", ".hip", ".hip.cpp")) else "host"
         return (size + 1000) * _SECONDS_PER_BYTE[kind]
 
     @cached_property
