@@ -38,9 +38,10 @@ def processor_seconds() -> float:
     return sum(os.times()[2:4])
 
 
-def program(name: str) -> Path:
+def program(name: str, package: str = "") -> Path:
     """A program from conda-forge."""
-    return Environment(installer.solve([name], settings.host_platform())).ensure() / "bin" / name
+    packages = installer.solve([package or name], settings.host_platform())
+    return Environment(packages).ensure() / "bin" / name
 
 
 def new_machine(folder: Path) -> dict[str, str]:

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from distance import at_a_distance
 from harness import JOBS, Checkout, new_machine, print_table, processor_seconds, program
 from libraries import GENERATED, ONE_HEAVY_FILE, REPOSITORY, Library, of_recipe
 from rivals import PlainBuild, RattlerBuild
@@ -20,6 +21,7 @@ from depbuild.base.files import read_state, remove, write_state
 sys.path.append(str(REPOSITORY / "tests"))
 from support.dask_cluster import DaskCluster
 from support.projects import wait_for
+from support.s3 import s3_server
 from support.servers import free_port, is_listening
 
 PLAIN = "plain CMake and Ninja"
@@ -95,6 +97,18 @@ class Run:
                 "a machine that has only Redis": self._as_cold(second, where="cached"),
                 f"{ADDED}, on a machine that has only Redis": third.build()[0],
             }
+
+    def s3(self) -> Seconds:
+        remove(folder := self._folder / "s3")
+        folder.mkdir()
+        with s3_server(program("minio", "minio-server"), folder) as env:
+            env |= {"DEPBUILD_COMPILER_CACHE": "s3://bucket/cache"}
+            # It sends what the cold build left in its own folder.
+            Checkout(self._folder / "ours", self._library, self._machine | env).build()
+            with at_a_distance(int(env["AWS_ENDPOINT_URL"].rpartition(":")[2]), 0.02) as port:
+                ours = self._on_new_machine("s3-client")
+                ours.env |= env | {"AWS_ENDPOINT_URL": f"http://127.0.0.1:{port}"}
+                return {"a machine that has only S3, 20 ms away": self._as_cold(ours)}
 
     def rattler_build(self) -> Seconds:
         ours, source, library = self._checkout(), self._folder / "plain/src", self._library

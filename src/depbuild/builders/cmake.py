@@ -130,6 +130,8 @@ def _toolchain_defines(sandbox: Sandbox, prefixes: Sequence[Path], reads: Sequen
         defines["CUDA_TOOLKIT_ROOT_DIR"] = sandbox.toolkit  # FindCUDA's; its own has no whole nvcc
         # A library found in /usr would be missing from the package's dependencies.
         roots = [*searched, sandbox.sysroot]
+        if sandbox.toolkit_root.resolve().is_relative_to(sandbox.prefix.resolve()):
+            roots.remove(sandbox.toolkit_root)  # each root makes every search slower
         defines["CMAKE_FIND_ROOT_PATH"] = ";".join(map(str, roots))
         defines["CMAKE_FIND_ROOT_PATH_MODE_PROGRAM"] = "NEVER"
         for kind in ("LIBRARY", "INCLUDE", "PACKAGE"):

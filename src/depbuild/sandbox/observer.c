@@ -60,15 +60,19 @@ static int is_on(void) {
 }
 
 static void note(char kind, const char *stamp, const char *folder, const char *name) {
+  static unsigned long noted[4096]; /* hashes: CMake resolves one path thousands of times */
   int before = errno;
-  int log = syscall(SYS_openat, AT_FDCWD, log_path, O_WRONLY | O_APPEND | O_CLOEXEC);
   const char *texts[] = {stamp, "/", program_invocation_short_name, "/", folder, name};
   struct iovec parts[8] = {{&kind, 1}, [7] = {"", 1}};
   long size = 2;
+  unsigned long hash = 0xcbf29ce484222325 ^ kind;
   for (int at = 0; at < 6; at++) {
     parts[at + 1] = (struct iovec){(char *)texts[at], strlen(texts[at])};
     size += parts[at + 1].iov_len;
+    for (const char *one = texts[at]; *one; one++) hash = (hash * 0x100000001b3) ^ *one;
   }
+  if (noted[hash % 4096] == hash && !strchr("AaB", kind)) return; /* those are counted */
+  int log = syscall(SYS_openat, AT_FDCWD, log_path, O_WRONLY | O_APPEND | O_CLOEXEC);
   /* A log with a gap must not pass for a whole one. Neither mark needs a descriptor or room. */
   if (log < 0 && errno == EMFILE)
     syscall(SYS_fchmodat, AT_FDCWD, log_path, S_ISVTX | 0600);
@@ -76,6 +80,7 @@ static void note(char kind, const char *stamp, const char *folder, const char *n
            syscall(SYS_unlinkat, AT_FDCWD, log_path, 0))
     syscall(SYS_truncate, log_path, 0); /* one in memory has no name to remove */
   if (log >= 0) syscall(SYS_close, log);
+  noted[hash % 4096] = hash;
   errno = before;
 }
 
