@@ -247,3 +247,12 @@ def test_a_solver_refuses_a_processor_below_what_was_built(project, conda_forge,
     assert V3 in depends(project.build())
     project.set({"verify.cpu_dispatch": ["f.c"]})
     assert V3 not in depends(project.build())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("wrapper", ["mpicc", "mpicxx"])
+def test_a_compile_through_mpis_wrapper_is_judged_too(project, wrapper):
+    cmake = f"add_custom_target(mpi ALL {wrapper} -mavx2 -c ${{CMAKE_SOURCE_DIR}}/f.c)\n"
+    project.add_small(cmake, {"f.c": "int f;"}).set({"requires": ["openmpi"]})
+    project.run("lock", "tiny-cuda130")
+    assert "f.c is compiled with -mavx2" in project.build(status=1)["error"]

@@ -225,6 +225,9 @@ def test_nested_submodules_at_their_recorded_commits(upstream, server, exported)
     assert (found["third/v1.0/b"], found["third/v1.0/in ner/c"]) == (b"2", b"3")
     with pytest.raises(InputError, match="names a folder of this machine"):
         exported(upstream.publish(server), commit)
+    upstream.git("config", "-f", ".gitmodules", "submodule.third/v1.0.url", f"{middle.url}-gone")
+    with pytest.raises(BuildError, match=r"-gone, which is the submodule third/v1\.0/"):
+        exported(upstream.url, upstream.commit())
     upstream.git("config", "-f", ".gitmodules", "submodule.third/v1.0.update", "none")
     assert set(exported(upstream.url, upstream.commit())) == {".gitmodules"}
 

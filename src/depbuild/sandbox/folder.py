@@ -273,6 +273,9 @@ class Sandbox:
             self.real_cc: [self.cc, self.bin / "cc", self.bin / "gcc"],
             self.real_cxx: [self.cxx, self.bin / "c++", self.bin / "g++"],
         }
+        if not self.toolchain.system:  # mpicc and mpicxx call them by these names
+            compilers[self.real_cc].append(self.bin / f"{self._triple}-cc")
+            compilers[self.real_cxx].append(self.bin / f"{self._triple}-c++")
         if hip := self.toolchain.hip:
             names = (self.cmake_compiler, self.bin / "amdclang++")
             compilers.setdefault(Path(hip.clang), []).extend(names)

@@ -130,7 +130,11 @@ def _members(
 ) -> Iterator[TreeMember]:
     readers.enter_context(using(mirror.folder))
     if not mirror.commit_of(commit):
-        _fetch(mirror, commit, offline)
+        try:
+            _fetch(mirror, commit, offline)
+        except FetchError as error:
+            error.cause += f", which is the submodule {prefix}" if prefix else ""
+            raise
     reader = readers.enter_context(git_command.start(mirror.folder, "cat-file", "--batch"))
     submodules, gitmodules = {}, None
     for mode, name, size, path in _entries(mirror, commit):
