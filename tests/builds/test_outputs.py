@@ -137,6 +137,7 @@ def test_a_split_loses_nothing_that_is_needed_and_not_linked(split):
 @pytest.mark.slow
 def test_exclude_gives_what_a_clean_build_would_and_breaks_no_cmake_package(project):
     cmake = """
+set_target_properties(tiny PROPERTIES VERSION 1.0 SOVERSION 1)
 add_library(plug SHARED plug.c)
 add_library(whole STATIC plug.c)
 target_link_libraries(tiny PRIVATE plug)
@@ -149,10 +150,14 @@ install(FILES plug.c DESTINATION info/deep)
     project.build()
     project.set({"exclude": ["info", "lib/*.a"]})
     assert "leaves out lib/libwhole.a, which lib/cmake/tiny/" in project.build(status=2)["error"]
-    project.set({"exclude": ["info", "lib/*.a", "lib/cmake"]})
+    project.set({"exclude": ["info"], "outputs.dev.files": ["lib/cmake"]})
+    assert "needs lib/libwhole.a, which no output takes" in project.build(status=2)["error"]
+    project.set({"exclude": ["info", "lib/*.a", "lib/cmake"], "outputs": None})
     assert project.build()["ran"][0] == "verify"
     project.set({"exclude": ["info", "lib/plug"], "verify.external_libraries": ["libplug.so"]})
     assert project.build()["ran"][0] == "compile"
+    project.set({"exclude": ["info", "lib/libtiny.so", "lib/libtiny.so.1"]})
+    assert "by which programs load libtiny.so.1.0" in project.build(status=2)["error"]
 
 
 @pytest.mark.slow
@@ -261,6 +266,7 @@ def test_a_dependent_needs_only_the_runtime_package(tmp_path, shared_compiler_ca
         ("[outputs.a]\nfiles = ['/lib']", "outputs.a.files: '/lib' is not inside the package"),
         ("[outputs.a]\nfiles = [true]", "outputs.a.files: must be a list of globs"),
         ("[outputs.a]\nfiles = 'x'\nname = 'tiny-cuda130'", "the name of another package"),
+        ("[outputs.a]\nfiles = 'x'\nrun_requires = ['tiny-cuda130']", "depends on this output"),
         ("[outputs.a]\nfiles = 'x'\nname = 'A B'", "conda does not allow 'A B'"),
         ("[outputs.'a.b']\nfiles = 'x'", "is not a name for an output"),
         ("[outputs]\nfiles = ['x']", "outputs.files: must be a table"),

@@ -7,6 +7,7 @@ from pathlib import PurePath
 from depbuild.base.errors import InputError
 from depbuild.base.tree import Tree
 from depbuild.package.elf import Linked
+from depbuild.package.split import excluded, imported_by
 from depbuild.plan.model import Plan
 
 
@@ -14,6 +15,14 @@ def siblings_of(
     plan: Plan, package: str, parts: Mapping[str, Tree], binaries: Sequence[Linked]
 ) -> list[str]:
     """The recipe's own needs all. An output needs those with its libraries and links' targets."""
+    for one in (one for one in binaries if one.soname):
+        link = os.path.relpath(one.path.parent / one.soname, plan.work.stage)
+        if excluded(plan, [link]):
+            raise InputError(
+                f"{plan.files.shown(plan.files.folder)}: exclude: leaves out {link}, "
+                f"by which programs load {one.path.name}",
+                "Keep it, or exclude the library too.",
+            )
     if package == plan.package:
         return [*plan.packages[1:]]
     needs: dict[str, tuple[str, str]] = {}  # a file of another, and the one of ours that needs it
@@ -26,7 +35,7 @@ def siblings_of(
         os.path.normpath(os.path.join(os.path.dirname(name), entry.removeprefix("link:"))): name
         for name, entry in parts[package].items()
         if entry.startswith("link:")
-    }
+    } | imported_by(plan.work.stage, parts[package])
     for name in parts[package]:  # a folder that it has a part of is there
         for folder in PurePath(name).parents:
             links.pop(str(folder), None)

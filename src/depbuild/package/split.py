@@ -28,7 +28,11 @@ def split(plan: Plan, left_out: Collection[str]) -> dict[str, Tree]:
         _taken(plan, "exclude", glob, [*stage, *left_out])
     for name in (dropped := excluded(plan, [*stage])):
         del stage[name]
-    _check_cmake_files(plan, stage, [*dropped, *left_out])
+    gone = [*dropped, *left_out]
+    for name, file in imported_by(plan.work.stage, stage if gone else ()).items():
+        if _has(gone, name) and not _has(stage, name):
+            fix = "Keep it, turn it off in the library's build, or exclude the CMake files too."
+            raise _mistake(plan, "exclude", f"leaves out {name}, which {file} needs", fix)
     if not stage:
         raise _mistake(plan, "exclude", "leaves no file to package", "Narrow its globs.")
     owners: dict[str, str] = {}
@@ -45,18 +49,18 @@ def split(plan: Plan, left_out: Collection[str]) -> dict[str, Tree]:
     return parts
 
 
-def _check_cmake_files(plan: Plan, stage: Tree, gone: Collection[str]) -> None:
-    """find_package fails if a file of any exported target is missing."""
-    for file in (name for name in stage if gone and name.endswith(".cmake")):
-        text = (plan.work.stage / file).read_bytes() if (plan.work.stage / file).is_file() else b""
-        for name in map(os.fsdecode, _IMPORTED.findall(text)):
-            if _has(gone, name) and not _has(stage, name):
-                fix = "Keep it, turn it off in the library's build, or exclude the CMake files too."
-                raise _mistake(plan, "exclude", f"leaves out {name}, which {file} needs", fix)
+def imported_by(stage: Path, names: Iterable[str]) -> dict[str, str]:
+    """The paths of exported targets, each with its CMake file. find_package fails without one."""
+    files = (name for name in names if name.endswith(".cmake") and (stage / name).is_file())
+    return {
+        os.path.normpath(os.fsdecode(path)): file
+        for file in files
+        for path in _IMPORTED.findall((stage / file).read_bytes())
+    }
 
 
 def _has(names: Iterable[str], path: str) -> bool:
-    return any(f"{name}/".startswith(f"{path.rstrip('/')}/") for name in names)
+    return any(f"{name}/".startswith(f"{path}/") for name in names)
 
 
 def link_into(folder: Path, stage: Path, names: Iterable[str]) -> None:

@@ -244,6 +244,10 @@ def _check_package_names(recipe: Recipe, files: RecipeFiles) -> Iterator[Mistake
             cause = f"{output.name} is the name of another package of this recipe"
             yield Mistake(f"outputs.{label}.name", cause, "Give each its own.")
         names.append(output.name)
+    for label, output in recipe.outputs.items():
+        if names[0] in map(name_in, output.run_requires):
+            cause = f"names {names[0]}, which depends on this output"
+            yield Mistake(f"outputs.{label}.run_requires", cause, "Give the files to an output.")
     for spec in (*recipe.requires, *recipe.all_run_requires):
         if name_in(spec) in names[1:]:
             fix = "Remove it. Only an output's run_requires may name another, and with no version."
