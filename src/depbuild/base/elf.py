@@ -50,8 +50,16 @@ class SectionTable:
         self.headers = list(map(SectionHeader._make, _SECTION.iter_unpack(table)))
         self._names = first.link if names == _MANY else names
 
+    @classmethod
+    def of(cls, content: Span) -> "SectionTable":
+        return cls(lambda offset, size: content.part(offset, size).read())
+
+    def named(self, name: bytes) -> list[SectionHeader]:
+        names, whole = self._all_names(), name + b"\0"
+        return [header for header in self.headers if names.startswith(whole, header.name)]
+
     def by_name(self) -> dict[str, SectionHeader]:
-        names = self.body(self._at(self._names)) if self.headers else b""
+        names = self._all_names()
         return {name_at(names, header.name): header for header in self.headers}
 
     def body(self, header: SectionHeader) -> bytes:
@@ -64,6 +72,9 @@ class SectionTable:
         if header.size % entry.size:
             raise Damaged("one of its tables is not valid")
         return entry.iter_unpack(self.body(header)), self.body(self._at(header.link))
+
+    def _all_names(self) -> bytes:
+        return self.body(self._at(self._names)) if self.headers else b""
 
     def _at(self, index: int) -> SectionHeader:
         if index >= len(self.headers):

@@ -48,6 +48,17 @@ def differences(one: Tree, other: Tree) -> list[str]:
     return sorted({path for path, _ in one.items() ^ other.items()})
 
 
+def stamp_of(status: os.stat_result) -> str:
+    inode = f"{status.st_dev}:{status.st_ino}"  # two disk images may agree on all the rest
+    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {inode}"
+
+
+def seconds_until_settled(status: os.stat_result) -> float:
+    """A second change within one tick of the file system's clock would keep the stamp."""
+    tick = _CLOCK_TICK_NS + (0 if status.st_ctime_ns % _SECOND_NS else _SECOND_NS)
+    return min(tick, max(0, status.st_ctime_ns + tick - time.time_ns())) / _SECOND_NS
+
+
 class Hashes:
     """File hashes, remembered under each file's size, times and inode; with a `memo`, for later."""
 
@@ -66,13 +77,11 @@ class Hashes:
 
     def of(self, path: str | Path, status: os.stat_result | None = None) -> str:
         status = status or os.stat(path)
-        inode = f"{status.st_dev}:{status.st_ino}"  # two disk images may agree on all the rest
-        stamp = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {inode}"
+        stamp = stamp_of(status)
         digest = self._seen.get(stamp) or self._known.get(stamp)
         if not isinstance(digest, str):
-            # A second write within one tick of the file system's clock would keep the stamp.
-            tick = _CLOCK_TICK_NS + (0 if status.st_ctime_ns % _SECOND_NS else _SECOND_NS)
-            time.sleep(min(tick, max(0, status.st_ctime_ns + tick - time.time_ns())) / _SECOND_NS)
+            if seconds := seconds_until_settled(status):
+                time.sleep(seconds)
             digest = sha256_of(path)
         self._seen[stamp] = digest
         return digest

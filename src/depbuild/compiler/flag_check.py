@@ -4,8 +4,6 @@ command again as the launcher meets it.
 
 import filecmp
 import os
-import re
-import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
@@ -19,6 +17,7 @@ from depbuild.compiler.compile_commands import CompileCommand
 from depbuild.compiler.cpu_check import CpuCheck
 from depbuild.compiler.instructions import Instructions, Unanswered
 from depbuild.compiler.launcher.rewrite import with_nvccs_variables
+from depbuild.compiler.shell_words import shell_words
 from depbuild.compiler.targeting import check_commands, with_preset_spelt_out, with_targets
 from depbuild.gpucode.check import expectation
 from depbuild.plan.model import Plan
@@ -116,7 +115,7 @@ class FlagCheck:
 
     def _command_in(self, line: str) -> Command:
         """As the launcher will see it. Another compiler, such as gfortran, keeps its words."""
-        words, build = _words_in(line), str(self._sandbox.build)
+        words, build = shell_words(line), str(self._sandbox.build)
         ours = (at for at, word in enumerate(words) if self._instructions.is_compiler(word))
         compiler, *words = words[next(ours, 0) :]
         if is_nvcc(compiler):
@@ -193,9 +192,3 @@ class FlagCheck:
         own = (targets for _, targets in self._plan.exceptions if targets.code == excepted)
         flags = next(own, self._plan.targets).flags
         return with_targets(command, flags, force=self._plan.recipe.build.force_archs)
-
-
-def _words_in(line: str) -> list[str]:
-    """shlex is slow, so it gets only the words that have a quote or an escape."""
-    pieces = re.findall(r"""(?s)(?:[^\s"'\\]+|\\.|"(?:\\.|[^"\\])*"|'[^']*')+""", line)
-    return [shlex.split(one)[0] if re.search(r"""["'\\]""", one) else one for one in pieces]

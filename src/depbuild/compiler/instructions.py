@@ -74,20 +74,24 @@ class Instructions:
     def _enabled(self, *words: str) -> frozenset[str]:
         with self._lock:
             answer = self._answer(words)
-        if answer.returncode:
-            raise Unanswered("the compiler refuses its machine flags", answer.stderr.strip())
-        if not _IS_FOR_A_HOST.search(answer.stdout):  # as with Clang's --target=amdgcn
-            return frozenset()
-        return frozenset(re.findall(_MACROS[self._platform], answer.stdout, re.MULTILINE))
+        if isinstance(answer, str):
+            raise Unanswered("the compiler refuses its machine flags", answer)
+        return answer
 
-    def _ask(self, words: tuple[str, ...]) -> subprocess.CompletedProcess[str]:
-        return subprocess.run(
+    def _ask(self, words: tuple[str, ...]) -> frozenset[str] | str:
+        """The instructions, or what the compiler says against these words."""
+        answer = subprocess.run(
             [*words, "-dM", "-E", os.devnull],
             cwd=self._sandbox.root.parent,
             env=self._sandbox.environment() | {protocol.INSIDE: "1"},
             capture_output=True,
             errors="replace",
         )
+        if answer.returncode:
+            return answer.stderr.strip()
+        if not _IS_FOR_A_HOST.search(answer.stdout):  # as with Clang's --target=amdgcn
+            return frozenset()
+        return frozenset(re.findall(_MACROS[self._platform], answer.stdout, re.MULTILINE))
 
 
 def machine_flags(command: Command) -> list[str]:

@@ -14,6 +14,7 @@ from depbuild.base.span import Damaged, Span
 PLATFORMS = {"EM_X86_64": "linux-64", "EM_AARCH64": "linux-aarch64"}
 _GPUS = ("EM_CUDA", "EM_AMDGPU")  # their code is in ELF files too
 _EXECUTABLE_SEGMENT, _EXECUTABLE_SECTION = 1, 4
+_X86_64 = 62
 
 
 class Linked(NamedTuple):
@@ -41,11 +42,10 @@ def asking_for_executable_stack(path: Path, top: Path) -> Iterator[str]:
     with _reading(path, top) as archive:
         for name, _, content in ar.members(archive) if archive.starts_with(ar.ARCHIVE) else ():
             if content.starts_with(elf.ELF64):
-                with elf.opened(content) as file:
-                    notes = elf.sections(file, "SHT_PROGBITS", b".note.GNU-stack\0").values()
-                    flags = [note["sh_flags"] & _EXECUTABLE_SECTION for note in notes]
-                    if _is_executable(flags, file):
-                        yield name
+                table = elf.SectionTable.of(content)
+                flags = [one.flags & _EXECUTABLE_SECTION for one in table.named(b".note.GNU-stack")]
+                if _is_executable(flags, on_x86=table.machine == _X86_64):
+                    yield name
 
 
 @contextmanager
@@ -73,7 +73,9 @@ def _linked(path: Path, file: Any) -> Iterator[Linked]:
     def tags(kind: str) -> list[str]:
         return [getattr(tag, kind) for tag in dynamic[0].iter_tags(f"DT_{kind.upper()}")]
 
-    stacks = [one["p_flags"] for one in segments if one["p_type"] == "PT_GNU_STACK"]
+    stacks = [
+        one["p_flags"] & _EXECUTABLE_SEGMENT for one in segments if one["p_type"] == "PT_GNU_STACK"
+    ]
     yield Linked(
         path,
         file["e_machine"],
@@ -81,7 +83,7 @@ def _linked(path: Path, file: Any) -> Iterator[Linked]:
         tuple(filter(None, ":".join(tags("runpath") or tags("rpath")).split(":"))),
         "".join(tags("soname")),
         tuple(sorted(_versions(file))),
-        _is_executable([flags & _EXECUTABLE_SEGMENT for flags in stacks], file),
+        _is_executable(stacks, on_x86=file["e_machine"] == "EM_X86_64"),
     )
 
 
@@ -91,6 +93,6 @@ def _versions(file: Any) -> Iterator[str]:
         yield from islice(entries, elf.body(section).size // 16)  # a damaged chain may be a loop
 
 
-def _is_executable(flags: list[int], file: Any) -> bool:
+def _is_executable(flags: list[int], *, on_x86: bool) -> bool:
     """On x86-64, a file that says nothing of its stack gets an executable one."""
-    return any(flags) if flags else bool(file["e_machine"] == "EM_X86_64")
+    return any(flags) if flags else on_x86

@@ -234,6 +234,16 @@ RESOLVE(char *, canonicalize_file_name, AT_FDCWD, (PATH), (path))
 RESOLVE(char *, __realpath_chk, AT_FDCWD, (PATH, char *to, size_t size), (path, to, size))
 /* Not by NEXT, which finds an old version that needs `to`. */
 char *realpath(PATH, char *to) {
+  /* glibc asks the kernel once for each part of a path, which is half of a search by CMake.
+   * Unlike CMake, another program may want the part of a missing path that glibc leaves in `to`. */
+  if (to && !strcmp(program_invocation_short_name, "cmake")) {
+    int file = syscall(SYS_openat, AT_FDCWD, path, O_PATH | O_CLOEXEC);
+    int is_missing = file < 0 && errno == ENOENT, is_found = file >= 0 && path_of(file, to);
+    if (file >= 0) syscall(SYS_close, file);
+    note_path('K', "", AT_FDCWD, path);
+    if (is_missing) return NULL;
+    if (is_found && *to == '/' && !strstr(to, " (deleted)")) return to;
+  }
   return to ? __realpath_chk(path, to, PATH_MAX) : canonicalize_file_name(path);
 }
 CHANGE(mkdir, AT_FDCWD, 'W', (PATH, mode_t mode), (path, mode))

@@ -27,7 +27,7 @@ class Piece:
 
     def __init__(self, member: str, content: Span) -> None:
         self.member, self._content = member, content
-        self._table = table = elf.SectionTable(lambda at, size: content.part(at, size).read())
+        self._table = table = elf.SectionTable.of(content)
         self.is_object, self.is_for_host = table.is_object, table.machine in _HOST_MACHINES
         loader = None if self.is_object else table.by_name().get(".interp")  # patchelf may set it
         self._loaded = [

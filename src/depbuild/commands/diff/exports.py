@@ -53,7 +53,7 @@ def linkage_of(content: Span, name: str) -> Linkage:
 
 
 def _add_elf(content: Span, name: str, linkage: Linkage, symbols: set[str]) -> None:
-    table = elf.SectionTable(lambda offset, size: content.part(offset, size).read())
+    table = elf.SectionTable.of(content)
     linkage.is_x86 |= table.machine == _X86_64
     linkage.is_loaded |= not table.is_object
     tags, strings = table.entries(elf.DYNAMIC, _TAG)

@@ -9,12 +9,14 @@ import os
 import re
 import stat
 import threading
-from collections.abc import Iterable, Mapping
-from functools import cached_property
+from collections.abc import Collection, Iterable, Mapping
+from functools import cache, cached_property
 from hashlib import sha256
 from itertools import filterfalse
+from pathlib import Path
 
 from depbuild.base.tree import Hashes
+from depbuild.compiler.cache.absences import Absences
 from depbuild.compiler.spawn import content_of
 from depbuild.sandbox import layout, observation
 from depbuild.sandbox.folder import Sandbox
@@ -55,8 +57,13 @@ class Files:
         self._toolchain = sandbox.toolchain
         self._root = str(sandbox.root)
         self._locked = os.path.realpath(sandbox.toolchain.environment.prefix)
-        self._real = observation.RealPaths()
-        self._is_locked: dict[str, bool] = {}
+        self._real, locked = observation.RealPaths(), f"{self._locked}/"
+        tops = map(Path, (self._root, self._locked))
+        self._above = {str(folder) for top in tops for folder in (top, *top.parents[:-1])}
+        self._in_lock = cache(lambda name: self._real[self.path_of(name)].startswith(locked))
+        self.name_of = cache(self._name_of)
+        self._absences = Absences(self.path_of)
+        self._told: set[str] = set()  # names that `news_of` need not give again
         self._fixed: States = {kind: {} for kind in _ON_FILES}  # those of the lock's files
         self.states: States = {kind: {} for kind in _ON_FILES}  # as each file was last seen
         self._hashes = Hashes()
@@ -85,7 +92,7 @@ class Files:
                 names[LISTED if kind == LISTED else READ].add(name)
                 if observation.RELATIVE not in path and not self._is_shared(name):
                     names[VARIABLE].add(THIS_SANDBOX)
-            elif not any(f"{top}/".startswith(f"{path}/") for top in (self._root, self._locked)):
+            elif path not in self._above:
                 names[FOUND].add(name)
         names[FOUND] -= written | names[READ]
         names[RESOLVED] = set(map(self.name_of, observation.links_on(names[RESOLVED])))
@@ -95,9 +102,8 @@ class Files:
         said = [*manifest[VARIABLE], *(text for _, text in self.values(manifest[VARIABLE], env))]
         with self._looking:
             for kind, names in manifest.items():
-                if (fixed := self._fixed.get(kind)) is not None:
-                    said += [kind, *names]
-                    said += [fixed.get(name) or self._state(kind, name) for name in names]
+                if kind != VARIABLE:
+                    said += [kind, *names, *self._states_of(kind, names)]
         return sha256(os.fsencode("\0".join(said))).hexdigest()
 
     def answer_after(
@@ -113,19 +119,25 @@ class Files:
         for link in observation.links_on(p for p in resolved if not self._in_lock(self.name_of(p))):
             if os.lstat(link).st_ctime_ns >= started_ns:
                 return False
-        for kind, stamp, path in {(kind, stamp, path) for kind, stamp, _, path in notes}:
-            if kind not in (READ, LISTED, FOUND, MISSING, *_CODE) or path in written:
-                continue
-            # The toolchain's files seem new whenever another toolchain gets hard links to them.
-            if observation.is_virtual(path) or self._in_lock(self.name_of(path)):
-                continue
+        # The toolchain's files seem new whenever another toolchain gets hard links to them.
+        seen = {
+            (kind, stamp, path)
+            for kind, stamp, _, path in notes
+            if kind in (READ, LISTED, FOUND, MISSING, *_CODE) and path not in written
+            if not (self._in_lock(self.name_of(path)) or observation.is_virtual(path))
+        }
+        missing = {self.name_of(path) for kind, _, path in seen if kind == MISSING}
+        with self._looking:
+            if {*self._states_of(FOUND, missing)} - {ABSENT}:
+                return False
+        for kind, stamp, path in (one for one in seen if one[0] != MISSING):
             try:
                 status = os.stat(path)
             except OSError:
-                if kind == MISSING or (kind == FOUND and os.path.islink(path)):
+                if kind == FOUND and os.path.islink(path):
                     continue
                 return False
-            if kind == MISSING or (kind != FOUND and status.st_ctime_ns >= started_ns):
+            if kind != FOUND and status.st_ctime_ns >= started_ns:
                 return False
             if kind == READ and not stat.S_ISREG(status.st_mode):
                 return False
@@ -133,17 +145,24 @@ class Files:
                 return False
         return True
 
-    def notes_of(self, manifest: Manifest, *, with_lock: bool = True) -> list[Note]:
-        """What a compile with this manifest would note now."""
+    def notes_of(self, manifest: Manifest) -> list[Note]:
+        """What a compile with this manifest would note. It must have been answered."""
         notes = [(VARIABLE, "", "", name) for name in manifest[VARIABLE]]
-        for kind, names in manifest.items():
-            for name in names if kind != VARIABLE else ():
-                if with_lock or not self._is_locked.get(name):
-                    is_missing = kind == FOUND and not os.access(self.path_of(name), os.F_OK)
-                    notes.append((MISSING if is_missing else kind, "", "", self.path_of(name)))
+        for kind in _ON_FILES:
+            for name in manifest[kind]:
+                is_missing = kind == FOUND and self.states[FOUND].get(name) == ABSENT
+                notes.append((MISSING if is_missing else kind, "", "", self.path_of(name)))
         return notes
 
-    def name_of(self, path: str) -> str:
+    def news_of(self, manifest: Manifest) -> list[Note]:
+        """Its notes, less the lock's files and the missing ones that an earlier call gave."""
+        looked_for = set(manifest[FOUND]) - self._told
+        self._told |= {name for name in looked_for if self.states[FOUND].get(name) == ABSENT}
+        news = {kind: looked_for if kind == FOUND else manifest[kind] for kind in _ON_FILES}
+        outside = {kind: [*filterfalse(self._in_lock, names)] for kind, names in news.items()}
+        return self.notes_of(outside | {VARIABLE: []})
+
+    def _name_of(self, path: str) -> str:
         """From the sandbox, if it is in there or in the lock."""
         if path.startswith(f"{self._locked}/"):
             return layout.LOCKED + path.removeprefix(self._locked)
@@ -160,11 +179,6 @@ class Files:
     def _is_shared(self, name: str) -> bool:
         """Whether a compile that reads it by its absolute path would do so in any sandbox."""
         return name.startswith("/") or self._in_lock(name)
-
-    def _in_lock(self, name: str) -> bool:
-        if name not in self._is_locked:
-            self._is_locked[name] = self._real[self.path_of(name)].startswith(f"{self._locked}/")
-        return self._is_locked[name]
 
     def _counts(self, kind: str, real: str) -> bool:
         """The compilers are in every key. The machine's shell and libraries would keep machines
@@ -195,17 +209,23 @@ class Files:
     def _neutral(self, text: str) -> str:
         return text.replace(self._locked, "\1").replace(self._root, "\2")
 
+    def _states_of(self, kind: str, names: Collection[str]) -> list[str]:
+        fixed, absent = self._fixed[kind], self._absences.known if kind == FOUND else {}
+        self._absences.renew(names if absent else ())
+        return [
+            ABSENT if name in absent else fixed.get(name) or self._state(kind, name)
+            for name in names
+        ]
+
     def _state(self, kind: str, name: str) -> str:
         path, is_locked = self.path_of(name), self._in_lock(name)
         try:
-            if kind == FOUND and not os.access(path, os.F_OK):  # quicker than an exception
-                state = ABSENT
-            elif kind == RESOLVED:
+            if kind == RESOLVED:
                 state = self._neutral(os.readlink(path))
             elif kind == LISTED:
                 state = "/".join(["", *sorted(os.listdir(path))])
-            elif kind == FOUND or not stat.S_ISREG((status := os.stat(path)).st_mode):
-                state = "folder" if os.path.isdir(path) else "file"
+            elif not stat.S_ISREG((status := os.stat(path)).st_mode) or kind == FOUND:
+                state = "folder" if stat.S_ISDIR(status.st_mode) else "file"
             elif not is_locked:
                 state = self._hashes.of(path, status)
             elif kind == RAN:
@@ -217,5 +237,7 @@ class Files:
             state = ABSENT
         if is_locked:
             self._fixed[kind][name] = state
+        elif kind == FOUND and state == ABSENT:
+            self._absences.learn(name)
         self.states[kind][name] = state
         return state

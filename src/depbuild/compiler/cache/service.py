@@ -63,7 +63,7 @@ def all_cached(
         if not (found := results.restore(command, env)):
             return
         manifest, messages, seconds = found
-        if not admit(results.files.notes_of(manifest, with_lock=False)):
+        if not admit(results.files.news_of(manifest)):
             events.Event(events.CACHED, command.subject, seconds).note(root)
             events.note_prefix(root, cwd, command.words, command.output)
             if last:

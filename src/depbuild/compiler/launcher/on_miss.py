@@ -3,7 +3,6 @@
 import marshal
 import os
 import time
-from hashlib import sha256
 
 from depbuild.base import reproducible
 from depbuild.base.prefix import keep_apart, strings_in
@@ -68,6 +67,8 @@ def _host_flags(command: Command) -> list[str]:
         flags.append("-fno-merge-constants")  # it links too, so `keep_apart` sees no object
     has_own_id = any("cuid" in word for word in command.words if word.startswith("-"))
     if command.compiles_hip and len(command.sources) == 1 and not has_own_id:
+        from hashlib import sha256  # a tenth of the launcher's start
+
         # Clang makes this from the source's real path, and puts it into symbols.
         flags.append(f"-cuid={sha256(os.fsencode(place)).hexdigest()[:16]}")
     if not os.path.isabs(command.words[0]):  # the system's compiler need not be GCC

@@ -6,6 +6,7 @@ import shlex
 
 from depbuild.compiler import spawn
 from depbuild.compiler.command import Command, option_value, without_option
+from depbuild.compiler.shell_words import has_stray_quote, shell_words
 from depbuild.compiler.spawn import Ran
 from depbuild.sandbox.observation import ALL_VARIABLES, VARIABLE
 
@@ -23,7 +24,7 @@ class NvccStep:
 
     def __init__(self, line: str) -> None:
         self.line = line
-        self.words = shlex.split(line)
+        self.words = shell_words(line)
         self.tool = os.path.basename(self.words[0])
         # nvcc names the language whenever it gives its host compiler a source.
         self.is_host_compile = "-x" in self.words and not {"-E", "-c"}.isdisjoint(self.words)
@@ -76,10 +77,9 @@ def steps_of(command: Command, folder: str) -> tuple[dict[str, str], list[NvccSt
         elif line.startswith("#$ rm "):  # nvcc does this itself, so the path has no quotes
             steps.append(NvccStep(shlex.join(["rm", "-f", "--", line.removeprefix("#$ rm ")])))
         elif not line[3:].startswith(_FILTER_DEPENDENCIES):
-            try:
-                steps.append(NvccStep(line[3:]))
-            except ValueError:
+            if has_stray_quote(line):
                 return None
+            steps.append(NvccStep(line[3:]))
     notes = asked.notes
     if any(re.search(r"[$`]", word) for word in words):  # the shell of each step expands it
         notes = [*notes, (VARIABLE, "", "", ALL_VARIABLES)]
