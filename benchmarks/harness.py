@@ -2,11 +2,13 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import time
 import uuid
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +38,14 @@ def timed(command: Sequence[str | Path], cwd: Path, env: Mapping[str, str]) -> t
 def processor_seconds() -> float:
     """Of all the programs that we have waited for."""
     return sum(os.times()[2:4])
+
+
+def by_tool(bars: Iterable[tuple[str, float]]) -> dict[str, float]:
+    """The sum of a time line's bars, each a label and seconds, whatever their GPU target."""
+    sums: dict[str, float] = defaultdict(float)
+    for label, seconds in bars:
+        sums[re.sub(r" (compute|sm)_.*|.*-linux-gnu-", "", label)] += seconds
+    return sums
 
 
 def program(name: str, package: str = "") -> Path:
@@ -99,10 +109,12 @@ class Checkout:
             remove(probes)
 
     def build(self, *words: str) -> tuple[float, dict[str, Any]]:
+        before = processor_seconds()
         seconds, printed = self.doit("build", *self._chosen, "--json", *words)
+        taken = f"{seconds:.2f} s, {processor_seconds() - before:.1f} CPU-s"
         (recipe,) = json.loads(printed)["recipes"]
         steps = ", ".join(f"{step['name']} {step['seconds']}" for step in recipe["steps"])
-        print(f"  {seconds:.2f} s: {recipe['compiled']}; {steps}", file=sys.stderr)
+        print(f"  {taken}: {recipe['compiled']}; {steps}", file=sys.stderr)
         return seconds, recipe
 
 

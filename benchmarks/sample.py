@@ -1,11 +1,10 @@
 """A library that is too large to build three times, from a sample of its compile commands.
 
-It gives a cold build and an added target as shares of plain CMake, and estimates for more cores.
+It gives a cold build and an added target as shares of plain CMake, and where their time goes.
 The recipe must carry its times. See docs/speed.md.
 """
 
 import argparse
-import heapq
 import json
 import math
 import os
@@ -21,16 +20,18 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import psutil
-from harness import JOBS, Checkout, print_table, timed
+from harness import Checkout, by_tool, print_table, timed
 from libraries import REPOSITORY, of_recipe
 from rivals import PlainBuild
 
 from depbuild import arch
 from depbuild.compiler.cache.settings import CompilerCache
+from depbuild.compiler.events import read_bars
 from depbuild.recipe.times import carried_in
 from depbuild.workspace.folder import Work
 
 Seconds = dict[str, float]  # by source file
+Profiles = dict[str, dict[str, float]]  # for each source file, CPU-seconds by what took them
 
 
 def chosen_with_weights(times: Seconds, count: int, seed: int) -> dict[str, float]:
@@ -46,10 +47,10 @@ def chosen_with_weights(times: Seconds, count: int, seed: int) -> dict[str, floa
     return chosen
 
 
-def compile_each(names: list[str], folder: Path, env: Mapping[str, str]) -> Seconds:
-    """Processor seconds, with those of our parent: in a depbuild sandbox, that keeps the cache."""
+def compile_each(names: list[str], folder: Path, env: Mapping[str, str]) -> Profiles:
+    """In a depbuild sandbox, our parent keeps the cache, and the time line names the tools."""
     listed = json.loads(timed(["ninja", "-t", "compdb"], folder, env)[1])
-    parent, seconds = psutil.Process().parent(), {}
+    parent, profiles = psutil.Process().parent(), {}
     for name in names:
         row = next(row for row in listed if row["file"].endswith(f"/src/{name}"))
         (folder / row["output"]).parent.mkdir(parents=True, exist_ok=True)
@@ -57,23 +58,30 @@ def compile_each(names: list[str], folder: Path, env: Mapping[str, str]) -> Seco
         with subprocess.Popen(row["command"], shell=True, cwd=folder, env=env, stdout=2) as one:
             _, status, usage = os.wait4(one.pid, 0)
         assert status == 0, name
-        seconds[name] = usage.ru_utime + usage.ru_stime + sum(parent.cpu_times()[:2]) - before
-    return seconds
+        bars = (bar for bar in read_bars(str(folder.parent)) if bar.file == row["file"])
+        tools = by_tool((bar.tool, bar.end - bar.start) for bar in bars)
+        profiles[name] = tools | {
+            "the launcher": usage.ru_utime + usage.ru_stime - sum(tools.values()),
+            "the cache": sum(parent.cpu_times()[:2]) - before,
+        }
+    return profiles
 
 
-def cold_and_added(ours: Checkout, names: list[str], added: str) -> tuple[Seconds, Seconds]:
-    def compiled(archs: str) -> Seconds:
+def cold_and_added(ours: Checkout, names: list[str], added: str) -> dict[str, Profiles]:
+    def compiled(archs: str) -> Profiles:
         ours.set(archs=archs)
         return json.loads(ours.in_sandbox(sys.executable, __file__, "--here", *names, jobs=1))
 
     whole = ours.library.archs
-    cold, started = compiled(whole), time.time()
+    cases, started = {"cold": compiled(whole)}, time.time()
+    if added not in whole.split(";"):
+        return cases
     compiled(";".join(word for word in whole.split(";") if word != added))
     # What that did not use, a build of the shorter list would not have left.
     for used, _, path in CompilerCache(Path(ours.env["DEPBUILD_COMPILER_CACHE"])).entries():
         if used < started:
             os.unlink(path)
-    return cold, compiled(whole)
+    return cases | {"added": compiled(whole)}
 
 
 def kernels_in(file: Path, env: Mapping[str, str]) -> Counter[bytes]:
@@ -89,18 +97,6 @@ def kernels_in(file: Path, env: Mapping[str, str]) -> Counter[bytes]:
             for offset, size in re.findall(r"\] \.text\.\S+ +\w+ +\w+ (\w+) (\w+)", listing):
                 found[content[int(offset, 16) :][: int(size, 16)]] += 1
         return found
-
-
-def finish_on(cores: int, times: Seconds, factors: Seconds) -> float:
-    """Longest first, onto the core that is free soonest. A file's pieces cost one target each."""
-    pieces = []
-    for name, seconds in times.items():
-        factor = factors[Path(name).suffix]
-        pieces += [seconds * factor / int(max(factor, 1))] * int(max(factor, 1))
-    busy_until = [0.0] * cores
-    for seconds in sorted(pieces, reverse=True):
-        heapq.heapreplace(busy_until, busy_until[0] + seconds)
-    return max(busy_until)
 
 
 def main() -> None:
@@ -119,7 +115,7 @@ def main() -> None:
         type=float,
         required=True,
         metavar="SECONDS",
-        help="speed.py's time for a fresh folder with one target, which is counted for each target",
+        help="speed.py's CPU time for a fresh folder and one target; it counts for each target",
     )
     args = parser.parse_args()
 
@@ -136,7 +132,7 @@ def main() -> None:
         rival.configure()
         with ThreadPoolExecutor() as pool:  # at once, so that the machine's drift falls on both
             running = pool.submit(compile_each, [*weights], rival.out, rival.env)
-            (cold, added), plain = cold_and_added(ours, [*weights], args.added), running.result()
+            cases, plain = cold_and_added(ours, [*weights], args.added), running.result()
         built = Work.of(ours.files, trial=bool(args.source)).sandbox("compile") / "build"
         same = total = 0
         for file in rival.out.glob("**/*.cu.o"):
@@ -146,24 +142,22 @@ def main() -> None:
                 total += theirs.total()
         print(f"{same} of {total} kernels have the machine code of the plain build.\n")
 
-    def whole(seconds: Seconds, ending: str = "") -> float:
-        return sum(seconds[n] * weight for n, weight in weights.items() if n.endswith(ending))
-
-    columns = {"weight": weights, "recorded": times, "plain": plain, "cold": cold, "added": added}
+    columns = {"weight": weights, "recorded": times}
+    for case, profiles in {"plain": plain, **cases}.items():
+        columns[case] = {name: sum(parts.values()) for name, parts in profiles.items()}
     rows = [[name, *(f"{column[name]:.1f}" for column in columns.values())] for name in weights]
     print_table([["file", *columns], *rows])
-    fixed = args.fresh * len(targets.code.targets)
-    totals = {"plain": whole(plain)} | {
-        case: whole(columns[case]) + fixed * JOBS for case in ("cold", "added")
-    }
-    rows = [[case, f"{one:.0f}", f"{one / totals['plain']:.3f}"] for case, one in totals.items()]
-    print_table([["case", "processor seconds", "share of plain"], *rows])
 
-    endings = {Path(name).suffix for name in times}
-    factors = {end: (whole(cold, end) or 1) / (whole(times, end) or 1) for end in endings}
-    ends = {cores: finish_on(cores, times, factors) for cores in (2, 16, 64, 256)}
-    rows = [[str(cores), f"{end:.0f}", f"{end + fixed:.0f}"] for cores, end in ends.items()]
-    return print_table([["cores", "compiling, estimated seconds", "with the rest"], *rows])
+    whole = sum(columns["plain"][name] * weight for name, weight in weights.items())
+    print(f"The plain build would take {whole:.0f} CPU-seconds.\n")
+    for case, profiles in cases.items():
+        sums = Counter({"the rest of the build": args.fresh * len(targets.code.targets)})
+        for name, parts in profiles.items():
+            sums.update({part: seconds * weights[name] for part, seconds in parts.items()})
+        listed = [*sums.most_common(), ("all", sums.total())]
+        rows = [[part, f"{seconds:.0f}", f"{seconds / whole:.3f}"] for part, seconds in listed]
+        print_table([[case, "CPU-seconds", "share of plain"], *rows])
+    return None
 
 
 if __name__ == "__main__":

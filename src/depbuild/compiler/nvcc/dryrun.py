@@ -33,7 +33,9 @@ class NvccStep:
     @property
     def label(self) -> str:
         """For a time line."""
-        if self.is_host_compile:
+        if "assembler" in self.words:
+            return "assemble"
+        if self.is_host_compile or "-S" in self.words:
             return "preprocess" if "-E" in self.words else "host half"
         own = (word.removeprefix("-arch=") for word in self.words if word.startswith("-arch="))
         return f"{self.tool} {option_value(self.words, '-arch') or next(own, '')}".rstrip()
