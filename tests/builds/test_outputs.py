@@ -267,6 +267,7 @@ def test_a_dependent_needs_only_the_runtime_package(tmp_path, shared_compiler_ca
         ("[outputs.a]\nfiles = [true]", "outputs.a.files: must be a list of globs"),
         ("[outputs.a]\nfiles = 'x'\nname = 'tiny-cuda130'", "the name of another package"),
         ("[outputs.a]\nfiles = 'x'\nrun_requires = ['tiny-cuda130']", "depends on this output"),
+        ("[outputs.a]\nfiles = 'x'\nname = 'x'\nrun_requires = ['x']", "names this output itself"),
         ("[outputs.a]\nfiles = 'x'\nname = 'A B'", "conda does not allow 'A B'"),
         ("[outputs.'a.b']\nfiles = 'x'", "is not a name for an output"),
         ("[outputs]\nfiles = ['x']", "outputs.files: must be a table"),

@@ -10,9 +10,11 @@ import sys
 
 import pytest
 from support.projects import NAME
+from support.sandboxes import TestSandbox
 from support.servers import free_port
 
 from depbuild.sandbox.landlock import confines_files
+from depbuild.sandbox.observation import RESOLVED, names_of, notes_in, observing
 
 needs_landlock = pytest.mark.skipif(not confines_files(), reason="this kernel has no Landlock")
 USES_VALUE = {"f.c": "#include <value.h>\nconst char *value = VALUE;\n"}
@@ -44,6 +46,23 @@ def without_landlock():
     prctl, number = ctypes.CDLL(None).prctl, ctypes.c_ulong
     assert prctl(38, number(1), number(0), number(0), number(0)) == 0
     assert prctl(22, number(2), struct.pack("HP", len(program), ctypes.addressof(code))) == 0
+
+
+def test_cmake_is_told_the_real_paths_that_it_would_be_without_the_observer(tmp_path, locked):
+    sandbox = TestSandbox(tmp_path / "sandbox", locked("13.0"), None, {"a/b/file": ""})
+    sandbox.write("odd (deleted)", "")
+    links = {"near": "a/b", "far": "/usr/bin", "loop": "loop", "dead": "gone", "chain": "near"}
+    for name, target in links.items():
+        (sandbox.src / name).symlink_to(target)
+    names = [*links, "near/file", "chain/../b", "a/b/file/x", "gone/x", "odd (deleted)", "."]
+    lines = (f'file(REAL_PATH "${{top}}/{name}" real)\nmessage("${{real}}")\n' for name in names)
+    sandbox.write("ask.cmake", "cmake_policy(SET CMP0152 NEW)\n" + "".join(lines))
+    (log := tmp_path / "log").touch()
+    command = ["cmake", "-Wno-dev", "-Dtop={src}", "-P", "{src}/ask.cmake"]
+    observed = sandbox.call(*command, **observing(str(sandbox.sandbox.root), str(log), {}))
+    assert (observed.returncode, observed.stderr) == (0, sandbox.call(*command).stderr)
+    assert f"{sandbox.src}/a/b/file\n" in observed.stderr
+    assert f"{sandbox.src}/near/file" in names_of(notes_in(log.read_bytes(), 0), RESOLVED)
 
 
 @needs_landlock

@@ -120,7 +120,7 @@ def test_a_change_of_targets_is_told_from_one_of_flags(build):
 def test_the_command_the_summary_and_the_trace(project):
     assert "has not been compiled" in project.run("why", NAME, status=2).stderr
     project.build()
-    project.append("tiny/src/shift.cu", "// for the trace\n")
+    project.append("tiny/src/shift.cu", "int for_the_trace = 1;\n")
     done = project.run("nightly", NAME, "--no-outdated", "--jobs=2")
     assert "\n  compiled because its own text changed\n" in done.stderr
     assert "its own text changed (1)\n  src/shift.cu" in project.run("why", NAME).stdout
@@ -138,7 +138,7 @@ def test_the_command_the_summary_and_the_trace(project):
     bars = [event for event in events if event["ph"] == "X"]
     (step,) = (bar for bar in bars if bar["name"] == "compile")
     own = [bar for bar in bars if bar["name"] == "src/shift.cu"]
-    assert "preprocess" in {bar["cat"] for bar in own}
+    assert {"preprocess", "host half", "assemble"} <= {bar["cat"] for bar in own}
     assert all(step["ts"] < bar["ts"] < step["ts"] + step["dur"] - bar["dur"] for bar in own)
     for track in tracks:
         on_it = (bar for bar in bars if bar["tid"] == track)

@@ -192,6 +192,15 @@ def test_a_damaged_entry_is_a_miss_and_is_mended(server, build, key, damage):
         assert find(store, "a") == "a"
 
 
+def test_a_folder_that_cannot_be_written_leaves_the_server_usable(tmp_path, build, capsys):
+    with build("one") as store:
+        add(store, "a")
+    (tmp_path / "two").write_text("in the folder's place")
+    with build("two") as store:
+        assert find(store, "a") == "a"
+    assert capsys.readouterr().err.count("warning") == 1
+
+
 def test_a_lost_server_is_asked_once(server, build, capsys):
     server.before_read = fail
     with build("first") as store:

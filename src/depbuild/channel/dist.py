@@ -43,7 +43,7 @@ class Dist(Channel):
     def add(self, packages: Sequence[Path]) -> bool:
         """Make the files of one build the current ones, and say whether the channel changed."""
         with self.storage.locked():
-            index = self._present(self._readable())
+            index = self._of_whole_builds(self._readable())
             files = {self.name_for(package): package for package in packages}
             # A file that is there and whole stays, even if another zstd packed it otherwise.
             new = {n: self._record_of(p) for n, p in files.items() if not self.holds(n, index)}
@@ -64,7 +64,7 @@ class Dist(Channel):
     def prune(self, keep: int, *, dry_run: bool = False) -> list[Path]:
         """Keep the `keep` builds of each recipe that were current last; return what went."""
         with nullcontext() if dry_run else self.storage.locked():
-            index = self._present(every := self._readable())
+            index = self._of_whole_builds(every := self._readable())
             builds = [build for recipe in index.recipes for build in index.history(recipe)[keep:]]
             old = {name for build in builds for name in build}
             old |= {n for n in every.keys() - index.records if recipe_of(every[n]) in index.recipes}
@@ -98,7 +98,7 @@ class Dist(Channel):
                 console.warn(f"{path} is damaged, and is left out of the index")
         return records
 
-    def _present(self, records: Records) -> Index:
+    def _of_whole_builds(self, records: Records) -> Index:
         """A kill may have left a part of a build. It comes back whole with the next build."""
         whole = {n: r for n, r in records.items() if {*file_names(n, r).values()} <= records.keys()}
         return self.kind.empty(self.platform).with_records(whole)

@@ -16,6 +16,7 @@ from depbuild.channel.libraries import SHARED_LIBRARY
 from depbuild.package.elf import Linked, dynamically_linked
 from depbuild.package.floors import RUNTIMES, floors
 from depbuild.package.siblings import siblings_of
+from depbuild.package.split import check_sonames_kept
 from depbuild.plan.model import Plan
 from depbuild.recipe.lock import name_in
 from depbuild.toolchain.model import OwnPackage, Toolchain
@@ -61,6 +62,7 @@ def requirements_of(
             passed = {spec for one in passed_on for spec in one.run_exports}
             exports = tuple(sorted(passed | {held[n] for n in held if is_main or n == name}))
 
+        check_sonames_kept(plan, binaries)
         depends = _declared(plan, toolchain, passed_on)
         if len(parts) > 1 and not (is_static or has_headers):
             # What no binary links, any of them may open with dlopen.

@@ -7,7 +7,7 @@ from pathlib import PurePath
 from depbuild.base.errors import InputError
 from depbuild.base.tree import Tree
 from depbuild.package.elf import Linked
-from depbuild.package.split import excluded, imported_by
+from depbuild.package.split import imported_by
 from depbuild.plan.model import Plan
 
 
@@ -15,14 +15,6 @@ def siblings_of(
     plan: Plan, package: str, parts: Mapping[str, Tree], binaries: Sequence[Linked]
 ) -> list[str]:
     """The recipe's own needs all. An output needs those with its libraries and links' targets."""
-    for one in (one for one in binaries if one.soname):
-        link = os.path.relpath(one.path.parent / one.soname, plan.work.stage)
-        if excluded(plan, [link]):
-            raise InputError(
-                f"{plan.files.shown(plan.files.folder)}: exclude: leaves out {link}, "
-                f"by which programs load {one.path.name}",
-                "Keep it, or exclude the library too.",
-            )
     if package == plan.package:
         return [*plan.packages[1:]]
     needs: dict[str, tuple[str, str]] = {}  # a file of another, and the one of ours that needs it

@@ -5,11 +5,15 @@ import re
 from collections.abc import Collection, Iterable, Mapping
 from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from depbuild.base import console
 from depbuild.base.errors import InputError
 from depbuild.base.tree import EMPTY_FOLDER, Tree
 from depbuild.plan.model import Plan
+
+if TYPE_CHECKING:
+    from depbuild.package.elf import Linked
 
 _IMPORTED = re.compile(rb'\$\{_IMPORT_PREFIX\}/([^";>]+)')
 
@@ -47,6 +51,14 @@ def split(plan: Plan, left_out: Collection[str]) -> dict[str, Tree]:
         package = plan.recipe.outputs[owners[name]].name if name in owners else plan.package
         parts[package][name] = entry
     return parts
+
+
+def check_sonames_kept(plan: Plan, binaries: Iterable["Linked"]) -> None:
+    for one in (one for one in binaries if one.soname):
+        link = os.path.relpath(one.path.parent / one.soname, plan.work.stage)
+        if excluded(plan, [link]):
+            cause = f"leaves out {link}, by which programs load {one.path.name}"
+            raise _mistake(plan, "exclude", cause, "Keep it, or exclude the library too.")
 
 
 def imported_by(stage: Path, names: Iterable[str]) -> dict[str, str]:

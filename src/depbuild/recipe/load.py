@@ -248,6 +248,8 @@ def _check_package_names(recipe: Recipe, files: RecipeFiles) -> Iterator[Mistake
         if names[0] in map(name_in, output.run_requires):
             cause = f"names {names[0]}, which depends on this output"
             yield Mistake(f"outputs.{label}.run_requires", cause, "Give the files to an output.")
+        elif output.name in output.run_requires:
+            yield Mistake(f"outputs.{label}.run_requires", "names this output itself", "Remove it.")
     for spec in (*recipe.requires, *recipe.all_run_requires):
         if name_in(spec) in names[1:]:
             fix = "Remove it. Only an output's run_requires may name another, and with no version."
