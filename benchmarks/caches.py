@@ -1,17 +1,17 @@
 """depbuild's compile step beside CMake with sccache, and with ccache. See docs/speed.md."""
 
 import argparse
+import json
+import re
 import subprocess
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from harness import Checkout, new_machine, print_table, program, timed
-from libraries import GENERATED, REPOSITORY, of_recipe
+from harness import Checkout, by_tool, new_machine, print_table, program, timed
+from libraries import add_options, chosen_by
 from rivals import PlainBuild
-
-from depbuild.base.files import remove
 
 Rival = Callable[[Checkout, Path], float]  # builds in a folder, and gives the seconds
 
@@ -33,7 +33,12 @@ def launched_by(launcher: Path, cache: Path) -> Iterator[Rival]:
         stop_server()
         if launcher.name == "sccache":
             subprocess.run([launcher, "--start-server"], env=plain.env, stdout=subprocess.DEVNULL)
-        return plain.run()
+        seconds = plain.run()
+        if launcher.name == "sccache":
+            said = timed([launcher, "--show-stats"], folder, plain.env)[1].splitlines()
+            counts = (line for line in said if re.match(r"Cache (hits|misses) \(", line))
+            print(f"  sccache: {'; '.join(' '.join(one.split()) for one in counts)}", flush=True)
+        return seconds
 
     try:
         yield build
@@ -45,25 +50,27 @@ def compile_step(ours: Checkout) -> float:
     return next(float(s["seconds"]) for s in ours.build()[1]["steps"] if s["name"] == "compile")
 
 
+def profile_of(ours: Checkout) -> str:
+    (trace,) = ours.root.glob("build/**/logs/trace.json")
+    bars = (one for one in json.loads(trace.read_text())["traceEvents"] if "cat" in one)
+    tools = by_tool((one["cat"], one["args"]["cpu_seconds"]) for one in bars if "args" in one)
+    return ", ".join(f"{tool} {seconds:.1f}" for tool, seconds in tools.items())
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--recipe", help="one that builds with CMake; default: a generated library")
-    parser.add_argument("--project", type=Path, default=REPOSITORY, help="which has that recipe")
-    parser.add_argument("--archs", default="7.5;8.0", help="for that recipe; at least two")
-    parser.add_argument("--add", default="9.0", help="the target that is added to those")
+    add_options(parser, "7.5;8.0")
     parser.add_argument("--sccache", type=Path, metavar="PROGRAM", help="default: conda-forge's")
     args = parser.parse_args()
-    library = GENERATED
-    if args.recipe:
-        library = of_recipe(args.project, args.recipe, None, args.archs, f"{args.archs};{args.add}")
+    library = chosen_by(args)
     launchers = [args.sccache.resolve() if args.sccache else program("sccache"), program("ccache")]
     names = [timed([one, "--version"], Path(), {})[1].partition("\n")[0] for one in launchers]
     cases = [
         ("cold, with shared PTX", "first", library.archs),
         ("a fresh folder", "second", library.archs),
         ("a target added", "second", library.one_more),
-        # A list that no earlier case has built, so that no file cache can answer for it.
-        ("a target removed", "second", library.one_more.partition(";")[2]),
+        ("the second target removed", "second", library.without(1)),
+        ("the lowest target removed", "second", library.without(0)),
     ]
 
     rows = []
@@ -78,8 +85,8 @@ def main() -> None:
             ours = Checkout(top / folder, library, machine)
             ours.set(archs=archs, share_ptx=["7.5", "10.0"])
             seconds = compile_step(ours)
+            print(f"{case}, CPU-seconds of depbuild's tools: {profile_of(ours)}", flush=True)
             theirs = [rival(ours, top / f"{folder}-plain") for rival in (sccache, ccache)]
-            remove(top / f"{folder}-plain")
             shown = (f"{one:.1f}" for one in (seconds, *theirs))
             rows.append([case, *shown, f"{seconds / min(theirs):.2f}"])
     print_table([["case", "depbuild", *names, "share of the better"], *rows])

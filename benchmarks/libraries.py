@@ -1,5 +1,6 @@
 """The libraries that the benchmarks build, each as a depbuild project."""
 
+import argparse
 import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -91,6 +92,10 @@ class Library:
     one_more: str
     source: Path | None = None  # in place of the recipe's
 
+    def without(self, place: int) -> str:
+        """One of the longer list. No build has had what is left, so no file cache can answer."""
+        return ";".join(one for at, one in enumerate(self.one_more.split(";")) if at != place)
+
 
 def write(path: Path, text: str) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -129,6 +134,20 @@ def of_recipe(project: Path, name: str, source: Path | None, archs: str, one_mor
             shutil.copytree(folder, root / files.shown(folder), dirs_exist_ok=True)
 
     return Library(files.name, lay_out, archs, one_more, source and source.resolve())
+
+
+def add_options(parser: argparse.ArgumentParser, archs: str) -> None:
+    parser.add_argument("--recipe", help="one that builds with CMake; default: a generated library")
+    parser.add_argument("--project", type=Path, default=REPOSITORY, help="which has that recipe")
+    parser.add_argument("--source", type=Path, metavar="DIR", help="in place of the recipe's")
+    parser.add_argument("--archs", default=archs, help="for that recipe")
+    parser.add_argument("--add", default="9.0", help="the target that is added to those")
+
+
+def chosen_by(args: argparse.Namespace) -> Library:
+    if not args.recipe:
+        return GENERATED
+    return of_recipe(args.project, args.recipe, args.source, args.archs, f"{args.archs};{args.add}")
 
 
 def many_files(root: Path, files: int, archive_bytes: int) -> None:

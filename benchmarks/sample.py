@@ -59,7 +59,7 @@ def compile_each(names: list[str], folder: Path, env: Mapping[str, str]) -> Prof
             _, status, usage = os.wait4(one.pid, 0)
         assert status == 0, name
         bars = (bar for bar in read_bars(str(folder.parent)) if bar.file == row["file"])
-        tools = by_tool((bar.tool, bar.end - bar.start) for bar in bars)
+        tools = by_tool((bar.tool, bar.cpu_seconds) for bar in bars)
         profiles[name] = tools | {
             "the launcher": usage.ru_utime + usage.ru_stime - sum(tools.values()),
             "the cache": sum(parent.cpu_times()[:2]) - before,

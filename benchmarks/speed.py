@@ -13,7 +13,7 @@ from pathlib import Path
 
 from distance import at_a_distance
 from harness import JOBS, Checkout, new_machine, print_table, processor_seconds, program
-from libraries import GENERATED, ONE_HEAVY_FILE, REPOSITORY, Library, of_recipe
+from libraries import ONE_HEAVY_FILE, REPOSITORY, Library, add_options, chosen_by
 from rivals import PlainBuild, RattlerBuild
 
 from depbuild.base.files import read_state, remove, write_state
@@ -29,7 +29,7 @@ COLD = "cold, toolchain present"
 NOTHING = "nothing changed"
 FRESH = "fresh folder, warm cache"
 ADDED = "a target added"
-REMOVED = "a target removed"
+REMOVED = "the lowest target removed"
 Seconds = dict[str, float]
 
 
@@ -70,7 +70,7 @@ class Run:
 
     def targets(self) -> Seconds:
         ours, seconds = self._checkout(), {}
-        for case, archs in ((ADDED, self._library.one_more), (REMOVED, self._one_fewer())):
+        for case, archs in ((ADDED, self._library.one_more), (REMOVED, self._library.without(0))):
             ours.set(archs=archs)
             seconds[case], _ = ours.build()
         return seconds
@@ -168,11 +168,6 @@ class Run:
                 found[f"one {ending} file of median cost edited"] = names[len(names) // 2]
         return found
 
-    def _one_fewer(self) -> str:
-        """A list that no earlier case has built, so that the file cache cannot answer for it."""
-        archs = self._library.archs
-        return (archs if ";" in archs else self._library.one_more).partition(";")[2]
-
 
 @contextmanager
 def _redis() -> Iterator[str]:
@@ -189,11 +184,7 @@ def _redis() -> Iterator[str]:
 def main() -> None:
     parts = [name.replace("_", "-") for name in vars(Run) if not name.startswith("_")]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--recipe", help="one that builds with CMake; default: a generated library")
-    parser.add_argument("--project", type=Path, default=REPOSITORY, help="which has that recipe")
-    parser.add_argument("--source", type=Path, metavar="DIR", help="in place of the recipe's")
-    parser.add_argument("--archs", default="8.0", help="for that recipe")
-    parser.add_argument("--add", default="9.0", help="the target that is added to those")
+    add_options(parser, "8.0")
     parser.add_argument("--parts", choices=parts, nargs="+", default=parts)
     parser.add_argument("--repeats", type=int, default=3, help="of each rebuild")
     parser.add_argument(
@@ -205,10 +196,7 @@ def main() -> None:
         help="other work shares the machine: time `plain` and `cold` by CPU seconds for each core",
     )
     args = parser.parse_args()
-    library = GENERATED
-    if args.recipe:
-        more = f"{args.archs};{args.add}"
-        library = of_recipe(args.project, args.recipe, args.source, args.archs, more)
+    library = chosen_by(args)
 
     with tempfile.TemporaryDirectory(prefix="depbuild-speed-") as temporary:
         folder = (args.keep or Path(temporary)).resolve()

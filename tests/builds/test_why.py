@@ -139,6 +139,7 @@ def test_the_command_the_summary_and_the_trace(project):
     (step,) = (bar for bar in bars if bar["name"] == "compile")
     own = [bar for bar in bars if bar["name"] == "src/shift.cu"]
     assert {"preprocess", "host half", "assemble"} <= {bar["cat"] for bar in own}
+    assert all(bar["args"]["cpu_seconds"] > 0 for bar in own if bar["cat"] == "preprocess")
     assert all(step["ts"] < bar["ts"] < step["ts"] + step["dur"] - bar["dur"] for bar in own)
     for track in tracks:
         on_it = (bar for bar in bars if bar["tid"] == track)

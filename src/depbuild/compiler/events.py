@@ -36,6 +36,7 @@ class Bar(NamedTuple):
     end: float
     file: str  # absolute
     tool: str
+    cpu_seconds: float = 0.0  # known only of those that ran here
 
     def note(self, sandbox: str) -> None:
         with suppress(OSError):  # on a full disk, the program's own error says more

@@ -6,23 +6,21 @@ Unlike a jobserver's tokens, a lock is never lost when its holder is killed.
 import fcntl
 import os
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
 from typing import BinaryIO
 
 from depbuild.compiler import protocol
 from depbuild.compiler.events import Bar
+from depbuild.compiler.spawn import Ran
 
 _SHORTEST_POLL_SECONDS = 0.005
 _LONGEST_POLL_SECONDS = 0.1
 
 
-@contextmanager
-def slot(file: str, tool: str) -> Iterator[None]:
+def in_slot(file: str, tool: str, run: Callable[[], Ran]) -> Ran:
     """Wait for one, if the build has any. It is for one program: a compiler, or a step of nvcc."""
     if not (folder := os.environ.get(protocol.SLOTS)):
-        yield
-        return
+        return run()
     count = int(os.environ[protocol.JOBS])
     try:
         queue = _opened(folder, f"queue-{count}")
@@ -39,9 +37,9 @@ def slot(file: str, tool: str) -> Iterator[None]:
             time.sleep(min(_SHORTEST_POLL_SECONDS + waited / 100, _LONGEST_POLL_SECONDS))
     number, lock = taken
     with lock:
-        start = time.time()
-        yield
-        Bar(number, start, time.time(), file, tool).note(os.environ[protocol.SANDBOX])
+        start, ran = time.time(), run()
+        Bar(number, start, time.time(), file, tool, ran.seconds).note(os.environ[protocol.SANDBOX])
+    return ran
 
 
 def any_slot_is_taken(folder: str, count: int) -> bool:

@@ -27,7 +27,8 @@ def write_trace(plan: Plan, steps: Mapping[str, tuple[float, float]]) -> Path:
         for bar in its:
             start, end = (round((moment - zero) * 1e6) for moment in (bar.start, bar.end))
             place = {"pid": 1, "tid": number, "ts": start, "dur": end - start}
-            events.append({"ph": "X", "name": bar.file, "cat": bar.tool, **place})
+            cost = {"args": {"cpu_seconds": round(bar.cpu_seconds, 3)}} if bar.cpu_seconds else {}
+            events.append({"ph": "X", "name": bar.file, "cat": bar.tool, **place, **cost})
     write_whole(path := plan.work.root / "logs/trace.json", json.dumps({"traceEvents": events}))
     return path
 

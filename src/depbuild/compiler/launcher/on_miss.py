@@ -10,7 +10,7 @@ from depbuild.compiler import protocol, spawn
 from depbuild.compiler.command import Command
 from depbuild.compiler.events import ON_CLUSTER, Bar, install_prefix
 from depbuild.compiler.request import request
-from depbuild.compiler.slots import slot
+from depbuild.compiler.slots import in_slot
 from depbuild.compiler.spawn import Ran
 
 SPLIT = "split"  # the broker's answer for a file whose steps it wants one by one
@@ -43,8 +43,10 @@ def _compile_here(command: Command, *, on_cluster: bool) -> Ran:
         ran = replay(command, host_flags, on_cluster=on_cluster)
     if not ran:
         takes_flags = not command.is_nvcc and (command.sources or command.compiles)
-        with slot(command.subject, os.path.basename(command.words[0])):
-            ran = spawn.run([*command.words, *(host_flags if takes_flags else [])], os.environ)
+        words = [*command.words, *(host_flags if takes_flags else [])]
+        ran = in_slot(
+            command.subject, os.path.basename(words[0]), lambda: spawn.run(words, os.environ)
+        )
         ran = ran._replace(is_reproducible=not command.is_nvcc)
     prefix = install_prefix(os.environ[protocol.SANDBOX])
     if command.makes_one_object and not ran.status and strings_in(command.output or "", prefix):

@@ -12,7 +12,7 @@ from depbuild.compiler.command import option_value
 from depbuild.compiler.events import ON_CLUSTER, Bar
 from depbuild.compiler.nvcc.dryrun import CACHED, MAKE_MODULE_ID, PER_TARGET, NvccStep
 from depbuild.compiler.request import request
-from depbuild.compiler.slots import slot
+from depbuild.compiler.slots import in_slot
 from depbuild.compiler.spawn import Ran, content_of, together, write_file
 from depbuild.sandbox.observation import READ, RELATIVE, WROTE, Note, names_of, not_below
 
@@ -98,8 +98,7 @@ class Tools:
         return _unpacked(*found)._replace(is_remote=True)
 
     def _here(self, step: NvccStep) -> Ran:
-        with slot(self._source, step.label):
-            ran = run_line(step, self._env)
+        ran = in_slot(self._source, step.label, partial(run_line, step, self._env))
         if not ran.status and step.makes_module_id and self._settle_module_id(step, ran.pid):
             again = self._here(NvccStep(step.line.replace(f" {MAKE_MODULE_ID}", "", 1)))
             return together([ran.silenced(), again])
