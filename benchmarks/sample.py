@@ -74,7 +74,7 @@ def cold_and_added(ours: Checkout, names: list[str], added: str) -> dict[str, Pr
 
     whole = ours.library.archs
     cases, started = {"cold": compiled(whole)}, time.time()
-    if added not in whole.split(";"):
+    if ";" not in whole:
         return cases
     compiled(";".join(word for word in whole.split(";") if word != added))
     # What that did not use, a build of the shorter list would not have left.
@@ -124,6 +124,8 @@ def main() -> None:
         library = of_recipe(args.project, args.recipe, args.source, args.archs, "")
         env = {"DEPBUILD_COMPILER_CACHE": str(folder / "cache")}
         targets = arch.resolve(args.archs, Checkout(folder / "ours", library, env).recipe.cuda)
+        if ";" in targets.spec and args.added not in targets.spec.split(";"):
+            parser.error(f"--added must be one of {targets.spec}")
         library = of_recipe(args.project, args.recipe, args.source, targets.spec, "")
         ours = Checkout(folder / "ours", library, env)
         times = carried_in(ours.files.times[0], ours.files)

@@ -100,6 +100,31 @@ def test_a_header_in_a_folder_that_did_not_exist_is_noticed(sandbox):
     assert compiled(sandbox, "c++", *flags) == ("local", "new")
 
 
+@pytest.mark.parametrize("link", ["first", "first/iso646.h"])
+def test_a_link_that_once_led_into_the_lock_is_followed_anew(sandbox, link):
+    sandbox.write("f.cpp", f"#include <iso646.h>\n#ifndef VALUE\n{OLD}#endif\n{USES}")
+    header = next((sandbox.sandbox.prefix / "lib/gcc").glob("**/include/iso646.h"))
+    (sandbox.src / "first").rename(sandbox.src / "unused")
+    (sandbox.src / link).parent.mkdir(exist_ok=True)
+    (sandbox.src / link).symlink_to(header.parent if link == "first" else header)
+    assert compiled(sandbox) == ("local", "old")
+    (sandbox.src / link).unlink()
+    for text, value in ((NEW, "new"), (OLD, "old")):
+        sandbox.write("first/iso646.h", text)
+        assert compiled(sandbox) == ("local", value)
+
+
+def test_a_folder_that_was_a_link_to_another_is_searched_once_it_is_its_own(sandbox):
+    sandbox.write("f.cpp", f"#include <v.h>\n{USES}")
+    sandbox.write("idle/v.h", OLD)
+    (sandbox.src / "twin").symlink_to("first")
+    flags = ["-I{src}/twin", "-I{src}/idle"]
+    assert compiled(sandbox, "c++", *flags) == ("local", "old")
+    (sandbox.src / "twin").unlink()
+    sandbox.write("twin/v.h", NEW)
+    assert compiled(sandbox, "c++", *flags) == ("local", "new")
+
+
 def test_a_file_that_was_only_asked_for_is_missed_when_it_goes(sandbox):
     sandbox.write("f.cpp", asks("__has_include(<extra.h>)"))
     sandbox.write("first/extra.h", "")

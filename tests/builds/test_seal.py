@@ -203,6 +203,30 @@ def test_the_machines_libraries_cannot_be_linked_although_programs_load_them(pro
     assert error.startswith("a compiler or linker needs /") and "libc" in error.splitlines()[0]
 
 
+@pytest.mark.parametrize("relative", ["", "-r"])
+def test_what_was_used_through_a_link_counts_after_the_link_is_gone(project, sdk, relative):
+    script = "cd build"
+    for folder in ("first", "last"):
+        script += f"; ln -s {relative} {sdk}/{folder} link"
+        script += f"; cc -Ilink -I{sdk}/last -c ../src/f.c -o {folder}.o; rm link"
+    project.add_small(running(script), USES_VALUE)
+    project.set({"build.reads": [str(sdk)]})
+    project.build()
+    (sdk / "unused.h").touch()
+    assert project.build()["steps"] == []
+    (sdk / "first/value.h").write_text('#define VALUE "new value"\n')
+    assert project.build()["steps"][0]["name"] == "compile"
+
+
+def test_a_link_that_is_turned_to_the_outside_is_refused(project, sdk):
+    script = "cd build; mkdir own; echo '#define VALUE 0' > own/value.h"
+    for folder in ("own", f"{sdk}/last"):
+        script += f"; ln -sfn {folder} link; cc -Ilink -c ../src/f.c || true"
+    project.add_small(running(script), USES_VALUE)
+    error = project.build(status=1, preexec_fn=without_landlock)["error"]
+    assert f"needs {sdk}/last/value.h, from outside" in error
+
+
 def test_a_link_cannot_bring_an_outside_file_into_the_package(project, sdk):
     project.add_small(running(f"ln -s {sdk}/last/value.h build/linked.h"))
     project.set({"install": {"include": ["linked.h"]}})

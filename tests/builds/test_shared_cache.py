@@ -3,7 +3,9 @@
 import shutil
 import socket
 import subprocess
-from contextlib import closing, contextmanager
+import threading
+import time
+from contextlib import closing, contextmanager, suppress
 
 import pytest
 import trustme
@@ -13,6 +15,7 @@ from support.s3 import KEY, SECRET
 from support.servers import free_port, is_listening
 
 from depbuild.base import settings
+from depbuild.compiler.cache import redis_backend
 from depbuild.compiler.cache.settings import CompilerCache
 from depbuild.compiler.cache.shared_store import opened
 
@@ -182,6 +185,22 @@ def test_a_server_that_is_down_costs_one_warning(tmp_path):
     built = checkout(tmp_path, f"redis://me:hunter2@127.0.0.1:{free_port()}").build()
     assert len(warnings(built)) == 1
     assert "hunter2" not in built["stderr"]
+
+
+def test_an_answer_that_never_ends_is_cut_off(tmp_path, monkeypatch, capsys):
+    def trickle():
+        with suppress(OSError), server.accept()[0] as connection:
+            while b"GETEX" not in (asked := connection.recv(4096)):
+                connection.sendall(b"+OK\r\n" * asked.count(b"CLIENT"))
+            connection.sendall(b"$100000\r\n")
+            while connection.send(b"x"):
+                time.sleep(0.05)
+
+    monkeypatch.setattr(redis_backend, "WHOLE_SECONDS", 0.5)
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        threading.Thread(target=trickle, daemon=True).start()
+        assert not look_up(tmp_path, f"redis://127.0.0.1:{server.getsockname()[1]}", "a")
+    assert "cannot be read" in capsys.readouterr().err
 
 
 @pytest.mark.slow

@@ -44,6 +44,22 @@ def cause(box, *words, **options):
     return box.events[-1].cause if box.events[-1].kind == "local" else "reused"
 
 
+def test_a_file_is_compared_with_how_it_stood_for_that_compile(build, tmp_path):
+    def causes(first, changes):
+        with build(first) as box:
+            found = cause(box)
+            for name, text in changes.items():
+                box.write(name, text)
+            cause(box, output="later.o")
+        shutil.rmtree(tmp_path / "cache/objects")
+        return found
+
+    for changes, said in [({"late/b.h": "int bb;"}, "changed"), ({"early/b.h": ""}, "is new")]:
+        causes({}, changes)
+        assert causes({}, changes)[0] == "evicted"
+        assert causes(changes, {}) == ("file", f"{next(iter(changes))} {said}")
+
+
 def test_each_kind_of_change_is_named(build, tmp_path):
     with build() as box:
         assert cause(box) == ("new", "no earlier build is on record")

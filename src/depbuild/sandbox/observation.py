@@ -18,6 +18,7 @@ READ = "R"  # its stamp is that of the file as it was opened
 WROTE, FOUND, MISSING, LISTED = "W", "S", "M", "L"
 RAN, LINKED, LOADED = "P", "D", "O"  # a program, a library that it starts with, and a plug-in
 RESOLVED = "K"  # the program was told where it leads, and may go on by that other path
+TARGET = "T"  # the program made a link to it
 READ_DENIED, WRITE_DENIED, RUN_DENIED = "r", "w", "x"
 WRITE_LOST = "F"  # its stamp is the errno
 VARIABLE = "V"  # its name, or ALL_VARIABLES
@@ -99,13 +100,15 @@ class RealPaths(dict[str, str]):
     whatever `..` follows it.
     """
 
-    is_settled = False  # once no program runs any more
+    def __init__(self, *, is_settled: bool = False) -> None:
+        """It `is_settled` if nothing changes for as long as it is used."""
+        self._is_settled = is_settled
 
     def __missing__(self, path: str) -> str:
         folder, _, name = path.rpartition("/")
         real = f"{self[folder].rstrip('/') if folder else ''}/{name}"
         if os.path.islink(real) or (name in ("", ".", "..") and os.path.exists(real)):
             real = os.path.realpath(real)
-        if self.is_settled or os.path.exists(real):  # what is missing may yet become a link
+        if self._is_settled or os.path.exists(real):  # what is missing may yet become a link
             self[path] = real
         return real

@@ -114,6 +114,18 @@ static void changed(int folder, const char *path, int failed, char kind) {
   if (failed ? is_denied() : kind) note_path(failed ? 'w' : kind, "", folder, path);
 }
 
+static const char *base_name(const char *path) {
+  return strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
+}
+
+static void linked(const char *to, int folder, const char *path) {
+  char target[2 * PATH_MAX];
+  int start = *to == '/' ? 0 : base_name(path) - path;
+  snprintf(target, sizeof target, "%.*s%s", start, path, to);
+  note_path('T', "", folder, target);
+  if (*to == '/') note_path('K', "", folder, to);
+}
+
 static void opened(int folder, const char *path, int flags, int file) {
   struct stat status;
   char stamp[64], real[PATH_MAX];
@@ -222,7 +234,7 @@ CHANGE(renameat, at, 'W', (int from, const char *old, int at, PATH), (from, old,
 CHANGE(renameat2, at, 'W', (int from, const char *old, int at, PATH, unsigned how),
        (from, old, at, path, how))
 WRAP(int, symlinkat, (const char *to, int at, PATH), (to, at, path),
-     changed(at, path, result, 'W'); if (*to == '/') note_path('K', "", at, to))
+     changed(at, path, result, 'W'); if (!result) linked(to, at, path))
 WRAP(int, linkat, (int from, const char *old, int at, PATH, int how), (from, old, at, path, how),
      changed(at, path, result, 'W'); note_path(result && errno == EXDEV ? 'r' : 'S', "", from, old))
 int symlink(const char *to, PATH) { return symlinkat(to, AT_FDCWD, path); }
@@ -269,8 +281,6 @@ int fclose(FILE *stream) {
   }
   return next(stream);
 }
-
-static const char *base_name(PATH) { return strrchr(path, '/') ? strrchr(path, '/') + 1 : path; }
 
 /* A program that is announced and never begins is static, or was started without us. */
 static void announce(char kind, PATH) {

@@ -65,7 +65,6 @@ class Seal:
         self._log = sandbox.root / "observed"
         self._log.write_bytes(b"")
         self._read_to = 0
-        self._real = observation.RealPaths()
         self._seen: set[tuple[str, str]] = set()  # the kind and name of every note so far
         self._taken: list[str] = []  # by a compiler, from outside
         self._lost: list[Note] = []
@@ -79,19 +78,21 @@ class Seal:
 
     def admit(self, notes: Iterable[Note], of_compile: bool = True) -> str | None:
         """Take these in. Returns why the compile that they are from must fail, if so."""
-        taken = []
+        taken, real = [], _real_paths()
         for note in notes:
             kind, _, program, name = note
             if self._sandbox.toolchain.hip and kind in _READS and name.endswith(_TOOLKIT_VERSION):
-                kind = observation.FOUND if self._is_foreign(name) else kind
+                kind = observation.FOUND if self._is_foreign(name, real) else kind
             self._seen.add((kind, name))
             if kind == observation.READ and program == "nvlink":
                 self.links.opened_by_nvlink.add(name)
             elif kind == observation.READ and not (of_compile or _LINKER.fullmatch(program)):
                 self.links.opened.add(name)
             if kind in _READS and not (kind == observation.READ_DENIED and os.path.isdir(name)):
-                if (of_compile or _COMPILER.fullmatch(program)) and self._is_foreign(name):
-                    taken.append(self._real[name])
+                if (of_compile or _COMPILER.fullmatch(program)) and self._is_foreign(name, real):
+                    taken.append(real[name])
+                elif kind == observation.READ and of_compile and not observation.is_virtual(name):
+                    self._seen.add((kind, real[name]))  # the build may yet change a link
             elif kind == observation.WRITE_LOST:
                 self._lost.append(note)
         self._taken += taken
@@ -99,8 +100,8 @@ class Seal:
 
     def take(self, path: Path) -> None:
         """A file that depbuild itself copies into the package. It may be a link to anywhere."""
-        if self._is_foreign(str(path)):
-            real = self._real[str(path)]
+        if self._is_foreign(str(path), paths := _real_paths()):
+            real = paths[str(path)]
             cause = f"{path.name} is a link to {real}, outside the source and the lock"
             raise BuildError(cause, _ALLOW_READ.format(os.path.dirname(real)))
         self._seen.add((observation.READ, str(path)))
@@ -137,7 +138,8 @@ class Seal:
             return is_above or (not after_failure and is_within(folder, _SEARCHED))
 
         def refused(allowed: tuple[str, ...], *kinds: str) -> list[str]:
-            paths = ((path, self._real[path]) for path in self._named(*kinds))
+            resolved = _real_paths()
+            paths = ((path, resolved[path]) for path in self._named(*kinds))
             return [
                 path
                 for path, real in paths
@@ -156,7 +158,8 @@ class Seal:
 
     def used_outside(self, plan: Plan) -> set[tuple[str, str]]:
         """The kind and path of all that the step depends on, beyond the sandbox and the lock."""
-        seen, self._real.is_settled = list(self._seen), True
+        seen, resolved = list(self._seen), _real_paths()
+        reads = tuple(map(os.path.realpath, plan.recipe.build.reads))
         unseen = [name for name in self._named(observation.UNSEEN) if not _LOADER.fullmatch(name)]
         unseen += [emulator.PROGRAM] if self._sandbox.toolchain.is_cross else []
         if unseen and plan.recipe.build.reads:
@@ -164,22 +167,32 @@ class Seal:
                 f"{plan.name}: cannot observe {console.some(unseen)}, "
                 "so all of build.reads counts as an input"
             )
-            seen += _all_of_reads(plan)
+            seen += _all_below(reads, plan)
+        elif reads:
+            seen += _all_below(self._behind_lost_links(reads), plan)
         ours = (*self._access.own, *self._access.writable)
         outside = {
             (observation.READ if kind in _BY_CONTENT else kind, path)
             for kind, path in seen
             if kind in _BY_CONTENT or kind in _BY_NAME
             if not (observation.is_virtual(path) or "__pycache__" in path)
-            if not (is_within(real := self._real[path], ours) or observation.is_virtual(real))
+            if not (is_within(real := resolved[path], ours) or observation.is_virtual(real))
         }
         links = observation.links_on(path for _, path in outside)
         # The sandbox goes when the step ends, so no path may lead through it.
-        used = {(kind, self._real[path]) for kind, path in outside if kind != observation.RESOLVED}
+        used = {(kind, resolved[path]) for kind, path in outside if kind != observation.RESOLVED}
         return used | {(observation.RESOLVED, link) for link in links if not is_within(link, ours)}
 
-    def _is_foreign(self, path: str) -> bool:
-        real = self._real[path]
+    def _behind_lost_links(self, reads: tuple[str, ...]) -> set[str]:
+        """What was looked for through a link that has changed since can no longer be told."""
+        made = {os.path.realpath(path) for path in self._named(observation.TARGET)}
+        left = filter(os.path.islink, self._named(observation.WROTE))
+        lost = tuple(made.difference(map(os.path.realpath, left)))
+        inner = {target for target in lost if is_within(target, reads)}
+        return inner | {top for top in reads if is_within(top, lost)}
+
+    def _is_foreign(self, path: str, resolved: Mapping[str, str]) -> bool:
+        real = resolved[path]
         is_virtual = observation.is_virtual(path) or observation.is_virtual(real)
         return not (is_virtual or is_within(real, self._access.for_compilers))
 
@@ -239,11 +252,16 @@ def sealed(
         inputs.record(plan, sandbox.root.name, seal.used_outside(plan), started_ns)
 
 
-def _all_of_reads(plan: Plan) -> Iterator[tuple[str, str]]:
+def _real_paths() -> observation.RealPaths:
+    """For one moment, since a build changes its links."""
+    return observation.RealPaths(is_settled=True)
+
+
+def _all_below(tops: Iterable[str], plan: Plan) -> Iterator[tuple[str, str]]:
     """A link to a folder is not followed: what it leads to is readable only if it is listed too."""
     ours = [plan.files.root / "build", plan.files.root / "dist", settings.cache_folder()]
     skipped = set(map(os.path.realpath, ours))
-    for top in map(os.path.realpath, plan.recipe.build.reads):
+    for top in tops:
         yield observation.READ if os.path.isfile(top) else observation.FOUND, top
         for folder, inner, files in os.walk(top):
             yield observation.LISTED, folder

@@ -2,15 +2,15 @@
 
 Two runs of one command act alike until one input differs, and both ask for that input. So the
 first input of the new run that stood otherwise in the last build is the cause. The record therefore
-needs only each command, and one table of how all files stood.
+needs only each command, its moment, and one history of all files.
 """
 
 import os
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from difflib import SequenceMatcher
-from functools import cache
+from functools import cache, partial
 from hashlib import sha256
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -22,7 +22,8 @@ from depbuild.base.credentials import masked
 from depbuild.base.files import digest_of, write_whole
 from depbuild.base.process import stopping
 from depbuild.compiler import protocol
-from depbuild.compiler.cache.manifest import ABSENT, THIS_SANDBOX, Files, Manifest, States
+from depbuild.compiler.cache.history import Rows, state_at
+from depbuild.compiler.cache.manifest import ABSENT, THIS_SANDBOX, Files, Manifest
 from depbuild.compiler.cache.settings import BUILDS
 from depbuild.compiler.cache.shared_store import AnyStore
 from depbuild.compiler.cache.store import decoded, encoded
@@ -32,7 +33,8 @@ from depbuild.sandbox.observation import FOUND, LISTED, RAN, READ, RESOLVED, VAR
 from depbuild.toolchain.model import COMPILER_PACKAGES
 
 Cause = tuple[str, str]  # its kind, and words that name no file but the one that differed
-_FORMAT = 1
+_States = Callable[[str, str], str | None]  # of a kind and a name
+_FORMAT = 2
 _LONGEST_FLAGS = 200  # characters
 
 
@@ -41,14 +43,15 @@ class _Compile(NamedTuple):
     ptx_groups: str
     variables: dict[str, str]  # digests, since a build may set one to a secret
     not_kept: str  # why its object did not go into the cache
+    moment: int  # in the files' history
 
 
 class _Record(NamedTuple):
     launcher: int
     identity: str
     compilers: dict[str, str]  # versions
-    states: States
-    compiles: dict[str, tuple[list[str], str, dict[str, str], str]]  # by object
+    history: Rows
+    compiles: dict[str, tuple[list[str], str, dict[str, str], str, int]]  # by object
 
 
 class LastBuild:
@@ -62,7 +65,7 @@ class LastBuild:
         locked = (*sandbox.toolchain.locked.packages, *sandbox.toolchain.locked.tools)
         compilers = {p.name: p.version for p in locked if p.name.startswith(COMPILER_PACKAGES)}
         identity = sandbox.toolchain.identity
-        self._now = _Record(protocol.LAUNCHER_FORMAT, identity, compilers, files.states, {})
+        self._now = _Record(protocol.LAUNCHER_FORMAT, identity, compilers, files.history.rows, {})
         self._earlier: list[_Record] | None = None
         self._loading = threading.Lock()
 
@@ -72,7 +75,8 @@ class LastBuild:
         names = manifest[VARIABLE] if manifest else ()
         variables = {name: _digest(value) for name, value in self._files.values(names, env)}
         groups = env.get(protocol.SHARE_PTX, "") if command.is_nvcc else ""
-        self._now.compiles[self._name_of(command)] = command.words, groups, variables, not_kept
+        row = command.words, groups, variables, not_kept, self._files.history.moment
+        self._now.compiles[self._name_of(command)] = row
 
     def cause_of(self, command: Command, manifest: Manifest | None, notes: list[Note]) -> Cause:
         """For a compile that has just been noted."""
@@ -87,7 +91,8 @@ class LastBuild:
             return cause
         if not manifest:
             return "not-cached", now.not_kept
-        if cause := self._file_change(build.states, command, manifest, notes):
+        before = partial(state_at, build.history, was.moment)
+        if cause := self._file_change(before, command, manifest, notes):
             return cause
         if was.not_kept:
             return "not-cached", f"it was not cached last time: {was.not_kept}"
@@ -129,11 +134,11 @@ class LastBuild:
         return f"{command.cwd.removeprefix(self._root)}\0{command.output}\0{command.sources[0]}"
 
     def _file_change(
-        self, before: States, command: Command, manifest: Manifest, notes: list[Note]
+        self, before: _States, command: Command, manifest: Manifest, notes: list[Note]
     ) -> Cause | None:
         changes = {
             name: change
-            for kind, states in self._files.states.items()
+            for kind, states in list(self._files.history.latest.items())
             for name in manifest[kind]
             if name in states and (change := _change(kind, name, states[name], before))
         }
@@ -152,10 +157,10 @@ def _builds(record: Any) -> list[_Record]:
     return [_Record(*build) for build in record or ()]
 
 
-def _change(kind: str, name: str, now: str, before: States) -> str:
+def _change(kind: str, name: str, now: str, before: _States) -> str:
     """A file that is read now may only have been looked for, and the other way round."""
-    same_kind = before[kind].get(name)
-    was = same_kind or before[READ if kind == FOUND else FOUND].get(name)
+    same_kind = before(kind, name)
+    was = (kind == READ and before(FOUND, name)) or same_kind or before(FOUND, name)
     if not was:
         return ""
     if (was == ABSENT) != (now == ABSENT):

@@ -17,8 +17,10 @@ from pathlib import Path
 
 from depbuild.base.tree import Hashes
 from depbuild.compiler.cache.absences import Absences
+from depbuild.compiler.cache.history import History
 from depbuild.compiler.spawn import content_of
 from depbuild.sandbox import layout, observation
+from depbuild.sandbox.access import is_within
 from depbuild.sandbox.folder import Sandbox
 from depbuild.sandbox.observation import (
     FOUND,
@@ -35,7 +37,6 @@ from depbuild.toolchain.model import COMPILER_PACKAGES
 
 # Names by kind: READ, RAN, LISTED, FOUND (or not), RESOLVED (links) and VARIABLE.
 Manifest = dict[str, list[str]]
-States = dict[str, dict[str, str]]  # by kind and name
 THIS_SANDBOX = "/"  # among the variables, for a result that holds in no other folder
 _ON_FILES = (READ, RAN, LISTED, FOUND, RESOLVED)
 ABSENT = "-"
@@ -57,15 +58,19 @@ class Files:
         self._toolchain = sandbox.toolchain
         self._root = str(sandbox.root)
         self._locked = os.path.realpath(sandbox.toolchain.environment.prefix)
-        self._real, locked = observation.RealPaths(), f"{self._locked}/"
+        self._install_prefix = str(sandbox.install_prefix)
+        self._real = observation.RealPaths()
+        roots = (self._root, os.path.realpath(self._root))
+        ours = (sandbox.prefix.name, sandbox.toolkit.name, sandbox.bin.name, layout.LOCKED)
+        self._roots, self._ours = roots, tuple(f"{top}/{name}" for top in roots for name in ours)
         tops = map(Path, (self._root, self._locked))
         self._above = {str(folder) for top in tops for folder in (top, *top.parents[:-1])}
-        self._in_lock = cache(lambda name: self._real[self.path_of(name)].startswith(locked))
+        self._in_lock = cache(self._stays_in_lock)
         self.name_of = cache(self._name_of)
         self._absences = Absences(self.path_of)
         self._told: set[str] = set()  # names that `news_of` need not give again
-        self._fixed: States = {kind: {} for kind in _ON_FILES}  # those of the lock's files
-        self.states: States = {kind: {} for kind in _ON_FILES}  # as each file was last seen
+        self._fixed = {kind: dict[str, str]() for kind in _ON_FILES}  # the states of the lock's
+        self.history = History()
         self._hashes = Hashes()
         self._looking = threading.Lock()  # threads would swap Python's own lock at every file
 
@@ -87,12 +92,12 @@ class Files:
             elif kind == RESOLVED:
                 names[kind] |= set() if self._in_lock(name) else {path}
             elif kind in _CODE:
-                names[RAN] |= {name} if self._counts(kind, self._real[path]) else set()
+                names[RAN] |= {name} if self._counts(kind, path) else set()
             elif kind in (READ, observation.READ_DENIED, LISTED):
                 names[LISTED if kind == LISTED else READ].add(name)
                 if observation.RELATIVE not in path and not self._is_shared(name):
                     names[VARIABLE].add(THIS_SANDBOX)
-            elif path not in self._above:
+            elif kind != observation.TARGET and path not in self._above:
                 names[FOUND].add(name)
         names[FOUND] -= written | names[READ]
         names[RESOLVED] = set(map(self.name_of, observation.links_on(names[RESOLVED])))
@@ -150,14 +155,14 @@ class Files:
         notes = [(VARIABLE, "", "", name) for name in manifest[VARIABLE]]
         for kind in _ON_FILES:
             for name in manifest[kind]:
-                is_missing = kind == FOUND and self.states[FOUND].get(name) == ABSENT
+                is_missing = kind == FOUND and self._was_absent(name)
                 notes.append((MISSING if is_missing else kind, "", "", self.path_of(name)))
         return notes
 
     def news_of(self, manifest: Manifest) -> list[Note]:
         """Its notes, less the lock's files and the missing ones that an earlier call gave."""
         looked_for = set(manifest[FOUND]) - self._told
-        self._told |= {name for name in looked_for if self.states[FOUND].get(name) == ABSENT}
+        self._told |= {*filter(self._was_absent, looked_for)}
         news = {kind: looked_for if kind == FOUND else manifest[kind] for kind in _ON_FILES}
         outside = {kind: [*filterfalse(self._in_lock, names)] for kind, names in news.items()}
         return self.notes_of(outside | {VARIABLE: []})
@@ -180,10 +185,25 @@ class Files:
         """Whether a compile that reads it by its absolute path would do so in any sandbox."""
         return name.startswith("/") or self._in_lock(name)
 
-    def _counts(self, kind: str, real: str) -> bool:
+    def _stays_in_lock(self, name: str) -> bool:
+        path = self.path_of(name)
+        return not self._is_the_builds(path) and self._real[path].startswith(f"{self._locked}/")
+
+    def _is_the_builds(self, path: str) -> bool:
+        """Whether the build may make it lead elsewhere at any time."""
+        plain = os.path.normpath(path)
+        return is_within(plain, self._roots) and not is_within(plain, self._ours)
+
+    def _was_absent(self, name: str) -> bool:
+        return self.history.latest[FOUND].get(name) == ABSENT
+
+    def _counts(self, kind: str, path: str) -> bool:
         """The compilers are in every key. The machine's shell and libraries would keep machines
         from sharing a cache.
         """
+        if self._is_the_builds(path):
+            return True
+        real = self._real[path]
         if kind == observation.LINKED and real.startswith(f"{self._locked}/"):
             return False
         if kind != RAN and real.startswith(_SYSTEM_LIBRARIES):
@@ -209,6 +229,12 @@ class Files:
     def _neutral(self, text: str) -> str:
         return text.replace(self._locked, "\1").replace(self._root, "\2")
 
+    def _folder(self, path: str, is_locked: bool) -> str:
+        """GCC does not search a folder that it also knows by another name."""
+        if is_locked or (real := os.path.realpath(path)) == os.path.normpath(path):
+            return "folder"
+        return f"folder {self._neutral(real.replace(self._install_prefix, layout.INSTALLED))}"
+
     def _states_of(self, kind: str, names: Collection[str]) -> list[str]:
         fixed, absent = self._fixed[kind], self._absences.known if kind == FOUND else {}
         self._absences.renew(names if absent else ())
@@ -225,7 +251,7 @@ class Files:
             elif kind == LISTED:
                 state = "/".join(["", *sorted(os.listdir(path))])
             elif not stat.S_ISREG((status := os.stat(path)).st_mode) or kind == FOUND:
-                state = "folder" if stat.S_ISDIR(status.st_mode) else "file"
+                state = self._folder(path, is_locked) if stat.S_ISDIR(status.st_mode) else "file"
             elif not is_locked:
                 state = self._hashes.of(path, status)
             elif kind == RAN:
@@ -239,5 +265,7 @@ class Files:
             self._fixed[kind][name] = state
         elif kind == FOUND and state == ABSENT:
             self._absences.learn(name)
-        self.states[kind][name] = state
+        self.history.add(kind, name, state)
+        if kind == READ:
+            self.history.add(FOUND, name, state if state.startswith((ABSENT, "folder")) else "file")
         return state

@@ -1,6 +1,7 @@
 """The cache's entries on a Redis server."""
 
 import re
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -10,7 +11,7 @@ import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
-CONNECT_SECONDS, SILENT_SECONDS, UPLOAD_SECONDS = 1, 3, 120
+CONNECT_SECONDS, SILENT_SECONDS, WHOLE_SECONDS = 1, 3, 120
 KEPT_SECONDS = 30 * 86_400  # since an entry was last written or read
 
 
@@ -22,14 +23,13 @@ class RedisBackend:
 
     def read(self, part: str, key: str) -> bytes | None:
         name = f"depbuild:{part}:{key}"
-        with _as_os_errors():
-            if self._read_only:
-                return cast(bytes | None, self._server(SILENT_SECONDS).get(name))
-            return cast(bytes | None, self._server(SILENT_SECONDS).getex(name, ex=KEPT_SECONDS))
+        with _as_os_errors(), _cut_off_in_time(server := self._server(SILENT_SECONDS)):
+            found = server.get(name) if self._read_only else server.getex(name, ex=KEPT_SECONDS)
+        return cast(bytes | None, found)
 
     def write(self, part: str, key: str, content: bytes) -> None:
         with _as_os_errors():
-            self._server(UPLOAD_SECONDS).set(f"depbuild:{part}:{key}", content, ex=KEPT_SECONDS)
+            self._server(WHOLE_SECONDS).set(f"depbuild:{part}:{key}", content, ex=KEPT_SECONDS)
 
     def _client(self, seconds: int) -> redis.Redis:
         """A socket's time-out is for each piece that it reads, but for the whole of a write."""
@@ -42,6 +42,17 @@ class RedisBackend:
             max_connections=2**16,
             **({"ssl_check_hostname": True} if self._url.startswith("rediss:") else {}),
         )
+
+
+@contextmanager
+def _cut_off_in_time(server: redis.Redis) -> Iterator[None]:
+    timer = threading.Timer(WHOLE_SECONDS, server.connection_pool.disconnect)
+    timer.daemon = True
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
 
 
 @contextmanager
