@@ -115,7 +115,7 @@ def main() -> None:
         type=float,
         required=True,
         metavar="SECONDS",
-        help="speed.py's CPU time for a fresh folder and one target; it counts for each target",
+        help="speed.py's CPU time for a fresh folder with these targets: all but the compiles",
     )
     args = parser.parse_args()
 
@@ -153,7 +153,7 @@ def main() -> None:
     whole = sum(columns["plain"][name] * weight for name, weight in weights.items())
     print(f"The plain build would take {whole:.0f} CPU-seconds.\n")
     for case, profiles in cases.items():
-        sums = Counter({"the rest of the build": args.fresh * len(targets.code.targets)})
+        sums = Counter({"the rest of the build": args.fresh})
         for name, parts in profiles.items():
             sums.update({part: seconds * weights[name] for part, seconds in parts.items()})
         listed = [*sums.most_common(), ("all", sums.total())]

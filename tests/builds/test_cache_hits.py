@@ -1,6 +1,7 @@
 """A cache hit is never wrong, and what did not change is a hit."""
 
 import os
+import time
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 
@@ -302,6 +303,8 @@ def test_a_look_up_asks_about_no_more_files_as_others_are_added(sandbox, monkeyp
         monkeypatch.setattr(os, name, lambda *a, real=real, **k: asked.append(a) or real(*a, **k))
 
     def cost():
+        time.sleep(0.05)  # a folder that has just changed is not trusted
+        compiled(sandbox)
         asked.clear()
         assert compiled(sandbox)[0] == "cached"
         return len(asked)

@@ -186,12 +186,16 @@ def test_warnings_come_through_from_the_cache_too_and_errors_are_not_kept(sandbo
     assert "search starts here" not in first.stderr
     assert (again.returncode, again.stderr, sandbox.events[-1].steps_reused) == (0, first.stderr, 2)
 
-    entries = sorted(tmp_path.glob("cache/**/*"))
+    def compiled_steps():
+        steps = steps_in(tmp_path / "cache")
+        return sum(not any(name.endswith(".digest") for name in files) for files in steps)
+
+    before = compiled_steps()
     sandbox.write("k.cu", "__global__ void k() { missing(); }\n")
-    failed = sandbox.call(*command)
-    assert failed.returncode != 0
-    assert 'k.cu(1): error: identifier "missing" is undefined' in failed.stderr
-    assert sorted(tmp_path.glob("cache/**/*")) == entries
+    for failed in (sandbox.call(*command) for _ in range(2)):
+        assert failed.returncode != 0
+        assert 'k.cu(1): error: identifier "missing" is undefined' in failed.stderr
+    assert compiled_steps() == before
     assert not list(sandbox.cwd.glob("*.steps"))
 
 

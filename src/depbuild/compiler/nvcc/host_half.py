@@ -57,7 +57,7 @@ def run_in_parts(step: NvccStep, tools: Tools) -> Ran:
         # The text says all that the macros for the targets could.
         words = [word for word in step.words if not word.startswith("-D__CUDA_ARCH")]
         compiling = variant({"-c": "-S", output: assembly})
-        ran = tools.cached(compiling, words, {text: content_of(text)}, [assembly])
+        ran = tools.cached(compiling, words, [text], [assembly])
         parts = [parts[-1].silenced(), ran]
     if not parts[-1].status:
         parts.append(tools.run(variant({"c++": "assembler", source: assembly})))

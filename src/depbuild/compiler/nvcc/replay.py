@@ -5,7 +5,6 @@ import re
 import shlex
 import shutil
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import cache
 from hashlib import sha256
 
 from depbuild.base.reproducible import FIXED_ROOT
@@ -14,12 +13,10 @@ from depbuild.compiler.command import Command, option_value
 from depbuild.compiler.nvcc import host_half
 from depbuild.compiler.nvcc.dryrun import NvccStep, named_by_target, steps_of, waits_of
 from depbuild.compiler.nvcc.shared_ptx import SharedPtx
+from depbuild.compiler.nvcc.texts import Texts
 from depbuild.compiler.nvcc.tools import Tools
 from depbuild.compiler.spawn import Ran, content_of, together, write_file
 from depbuild.sandbox.observation import RELATIVE, WROTE, not_below
-
-_LINE_OPTIONS = {"-generate-line-info", "-g"}
-_LINE_MARKER = re.compile(rb'(?m)^(# \d+ ")([^"]*)')
 
 
 def replay(command: Command, host_flags: list[str], *, on_cluster: bool) -> Ran | None:
@@ -57,6 +54,7 @@ class _Replay:
         self._stubs = stubs
         self._steps = steps
         self._tools = tools
+        self._texts = Texts(tools)
         self._sharing = SharedPtx(steps, tools)
         self._waits = waits_of(steps, tools.folder)
         self._ends: list[Future[Ran | None]] = [Future() for _ in steps]  # None: never started
@@ -89,13 +87,11 @@ class _Replay:
             host_half.copy_stubs(self._stubs)
         if host_half.can_be_cut(self._command, step, self._tools.folder):
             return host_half.run_in_parts(step, self._tools)
-        ran = self._tools.run(step)
-        if not ran.status and "-E" in step.words:
-            text = option_value(step.words, "-o") or ""
-            for reader in self._steps[at + 1 :]:
-                if reader.tool in ("cicc", "cudafe++") and text in reader.words:
-                    _fix_line_markers(text, reader)
-        return ran
+        text = option_value(step.words, "-o") if "-E" in step.words else None
+        for reader in self._steps[at + 1 :]:
+            if reader.tool in ("cicc", "cudafe++") and text in reader.words:
+                return self._texts.make(step, reader)
+        return self._tools.run(step)
 
     def _succeed(self, places: set[int]) -> bool:
         return all((ran := self._ends[at].result()) and not ran.status for at in places)
@@ -117,31 +113,11 @@ def _amended(
             line += f" {shlex.join(host_flags)}"
             # Each target may include other headers, so each lists its own.
             if command.depfile and command.sources[0] in step.words:
-                lists.append(f"{folder}/{len(lists)}.d")
+                own = option_value(step.words, "-o") if step.stays_in(folder) else None
+                lists.append(f"{own or f'{folder}/{len(lists)}'}.d")
                 line += f" -MD -MT x -MF {shlex.quote(lists[-1])}"
         found.append(step if line == step.line else NvccStep(line))
     return found, lists
-
-
-def _fix_line_markers(path: str, reader: NvccStep) -> None:
-    """Keep real paths out of the preprocessed text that cicc or cudafe++ will read.
-
-    An absolute one would get into debug information. And with line information, ptxas records
-    the time of each source that it can find, even by a relative path.
-    """
-    sandbox, text = os.environ[protocol.SANDBOX], content_of(path)
-    has_lines = reader.tool == "cicc" and not _LINE_OPTIONS.isdisjoint(reader.words)
-
-    @cache
-    def fixed(name: bytes) -> bytes:
-        whole = os.path.abspath(os.fsdecode(name))
-        is_file = not name.startswith(b"<") and (has_lines or name.startswith(b"/"))
-        if not (is_file and whole.startswith(f"{sandbox}/")):
-            return name
-        return os.fsencode(FIXED_ROOT + whole.removeprefix(sandbox))
-
-    if has_lines or os.fsencode(sandbox) in text:
-        write_file(path, _LINE_MARKER.sub(lambda found: found[1] + fixed(found[2]), text))
 
 
 def _prerequisites(depfile: bytes) -> list[bytes]:

@@ -73,7 +73,7 @@ class SharedPtx:
         files = (step.files_in(self._folder) for step in (theirs, ours))
         number = _target_of(ours).removeprefix("compute_").encode()
         for made, wanted in zip(*files, strict=True):
-            if os.path.exists(made) and not os.path.exists(wanted):
+            if os.path.exists(made) and not (wanted.endswith(".ii") or os.path.exists(wanted)):
                 content = content_of(made)
                 if wanted.endswith(".ptx"):
                     content = _TARGET_LINE.sub(rb"\g<1>" + number, content, count=1)

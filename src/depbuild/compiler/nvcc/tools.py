@@ -2,8 +2,9 @@
 
 import os
 import re
+import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from hashlib import sha256
 
@@ -36,6 +37,13 @@ def beyond_files(notes: list[Note], cwd: str, named: list[str]) -> list[Note]:
     return [note for note in notes if note[3] not in paths]
 
 
+class PutOff:
+    """A file that a step would have made, and of which we have only the digest."""
+
+    def __init__(self, digest: bytes, make: Callable[[], Ran]) -> None:
+        self.digest, self.make, self.lock = digest, make, threading.Lock()
+
+
 class Tools:
     def __init__(
         self, source: str, folder: str, variables: dict[str, str], *, on_cluster: bool
@@ -43,6 +51,7 @@ class Tools:
         """`folder` has the steps' files, and `variables` are those that nvcc sets."""
         self._source = source
         self.folder = folder
+        self.put_off: dict[str, PutOff] = {}  # by path
         self._variables = variables
         self._env = os.environ | variables
         self._on_cluster = on_cluster
@@ -51,45 +60,82 @@ class Tools:
 
     def run(self, step: NvccStep, wanted: list[str] | None = None) -> Ran:
         """With `wanted`, only those of its files are cached."""
-        if not (wanted or (step.tool in CACHED and step.stays_in(self.folder))):
-            return self._here(step)
         files = step.files_in(self.folder)
-        inputs = {path: content_of(path) for path in files if os.path.isfile(path)}
+        if not (wanted or (step.tool in CACHED and step.stays_in(self.folder))):
+            before = self._catch_up(files)
+            return before if before.status else together([before, self.here(step)])
+        inputs = [path for path in files if path in self.put_off or os.path.isfile(path)]
         outputs = wanted or [path for path in files if path not in inputs]
-        return self.cached(step, step.words, inputs, outputs)
+        return self.cached(step, step.words, list(dict.fromkeys(inputs)), outputs)
 
     def cached(
-        self, step: NvccStep, words: list[str], inputs: dict[str, bytes], outputs: list[str]
+        self, step: NvccStep, words: list[str], inputs: list[str], outputs: list[str]
     ) -> Ran:
         """The step's key is these words, where it runs, these inputs, and what else it is seen to
         use. It may write the `outputs`.
         """
-        key, started_ns = self._key(step.tool, words[1:], inputs), time.time_ns()
-        if found := self._cache("get", key, self._env):
-            return _unpacked(*found)._replace(steps_reused=int(step.tool in PER_TARGET))
+        is_whole, started_ns = self.put_off.keys().isdisjoint(inputs), time.time_ns()
+        if found := self.recall(key := self.key(step.tool, words[1:], inputs)):
+            return found._replace(steps_reused=int(step.tool in PER_TARGET))
+        if (before := self._catch_up(inputs)).status:
+            return before
+        key = key if is_whole else self.key(step.tool, words[1:], inputs)  # a header may be newer
 
-        ran = self._remotely(step, inputs, outputs) or self._here(step)
+        ran = self._remotely(step, inputs, outputs) or self.here(step)
         named = [*inputs, *outputs, *step.files_in(self.folder)]
+        # The host half reads other steps' files, but its key has all their text.
+        self.keep(key, ran, started_ns, named, outputs, may_read_more=step.tool not in CACHED)
+        return together([before, ran])
+
+    def key(self, tool: str, words: list[str], inputs: list[str]) -> str:
+        parts: list[object] = [os.getcwd().removeprefix(self._sandbox), tool]
+        parts += [[word.replace(f"-map={self._sandbox}=", "-map==") for word in words]]
+        for path in inputs:
+            text = self.put_off.get(path)
+            parts.append(text.digest if text else sha256(content_of(path)).digest())
+        return sha256(ascii(parts).encode()).hexdigest()
+
+    def recall(self, key: str) -> Ran | None:
+        """Write the files that are cached under this key."""
+        found = self._cache("get", key, self._env)
+        return _unpacked(*found) if found else None
+
+    def keep(
+        self,
+        key: str,
+        ran: Ran,
+        started_ns: int,
+        named: list[str],
+        outputs: list[str],
+        *,
+        may_read_more: bool = False,
+    ) -> None:
+        """Unless it failed, or used other files of the steps than the `named` ones."""
         notes = beyond_files(ran.notes, os.getcwd(), named)
         rest = not_below(os.getcwd() + RELATIVE + self.folder, notes)
-        # The host half reads other steps' files, but its key has all their text.
-        reads_more = names_of(notes, READ) != names_of(rest, READ) and step.tool in CACHED
+        reads_more = not may_read_more and names_of(notes, READ) != names_of(rest, READ)
         if not (ran.status or reads_more or names_of(notes, WROTE)):
             made = {path: content_of(path) for path in outputs if os.path.isfile(path)}, ran[:4]
             self._cache("put", key, self._env, rest, started_ns, made)
-        return ran
 
-    def _key(self, tool: str, words: list[str], inputs: dict[str, bytes]) -> str:
-        parts: list[object] = [os.getcwd().removeprefix(self._sandbox), tool]
-        parts += [[word.replace(f"-map={self._sandbox}=", "-map==") for word in words]]
-        parts += [sha256(content).digest() for content in inputs.values()]
-        return sha256(ascii(parts).encode()).hexdigest()
+    def _catch_up(self, files: list[str]) -> Ran:
+        """Make those that were put off. Their time and their warnings have been counted."""
+        notes: list[Note] = []
+        for path in files:
+            if text := self.put_off.get(path):
+                with text.lock:
+                    if path in self.put_off:
+                        if (ran := text.make()).status:
+                            return ran
+                        notes += ran.notes
+                        del self.put_off[path]
+        return Ran(0, notes=notes)
 
-    def _remotely(self, step: NvccStep, inputs: dict[str, bytes], outputs: list[str]) -> Ran | None:
+    def _remotely(self, step: NvccStep, inputs: list[str], outputs: list[str]) -> Ran | None:
         if not (self._on_cluster and step.tool in PER_TARGET and not step.makes_module_id):
             return None
         cwd = os.path.relpath(".", self._sandbox)
-        work = step.line, self._variables, inputs, outputs
+        work = step.line, self._variables, {path: content_of(path) for path in inputs}, outputs
         start = time.time()
         found = request(self._sandbox, protocol.BROKER_SOCKET, "step", cwd, work, self._env)
         if not found:
@@ -97,10 +143,10 @@ class Tools:
         Bar(ON_CLUSTER, start, time.time(), self._source, step.label).note(self._sandbox)
         return _unpacked(*found)._replace(is_remote=True)
 
-    def _here(self, step: NvccStep) -> Ran:
+    def here(self, step: NvccStep) -> Ran:
         ran = in_slot(self._source, step.label, partial(run_line, step, self._env))
         if not ran.status and step.makes_module_id and self._settle_module_id(step, ran.pid):
-            again = self._here(NvccStep(step.line.replace(f" {MAKE_MODULE_ID}", "", 1)))
+            again = self.here(NvccStep(step.line.replace(f" {MAKE_MODULE_ID}", "", 1)))
             return together([ran.silenced(), again])
         return ran
 
