@@ -137,6 +137,19 @@ def test_probes_are_replayed_for_another_project_and_most_for_other_targets(conf
     assert all("CMakeCUDACompilerABI" in probe for probe in configure.probes)
 
 
+def test_targets_after_the_first_cost_the_detection_nothing(configure):
+    def project(more, architectures):
+        flags = f'set(CMAKE_CUDA_FLAGS_INIT "-gencode arch=compute_75,code=sm_75 {more}")'
+        defines = {"CMAKE_CUDA_ARCHITECTURES": architectures}
+        return before_project(flags, "CUDA") | {"defines": defines}
+
+    configure(**project("", "OFF"))
+    longer = project("-gencode=arch=compute_80,code=sm_80 -gencode arch=compute_86,code=sm_86", 90)
+    found = configure(**longer)
+    assert not configure.probes
+    assert found == configure.plainly(**longer)
+
+
 @pytest.mark.parametrize(
     "project",
     [

@@ -37,6 +37,18 @@ def main(address: str, command: list[str]) -> int:
     return status
 
 
+def _for_first_target(command: list[str]) -> list[str]:
+    """Each further target would cost nvcc as much again, and tell CMake nothing new."""
+    words, rest, has_one = [], iter(command), False
+    for word in rest:
+        name, equals, _ = word.partition("=")
+        is_target = name in ("-gencode", "--generate-code")
+        whole = [word, next(rest, "")] if is_target and not equals else [word]
+        words += [] if is_target and has_one else whole
+        has_one |= is_target
+    return words
+
+
 def _run(command: list[str], merged: bool) -> tuple[int, Run]:
     import subprocess
 
@@ -73,4 +85,4 @@ def _ask(address: str, probe: Probe, made: Run | None = None) -> Run | None:
 
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1], sys.argv[2:]))
+    sys.exit(main(sys.argv[1], _for_first_target(sys.argv[2:])))
