@@ -395,7 +395,11 @@ static int note_object(struct dl_phdr_info *object, size_t size, void *count) {
 static void hand_over_link(const char *called, int count, char **words) {
   const char *linkers[] = {"ld", "*-ld", "*ld.bfd", "*ld.gold", "*ld.lld*", "*ld.mold", "mold"};
   const char *with = variable("DEPBUILD_LINK_WITH");
-  for (int at = 0; at < 7 && *with; at++)
+  const char *questions[] = {"-[vV]", "--version", "--help", "--push-state", "--pop-state"};
+  int asked = 1; /* CMake puts ten such questions to it, which link nothing */
+  for (int word = 1; *with && word < count; word++)
+    for (int at = 0; at < 5; at++) asked += !fnmatch(questions[at], words[word], 0);
+  for (int at = 0; at < 7 && *with && asked < count; at++)
     if (!fnmatch(linkers[at], program_invocation_short_name, 0)) {
       const char *whole[count + 2];
       memcpy(whole + 1, words, (count + 1) * sizeof *words);
