@@ -193,9 +193,9 @@ message(STATUS "temporary: ${name}")
 
 
 @pytest.mark.slow
-def test_a_library_with_a_toolchain_file_and_its_test_replay_their_probes(project):
-    def temporary_files():
-        project.build()
+def test_a_library_and_its_test_replay_their_probes_for_other_targets_and_jobs(project):
+    def temporary_files(*words):
+        project.build(*words)
         logs = [(project.work / f"logs/{step}.log").read_text() for step in ("compile", "test")]
         return [re.findall(r"temporary: (/\S+)", log)[-1] for log in logs]
 
@@ -207,7 +207,8 @@ def test_a_library_with_a_toolchain_file_and_its_test_replay_their_probes(projec
     project.set({"test": "test", "cmake.defines.CMAKE_TOOLCHAIN_FILE": "tools.cmake"})
     first = temporary_files()
     shutil.rmtree(project.root / "build")
-    assert temporary_files() == first
+    project.set({"archs": "8.0;9.0"})
+    assert temporary_files("--jobs=1") == first
 
 
 MAKEFILE = """\

@@ -38,8 +38,10 @@ exec {compiler} "$@"
 """
 _SANDBOX, _TARGET, _FOLDER = "@DEPBUILD_SANDBOX@", "@DEPBUILD_TARGET@", "@DEPBUILD_FOLDER@"
 _RANDOM_NAMES = {_TARGET: r"cmTC_[0-9a-f]{5}", _FOLDER: r"TryCompile-\w{6}"}
-# These vary from build to build, and are for depbuild, CMake, git or the shell.
-_NOT_FOR_COMPILERS = re.compile(r"DEPBUILD_.*|(?i:.*_proxy)|GIT_.*|CUDAARCHS|(OLD)?PWD|SHLVL|_")
+# These vary from build to build, and are for depbuild, CMake, PyTorch, git or the shell.
+_NOT_FOR_COMPILERS = re.compile(
+    r"DEPBUILD_.*|(?i:.*_proxy)|GIT_.*|CUDAARCHS|TORCH_CUDA_ARCH_LIST|MAX_JOBS|(OLD)?PWD|SHLVL|_"
+)
 _PATH = re.compile(r"""[^\s"',:;=]*(?:/|\.\.)[^\s"',:;=]*""")
 _LOCKED_PATH = re.compile(
     rf"(?!.*\.\.)(-\w+)?{_SANDBOX}/(toolchain|bin|cuda)(/.*)?"
