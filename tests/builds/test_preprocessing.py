@@ -57,6 +57,19 @@ def test_a_file_that_uses_the_list_is_compiled_again_for_every_target(box, use):
     assert "cicc compute_80" in compiled(first, *gencode(80, 90))[2]
 
 
+@pytest.mark.parametrize("flag", ["-march=native", "@{src}/flags"])
+def test_a_text_for_this_processor_is_always_made(box, flag):
+    (first := box("first", "#define VALUE 1\n")).write("flags", "-march=native")
+    for _ in range(2):
+        assert compiled(first, *gencode(80), f"-Xcompiler={flag}")[2].count("preprocess") == 2
+
+
+def test_a_file_may_define_the_list_again(box):
+    first = box("first", "#define __CUDA_ARCH_LIST__ 800\n#define VALUE 1\n")
+    done = first.call("nvcc", *gencode(80), "-c", "{src}/k.cu")
+    assert (done.returncode, done.stderr) == (0, "")
+
+
 def test_a_text_that_lists_the_macros_has_the_real_list(box):
     compiled(first := box("first", "#define VALUE 1\n"), *gencode(80), "-Xcompiler=-g3")
     assert "cicc compute_80" in compiled(first, *gencode(80, 90), "-Xcompiler=-g3")[2]

@@ -218,6 +218,29 @@ def test_what_was_used_through_a_link_counts_after_the_link_is_gone(project, sdk
     assert project.build()["steps"][0]["name"] == "compile"
 
 
+NEW_HEADER = "echo '#define VALUE 0' > first/value.h"
+LOST_LINKS = {
+    "moved": ("ln -s {sdk}/first link", "mv link other", NEW_HEADER),
+    "to a link": ("ln -s `realpath --relative-to=. {sdk}`/now link", "rm link", "ln -sfn last now"),
+    "with a link below": ("ln -s {sdk}/top link", "rm link", NEW_HEADER),
+}
+
+
+@pytest.mark.parametrize("case", LOST_LINKS)
+def test_all_that_a_lost_link_may_have_led_to_counts(project, sdk, case):
+    make, lose, change = LOST_LINKS[case]
+    (sdk / "top").mkdir()
+    for name, target in {"now": "first", "top/inner": "../first", "first/dead": "gone"}.items():
+        (sdk / name).symlink_to(target)
+    compile = f"cc -Ilink -Ilink/inner -I{sdk}/last -c ../src/f.c"
+    project.add_small(running(f"cd build; {make.format(sdk=sdk)}; {compile}; {lose}"), USES_VALUE)
+    project.set({"build.reads": [str(sdk)]})
+    project.build()
+    assert project.build()["steps"] == []
+    subprocess.run(change, shell=True, cwd=sdk, check=True)
+    assert project.build()["steps"][0]["name"] == "compile"
+
+
 def test_a_link_that_is_turned_to_the_outside_is_refused(project, sdk):
     script = "cd build; mkdir own; echo '#define VALUE 0' > own/value.h"
     for folder in ("own", f"{sdk}/last"):

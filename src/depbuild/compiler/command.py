@@ -10,6 +10,7 @@ from depbuild.compiler.spawn import content_of
 _SOURCES = (".c", ".cc", ".cp", ".cpp", ".cxx", ".c++", ".C", ".cu", ".hip")
 _ONLY_ASKS = {*PREPROCESS, "-###", "-dryrun", "-fsyntax-only"}
 _TAKES_A_FILE = {"-o", "-MF", "-MT", "-MQ", "-ccbin", "-include", "-imacros"}
+_RESPONSE_FILE = re.compile(r"""(?:@|-optf )([^\s,"']+)""")  # those that are not spelt out
 _NATIVE = re.compile(r"=native\b")
 
 
@@ -81,10 +82,19 @@ class Command:
             return "its command does more than compile one source into one object"
         if os.path.isabs(self.output or "/"):
             return "its object lies outside the sandbox"
-        # A compiler asks the processor for that by an instruction, which cannot be observed.
-        if _NATIVE.search(" ".join(self.words)):
+        if is_native(self.words, self.cwd):
             return "it is compiled for this machine's processor, with =native"
         return ""
+
+
+def is_native(words: list[str], cwd: str = ".") -> bool:
+    """Whether the compiler asks the processor what it has, which cannot be observed."""
+    text, seen = " ".join(words), set[str]()
+    while names := set(_RESPONSE_FILE.findall(text)) - seen:
+        seen |= names
+        paths = filter(os.path.isfile, (os.path.join(cwd, name) for name in names))
+        text = " ".join([text, *map(os.fsdecode, map(content_of, paths))])
+    return bool(_NATIVE.search(text))
 
 
 def is_nvcc(compiler: str) -> bool:

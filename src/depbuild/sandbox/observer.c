@@ -114,15 +114,10 @@ static void changed(int folder, const char *path, int failed, char kind) {
   if (failed ? is_denied() : kind) note_path(failed ? 'w' : kind, "", folder, path);
 }
 
-static const char *base_name(const char *path) {
-  return strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
-}
-
 static void linked(const char *to, int folder, const char *path) {
-  char target[2 * PATH_MAX];
-  int start = *to == '/' ? 0 : base_name(path) - path;
-  snprintf(target, sizeof target, "%.*s%s", start, path, to);
-  note_path('T', "", folder, target);
+  char both[2 * PATH_MAX];
+  snprintf(both, sizeof both, "%s\1%s", path, to);
+  note_path('T', "", folder, both);
   if (*to == '/') note_path('K', "", folder, to);
 }
 
@@ -281,6 +276,8 @@ int fclose(FILE *stream) {
   }
   return next(stream);
 }
+
+static const char *base_name(PATH) { return strrchr(path, '/') ? strrchr(path, '/') + 1 : path; }
 
 /* A program that is announced and never begins is static, or was started without us. */
 static void announce(char kind, PATH) {

@@ -14,13 +14,13 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-from depbuild.base import console, process, settings
+from depbuild.base import console, process
 from depbuild.base.errors import DISK_FULL_FIX, BuildError, explained
 from depbuild.base.machine import slots_folder
 from depbuild.base.serving import answering
 from depbuild.base.urls import without_credentials
 from depbuild.plan.model import Plan
-from depbuild.sandbox import emulator, inputs, landlock, layout, observation
+from depbuild.sandbox import emulator, inputs, landlock, layout, observation, unobserved
 from depbuild.sandbox.access import Access, access_in, is_within
 from depbuild.sandbox.folder import Sandbox
 from depbuild.sandbox.links import Links
@@ -167,9 +167,10 @@ class Seal:
                 f"{plan.name}: cannot observe {console.some(unseen)}, "
                 "so all of build.reads counts as an input"
             )
-            seen += _all_below(reads, plan)
+            seen += unobserved.all_below(reads, reads, plan)
         elif reads:
-            seen += _all_below(self._behind_lost_links(reads), plan)
+            made = [name for kind, name in seen if kind == observation.MADE_LINK]
+            seen += unobserved.behind_lost_links(made, reads, plan)
         ours = (*self._access.own, *self._access.writable)
         outside = {
             (observation.READ if kind in _BY_CONTENT else kind, path)
@@ -182,14 +183,6 @@ class Seal:
         # The sandbox goes when the step ends, so no path may lead through it.
         used = {(kind, resolved[path]) for kind, path in outside if kind != observation.RESOLVED}
         return used | {(observation.RESOLVED, link) for link in links if not is_within(link, ours)}
-
-    def _behind_lost_links(self, reads: tuple[str, ...]) -> set[str]:
-        """What was looked for through a link that has changed since can no longer be told."""
-        made = {os.path.realpath(path) for path in self._named(observation.TARGET)}
-        left = filter(os.path.islink, self._named(observation.WROTE))
-        lost = tuple(made.difference(map(os.path.realpath, left)))
-        inner = {target for target in lost if is_within(target, reads)}
-        return inner | {top for top in reads if is_within(top, lost)}
 
     def _is_foreign(self, path: str, resolved: Mapping[str, str]) -> bool:
         real = resolved[path]
@@ -255,19 +248,6 @@ def sealed(
 def _real_paths() -> observation.RealPaths:
     """For one moment, since a build changes its links."""
     return observation.RealPaths(is_settled=True)
-
-
-def _all_below(tops: Iterable[str], plan: Plan) -> Iterator[tuple[str, str]]:
-    """A link to a folder is not followed: what it leads to is readable only if it is listed too."""
-    ours = [plan.files.root / "build", plan.files.root / "dist", settings.cache_folder()]
-    skipped = set(map(os.path.realpath, ours))
-    for top in tops:
-        yield observation.READ if os.path.isfile(top) else observation.FOUND, top
-        for folder, inner, files in os.walk(top):
-            yield observation.LISTED, folder
-            yield from ((observation.RESOLVED, f"{folder}/{name}") for name in inner)
-            yield from ((observation.READ, f"{folder}/{name}") for name in files)
-            inner[:] = [name for name in inner if f"{folder}/{name}" not in skipped]
 
 
 def _with_causes(error: BuildError, seal: Seal) -> BuildError:

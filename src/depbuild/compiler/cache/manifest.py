@@ -97,7 +97,7 @@ class Files:
                 names[LISTED if kind == LISTED else READ].add(name)
                 if observation.RELATIVE not in path and not self._is_shared(name):
                     names[VARIABLE].add(THIS_SANDBOX)
-            elif kind != observation.TARGET and path not in self._above:
+            elif kind != observation.MADE_LINK and path not in self._above:
                 names[FOUND].add(name)
         names[FOUND] -= written | names[READ]
         names[RESOLVED] = set(map(self.name_of, observation.links_on(names[RESOLVED])))

@@ -15,7 +15,7 @@ from hashlib import sha256
 
 from depbuild.base.reproducible import FIXED_ROOT
 from depbuild.compiler import protocol
-from depbuild.compiler.command import option_value
+from depbuild.compiler.command import is_native, option_value
 from depbuild.compiler.nvcc.dryrun import NvccStep
 from depbuild.compiler.nvcc.tools import PutOff, Tools
 from depbuild.compiler.spawn import Ran, content_of, write_file
@@ -39,7 +39,7 @@ class Texts:
         has_lines = reader.tool == "cicc" and not _LINE_OPTIONS.isdisjoint(reader.words)
         line, count = _LIST.subn(_TRAPPED, step.line)
         is_plain = count == 1 and not re.search(r"[$`]", line)  # or the shell has a say
-        if is_plain and step.stays_in(self._tools.folder):
+        if is_plain and step.stays_in(self._tools.folder) and not is_native(step.words):
             with self._first:
                 is_first = self._uses_list is None
                 ran = self._without_list(step, NvccStep(line), has_lines) if is_first else None
@@ -58,7 +58,8 @@ class Texts:
             self._tools.put_off[text] = PutOff(digest, partial(self._run, step, has_lines))
             return ran
         ran = self._run(trapped, has_lines)
-        if ran.status or _TRAP.encode() in (content := content_of(text)):  # as with -g3
+        content = b"" if ran.status else content_of(text)  # with -g3, it lists the macros
+        if ran.status or _TRAP.encode() in content or b"__CUDA_ARCH_LIST__" in ran.errors:
             self._uses_list = True
             return None
         write_file(f"{text}.digest", sha256(content).digest())
