@@ -15,6 +15,7 @@ from depbuild.base.span import Damaged, Span
 ELF = b"\x7fELF"
 ELF64 = ELF + b"\x02\x01"  # and little-endian, as on every platform that we build for
 SYMBOL = struct.Struct("<IBBH16x")  # its name, its binding and kind, its visibility, its section
+X86_64 = 62  # a machine
 SYMTAB, DYNAMIC, DYNSYM = 2, 6, 11  # kinds of section
 _HEADER, _SECTION = struct.Struct("<16xHH20xQ12xHH"), struct.Struct("<IIQ8xQQII16x")
 _RELOCATABLE, _MANY = 1, 0xFFFF

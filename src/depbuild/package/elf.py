@@ -14,7 +14,6 @@ from depbuild.base.span import Damaged, Span
 PLATFORMS = {"EM_X86_64": "linux-64", "EM_AARCH64": "linux-aarch64"}
 _GPUS = ("EM_CUDA", "EM_AMDGPU")  # their code is in ELF files too
 _EXECUTABLE_SEGMENT, _EXECUTABLE_SECTION = 1, 4
-_X86_64 = 62
 
 
 class Linked(NamedTuple):
@@ -44,7 +43,7 @@ def asking_for_executable_stack(path: Path, top: Path) -> Iterator[str]:
             if content.starts_with(elf.ELF64):
                 table = elf.SectionTable.of(content)
                 flags = [one.flags & _EXECUTABLE_SECTION for one in table.named(b".note.GNU-stack")]
-                if _is_executable(flags, on_x86=table.machine == _X86_64):
+                if _is_executable(flags, on_x86=table.machine == elf.X86_64):
                     yield name
 
 

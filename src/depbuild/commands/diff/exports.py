@@ -11,7 +11,7 @@ from depbuild.gpucode.loose import is_for_gpu
 from depbuild.gpucode.names import stable_name
 
 _LOCAL, _GLOBAL = 0, 1  # the other bindings are weak and unique
-_TAG, _NEEDED, _SONAME, _X86_64 = struct.Struct("<qQ"), 1, 14, 62
+_TAG, _NEEDED, _SONAME = struct.Struct("<qQ"), 1, 14
 _ONLY_IR = b"\0__gnu_lto_slim\0"
 _ARCHIVES_INDEXES = ("", "/SYM64")
 # What the compilers and the linker add for their own use, and what no other file can name.
@@ -54,7 +54,7 @@ def linkage_of(content: Span, name: str) -> Linkage:
 
 def _add_elf(content: Span, name: str, linkage: Linkage, symbols: set[str]) -> None:
     table = elf.SectionTable.of(content)
-    linkage.is_x86 |= table.machine == _X86_64
+    linkage.is_x86 |= table.machine == elf.X86_64
     linkage.is_loaded |= not table.is_object
     tags, strings = table.entries(elf.DYNAMIC, _TAG)
     for tag, at in tags:

@@ -10,17 +10,16 @@ import re
 import stat
 import threading
 from collections.abc import Collection, Iterable, Mapping
-from functools import cache, cached_property
+from functools import cached_property
 from hashlib import sha256
 from itertools import filterfalse
-from pathlib import Path
 
 from depbuild.base.tree import Hashes
 from depbuild.compiler.cache.absences import Absences
 from depbuild.compiler.cache.history import History
+from depbuild.compiler.cache.names import Names
 from depbuild.compiler.spawn import content_of
 from depbuild.sandbox import layout, observation
-from depbuild.sandbox.access import is_within
 from depbuild.sandbox.folder import Sandbox
 from depbuild.sandbox.observation import (
     FOUND,
@@ -51,22 +50,13 @@ _CIRCUMSTANCES = re.compile(
 )
 
 
-class Files:
+class Files(Names):
     """The files of one sandbox. Compiles ask about the same few hundred, so it remembers them."""
 
     def __init__(self, sandbox: Sandbox) -> None:
+        super().__init__(sandbox)
         self._toolchain = sandbox.toolchain
-        self._root = str(sandbox.root)
-        self._locked = os.path.realpath(sandbox.toolchain.environment.prefix)
         self._install_prefix = str(sandbox.install_prefix)
-        self._real = observation.RealPaths()
-        roots = (self._root, os.path.realpath(self._root))
-        ours = (sandbox.prefix.name, sandbox.toolkit.name, sandbox.bin.name, layout.LOCKED)
-        self._roots, self._ours = roots, tuple(f"{top}/{name}" for top in roots for name in ours)
-        tops = map(Path, (self._root, self._locked))
-        self._above = {str(folder) for top in tops for folder in (top, *top.parents[:-1])}
-        self._in_lock = cache(self._stays_in_lock)
-        self.name_of = cache(self._name_of)
         self._absences = Absences(self.path_of)
         self._told: set[str] = set()  # names that `news_of` need not give again
         self._fixed = {kind: dict[str, str]() for kind in _ON_FILES}  # the states of the lock's
@@ -90,14 +80,14 @@ class Files:
                     return None
                 written.add(name)
             elif kind == RESOLVED:
-                names[kind] |= set() if self._in_lock(name) else {path}
+                names[kind] |= set() if self.in_lock(name) else {path}
             elif kind in _CODE:
                 names[RAN] |= {name} if self._counts(kind, path) else set()
             elif kind in (READ, observation.READ_DENIED, LISTED):
                 names[LISTED if kind == LISTED else READ].add(name)
-                if observation.RELATIVE not in path and not self._is_shared(name):
+                if observation.RELATIVE not in path and not self.is_shared(name):
                     names[VARIABLE].add(THIS_SANDBOX)
-            elif kind != observation.MADE_LINK and path not in self._above:
+            elif kind != observation.MADE_LINK and path not in self.above:
                 names[FOUND].add(name)
         names[FOUND] -= written | names[READ]
         names[RESOLVED] = set(map(self.name_of, observation.links_on(names[RESOLVED])))
@@ -121,7 +111,7 @@ class Files:
     def _are_unchanged(self, notes: list[Note], started_ns: int) -> bool:
         written = set(observation.names_of(notes, WROTE))
         resolved = filterfalse(observation.is_virtual, observation.names_of(notes, RESOLVED))
-        for link in observation.links_on(p for p in resolved if not self._in_lock(self.name_of(p))):
+        for link in observation.links_on(p for p in resolved if not self.in_lock(self.name_of(p))):
             if os.lstat(link).st_ctime_ns >= started_ns:
                 return False
         # The toolchain's files seem new whenever another toolchain gets hard links to them.
@@ -129,7 +119,7 @@ class Files:
             (kind, stamp, path)
             for kind, stamp, _, path in notes
             if kind in (READ, LISTED, FOUND, MISSING, *_CODE) and path not in written
-            if not (self._in_lock(self.name_of(path)) or observation.is_virtual(path))
+            if not (self.in_lock(self.name_of(path)) or observation.is_virtual(path))
         }
         missing = {self.name_of(path) for kind, _, path in seen if kind == MISSING}
         with self._looking:
@@ -164,35 +154,8 @@ class Files:
         looked_for = set(manifest[FOUND]) - self._told
         self._told |= {*filter(self._was_absent, looked_for)}
         news = {kind: looked_for if kind == FOUND else manifest[kind] for kind in _ON_FILES}
-        outside = {kind: [*filterfalse(self._in_lock, names)] for kind, names in news.items()}
+        outside = {kind: [*filterfalse(self.in_lock, names)] for kind, names in news.items()}
         return self.notes_of(outside | {VARIABLE: []})
-
-    def _name_of(self, path: str) -> str:
-        """From the sandbox, if it is in there or in the lock."""
-        if path.startswith(f"{self._locked}/"):
-            return layout.LOCKED + path.removeprefix(self._locked)
-        return path.removeprefix(f"{self._root}/")
-
-    def path_of(self, name: str) -> str:
-        return name if name.startswith("/") else f"{self._root}/{name}"
-
-    def are_inside(self, names: Iterable[str]) -> bool:
-        """Whether we may write these for a compile. This process is not sealed."""
-        folders = (os.path.realpath(os.path.dirname(self.path_of(name))) for name in names)
-        return all(f"{folder}/".startswith(f"{self._root}/") for folder in folders)
-
-    def _is_shared(self, name: str) -> bool:
-        """Whether a compile that reads it by its absolute path would do so in any sandbox."""
-        return name.startswith("/") or self._in_lock(name)
-
-    def _stays_in_lock(self, name: str) -> bool:
-        path = self.path_of(name)
-        return not self._is_the_builds(path) and self._real[path].startswith(f"{self._locked}/")
-
-    def _is_the_builds(self, path: str) -> bool:
-        """Whether the build may make it lead elsewhere at any time."""
-        plain = os.path.normpath(path)
-        return is_within(plain, self._roots) and not is_within(plain, self._ours)
 
     def _was_absent(self, name: str) -> bool:
         return self.history.latest[FOUND].get(name) == ABSENT
@@ -201,14 +164,14 @@ class Files:
         """The compilers are in every key. The machine's shell and libraries would keep machines
         from sharing a cache.
         """
-        if self._is_the_builds(path):
+        if self.is_the_builds(path):
             return True
-        real = self._real[path]
-        if kind == observation.LINKED and real.startswith(f"{self._locked}/"):
+        real = self.real[path]
+        if kind == observation.LINKED and real.startswith(f"{self.locked}/"):
             return False
         if kind != RAN and real.startswith(_SYSTEM_LIBRARIES):
             return False
-        return real not in self._compilers and real != self._real["/bin/sh"]
+        return real not in self._compilers and real != self.real["/bin/sh"]
 
     @cached_property
     def _compilers(self) -> set[str]:
@@ -223,17 +186,14 @@ class Files:
         """Each of these variables that is set, and its part of an answer."""
         if observation.ALL_VARIABLES in names:
             names = [*names, *sorted(name for name in env if not _CIRCUMSTANCES.fullmatch(name))]
-        values = [(name, self._neutral(f"{name}={env[name]}")) for name in names if name in env]
-        return values + [(THIS_SANDBOX, self._root)] * (THIS_SANDBOX in names)
-
-    def _neutral(self, text: str) -> str:
-        return text.replace(self._locked, "\1").replace(self._root, "\2")
+        values = [(name, self.neutral(f"{name}={env[name]}")) for name in names if name in env]
+        return values + [(THIS_SANDBOX, self.root)] * (THIS_SANDBOX in names)
 
     def _folder(self, path: str, is_locked: bool) -> str:
         """GCC does not search a folder that it also knows by another name."""
         if is_locked or (real := os.path.realpath(path)) == os.path.normpath(path):
             return "folder"
-        return f"folder {self._neutral(real.replace(self._install_prefix, layout.INSTALLED))}"
+        return f"folder {self.neutral(real.replace(self._install_prefix, layout.INSTALLED))}"
 
     def _states_of(self, kind: str, names: Collection[str]) -> list[str]:
         fixed, absent = self._fixed[kind], self._absences.known if kind == FOUND else {}
@@ -244,10 +204,10 @@ class Files:
         ]
 
     def _state(self, kind: str, name: str) -> str:
-        path, is_locked = self.path_of(name), self._in_lock(name)
+        path, is_locked = self.path_of(name), self.in_lock(name)
         try:
             if kind == RESOLVED:
-                state = self._neutral(os.readlink(path))
+                state = self.neutral(os.readlink(path))
             elif kind == LISTED:
                 state = "/".join(["", *sorted(os.listdir(path))])
             elif not stat.S_ISREG((status := os.stat(path)).st_mode) or kind == FOUND:
@@ -257,7 +217,7 @@ class Files:
             elif kind == RAN:
                 state = self._toolchain.environment.key
             else:  # conda has written the environment's own path into some
-                content = content_of(path).replace(os.fsencode(self._locked), b"")
+                content = content_of(path).replace(os.fsencode(self.locked), b"")
                 state = sha256(content).hexdigest()
         except OSError:
             state = ABSENT
