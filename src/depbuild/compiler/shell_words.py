@@ -1,4 +1,4 @@
-"""A shell command's words, as shlex gives them. It takes 2 ms for one line of nvcc's."""
+"""A shell command's words, as shlex gives them. shlex is too slow for nvcc's long lines."""
 
 import re
 import shlex

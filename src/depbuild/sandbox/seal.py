@@ -82,14 +82,15 @@ class Seal:
         for note in notes:
             kind, _, program, name = note
             if self._sandbox.toolchain.hip and kind in _READS and name.endswith(_TOOLKIT_VERSION):
-                kind = observation.FOUND if self._is_foreign(name, real) else kind
+                kind = observation.FOUND if self._is_foreign(name, real[name]) else kind
             self._seen.add((kind, name))
             if kind == observation.READ and program == "nvlink":
                 self.links.opened_by_nvlink.add(name)
             elif kind == observation.READ and not (of_compile or _LINKER.fullmatch(program)):
                 self.links.opened.add(name)
             if kind in _READS and not (kind == observation.READ_DENIED and os.path.isdir(name)):
-                if (of_compile or _COMPILER.fullmatch(program)) and self._is_foreign(name, real):
+                is_held = of_compile or _COMPILER.fullmatch(program)
+                if is_held and self._is_foreign(name, real[name]):
                     taken.append(real[name])
                 elif kind == observation.READ and of_compile and not observation.is_virtual(name):
                     self._seen.add((kind, real[name]))  # the build may yet change a link
@@ -100,8 +101,7 @@ class Seal:
 
     def take(self, path: Path) -> None:
         """A file that depbuild itself copies into the package. It may be a link to anywhere."""
-        if self._is_foreign(str(path), paths := _real_paths()):
-            real = paths[str(path)]
+        if self._is_foreign(str(path), real := _real_paths()[str(path)]):
             cause = f"{path.name} is a link to {real}, outside the source and the lock"
             raise BuildError(cause, _ALLOW_READ.format(os.path.dirname(real)))
         self._seen.add((observation.READ, str(path)))
@@ -184,8 +184,7 @@ class Seal:
         used = {(kind, resolved[path]) for kind, path in outside if kind != observation.RESOLVED}
         return used | {(observation.RESOLVED, link) for link in links if not is_within(link, ours)}
 
-    def _is_foreign(self, path: str, resolved: Mapping[str, str]) -> bool:
-        real = resolved[path]
+    def _is_foreign(self, path: str, real: str) -> bool:
         is_virtual = observation.is_virtual(path) or observation.is_virtual(real)
         return not (is_virtual or is_within(real, self._access.for_compilers))
 

@@ -26,6 +26,7 @@ class NvccStep:
         self.line = line
         self.words = shell_words(line)
         self.tool = os.path.basename(self.words[0])
+        self.output = option_value(self.words, "-o") or ""
         # nvcc names the language whenever it gives its host compiler a source.
         self.is_host_compile = "-x" in self.words and not {"-E", "-c"}.isdisjoint(self.words)
         self.makes_module_id = MAKE_MODULE_ID in self.words
@@ -46,7 +47,7 @@ class NvccStep:
 
     def stays_in(self, folder: str) -> bool:
         """Whether it names all that it reads of other steps, and all that it writes, in there."""
-        output = option_value(self.words, "-o") or option_value(self.words, "--gen_c_file_name")
+        output = self.output or option_value(self.words, "--gen_c_file_name")
         is_plain = self.tool in CACHED or (self.is_host_compile and "-E" in self.words)
         return is_plain and (output or "").startswith(f"{folder}/")
 

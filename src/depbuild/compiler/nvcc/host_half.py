@@ -9,7 +9,7 @@ import re
 import shlex
 from contextlib import suppress
 
-from depbuild.compiler.command import Command, option_value
+from depbuild.compiler.command import Command
 from depbuild.compiler.nvcc.dryrun import NvccStep
 from depbuild.compiler.nvcc.tools import Tools, beyond_files
 from depbuild.compiler.spawn import Ran, content_of, together, write_file
@@ -44,7 +44,7 @@ def run_in_parts(step: NvccStep, tools: Tools) -> Ran:
     if not _name_the_fat_binary(tools.folder):
         return tools.run(step)
     (source,) = step.files_in(tools.folder)
-    text, output = f"{tools.folder}/host.i", option_value(step.words, "-o") or ""
+    text, output = f"{tools.folder}/host.i", step.output
     # GCC names its other files, such as a profile, after its output less the ending.
     stem, ending = os.path.splitext(output)
     assembly = f"{stem}.{ending[1:]}-assembly"

@@ -87,7 +87,7 @@ class _Replay:
             host_half.copy_stubs(self._stubs)
         if host_half.can_be_cut(self._command, step, self._tools.folder):
             return host_half.run_in_parts(step, self._tools)
-        text = option_value(step.words, "-o") if "-E" in step.words else None
+        text = step.output if "-E" in step.words else None
         for reader in self._steps[at + 1 :]:
             if reader.tool in ("cicc", "cudafe++") and text in reader.words:
                 return self._texts.make(step, reader)
@@ -113,8 +113,8 @@ def _amended(
             line += f" {shlex.join(host_flags)}"
             # Each target may include other headers, so each lists its own.
             if command.depfile and command.sources[0] in step.words:
-                own = option_value(step.words, "-o") if step.stays_in(folder) else None
-                lists.append(f"{own or f'{folder}/{len(lists)}'}.d")
+                stem = step.output if step.stays_in(folder) else f"{folder}/{len(lists)}"
+                lists.append(f"{stem}.d")
                 line += f" -MD -MT x -MF {shlex.quote(lists[-1])}"
         found.append(step if line == step.line else NvccStep(line))
     return found, lists

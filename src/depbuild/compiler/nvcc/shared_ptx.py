@@ -42,7 +42,7 @@ class SharedPtx:
         step = self._steps[at]
         target = _target_of(step)
         is_for_lto = any(word.endswith(".ltoir") for word in step.words)
-        makes_ptx = _output_of(step).endswith(".ptx") and not is_for_lto
+        makes_ptx = step.output.endswith(".ptx") and not is_for_lto
         if not makes_ptx or step.makes_module_id or not step.stays_in(self._folder):
             return []
         lower = next(
@@ -60,7 +60,7 @@ class SharedPtx:
         lower = self.candidates(at)
         if not (lower and succeeds(lower[0])):
             return None
-        if os.path.getsize(_output_of(self._steps[lower[0]])) < SMALLEST_SHARED:
+        if os.path.getsize(self._steps[lower[0]].output) < SMALLEST_SHARED:
             return None
         if not (ours := self._unoptimised(at)):
             return None
@@ -85,7 +85,7 @@ class SharedPtx:
         with self._locks[at]:
             if at not in self._digests:
                 step = self._aside(self._steps[at])
-                ptx = _output_of(step)
+                ptx = step.output
                 device = option_value(step.words, "--gen_device_file_name") or ""
                 self.asked.append(ran := self._tools.run(step, wanted=[ptx, device]))
                 self._digests[at] = None
@@ -113,7 +113,3 @@ class SharedPtx:
 
 def _target_of(step: NvccStep) -> str:
     return (step.tool == "cicc" and option_value(step.words, "-arch")) or ""
-
-
-def _output_of(step: NvccStep) -> str:
-    return option_value(step.words, "-o") or ""

@@ -15,7 +15,7 @@ from hashlib import sha256
 
 from depbuild.base.reproducible import FIXED_ROOT
 from depbuild.compiler import protocol
-from depbuild.compiler.command import is_native, option_value
+from depbuild.compiler.command import is_native
 from depbuild.compiler.nvcc.dryrun import NvccStep
 from depbuild.compiler.nvcc.tools import PutOff, Tools
 from depbuild.compiler.spawn import Ran, content_of, write_file
@@ -50,7 +50,7 @@ class Texts:
         return self._run(step, has_lines)
 
     def _without_list(self, step: NvccStep, trapped: NvccStep, has_lines: bool) -> Ran | None:
-        text, started_ns = _output_of(step), time.time_ns()
+        text, started_ns = step.output, time.time_ns()
         key = self._tools.key("preprocess", [*trapped.words, str(has_lines)], [])
         self._uses_list = bool(self._uses_list)
         if ran := self._tools.recall(key):
@@ -71,12 +71,8 @@ class Texts:
 
     def _run(self, step: NvccStep, has_lines: bool) -> Ran:
         if not (ran := self._tools.here(step)).status:
-            _fix_line_markers(_output_of(step), has_lines)
+            _fix_line_markers(step.output, has_lines)
         return ran
-
-
-def _output_of(step: NvccStep) -> str:
-    return option_value(step.words, "-o") or ""
 
 
 def _fix_line_markers(path: str, has_lines: bool) -> None:
