@@ -153,9 +153,9 @@ class SharedStore:
 
     @contextmanager
     def _first_to_ask(self, key: str) -> Iterator[bool]:
-        """Any other thread waits, and then finds the answer in the folder."""
+        """Any other thread waits, and then finds the answer in the folder, unless that failed."""
         with self._lock("asking", key):
-            is_first = key not in self._asked
+            is_first = key not in self._asked or self._front.is_read_only
             self._asked.add(key)
             yield is_first
 
