@@ -22,6 +22,7 @@ from hashlib import sha256
 from pathlib import Path
 
 from depbuild.base import reproducible, settings
+from depbuild.base.errors import DISK_FULL_FIX, BuildError
 from depbuild.base.files import digest_of, remove, sha256_of, write_script, write_whole
 from depbuild.base.platforms import CUDA_TARGETS, TRIPLES
 from depbuild.base.process import WORK_MARKER, output_of
@@ -167,7 +168,12 @@ class Sandbox:
         is_other = self.toolchain.is_cross and not is_emulated
         cc = self._for_this_machine("gcc") if is_other else self.real_cc
         env = self.environment() | {"LD_PRELOAD": ""}
-        output_of([cc, "-O1", source, *flags, "-o", target], env=env)
+        try:
+            output_of([cc, "-O1", source, *flags, "-o", target], env=env)
+        except BuildError as error:
+            if "No space left on device" in str(error):
+                raise BuildError(f"{target}: the disk is full", DISK_FULL_FIX) from None
+            raise
         with suppress(OSError):  # only speed is lost, as in a read-only cache
             write_whole(memo, sha256(built := target.read_bytes()).digest() + built)
 
