@@ -74,6 +74,13 @@ def test_a_path_into_the_build_is_dead_unless_in_a_comment(tmp_path, name, text,
         (f"{LINK} -o libx.so; cp libx.so ../lib/stubs/libcublas.so", "libx.so: is the GPU driver"),
         (f"{LINK} -o libx.so -zexecstack", "libx.so: asks for an executable stack"),
         ("as </dev/null -o bare.o; ar rc libx.a f.o bare.o", r"libx.a\(bare.o\): asks for an exec"),
+        *(
+            (
+                f"printf '\\{byte}' | dd of=f.o bs=1 seek={at} conv=notrunc; ar rcS x.a f.o",
+                "x.a cannot",
+            )
+            for at, byte in ((58, 1), (62, 1), (62, 77))  # a header's size, and the names' section
+        ),
         ("as </dev/null --32 -o i.o; ld -melf_i386 -shared i.o -o x.so", "x.so: is for another"),
     ],
 )

@@ -16,8 +16,8 @@ ELF = b"\x7fELF"
 ELF64 = ELF + b"\x02\x01"  # and little-endian, as on every platform that we build for
 SYMBOL = struct.Struct("<IBBH16x")  # its name, its binding and kind, its visibility, its section
 X86_64 = 62  # a machine
-SYMTAB, DYNAMIC, DYNSYM = 2, 6, 11  # kinds of section
-_HEADER, _SECTION = struct.Struct("<16xHH20xQ12xHH"), struct.Struct("<IIQ8xQQII16x")
+SYMTAB, _STRTAB, DYNAMIC, DYNSYM = 2, 3, 6, 11  # kinds of section
+_HEADER, _SECTION = struct.Struct("<16xHH20xQ10xHHH"), struct.Struct("<IIQ8xQQII16x")
 _RELOCATABLE, _MANY = 1, 0xFFFF
 _READ_AHEAD = 4096
 
@@ -43,7 +43,9 @@ class SectionTable:
 
     def __init__(self, read: Callable[[int, int], bytes]) -> None:
         """`read` takes an offset and a size, and raises Damaged for what is not there."""
-        kind, self.machine, start, count, names = _HEADER.unpack(read(0, _HEADER.size))
+        kind, self.machine, start, each, count, names = _HEADER.unpack(read(0, _HEADER.size))
+        if start and each != _SECTION.size:
+            raise Damaged("its table of sections is not valid")
         self.is_object, self._read = kind == _RELOCATABLE, read
         # The first header has the numbers that do not fit.
         first = SectionHeader(*_SECTION.unpack(read(start, _SECTION.size)) if start else ())
@@ -72,15 +74,15 @@ class SectionTable:
             return iter(()), b""
         if header.size % entry.size:
             raise Damaged("one of its tables is not valid")
-        return entry.iter_unpack(self.body(header)), self.body(self._at(header.link))
+        return entry.iter_unpack(self.body(header)), self._strings(header.link)
 
     def _all_names(self) -> bytes:
-        return self.body(self._at(self._names)) if self.headers else b""
+        return self._strings(self._names) if self.headers else b""
 
-    def _at(self, index: int) -> SectionHeader:
-        if index >= len(self.headers):
+    def _strings(self, index: int) -> bytes:
+        if index >= len(self.headers) or self.headers[index].kind != _STRTAB:
             raise Damaged("its table of sections is not valid")
-        return self.headers[index]
+        return self.body(self.headers[index])
 
 
 @contextmanager
