@@ -214,7 +214,7 @@ def test_a_full_disk_is_explained_and_then_overcome(cold, folder, size):
         f"mount -t tmpfs -o size={size} none {folder}; build\n"
         f"mount -t tmpfs -o remount,size=1g none {folder}; build; sha256sum dist/*/*.conda",
     )
-    failure, success, _ = done.stderr.split("status ")
+    failure, success, _ = done.stderr.split("\nstatus ")
     assert "Free some space" in failure, failure
     assert success.startswith("1")
     assert done.stderr.endswith("status 0\n"), done.stderr

@@ -1,6 +1,11 @@
 import subprocess
 import sys
 
+import pytest
+
+from depbuild.base import process
+from depbuild.base.errors import DISK_FULL_FIX, BuildError, explained
+
 STOPPED_IN_A_THREAD = """
 import threading, time, psutil
 from depbuild.base import process
@@ -25,3 +30,9 @@ def test_a_child_that_we_stopped_never_counts_as_a_success():
         [sys.executable, "-c", STOPPED_IN_A_THREAD], capture_output=True, timeout=30
     )
     assert (done.returncode, done.stdout, done.stderr) == (0, b"", b"")
+
+
+def test_any_program_that_meets_a_full_disk_is_explained():
+    with pytest.raises(BuildError) as failed:
+        process.output_of(["cp", __file__, "/dev/full"], env={"PATH": "/usr/bin:/bin"})
+    assert str(explained(explained(failed.value))).count(DISK_FULL_FIX) == 1

@@ -6,6 +6,7 @@ import re
 from depbuild.base.credentials import urls_masked
 
 DISK_FULL_FIX = "Free some space (`depbuild cache --prune`, `depbuild prune`), then run again."
+DISK_FULL = re.compile("No space left on device|Disk quota exceeded")
 # How the system, a killed program, SQLite, git and tempfile each word a write past `ulimit -f`.
 _FILE_TOO_LARGE = (
     r"File too large|File size limit|status -25\b|disk I/O error"
@@ -53,6 +54,8 @@ def explained(error: Exception) -> DepbuildError:
     failure = error if isinstance(error, DepbuildError) else _as_build_error(error)
     if re.search(_FILE_TOO_LARGE, str(failure)) and "ulimit -f" not in failure.fix:
         failure.fix = f"{failure.fix}\n{file_size_fix()}".strip("\n")
+    if DISK_FULL.search(str(failure)) and "Free some space" not in failure.fix:
+        failure.fix = f"{failure.fix}\n{DISK_FULL_FIX}".strip("\n")
     return failure
 
 
@@ -77,9 +80,7 @@ def _as_build_error(error: Exception) -> BuildError:
 
         return BuildError(f"unexpected {error!r}", "".join(format_exception(error)))
     fix = ""
-    if error.errno in (errno.ENOSPC, errno.EDQUOT):
-        fix = DISK_FULL_FIX
-    elif error.errno in (errno.EACCES, errno.EPERM, errno.EROFS):
+    if error.errno in (errno.EACCES, errno.EPERM, errno.EROFS):
         fix = "Check its permissions. If it is in the cache, set DEPBUILD_CACHE to another folder."
     where = f"{error.filename}: " if error.filename else ""
     return BuildError(f"{where}{error.strerror or error}", fix)

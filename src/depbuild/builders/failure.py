@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 from depbuild.base.credentials import urls_masked
-from depbuild.base.errors import DISK_FULL_FIX, BuildError, file_size_fix
+from depbuild.base.errors import DISK_FULL, DISK_FULL_FIX, BuildError, file_size_fix
 from depbuild.base.process import Argv, run_logged
 from depbuild.base.reproducible import PADDING
 from depbuild.builders.advice import advice_for
@@ -30,7 +30,7 @@ _QUOTED_SOURCE = re.compile(r'^\s*\d* \|.*|^\s+.*".*[;,{}]$')  # as GCC and nvcc
 _NOISE = re.compile(rf"^\S*[/-](?=ld(\.\w+)?: )|({PADDING}){{2,}}\w*")
 # Whatever the first error says, these are its cause.
 _MACHINE_FAULTS = {
-    re.compile(r"No space left on device|Disk quota exceeded"): ("the disk is full", DISK_FULL_FIX),
+    DISK_FULL: ("the disk is full", DISK_FULL_FIX),
     re.compile(r"(?i)File size limit exceeded|File too large|\bsignal 25\b"): (
         "a file is too large",
         file_size_fix(),

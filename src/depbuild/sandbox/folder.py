@@ -22,7 +22,6 @@ from hashlib import sha256
 from pathlib import Path
 
 from depbuild.base import reproducible, settings
-from depbuild.base.errors import DISK_FULL_FIX, BuildError
 from depbuild.base.files import digest_of, remove, sha256_of, write_script, write_whole
 from depbuild.base.platforms import CUDA_TARGETS, TRIPLES
 from depbuild.base.process import WORK_MARKER, output_of
@@ -160,20 +159,17 @@ class Sandbox:
         libc = os.confstr("CS_GNU_LIBC_VERSION")
         key = digest_of([sha256_of(source), self.toolchain.identity, libc, is_emulated])
         memo = settings.cache_folder() / "toolchains" / "helpers" / key[:24]
+        known = b""
         with suppress(OSError):
-            if (known := memo.read_bytes())[:32] == sha256(known[32:]).digest():
-                target.write_bytes(known[32:])
-                target.chmod(0o755)
-                return
+            known = memo.read_bytes()
+        if known[:32] == sha256(known[32:]).digest():
+            target.write_bytes(known[32:])
+            target.chmod(0o755)
+            return
         is_other = self.toolchain.is_cross and not is_emulated
         cc = self._for_this_machine("gcc") if is_other else self.real_cc
         env = self.environment() | {"LD_PRELOAD": ""}
-        try:
-            output_of([cc, "-O1", source, *flags, "-o", target], env=env)
-        except BuildError as error:
-            if "No space left on device" in str(error):
-                raise BuildError(f"{target}: the disk is full", DISK_FULL_FIX) from None
-            raise
+        output_of([cc, "-O1", source, *flags, "-o", target], env=env)
         with suppress(OSError):  # only speed is lost, as in a read-only cache
             write_whole(memo, sha256(built := target.read_bytes()).digest() + built)
 
