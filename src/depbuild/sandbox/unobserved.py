@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 
 from depbuild.base import settings
 from depbuild.plan.model import Plan
@@ -39,6 +40,7 @@ def all_below(tops: Iterable[str], reads: tuple[str, ...], plan: Plan) -> Iterat
             yield FOUND, path
         elif os.path.isdir(path):
             yield LISTED, path
-            waiting += [os.path.join(path, name) for name in os.listdir(path)]
+            with suppress(FileNotFoundError):  # others may be working there
+                waiting += [os.path.join(path, name) for name in os.listdir(path)]
         else:
             yield READ, path

@@ -160,7 +160,8 @@ def _builds(record: Any) -> list[_Record]:
 def _change(kind: str, name: str, now: str, before: _States) -> str:
     """A file that is read now may only have been looked for, and the other way round."""
     same_kind = before(kind, name)
-    was = (kind == READ and before(FOUND, name)) or same_kind or before(FOUND, name)
+    found = before(FOUND, name)
+    was = (found or same_kind) if kind == READ else (same_kind or found)
     if not was:
         return ""
     if (was == ABSENT) != (now == ABSENT):

@@ -32,27 +32,28 @@ class Texts:
 
     def __init__(self, tools: Tools) -> None:
         self._tools = tools
-        self._uses_list: bool | None = None
-        self._first = threading.Lock()  # the others learn from one whether to try the trap
+        self._uses_list = False
+        # The others learn from the first whether to try the trap.
+        self._first, self._has_tried = threading.Lock(), threading.Event()
 
     def make(self, step: NvccStep, reader: NvccStep) -> Ran:
         has_lines = reader.tool == "cicc" and not _LINE_OPTIONS.isdisjoint(reader.words)
         line, count = _LIST.subn(_TRAPPED, step.line)
         is_plain = count == 1 and not re.search(r"[$`]", line)  # or the shell has a say
         if is_plain and step.stays_in(self._tools.folder) and not is_native(step.words):
-            with self._first:
-                is_first = self._uses_list is None
-                ran = self._without_list(step, NvccStep(line), has_lines) if is_first else None
-            if not (is_first or self._uses_list):
-                ran = self._without_list(step, NvccStep(line), has_lines)
+            if not self._first.acquire(blocking=False):
+                self._has_tried.wait()
+            try:
+                ran = None if self._uses_list else self._trapped(step, NvccStep(line), has_lines)
+            finally:
+                self._has_tried.set()
             if ran:
                 return ran
         return self._run(step, has_lines)
 
-    def _without_list(self, step: NvccStep, trapped: NvccStep, has_lines: bool) -> Ran | None:
+    def _trapped(self, step: NvccStep, trapped: NvccStep, has_lines: bool) -> Ran | None:
         text, started_ns = step.output, time.time_ns()
         key = self._tools.key("preprocess", [*trapped.words, str(has_lines)], [])
-        self._uses_list = bool(self._uses_list)
         if ran := self._tools.recall(key):
             digest = content_of(f"{text}.digest")
             self._tools.put_off[text] = PutOff(digest, partial(self._run, step, has_lines))
