@@ -137,11 +137,13 @@ def of_recipe(project: Path, name: str, source: Path | None, archs: str, one_mor
 
 
 def add_options(parser: argparse.ArgumentParser, archs: str) -> None:
-    parser.add_argument("--recipe", help="one that builds with CMake; default: a generated library")
+    parser.add_argument(
+        "--recipe", help="one that builds with CMake, in place of the usual library"
+    )
     parser.add_argument("--project", type=Path, default=REPOSITORY, help="which has that recipe")
     parser.add_argument("--source", type=Path, metavar="DIR", help="in place of the recipe's")
     parser.add_argument("--archs", default=archs, help="for that recipe")
-    parser.add_argument("--add", default="9.0", help="the target that is added to those")
+    parser.add_argument("--add", default="9.0", help="the target that comes last")
 
 
 def chosen_by(args: argparse.Namespace) -> Library:

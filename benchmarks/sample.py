@@ -21,7 +21,7 @@ from pathlib import Path
 
 import psutil
 from harness import Checkout, by_tool, print_table, timed
-from libraries import REPOSITORY, of_recipe
+from libraries import add_options, of_recipe
 from rivals import PlainBuild
 
 from depbuild import arch
@@ -103,11 +103,8 @@ def main() -> None:
     if sys.argv[1:2] == ["--here"]:
         return print(json.dumps(compile_each(sys.argv[2:], Path.cwd(), os.environ)))
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--recipe", required=True, help="one that builds with CMake")
-    parser.add_argument("--project", type=Path, default=REPOSITORY, help="which has that recipe")
-    parser.add_argument("--source", type=Path, metavar="DIR", help="in place of the recipe's")
-    parser.add_argument("--archs", default="pytorch")
-    parser.add_argument("--added", default="8.6", help="the one of those that comes last")
+    add_options(parser, "pytorch")
+    parser.set_defaults(recipe="magma-cuda130", add="8.6")
     parser.add_argument("--files", type=int, default=24)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument(
@@ -124,8 +121,8 @@ def main() -> None:
         library = of_recipe(args.project, args.recipe, args.source, args.archs, "")
         env = {"DEPBUILD_COMPILER_CACHE": str(folder / "cache")}
         targets = arch.resolve(args.archs, Checkout(folder / "ours", library, env).recipe.cuda)
-        if ";" in targets.spec and args.added not in targets.spec.split(";"):
-            parser.error(f"--added must be one of {targets.spec}")
+        if ";" in targets.spec and args.add not in targets.spec.split(";"):
+            parser.error(f"--add must be one of {targets.spec}")
         library = of_recipe(args.project, args.recipe, args.source, targets.spec, "")
         ours = Checkout(folder / "ours", library, env)
         times = carried_in(ours.files.times[0], ours.files)
@@ -134,7 +131,7 @@ def main() -> None:
         rival.configure()
         with ThreadPoolExecutor() as pool:  # at once, so that the machine's drift falls on both
             running = pool.submit(compile_each, [*weights], rival.out, rival.env)
-            cases, plain = cold_and_added(ours, [*weights], args.added), running.result()
+            cases, plain = cold_and_added(ours, [*weights], args.add), running.result()
         built = Work.of(ours.files, trial=bool(args.source)).sandbox("compile") / "build"
         same = total = 0
         for file in rival.out.glob("**/*.cu.o"):
