@@ -212,10 +212,18 @@ def test_what_was_used_through_a_link_counts_after_the_link_is_gone(project, sdk
     project.add_small(running(script), USES_VALUE)
     project.set({"build.reads": [str(sdk)]})
     project.build()
-    (sdk / "unused.h").touch()
     assert project.build()["steps"] == []
     (sdk / "first/value.h").write_text('#define VALUE "new value"\n')
     assert project.build()["steps"][0]["name"] == "compile"
+
+
+def test_a_lost_link_that_cannot_have_led_outside_adds_no_input(project, sdk):
+    script = f"cd build; ln -s /bin/sh ../src .; cc -I{sdk}/last -c src/f.c; rm sh src"
+    project.add_small(running(script), USES_VALUE)
+    project.set({"build.reads": [str(sdk)]})
+    project.build()
+    (sdk / "unused.h").touch()
+    assert project.build()["steps"] == []
 
 
 NEW_HEADER = "echo '#define VALUE 0' > first/value.h"
@@ -223,6 +231,8 @@ LOST_LINKS = {
     "moved": ("ln -s {sdk}/first link", "mv link other", NEW_HEADER),
     "to a link": ("ln -s `realpath --relative-to=. {sdk}`/now link", "rm link", "ln -sfn last now"),
     "with a link below": ("ln -s {sdk}/top link", "rm link", NEW_HEADER),
+    "to a kept one": ("mkdir s; ln -s {sdk}/first s/inner; ln -s s link", "rm link", NEW_HEADER),
+    "and up again": ("ln -s {sdk}/last link", "rm link", NEW_HEADER),
 }
 
 
@@ -232,7 +242,7 @@ def test_all_that_a_lost_link_may_have_led_to_counts(project, sdk, case):
     (sdk / "top").mkdir()
     for name, target in {"now": "first", "top/inner": "../first", "first/dead": "gone"}.items():
         (sdk / name).symlink_to(target)
-    compile = f"cc -Ilink -Ilink/inner -I{sdk}/last -c ../src/f.c"
+    compile = f"cc -Ilink -Ilink/inner -Ilink/../first -I{sdk}/last -c ../src/f.c"
     project.add_small(running(f"cd build; {make.format(sdk=sdk)}; {compile}; {lose}"), USES_VALUE)
     project.set({"build.reads": [str(sdk)]})
     project.build()

@@ -160,6 +160,7 @@ class Seal:
         """The kind and path of all that the step depends on, beyond the sandbox and the lock."""
         seen, resolved = list(self._seen), _real_paths()
         reads = tuple(map(os.path.realpath, plan.recipe.build.reads))
+        ours = (*self._access.own, *self._access.writable)
         unseen = [name for name in self._named(observation.UNSEEN) if not _LOADER.fullmatch(name)]
         unseen += [emulator.PROGRAM] if self._sandbox.toolchain.is_cross else []
         if unseen and plan.recipe.build.reads:
@@ -170,8 +171,7 @@ class Seal:
             seen += unobserved.all_below(reads, reads, plan)
         elif reads:
             made = [name for kind, name in seen if kind == observation.MADE_LINK]
-            seen += unobserved.behind_lost_links(made, reads, plan)
-        ours = (*self._access.own, *self._access.writable)
+            seen += unobserved.behind_lost_links(made, reads, ours, plan)
         outside = {
             (observation.READ if kind in _BY_CONTENT else kind, path)
             for kind, path in seen

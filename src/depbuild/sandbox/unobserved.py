@@ -12,16 +12,22 @@ from depbuild.sandbox.observation import FOUND, LISTED, READ, RESOLVED
 Use = tuple[str, str]  # a note's kind and path
 
 
-def behind_lost_links(made: Iterable[str], reads: tuple[str, ...], plan: Plan) -> Iterator[Use]:
-    """Where a path led cannot be told once the build has changed a link that it made."""
-    lost = set()
-    for link, _, text in (one.partition("\1") for one in made):
-        if not (os.path.islink(link) and os.readlink(link) == text):
-            target = os.path.join(os.path.realpath(os.path.dirname(link)), text)
-            yield RESOLVED, target
-            lost.add(os.path.realpath(target))
-    inner = [target for target in lost if is_within(target, reads)]
-    yield from all_below([*inner, *(one for one in reads if is_within(one, (*lost,)))], reads, plan)
+def behind_lost_links(
+    made: Iterable[str], reads: tuple[str, ...], ours: tuple[str, ...], plan: Plan
+) -> Iterator[Use]:
+    """Where a path led cannot be told once the build has changed a link that it made.
+
+    It may have gone on through any other link, and from any folder outside to any other.
+    """
+    links = [one.partition("\1")[::2] for one in made]
+    if all(os.path.islink(link) and os.readlink(link) == text for link, text in links):
+        return
+    targets = (os.path.join(os.path.realpath(os.path.dirname(at)), text) for at, text in links)
+    outer = {one: real for one in targets if not is_within(real := os.path.realpath(one), ours)}
+    yield from ((RESOLVED, target) for target in outer)
+    leads_on = any(os.path.isdir(real) or not os.path.exists(real) for real in outer.values())
+    files = [real for real in outer.values() if is_within(real, reads)]
+    yield from all_below(reads if leads_on else files, reads, plan)
 
 
 def all_below(tops: Iterable[str], reads: tuple[str, ...], plan: Plan) -> Iterator[Use]:
