@@ -3,6 +3,7 @@
 import pytest
 from support.sandboxes import TestSandbox, gencode
 
+from depbuild.compiler.command import is_native
 from depbuild.compiler.events import read_bars
 
 KERNEL = '#include "v.h"\n__global__ void k(int *x) { *x = VALUE; }\n'
@@ -62,6 +63,21 @@ def test_a_text_for_this_processor_is_always_made(box, flag):
     (first := box("first", "#define VALUE 1\n")).write("flags", "-march=native")
     for _ in range(2):
         assert compiled(first, *gencode(80), f"-Xcompiler={flag}")[2].count("preprocess") == 2
+
+
+@pytest.mark.parametrize(
+    ("flags", "expected"),
+    [
+        *((one, True) for one in ("-mcpu=native+sve", "-arch=native", "-Xcompiler=@outer,-O2")),
+        *((one, True) for one in ("-optf plain,native", "-specs=native", "--specs native")),
+        *((one, False) for one in ("-DBACKEND=native", "-optf plain,", "-o native")),
+    ],
+)
+def test_what_asks_for_this_processor(tmp_path, flags, expected):
+    files = {"plain": "-O2", "native": "-march=native", "outer": "--options-file=outer,native"}
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    assert is_native(flags.split(), str(tmp_path)) == expected
 
 
 def test_a_file_may_define_the_list_again(box):

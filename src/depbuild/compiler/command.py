@@ -10,8 +10,9 @@ from depbuild.compiler.spawn import content_of
 _SOURCES = (".c", ".cc", ".cp", ".cpp", ".cxx", ".c++", ".C", ".cu", ".hip")
 _ONLY_ASKS = {*PREPROCESS, "-###", "-dryrun", "-fsyntax-only"}
 _TAKES_A_FILE = {"-o", "-MF", "-MT", "-MQ", "-ccbin", "-include", "-imacros"}
-_RESPONSE_FILE = re.compile(r"""(?:@|-optf )([^\s,"']+)""")  # those that are not spelt out
-_NATIVE = re.compile(r"=native\b")
+# Files of options that are not spelt out.
+_OPTIONS_FILES = re.compile(r"""(?:@|(?:-optf|-options-file|-specs)[=\s]+)([^\s"']+)""")
+_NATIVE = re.compile(r"(?:arch|architecture|tune|cpu|target)=native\b")
 
 
 class Command:
@@ -89,8 +90,8 @@ class Command:
 
 def is_native(words: list[str], cwd: str = ".") -> bool:
     """Whether the compiler asks the processor what it has, which cannot be observed."""
-    text, seen = " ".join(words), set[str]()
-    while names := set(_RESPONSE_FILE.findall(text)) - seen:
+    text, seen = " ".join(words), {""}
+    while names := {*",".join(_OPTIONS_FILES.findall(text)).split(",")} - seen:
         seen |= names
         paths = filter(os.path.isfile, (os.path.join(cwd, name) for name in names))
         text = " ".join([text, *map(os.fsdecode, map(content_of, paths))])
