@@ -60,6 +60,16 @@ def test_a_file_is_compared_with_how_it_stood_for_that_compile(build, tmp_path):
         assert causes(changes, {}) == ("file", f"{next(iter(changes))} {said}")
 
 
+def test_the_first_header_is_named_even_if_the_text_came_from_the_cache(build):
+    def with_headers(value, *targets):
+        files = {f"{name}.h": f"int {name} = {value};" for name in "az"}
+        with build(files | {"k.cu": '#include "z.h"\n#include "a.h"\n' + FILES["k.cu"]}) as box:
+            return cause(box, "nvcc", *gencode(*targets), "-c", "{src}/k.cu")
+
+    with_headers(1, 80), with_headers(2, 80, 90)
+    assert with_headers(1, 80, 90) == ("file", "z.h changed")
+
+
 def test_each_kind_of_change_is_named(build, tmp_path):
     with build() as box:
         assert cause(box) == ("new", "no earlier build is on record")

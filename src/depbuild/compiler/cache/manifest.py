@@ -68,6 +68,7 @@ class Files(Names):
         """None if the notes may not be all that the compile depended on."""
         names: dict[str, set[str]] = {kind: set() for kind in (*self._fixed, VARIABLE)}
         written: set[str] = set()
+        read: dict[str, None] = {}  # in order, so that `why` can name the first that changed
         for kind, _, _, path in notes:
             if kind in _INCOMPLETE or (kind == READ and path.startswith(_DESCRIPTORS)):
                 return None
@@ -76,7 +77,7 @@ class Files(Names):
             elif observation.is_virtual(path) or (name := self.name_of(path)) in written:
                 continue
             elif kind == WROTE:
-                if name in names[READ]:
+                if name in read:
                     return None
                 written.add(name)
             elif kind == RESOLVED:
@@ -84,14 +85,17 @@ class Files(Names):
             elif kind in _CODE:
                 names[RAN] |= {name} if self._counts(kind, path) else set()
             elif kind in (READ, observation.READ_DENIED, LISTED):
-                names[LISTED if kind == LISTED else READ].add(name)
+                if kind == LISTED:
+                    names[LISTED].add(name)
+                else:
+                    read[name] = None
                 if observation.RELATIVE not in path and not self.is_shared(name):
                     names[VARIABLE].add(THIS_SANDBOX)
             elif kind != observation.MADE_LINK and path not in self.above:
                 names[FOUND].add(name)
-        names[FOUND] -= written | names[READ]
+        names[FOUND] -= written.union(read)
         names[RESOLVED] = set(map(self.name_of, observation.links_on(names[RESOLVED])))
-        return {kind: sorted(found) for kind, found in names.items()}
+        return {kind: sorted(found) for kind, found in names.items()} | {READ: [*read]}
 
     def answer(self, manifest: Manifest, env: Mapping[str, str]) -> str:
         said = [*manifest[VARIABLE], *(text for _, text in self.values(manifest[VARIABLE], env))]
