@@ -116,7 +116,7 @@ class SharedStore:
                 self._downloads.add(partial(self._fetch_ahead, key, result))
 
     def _fetch_ahead(self, key: str, result: str) -> None:
-        if self._is_wanted and not self._front.is_read_only:  # as one that failed is
+        if self._is_wanted and not self._front.has_failed:
             self._fetch_manifests(OBJECTS, key)
             with self._first_to_ask(result) as is_first:
                 if is_first:
@@ -155,7 +155,7 @@ class SharedStore:
     def _first_to_ask(self, key: str) -> Iterator[bool]:
         """Any other thread waits, and then finds the answer in the folder, unless that failed."""
         with self._lock("asking", key):
-            is_first = key not in self._asked or self._front.is_read_only
+            is_first = key not in self._asked or self._front.has_failed
             self._asked.add(key)
             yield is_first
 

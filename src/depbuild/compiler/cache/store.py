@@ -56,6 +56,10 @@ class Store:
     def is_read_only(self) -> bool:
         return self._cache.read_only
 
+    @property
+    def has_failed(self) -> bool:
+        return self._failed.locked()
+
     def find(self, part: str, key: str, key_of: Callable[[Manifest], str]) -> Found | None:
         """`key_of` gives the key that a manifest's result has, as the files are now."""
         manifests = self.get(part, key) or ()
