@@ -80,7 +80,9 @@ def _as_build_error(error: Exception) -> BuildError:
 
         return BuildError(f"unexpected {error!r}", "".join(format_exception(error)))
     fix = ""
-    if error.errno in (errno.EACCES, errno.EPERM, errno.EROFS):
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        fix = DISK_FULL_FIX
+    elif error.errno in (errno.EACCES, errno.EPERM, errno.EROFS):
         fix = "Check its permissions. If it is in the cache, set DEPBUILD_CACHE to another folder."
     where = f"{error.filename}: " if error.filename else ""
     return BuildError(f"{where}{error.strerror or error}", fix)
