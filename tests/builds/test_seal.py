@@ -232,7 +232,7 @@ LOST_LINKS = {
     "to a link": ("ln -s `realpath --relative-to=. {sdk}`/now link", "rm link", "ln -sfn last now"),
     "with a link below": ("ln -s {sdk}/top link", "rm link", NEW_HEADER),
     "to a kept one": ("mkdir s; ln -s {sdk}/first s/inner; ln -s s link", "rm link", NEW_HEADER),
-    "and up again": ("ln -s {sdk}/last link", "rm link", NEW_HEADER),
+    "and up again": ("ln -s {sdk}/last side", "rm side", NEW_HEADER),
 }
 
 
@@ -242,7 +242,7 @@ def test_all_that_a_lost_link_may_have_led_to_counts(project, sdk, case):
     (sdk / "top").mkdir()
     for name, target in {"now": "first", "top/inner": "../first", "first/dead": "gone"}.items():
         (sdk / name).symlink_to(target)
-    compile = f"cc -Ilink -Ilink/inner -Ilink/../first -I{sdk}/last -c ../src/f.c"
+    compile = f"cc -Ilink -Ilink/inner -Iside/../first -I{sdk}/last -c ../src/f.c"
     project.add_small(running(f"cd build; {make.format(sdk=sdk)}; {compile}; {lose}"), USES_VALUE)
     project.set({"build.reads": [str(sdk)]})
     project.build()

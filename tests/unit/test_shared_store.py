@@ -192,8 +192,17 @@ def test_a_damaged_entry_is_a_miss_and_is_mended(server, build, key, damage):
         assert find(store, "a") == "a"
 
 
+def test_a_folder_that_cannot_be_written_leaves_the_server_usable(tmp_path, build, capsys):
+    with build("one") as store:
+        add(store, "a")
+    (tmp_path / "two").write_text("in the folder's place")
+    with build("two") as store:
+        assert find(store, "a") == "a"
+    assert capsys.readouterr().err.count("warning") == 1
+
+
 @pytest.mark.parametrize("machine", ["two", "own/compiler"])  # the last has nothing to fall back on
-def test_a_folder_that_cannot_be_written_leaves_the_server_usable(
+def test_an_entry_that_the_folder_could_not_keep_is_asked_for_again(
     tmp_path, build, capsys, monkeypatch, machine
 ):
     monkeypatch.setenv("DEPBUILD_CACHE", str(tmp_path / "own"))
