@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 
 from depbuild.base import console
-from depbuild.base.errors import BuildError
+from depbuild.base.errors import DISK_FULL, DISK_FULL_FIX, BuildError
 from depbuild.base.process import stop_with_children
 from depbuild.base.urls import scrubbed, without_credentials
 from depbuild.sources.network import first_pause, timeout_seconds
@@ -48,7 +48,8 @@ _PASSING = re.compile(
 _NOT_OUR_FAULT = re.compile(
     r"unable to (access|connect|look up)|[Cc]ould not read (from remote|Username|Password)"
     r"|Authentication failed|repository '.*' not found|is this a git repository|not allowed"
-    r"|couldn't find remote ref|not our ref|unadvertised|remote error|No space left|quota exceeded"
+    r"|couldn't find remote ref|not our ref|unadvertised|remote error"
+    f"|{DISK_FULL.pattern}"
 )
 
 
@@ -58,8 +59,7 @@ class FetchError(BuildError):
         lines = scrubbed(said.replace(url, shown)).splitlines()
         told = [line for line in lines if line.strip() and not re.search(r"\d+% \(\d", line)]
         fix = "Check source.git and your access to it. --offline builds what was last fetched."
-        if re.search("No space left|quota exceeded", said):
-            fix = "Free some space in the cache, then run again."
+        fix = DISK_FULL_FIX if DISK_FULL.search(said) else fix
         super().__init__(f"cannot fetch {shown}", "\n".join([*told[-6:], fix]))
         self.said = " ".join(told[-6:])
         self.passing = bool(_PASSING.search(said))
