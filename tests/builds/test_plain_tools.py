@@ -50,7 +50,9 @@ class Configures:
             chosen=env,
         )
         lines = calls.read_text().splitlines()
-        self.probes = [line for line in lines if "CompilerId." in line or "CompilerABI." in line]
+        self.probes = [
+            line for line in lines if re.search(r"CompilerId\.|CompilerABI\.|/OpenMP", line)
+        ]
         patterns = ("CMakeCache.txt", "**/*.ninja", "CMakeFiles/*/CMake*.cmake")
         written = [path for pattern in patterns for path in sandbox.build.glob(pattern)]
         return {
@@ -162,6 +164,27 @@ def test_a_probe_that_reads_the_source_is_not_replayed(configure, project):
     configure(**project, files={"own.h": '#include "inner.h"', "inner.h": ""})
     with pytest.raises(BuildError, match="not able to compile"):
         configure(**project, files={"own.h": '#include "inner.h"', "inner.h": "#error"})
+
+
+def test_the_search_for_openmp_is_replayed_and_finds_what_plain_cmake_does(configure):
+    text = "project(p C CUDA)\nfind_package(OpenMP REQUIRED)"
+    first = configure(text)
+    assert "OpenMP_CUDA_SPEC_DATE:INTERNAL=20" in first["CMakeCache.txt"]
+    assert sum("OpenMP" in probe for probe in configure.probes) >= 8
+    assert configure(text) == first
+    assert not configure.probes
+    assert configure.plainly(text=text) == first
+
+
+OWN_SEARCH = """project(p C)
+try_compile(works SOURCE_FROM_CONTENT OpenMPTryFlag.c [[#include "../../../../src/own.h"]])
+"""
+
+
+def test_a_librarys_own_search_for_openmp_is_not_replayed_if_it_reads_the_source(configure):
+    for header, answer in (("int main(void) {}", "TRUE"), ("#error", "FALSE")):
+        found = configure(OWN_SEARCH, files={"own.h": header})
+        assert f"works:INTERNAL={answer}" in found["CMakeCache.txt"]
 
 
 def test_a_damaged_probe_is_run_again(configure):

@@ -1,4 +1,4 @@
-"""Replaying the compiles by which CMake detects a compiler, which are most of a configure.
+"""Replaying the compiles by which CMake detects a compiler and its OpenMP: most of a configure.
 
 CMake's own logic always runs, so toolchain files, variables and policies act as in plain CMake.
 They can reach a compiler only through its command and environment, and those are the key. A probe
@@ -16,6 +16,7 @@ import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
+from itertools import filterfalse
 from pathlib import Path
 
 from depbuild.base.files import digest_of, remove, write_whole
@@ -31,7 +32,8 @@ _GZIP = 31  # for its checksum
 _SCRIPT = """\
 #!/bin/sh
 case "${inside}:$PWD $*" in
-:*/CompilerId*\\ CMake*CompilerId.* | :*/CMakeScratch/*/CMake*CompilerABI.*)
+:*/CompilerId*\\ CMake*CompilerId.* | :*/CMakeScratch/*/CMake*CompilerABI.* | \\
+:*/CMakeScratch/*/OpenMPTryFlag.* | :*/CMakeScratch/*/OpenMPCheckVersion.*)
   export {muted}=1; exec {wrapped} "$@" ;;
 esac
 exec {compiler} "$@"
@@ -47,6 +49,9 @@ _LOCKED_PATH = re.compile(
     rf"(?!.*\.\.)(-\w+)?{_SANDBOX}/(toolchain|bin|cuda)(/.*)?"
     rf"|CMakeFiles/{_TARGET}\.dir/[\w.]+\.[od]"  # the probe's own object and depfiles
 )
+# FindOpenMP writes its source out, and a library may bring a FindOpenMP of its own.
+_WRITTEN_SOURCE = re.compile(rf"{_SANDBOX}/build/CMakeFiles/CMakeScratch/{_FOLDER}/OpenMP[\w.]+")
+_NAMES_A_FILE = re.compile(rb"include(?! <\w+\.h>)|embed|incbin")
 
 
 @contextmanager
@@ -97,8 +102,9 @@ def _answer(
 
     env = {name: value for name, value in env.items() if not _NOT_FOR_COMPILERS.fullmatch(name)}
     chosen = [*command[1:], *(value for name, value in env.items() if value != own_env.get(name))]
-    if not all(map(_LOCKED_PATH.fullmatch, _PATH.findall(neutral(" ".join(chosen))))):
-        return None
+    for path in filterfalse(_LOCKED_PATH.fullmatch, _PATH.findall(neutral(" ".join(chosen)))):
+        if not _WRITTEN_SOURCE.fullmatch(path) or any(map(_NAMES_A_FILE.search, inputs)):
+            return None
     texts = [cwd, *command, *sorted(f"{name}={value}" for name, value in env.items())]
     hashes = [hashlib.sha256(content).hexdigest() for content in inputs]
     toolchain = sandbox.toolchain
