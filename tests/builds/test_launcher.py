@@ -9,6 +9,9 @@ import time
 import pytest
 from support.sandboxes import TestSandbox, gencode, steps_in
 
+from depbuild.compiler import protocol
+from depbuild.compiler.events import read_bars
+
 KERNELS = """\
 #include "chosen.cuh"
 namespace { template <int N> __global__ void hidden(float* x) { x[threadIdx.x] *= N + VALUE; } }
@@ -122,6 +125,25 @@ def test_bytes_do_not_depend_on_the_folder_the_cache_or_the_clock(tmp_path, lock
         assert {event.kind for event in sandbox.events} <= {"local", "cached"}
         results.append(made)
     assert results[0] == results[1] == results[2]
+
+
+@pytest.mark.parametrize(
+    ("cuda", "runs"), [("12.6", 2), pytest.param("12.9", 1, marks=pytest.mark.slow), ("13.0", 1)]
+)
+def test_a_file_with_no_public_symbol_has_one_name_on_both_sides(tmp_path, locked, cuda, runs):
+    files = {"k.cu": NO_PUBLIC_SYMBOL}
+    sandbox = TestSandbox(tmp_path / "sandbox", locked(cuda), None, files)
+    sandbox.env |= {protocol.SLOTS: str(tmp_path / "slots"), protocol.JOBS: "1"}  # for the bars
+    names = []
+    for output in ("one.o", "two.o"):
+        sandbox.make("nvcc", *gencode(80), "-dc", "{src}/k.cu", output=output)
+        on_gpu = sandbox.call("cuobjdump", "-sass", output).stdout
+        (kernel,) = re.findall(r"Function : (__nv_static\w+)", on_gpu)
+        assert kernel in sandbox.call("readelf", "-p", ".rodata", output).stdout.split()
+        names.append(kernel)
+    assert names[0] != names[1]  # or a device link of both would fail
+    tools = [bar.tool for bar in read_bars(str(sandbox.sandbox.root))]
+    assert tools.count("cudafe++") == 2 * runs
 
 
 def test_a_target_from_another_list_gives_the_same_debug_information(sandbox, tmp_path, locked):

@@ -151,7 +151,7 @@ class Tools:
         return ran
 
     def _settle_module_id(self, step: NvccStep, pid: int) -> bool:
-        """A file with no public symbol gets a name made of a process number. Make it stable."""
+        """With no seed, a file that has no strong symbol is named after a process. Mend that."""
         path = option_value(step.words, "--module_id_file_name") or ""
         name = content_of(path) if os.path.exists(path) else b""  # `nvcc -ptx` writes none
         random = re.fullmatch(rb"(.*)_[0-9a-f]{8}_%d\s*" % pid, name)
