@@ -69,7 +69,7 @@ def test_a_text_for_this_processor_is_always_made(box, flag):
     ("flags", "expected"),
     [
         *((one, True) for one in ("-mcpu=native+sve", "-arch=native", "-Xcompiler=@outer,-O2")),
-        *((one, True) for one in ("-optf plain,native", "-specs=native", "--specs native")),
+        *((one, True) for one in ("-optf plain,native", "-specs=any", "--specs any")),
         *((one, False) for one in ("-DBACKEND=native", "-optf plain,", "-o native")),
     ],
 )

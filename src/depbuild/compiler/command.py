@@ -11,8 +11,8 @@ _SOURCES = (".c", ".cc", ".cp", ".cpp", ".cxx", ".c++", ".C", ".cu", ".hip")
 _ONLY_ASKS = {*PREPROCESS, "-###", "-dryrun", "-fsyntax-only"}
 _TAKES_A_FILE = {"-o", "-MF", "-MT", "-MQ", "-ccbin", "-include", "-imacros"}
 # Files of options that are not spelt out.
-_OPTIONS_FILES = re.compile(r"""(?:@|(?:-optf|-options-file|-specs)[=\s]+)([^\s"']+)""")
-_NATIVE = re.compile(r"(?:arch|architecture|tune|cpu|target)=native\b")
+_OPTIONS_FILES = re.compile(r"""(?:@|(?:-optf|-options-file)[=\s]+)([^\s"']+)""")
+_NATIVE = re.compile(r"(?:arch|architecture|tune|cpu|target)=native\b|[\s,=]--?specs[=\s]")
 
 
 class Command:
@@ -84,18 +84,18 @@ class Command:
         if os.path.isabs(self.output or "/"):
             return "its object lies outside the sandbox"
         if is_native(self.words, self.cwd):
-            return "it is compiled for this machine's processor, with =native"
+            return "it may be compiled for this machine's processor, with =native or -specs"
         return ""
 
 
 def is_native(words: list[str], cwd: str = ".") -> bool:
-    """Whether the compiler asks the processor what it has, which cannot be observed."""
+    """Whether the compiler may ask the processor what it has, which cannot be observed."""
     text, seen = " ".join(words), {""}
     while names := {*",".join(_OPTIONS_FILES.findall(text)).split(",")} - seen:
         seen |= names
         paths = filter(os.path.isfile, (os.path.join(cwd, name) for name in names))
         text = " ".join([text, *map(os.fsdecode, map(content_of, paths))])
-    return bool(_NATIVE.search(text))
+    return bool(_NATIVE.search(f" {text}"))
 
 
 def is_nvcc(compiler: str) -> bool:
