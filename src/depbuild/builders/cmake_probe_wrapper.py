@@ -59,7 +59,10 @@ def _run(command: list[str], merged: bool) -> tuple[int, Run]:
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT if merged else subprocess.PIPE,
     )
-    made = {name: (os.stat(name).st_mode, _read(name)) for name, _ in _times() - before}
+    names = [name for name, _ in _times() - before]
+    if "/CMakeScratch/" in os.getcwd():  # Ninja may be running other commands there
+        names = [name for name in names if os.fsdecode(name)[2:] in " ".join(command)]
+    made = {name: (os.stat(name).st_mode, _read(name)) for name in names}
     return done.returncode, (done.stdout, done.stderr or b"", made)
 
 
