@@ -70,7 +70,8 @@ def check_binaries(
             f"{console.some(asking)}: asks for an executable stack, "
             "with which glibc 2.41 and later load no library",
             "The usual cause is assembly with no section .note.GNU-stack: assemble it with "
-            "-Wa,--noexecstack.\nThe other is a pointer to a nested function, which needs a patch.",
+            "-Wa,--noexecstack.\nIf it is Clang's own, from -fgpu-rdc, link with "
+            "-Wl,-z,noexecstack.\nThe other cause is a pointer to a nested function, which needs a patch.",
         )
 
 
