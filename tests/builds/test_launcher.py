@@ -146,6 +146,26 @@ def test_a_file_with_no_public_symbol_has_one_name_on_both_sides(tmp_path, locke
     assert tools.count("cudafe++") == 2 * runs
 
 
+INSTANCE = """\
+static __global__ void fill(int* x) { *x = N; }
+template <int> void run(int* x) { fill<<<1, 1>>>(x); }
+template void run<N>(int*);
+"""
+
+
+@pytest.mark.parametrize("cuda", [pytest.param("12.6", marks=pytest.mark.slow), "13.0"])
+def test_objects_of_one_name_can_be_linked_together(tmp_path, locked, cuda):
+    sandbox = TestSandbox(tmp_path / "sandbox", locked(cuda), None, {"k.cu": INSTANCE})
+    (sandbox.cwd / "below").mkdir()
+    objects = []
+    for folder, value in ((".", 1), (".", 2), ("below", 2)):
+        words = ["-arch=sm_80", "-dc", f"-DN={value}", "{src}/k.cu", "-o", "k.o"]
+        assert not sandbox.call("nvcc", *words, cwd=sandbox.cwd / folder).returncode
+        objects.append((sandbox.cwd / folder / "k.o").rename(sandbox.cwd / f"{len(objects)}.o"))
+    sandbox.make("nvcc", "-arch=sm_80", "-dlink", *objects)
+    assert sandbox.call("cuobjdump", "-sass", "out.o").stdout.count("Function :") == 3
+
+
 def test_a_target_from_another_list_gives_the_same_debug_information(sandbox, tmp_path, locked):
     compile_kernels(sandbox, "-g", *gencode(90))
     clean = TestSandbox(tmp_path / "clean", locked("13.0"), None, FILES)

@@ -39,6 +39,13 @@ install: k.o
 k.o: k.cpp
 \t$(HIPCC) -O2 -Wall -Werror $(FLAGS) -c k.cpp -o k.o
 """
+TWICE = """\
+install:
+\tfor n in 1 2; do \\
+\t  hipcc -fgpu-rdc -Dtiny=tiny$$n -Doffset=offset$$n -c k.cpp -o k.o && mv k.o $$n.o; done
+\tmkdir -p $(PREFIX)/lib
+\thipcc -fgpu-rdc -Wl,-z,noexecstack -shared 1.o 2.o -o $(PREFIX)/lib/libtiny.so
+"""
 
 
 def with_makefile(folder, cache, flags=""):
@@ -131,11 +138,24 @@ def test_a_makefile_gets_the_targets_and_the_cache_sees_the_gpus_headers(tmp_pat
 def test_relocatable_code_is_read_and_owes_nothing_to_its_folder(tmp_path):
     packages = []
     for folder in ("one", "the/other"):
-        project = with_makefile(tmp_path / folder, "off", "-fgpu-rdc -g")
+        project = with_makefile(
+            tmp_path / folder, "off", "-fgpu-rdc -g -Wl,-z,noexecstack -Qunused-arguments"
+        )
         built = project.build(name=NAME)
         assert {code for _, code in targets_in(project, built)} == {"gfx90a:xnack- gfx1030"}
         packages.append(project.files(built))
     assert packages[0] == packages[1]
+
+
+@needs_hipcc
+@pytest.mark.slow
+def test_objects_of_one_name_keep_their_static_kernels_apart(tmp_path):
+    project = with_makefile(tmp_path, "off")
+    kernel = KERNEL.replace("__global__", "static __global__")
+    for name, text in {"k.cpp": kernel, "Makefile": TWICE}.items():
+        next(project.root.rglob(name)).write_text(text)
+    library = project.files(project.build(name=NAME))["lib/libtiny.so"]
+    assert len(set(re.findall(rb"scale\w*\.intern\.[0-9a-f]+", library))) == 2
 
 
 @needs_hipcc

@@ -2,7 +2,7 @@
 
 # Raise this when the launcher would give other bytes for the same command, as it would with another
 # rule for sharing PTX. It is in every key.
-LAUNCHER_FORMAT = 5
+LAUNCHER_FORMAT = 6
 
 # The variables that a build sets. Each may be missing.
 SHARE_PTX = "DEPBUILD_SHARE_PTX"  # groups of nvcc's virtual targets, lowest first: "a,b c,d"

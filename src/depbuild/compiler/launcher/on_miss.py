@@ -71,8 +71,10 @@ def _host_flags(command: Command) -> list[str]:
     if command.compiles_hip and len(command.sources) == 1 and not has_own_id:
         from hashlib import sha256  # a tenth of the launcher's start
 
-        # Clang makes this from the source's real path, and puts it into symbols.
-        flags.append(f"-cuid={sha256(os.fsencode(place)).hexdigest()[:16]}")
+        # Clang makes this from the command and the source's real path, and puts it into symbols.
+        named = os.fsencode("\0".join([place, *command.words]).replace(sandbox, ""))
+        text = spawn.content_of(command.subject) if os.path.isfile(command.subject) else b""
+        flags.append(f"-cuid={sha256(named + text).hexdigest()[:16]}")
     if not os.path.isabs(command.words[0]):  # the system's compiler need not be GCC
         # Or GCC would resolve the link to the toolchain, whose real path differs by machine.
         flags += ["-no-canonical-prefixes", "-fno-canonical-system-headers"]

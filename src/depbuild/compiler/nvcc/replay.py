@@ -10,18 +10,13 @@ from hashlib import sha256
 from depbuild.base.reproducible import FIXED_ROOT
 from depbuild.compiler import protocol
 from depbuild.compiler.command import Command, option_value
-from depbuild.compiler.nvcc import host_half
+from depbuild.compiler.nvcc import host_half, module_id
 from depbuild.compiler.nvcc.dryrun import NvccStep, named_by_target, steps_of, waits_of
 from depbuild.compiler.nvcc.shared_ptx import SharedPtx
 from depbuild.compiler.nvcc.texts import Texts
 from depbuild.compiler.nvcc.tools import Tools
 from depbuild.compiler.spawn import Ran, content_of, together, write_file
 from depbuild.sandbox.observation import RELATIVE, WROTE, not_below
-
-# nvcc's --frandom-seed keeps chance out of a module's name. Without it, a step must run twice.
-_FIRST_WITH_SEED = (12, 9)
-_SOURCE_NAME = " --orig_src_file_name "  # an option of both front ends, which must agree
-_VERSION = re.compile(r" -D__CUDACC_VER_MAJOR__=(\d+) -D__CUDACC_VER_MINOR__=(\d+) ")
 
 
 def replay(command: Command, host_flags: list[str], *, on_cluster: bool) -> Ran | None:
@@ -35,7 +30,8 @@ def replay(command: Command, host_flags: list[str], *, on_cluster: bool) -> Ran 
     variables, steps, asked = found
     steps, stubs = (steps, {}) if kept else named_by_target(steps, scratch)
     steps, lists = _amended(steps, command, scratch, host_flags)
-    tools = Tools(command.subject, scratch, variables, on_cluster=on_cluster)
+    takes_seed = module_id.takes_seed(steps)
+    tools = Tools(command.subject, scratch, variables, on_cluster=on_cluster, takes_seed=takes_seed)
     shutil.rmtree(scratch, ignore_errors=True)
     os.mkdir(scratch)
     try:
@@ -108,12 +104,8 @@ def _amended(
     """The steps as we run them, and the dependency files that they then write."""
     sandbox, found = os.environ[protocol.SANDBOX], []
     lists: list[str] = []
-    takes_seed = _version_of(steps) >= _FIRST_WITH_SEED
-    seeded = f" --frandom-seed {sha256(os.fsencode(folder)).hexdigest()[:16]}{_SOURCE_NAME}"
     for step in steps:
         line = step.line
-        if takes_seed and "--frandom-seed" not in step.words:
-            line = line.replace(_SOURCE_NAME, seeded, 1)
         # Anonymous namespaces and the module are named from the source's real path.
         real = option_value(step.words, "--orig_src_path_name") or ""
         if real.startswith(f"{sandbox}/"):
@@ -127,11 +119,6 @@ def _amended(
                 line += f" -MD -MT x -MF {shlex.quote(lists[-1])}"
         found.append(step if line == step.line else NvccStep(line))
     return found, lists
-
-
-def _version_of(steps: list[NvccStep]) -> tuple[int, ...]:
-    found = _VERSION.search(" ".join(step.line for step in steps))
-    return tuple(map(int, found.groups())) if found else ()
 
 
 def _prerequisites(depfile: bytes) -> list[bytes]:

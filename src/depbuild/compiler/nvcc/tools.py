@@ -1,7 +1,6 @@
 """Getting one step of nvcc's done: from the cache, on the cluster, or here in a job slot."""
 
 import os
-import re
 import threading
 import time
 from collections.abc import Callable, Mapping
@@ -9,9 +8,9 @@ from functools import partial
 from hashlib import sha256
 
 from depbuild.compiler import protocol, spawn
-from depbuild.compiler.command import option_value
 from depbuild.compiler.events import ON_CLUSTER, Bar
-from depbuild.compiler.nvcc.dryrun import CACHED, MAKE_MODULE_ID, PER_TARGET, NvccStep
+from depbuild.compiler.nvcc import module_id
+from depbuild.compiler.nvcc.dryrun import CACHED, PER_TARGET, NvccStep
 from depbuild.compiler.request import request
 from depbuild.compiler.slots import in_slot
 from depbuild.compiler.spawn import Ran, content_of, together, write_file
@@ -46,7 +45,13 @@ class PutOff:
 
 class Tools:
     def __init__(
-        self, source: str, folder: str, variables: dict[str, str], *, on_cluster: bool
+        self,
+        source: str,
+        folder: str,
+        variables: dict[str, str],
+        *,
+        on_cluster: bool,
+        takes_seed: bool,
     ) -> None:
         """`folder` has the steps' files, and `variables` are those that nvcc sets."""
         self._source = source
@@ -55,6 +60,7 @@ class Tools:
         self._variables = variables
         self._env = os.environ | variables
         self._on_cluster = on_cluster
+        self._takes_seed = takes_seed
         self._sandbox = os.environ[protocol.SANDBOX]
         self._cache = partial(request, self._sandbox, protocol.CACHE_SOCKET)
 
@@ -144,21 +150,12 @@ class Tools:
         return _unpacked(*found)._replace(is_remote=True)
 
     def here(self, step: NvccStep) -> Ran:
+        if seed := step.makes_module_id and module_id.seed_for(step, self.folder):
+            step = module_id.seeded(step, seed) if self._takes_seed else step
         ran = in_slot(self._source, step.label, partial(run_line, step, self._env))
-        if not ran.status and step.makes_module_id and self._settle_module_id(step, ran.pid):
-            again = self.here(NvccStep(step.line.replace(f" {MAKE_MODULE_ID}", "", 1)))
-            return together([ran.silenced(), again])
+        if seed and not ran.status and (again := module_id.settled(step, ran.pid, seed)):
+            return together([ran.silenced(), self.here(again)])
         return ran
-
-    def _settle_module_id(self, step: NvccStep, pid: int) -> bool:
-        """With no seed, a file that has no strong symbol is named after a process. Mend that."""
-        path = option_value(step.words, "--module_id_file_name") or ""
-        name = content_of(path) if os.path.exists(path) else b""  # `nvcc -ptx` writes none
-        random = re.fullmatch(rb"(.*)_[0-9a-f]{8}_%d\s*" % pid, name)
-        if random:
-            unique = sha256(os.fsencode(self.folder)).hexdigest()[:8]
-            write_file(path, b"%s_%s" % (random[1], unique.encode()))
-        return bool(random)
 
 
 def _unpacked(made: Made, notes: list[Note]) -> Ran:
