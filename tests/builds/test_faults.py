@@ -81,13 +81,15 @@ def test_a_build_killed_at_any_moment_is_finished_by_the_next(cold, kills):
             landed[step] += 1
         running.stderr.close()
         running.stdout.close()
-        finished = len(read_events(str(cold.work / "compile")))  # each is noted once it is stored
+        # A launcher also notes a compile that the killed build could no longer store.
+        noted = read_events(str(cold.work / "compile"))
+        finished = [one for one in noted if one.cause[0] != "not-cached"]
 
         assert_channel_is_valid(cold)
         built = cold.build()
         assert_channel_is_valid(cold)
         assert not processes_in(cold)
-        assert built["compiled"]["local"] <= 3 - finished
+        assert built["compiled"]["local"] <= 3 - len(finished), noted
         library = cold.files(built)["lib/libtiny.a"]
         assert answers.setdefault(answer, library) == library
     assert len(set(answers.values())) == len(answers)
