@@ -5,12 +5,16 @@ import re
 import shutil
 import subprocess
 import time
+from unittest.mock import Mock
 
 import pytest
 from support.sandboxes import TestSandbox, gencode, steps_in
 
+from depbuild.arch import vendor
+from depbuild.base.errors import InputError
 from depbuild.compiler import protocol
 from depbuild.compiler.events import read_bars
+from depbuild.compiler.targeting import ask_compiler
 
 KERNELS = """\
 #include "chosen.cuh"
@@ -343,3 +347,16 @@ def test_a_script_may_compile_straight_into_the_prefix_below_destdir(sandbox):
         "cc", "-shared", "{src}/a.c", "-o", f"{sandbox.env['DESTDIR']}{prefix}/a.so"
     )
     assert (prefix / "a.so").is_file(), done.stderr
+
+
+def test_nvcc_is_said_to_refuse_a_target_only_if_it_names_one(sandbox):
+    def ask(target):
+        targets = Mock(flags=gencode(target))
+        ask_compiler(Mock(toolkit=Mock(vendor=vendor.CUDA), targets=targets), sandbox.sandbox)
+
+    with pytest.raises(InputError, match="compute_99"):
+        ask(99)
+    sandbox.sandbox.cxx.write_text("#!/bin/sh\nexit 1\n")  # as on a full disk
+    words = ["../toolchain/bin/nvcc", f"-ccbin={sandbox.sandbox.cxx}", "--dryrun", "k.cu"]
+    assert "nvcc fatal" in sandbox.call(*words).stderr
+    ask(80)

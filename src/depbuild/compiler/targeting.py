@@ -22,7 +22,8 @@ _ONE_SIDE = {f"--{kind}-{side}-only" for kind in ("cuda", "offload") for side in
 # With one of these, a command makes no object, or more of its flags are in a file.
 _UNJUDGED = {*FOR_ONE_TARGET, *PREPROCESS, *_ONE_SIDE, "-fatbin", "-optf", "--genco"}
 _LEFT_ALONE = {*FOR_ONE_TARGET, *LTO, "-E", "-optf"}
-_REFUSAL = re.compile(r"(?m)^(?:nvcc fatal|\S+: error:).*")
+# One that names no target has another cause, such as a full disk, which the build will show.
+_REFUSAL = re.compile(r"(?m)^(?:nvcc fatal|\S+: error:).*\b(?:compute_|sm_|gfx)\d.*")
 
 
 def with_targets(command: Command, flags: tuple[str, ...], *, force: bool) -> list[str]:
