@@ -71,7 +71,8 @@ def check_binaries(
             "with which glibc 2.41 and later load no library",
             "The usual cause is assembly with no section .note.GNU-stack: assemble it with "
             "-Wa,--noexecstack.\nIf it is Clang's own, from -fgpu-rdc, link with "
-            "-Wl,-z,noexecstack.\nThe other cause is a pointer to a nested function, which needs a patch.",
+            "-Wl,-z,noexecstack.\n"
+            "The other cause is a pointer to a nested function, which needs a patch.",
         )
 
 
